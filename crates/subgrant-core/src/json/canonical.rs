@@ -1,0 +1,96 @@
+//! The RFC 8785 writer.
+
+use std::fmt;
+
+use super::{Number, Object, Value};
+
+/// The value holds something that JSON cannot carry exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the value has no canonical JSON form: it holds something other than text, booleans, null, \
+     lists, mappings and finite numbers within ±(2^53-1)"
+)]
+pub struct NoCanonicalForm;
+
+impl Value {
+    /// The value as canonical JSON.
+    pub fn to_canonical(&self) -> Result<String, NoCanonicalForm> {
+        let mut out = String::new();
+        self.write_canonical(&mut out).map(|()| out)
+    }
+
+    /// Appends the value as canonical JSON.
+    pub fn write_canonical(&self, out: &mut String) -> Result<(), NoCanonicalForm> {
+        match self {
+            Value::Null => out.push_str("null"),
+            Value::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
+            Value::Number(number) => write_number(out, *number),
+            Value::String(text) => write_string(out, text),
+            Value::Array(items) => {
+                out.push('[');
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 {
+                        out.push(',');
+                    }
+                    item.write_canonical(out)?;
+                }
+                out.push(']');
+            }
+            Value::Object(members) => members.write_canonical(out)?,
+            Value::Opaque => return Err(NoCanonicalForm),
+        }
+        Ok(())
+    }
+}
+
+impl Object {
+    /// Appends the object as canonical JSON.
+    pub fn write_canonical(&self, out: &mut String) -> Result<(), NoCanonicalForm> {
+        out.push('{');
+        for (index, (name, value)) in self.iter().enumerate() {
+            if index > 0 {
+                out.push(',');
+            }
+            write_string(out, name);
+            out.push(':');
+            value.write_canonical(out)?;
+        }
+        out.push('}');
+        Ok(())
+    }
+}
+
+/// Appends a number as ECMAScript prints it.
+#[inline]
+pub fn write_number(out: &mut String, number: Number) {
+    match number.as_integer() {
+        Some(whole) => out.push_str(itoa::Buffer::new().format(whole)),
+        None => out.push_str(ryu_js::Buffer::new().format_finite(number.get())),
+    }
+}
+
+/// Appends a quoted string.
+#[inline]
+pub fn write_string(out: &mut String, text: &str) {
+    // No early exit, so that the scan is vectorised.
+    if text.bytes().fold(false, |found, b| found | (b < 0x20) | (b == b'"') | (b == b'\\')) {
+        // serde_json escapes exactly the characters that RFC 8785 does, in the same spelling.
+        out.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        out.push('"');
+        out.push_str(text);
+        out.push('"');
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(ryu_js::Buffer::new().format_finite(self.get()))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_canonical().as_deref().unwrap_or("<not a plain value>"))
+    }
+}
