@@ -1,0 +1,52 @@
+//! Exact decimal totals: ten charges of 0.1 spend a budget of 1, no more and no less.
+
+use std::fmt;
+
+use crate::json::{Number, Value};
+
+const DIGITS: usize = 18;
+const ONE: u128 = 10u128.pow(DIGITS as u32);
+
+/// A quantity that is not negative, in units of 10^-18.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Amount(u128);
+
+impl Amount {
+    /// One call.
+    pub const ONE: Amount = Amount(ONE);
+
+    /// The decimal that `number` is written as, rounded up to a unit. None if it is negative.
+    pub fn of(number: Number) -> Option<Amount> {
+        if let Some(whole) = number.as_integer() {
+            return Some(Amount(u128::try_from(whole).ok()? * ONE));
+        }
+        // `Display` gives the shortest digits that round-trip, and never an exponent.
+        let text = compact_str::format_compact!("{}", number.get());
+        let (whole, fraction) = text.split_once('.')?;
+        let (kept, dropped) = fraction.split_at(fraction.len().min(DIGITS));
+        let units = kept.parse::<u128>().ok()? * 10u128.pow((DIGITS - kept.len()) as u32);
+        Some(Amount(whole.parse::<u128>().ok()? * ONE + units + u128::from(!dropped.is_empty())))
+    }
+
+    /// The sum.
+    pub fn plus(self, other: Amount) -> Amount {
+        Amount(self.0.saturating_add(other.0))
+    }
+
+    /// What is left after taking `other`, or zero.
+    pub fn minus(self, other: Amount) -> Amount {
+        Amount(self.0.saturating_sub(other.0))
+    }
+
+    /// The nearest JSON number, for reports.
+    pub fn to_value(self) -> Value {
+        self.to_string().parse::<f64>().ok().and_then(Number::new).into()
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = format!("{}.{:0DIGITS$}", self.0 / ONE, self.0 % ONE);
+        f.pad(text.trim_end_matches('0').trim_end_matches('.'))
+    }
+}

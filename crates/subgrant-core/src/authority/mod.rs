@@ -1,0 +1,309 @@
+//! An authority: what one agent holds, and how it narrows on the way down.
+
+mod block;
+mod ceiling;
+mod wire;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+pub use block::{ArgRules, Ask, BLOCK_KEYS, Binds, Block, Rules};
+pub use ceiling::{Bound, CALLS, Ceiling, Custom, CustomCeiling, EGRESS_ORDER};
+
+use crate::Invalid;
+use crate::call::Call;
+use crate::json::{Number, Value};
+use crate::reason::{Reason, ReasonCode, quoted};
+use crate::scope::{Scope, ScopeSet};
+
+/// An immutable set of scopes, rules and ceilings, with a lifetime. Cloning is cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Authority(Arc<Inner>);
+
+#[derive(Debug, Default)]
+struct Inner {
+    parts: Parts,
+    canonical: OnceLock<Box<str>>,
+}
+
+/// What an [`Authority`] is made of.
+#[derive(Clone, Debug, Default)]
+pub struct Parts {
+    /// What the holder may use, and pass on.
+    pub scopes: ScopeSet,
+    /// What the holder may only pass on.
+    pub hands_down: ScopeSet,
+    /// The argument rules.
+    pub blocks: Vec<Block>,
+    /// The ceilings and budgets.
+    pub ceilings: Vec<Ceiling>,
+    /// Seconds from the holder's start, or None for no limit.
+    pub ttl: Option<Number>,
+}
+
+impl Authority {
+    /// An authority of these parts. Ceilings that bound the same thing are met.
+    pub fn new(mut parts: Parts) -> Result<Authority, Invalid> {
+        if parts.ttl.is_some_and(|ttl| ttl.get() < 0.0) {
+            return Err(Invalid::new("a ttl cannot be negative"));
+        }
+        parts.blocks.retain(|block| !block.rules.is_empty());
+        parts.blocks.sort_by(|a, b| (a.binds, &a.scope).cmp(&(b.binds, &b.scope)));
+        Ok(Authority::normalised(parts))
+    }
+
+    fn normalised(mut parts: Parts) -> Authority {
+        parts.ceilings.sort_by(|a, b| (&a.key, &a.field).cmp(&(&b.key, &b.field)));
+        let mut merged: Vec<Ceiling> = Vec::with_capacity(parts.ceilings.len());
+        for mut ceiling in std::mem::take(&mut parts.ceilings) {
+            let same_key = merged.partition_point(|earlier| earlier.key < ceiling.key);
+            let absorbed = merged.extract_if(same_key.., |earlier| {
+                earlier.meet(&ceiling).map(|both| ceiling = both).is_some()
+            });
+            absorbed.for_each(drop);
+            merged.push(ceiling);
+        }
+        // A total order, so that equal authorities are written alike.
+        merged.sort_by(|a, b| a.key.cmp(&b.key).then_with(|| a.to_string().cmp(&b.to_string())));
+        parts.ceilings = merged;
+        Authority(Arc::new(Inner { parts, canonical: OnceLock::new() }))
+    }
+
+    /// What it is made of.
+    #[inline]
+    pub fn parts(&self) -> &Parts {
+        &self.0.parts
+    }
+
+    /// Whether the holder has `scope`, to use or to pass on.
+    pub fn holds(&self, scope: &str) -> bool {
+        self.parts().scopes.covers(scope) || self.parts().hands_down.covers(scope)
+    }
+
+    /// Every scope that the holder can use or pass on.
+    pub fn held(&self) -> impl Iterator<Item = &Scope> {
+        self.parts().scopes.iter().chain(self.parts().hands_down.iter())
+    }
+
+    /// What a child gets when it asks this parent for `request`. Too much is trimmed, not refused.
+    pub fn meet(&self, request: &Authority) -> Authority {
+        let (parent, request) = (self.parts(), request.parts());
+        let union: ScopeSet;
+        let held = if parent.hands_down.is_empty() {
+            &parent.scopes
+        } else {
+            union = self.held().cloned().collect();
+            &union
+        };
+        let (scopes, hands_down) = (held.meet(&request.scopes), held.meet(&request.hands_down));
+
+        let mut blocks: Vec<Block> = Vec::new();
+        for block in self.passed_down().chain(request.blocks.iter().cloned()) {
+            let bears_on = |held: &ScopeSet| held.iter().any(|s| block.applies_to(s.as_str()));
+            let matters = match block.binds {
+                Binds::Holder => bears_on(&scopes),
+                Binds::Descendants => bears_on(&hands_down),
+                Binds::All => bears_on(&scopes) || bears_on(&hands_down),
+            };
+            if matters && !blocks.contains(&block) {
+                blocks.push(block);
+            }
+        }
+        blocks.sort_by(|a, b| (a.binds, &a.scope).cmp(&(b.binds, &b.scope)));
+
+        let ceilings = [parent.ceilings.as_slice(), &request.ceilings].concat();
+        let ttl = parent.ttl.into_iter().chain(request.ttl).min();
+        Authority::normalised(Parts { scopes, hands_down, blocks, ceilings, ttl })
+    }
+
+    /// The blocks that bind the holder's own calls of `scope`.
+    pub fn blocks_on<'a>(&'a self, scope: &'a str) -> impl Iterator<Item = &'a Block> {
+        self.own_blocks().filter(move |block| block.applies_to(scope))
+    }
+
+    fn own_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.parts().blocks.iter().filter(|block| block.binds != Binds::Descendants)
+    }
+
+    /// The blocks that bind every descendant, as a child carries them.
+    pub fn passed_down(&self) -> impl Iterator<Item = Block> {
+        self.parts().blocks.iter().map(|block| {
+            let mut except = block.except.clone();
+            if block.binds == Binds::Holder {
+                let handed = self.parts().hands_down.iter();
+                except.extend(handed.filter(|s| s.overlaps(block.scope.as_str())).cloned());
+            }
+            Block { except, binds: Binds::All, ..block.clone() }
+        })
+    }
+
+    /// Whether a child of `parent` may hold this: the test for each link of a chain.
+    pub fn is_within(&self, parent: &Authority) -> bool {
+        self.widening(parent).is_none()
+    }
+
+    /// The first way in which this holds more than a child of `parent` may.
+    pub fn widening(&self, parent: &Authority) -> Option<String> {
+        self.widening_by(parent, false, &|_, _| false)
+    }
+
+    /// Whether this holds no more than `other`, which it may equal.
+    ///
+    /// `subsumes(theirs, ours)` compares two custom ceilings that are written differently.
+    pub fn is_narrower_than(
+        &self,
+        other: &Authority,
+        subsumes: &dyn Fn(&Custom, &Custom) -> bool,
+    ) -> bool {
+        self.widening_by(other, true, subsumes).is_none()
+    }
+
+    fn widening_by(
+        &self,
+        parent: &Authority,
+        as_peer: bool,
+        subsumes: &dyn Fn(&Custom, &Custom) -> bool,
+    ) -> Option<String> {
+        if let Some(scope) = self.held().find(|scope| !parent.holds(scope.as_str())) {
+            return Some(format!("it holds the scope {scope}, which its parent does not"));
+        }
+        let (ours, theirs) = (self.parts(), parent.parts());
+        if theirs.ttl.is_some_and(|most| ours.ttl.is_none_or(|ttl| ttl > most)) {
+            return Some("its ttl is longer than its parent's".into());
+        }
+        let is_kept = |bound: &Ceiling| {
+            ours.ceilings.iter().any(|own| match (&bound.bound, &own.bound) {
+                (Bound::Custom(a), Bound::Custom(b)) if a != b => {
+                    bound.key == own.key && subsumes(a, b)
+                }
+                _ => own.implies(bound),
+            })
+        };
+        if let Some(bound) = theirs.ceilings.iter().find(|bound| !is_kept(bound)) {
+            return Some(format!("it is not bound by its parent's {bound}"));
+        }
+
+        let demanded: Vec<Block> = parent.passed_down().collect();
+        let (used, passed): (Vec<_>, Vec<_>) =
+            (self.own_blocks().cloned().collect(), self.passed_down().collect());
+        let keeps = |own: &[Block], demanded: &[Block], scope: &Scope| {
+            let mut bearing = demanded.iter().filter(|block| block.applies_to(scope.as_str()));
+            bearing.all(|block| own.iter().any(|own| own.implies_within(block, scope)))
+        };
+        // What `parent` may do itself is part of what it holds, though no child can be given it.
+        let their_own: Vec<Block> = parent.own_blocks().cloned().collect();
+        let as_theirs = |scope: &Scope| {
+            as_peer && theirs.scopes.covers(scope.as_str()) && keeps(&used, &their_own, scope)
+        };
+        let loose_use = ours.scopes.iter().find(|s| !keeps(&used, &demanded, s) && !as_theirs(s));
+        let loose = loose_use.or_else(|| self.held().find(|s| !keeps(&passed, &demanded, s)))?;
+        Some(format!("it drops or loosens one of its parent's rules on {loose}"))
+    }
+
+    /// Adds a reason if the scope is not granted, and one for each per-call ceiling that fails.
+    #[inline]
+    pub fn judge_bounds(&self, call: &Call, reasons: &mut Vec<Reason>) {
+        let parts = self.parts();
+        if !parts.scopes.covers(&call.scope) {
+            reasons.push(self.not_granted(&call.scope));
+        }
+        for ceiling in &parts.ceilings {
+            if let Bound::Custom(custom) = &ceiling.bound {
+                reasons.extend(call.facts.verdict_on(&ceiling.key, custom));
+            } else if let Some(value) = call.context.get(&ceiling.field)
+                && !matches!(value, Value::Null)
+                && !ceiling.passes(value)
+            {
+                reasons.push(ceiling.exceeded_by(value));
+            }
+        }
+    }
+
+    /// Adds a reason for each argument rule that fails.
+    #[inline]
+    pub fn judge_args(&self, call: &Call, reasons: &mut Vec<Reason>) {
+        self.blocks_on(&call.scope).for_each(|block| block.rules.judge(call, reasons));
+    }
+
+    /// Why a person must approve `call`, if one must.
+    #[inline]
+    pub fn asks(&self, call: &Call) -> Option<Reason> {
+        self.blocks_on(&call.scope).find_map(|block| block.rules.asks(call))
+    }
+
+    /// Every reason to refuse `call` that needs no run: totals are judged as if it were the first.
+    pub fn judge_alone(&self, call: &Call) -> Vec<Reason> {
+        let mut reasons = Vec::new();
+        self.judge_bounds(call, &mut reasons);
+        for ceiling in &self.parts().ceilings {
+            let Some(limit) = ceiling.total() else { continue };
+            let Some(value) = call.context.get(&ceiling.field) else { continue };
+            let applies = ceiling.charge(&call.scope, &call.context).is_some();
+            if applies && *value != Value::Null && value.as_number().is_none_or(|n| n > limit) {
+                let mut reason = ceiling.exceeded_by(value);
+                if matches!(ceiling.bound, Bound::Budget(_)) {
+                    reason.code = ReasonCode::BudgetExhausted;
+                }
+                reasons.push(reason);
+            }
+        }
+        reasons.sort_by(|a, b| a.constraint.cmp(&b.constraint));
+        self.judge_args(call, &mut reasons);
+        if reasons.is_empty() {
+            reasons.extend(self.asks(call));
+        }
+        reasons
+    }
+
+    /// The same authority, with the folders of its rules fixed to real paths by `resolve`.
+    pub fn anchored(
+        &self,
+        resolve: &dyn Fn(&str) -> Result<String, String>,
+    ) -> Result<Authority, Invalid> {
+        let is_fixed = |block: &Block| block.rules.all().all(|(_, rule)| rule.is_anchored());
+        if self.parts().blocks.iter().all(is_fixed) {
+            return Ok(self.clone());
+        }
+        let mut parts = self.parts().clone();
+        for block in &mut parts.blocks {
+            block.rules = Arc::new(block.rules.anchored(resolve).map_err(Invalid)?);
+        }
+        Authority::new(parts)
+    }
+
+    #[cold]
+    fn not_granted(&self, scope: &str) -> Reason {
+        let message = if self.holds(scope) {
+            format!("this agent holds {} only to hand it to a sub-agent", quoted(scope))
+        } else {
+            format!("this agent does not hold the permission {}", quoted(scope))
+        };
+        Reason::new(ReasonCode::ScopeNotGranted, message).with(Value::Null, scope)
+    }
+}
+
+impl PartialEq for Authority {
+    fn eq(&self, other: &Authority) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.canonical() == other.canonical()
+    }
+}
+
+impl Eq for Authority {}
+
+impl fmt::Display for Authority {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Parts { scopes, hands_down, blocks, ceilings, ttl } = self.parts();
+        write!(f, "scopes [{scopes}]")?;
+        if !hands_down.is_empty() {
+            write!(f, ", hands down [{hands_down}]")?;
+        }
+        for ceiling in ceilings {
+            write!(f, ", {ceiling}")?;
+        }
+        for block in blocks {
+            let whom = if block.binds == Binds::Descendants { " for sub-agents" } else { "" };
+            write!(f, ", {}{whom} ({})", block.scope, block.rules)?;
+        }
+        ttl.map_or(Ok(()), |ttl| write!(f, ", ttl {ttl}s"))
+    }
+}

@@ -1,0 +1,276 @@
+//! A call as the engine judges it and the ledger records it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::authority::{Authority, Custom};
+use crate::digest::Digest;
+use crate::json::{Object, Value};
+use crate::reason::{Reason, ReasonCode};
+use crate::rule::PathFacts;
+use crate::{Invalid, NodeId, Text};
+
+/// All that a decision reads. An allow records it whole, so that `verify` can decide again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Call {
+    /// The permission that the call needs.
+    pub scope: Text,
+    /// The tool's name.
+    pub tool: Option<Text>,
+    /// The dimensions that ceilings and budgets read.
+    pub context: Object,
+    /// Whether strict metering applies.
+    pub metered: bool,
+    /// The arguments that a rule reads, by the rules' names for them.
+    pub args: Object,
+    /// The names of the arguments that the caller gave, where a block refuses unnamed ones.
+    pub supplied: Vec<Text>,
+    /// What was worked out with I/O or the user's code.
+    pub facts: Facts,
+}
+
+impl Call {
+    /// Keeps of `args` what `authority`'s rules read. `defaults` fill in, and are not "supplied".
+    pub fn take_args(&mut self, authority: &Authority, args: &Object, defaults: &Object) {
+        let mut closed = false;
+        for block in authority.blocks_on(&self.scope) {
+            closed |= block.rules.closed;
+            for (name, _) in block.rules.all().filter(|(_, rule)| !rule.is_any()) {
+                if let Some(value) = args.get(name).or_else(|| defaults.get(name)) {
+                    self.args.insert(name.clone(), value.clone());
+                }
+            }
+        }
+        if closed {
+            let is_default = |name: &str, value: &Value| {
+                value.is_plain() && defaults.get(name).is_some_and(|default| default == value)
+            };
+            let given = args.iter().filter(|(n, v)| !v.is_missing() && !is_default(n, v));
+            self.supplied = given.map(|(name, _)| name.clone()).collect();
+        }
+    }
+}
+
+/// What the engine is told and cannot check. `verify` reports these as asserted, not proved.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Facts {
+    /// The custom ceilings that passed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ceilings: Vec<Object>,
+    /// The members of the context that a function of the user's computed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub context: Vec<Text>,
+    /// Where each path led.
+    #[serde(skip_serializing_if = "PathFacts::is_empty")]
+    pub paths: PathFacts,
+    /// The custom ceilings that failed. A denial records these among its reasons.
+    #[serde(skip)]
+    pub refusals: Vec<(Object, Reason)>,
+}
+
+impl Facts {
+    /// Whether there is nothing to record.
+    pub fn is_empty(&self) -> bool {
+        self.ceilings.is_empty() && self.context.is_empty() && self.paths.is_empty()
+    }
+
+    /// Why a custom ceiling refuses the call. One that nobody vouched for refuses.
+    pub(crate) fn verdict_on(&self, key: &Text, custom: &Custom) -> Option<Reason> {
+        if let Some((_, reason)) = self.refusals.iter().find(|(wire, _)| *wire == custom.wire) {
+            return Some(reason.clone());
+        }
+        (!self.ceilings.contains(&custom.wire)).then(|| {
+            let message = format!("this process cannot evaluate the ceiling {key:?}");
+            Reason::new(ReasonCode::UnknownConstraint, message).on(key.clone())
+        })
+    }
+}
+
+/// What the ledger says about a call beyond what decided it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Trace {
+    /// How the call's end will be seen.
+    pub capture: Capture,
+    /// The hook that made the check.
+    pub adapter: Option<Arc<Adapter>>,
+    /// The salted hash of all the arguments.
+    pub params: Params,
+    /// The framework's own id for the call.
+    pub external_id: Option<Text>,
+    /// Bounded argument values, kept for an approver and in observe mode.
+    pub values: Option<Object>,
+}
+
+/// The hash of a call's arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Params {
+    /// No arguments were offered.
+    #[default]
+    NotGiven,
+    /// They have no canonical form.
+    Unsupported,
+    /// SHA-256 of the run's salt, then their canonical form.
+    Hashed(Digest),
+}
+
+impl Params {
+    /// Hashes `args` under a run's salt.
+    pub fn of(salt: &[u8; 16], args: &Value) -> Params {
+        let mut text = String::with_capacity(256);
+        match args.write_canonical(&mut text) {
+            Ok(()) => Params::Hashed(Digest::of(&[salt, text.as_bytes()])),
+            Err(_) => Params::Unsupported,
+        }
+    }
+
+    /// The hash, if there is one.
+    pub fn digest(self) -> Option<Digest> {
+        if let Params::Hashed(digest) = self { Some(digest) } else { None }
+    }
+}
+
+named_enum! {
+    /// How the hook that checked a call will see it end.
+    #[derive(Default)]
+    Capture {
+        /// It will not: no outcome is promised.
+        #[default]
+        PreHookOnly = "pre_hook_only",
+        /// It wraps a synchronous body, and reports a pause if there is one.
+        WrapperSync = "wrapper_sync",
+        /// It wraps an asynchronous body, and reports a pause if there is one.
+        WrapperAsync = "wrapper_async",
+        /// A second hook fires afterwards. Until then the call counts as paused, and may re-enter.
+        FrameworkPostHook = "framework_post_hook",
+    }
+}
+
+named_enum! {
+    /// How a tool's body ended.
+    BodyState {
+        /// It returned.
+        Returned = "returned",
+        /// It raised an error.
+        Raised = "raised",
+        /// The observer stopped watching.
+        Abandoned = "abandoned",
+        /// It handed back a stream or a future.
+        Deferred = "deferred",
+    }
+}
+
+/// Names the hook that made a check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Adapter {
+    /// The extension point that it uses.
+    pub hook_path: Text,
+    /// The adapter's module.
+    pub module: Text,
+    /// The adapter's version.
+    pub version: Text,
+}
+
+/// Names one allow or deny. It holds the entry's node and position, so that an outcome can be bound
+/// to its allow without remembering every call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallId(u128);
+
+impl CallId {
+    const SEQ_BITS: u32 = 48;
+
+    /// The id of the entry at `seq`, in the run that `tag` tells from others.
+    pub fn new(tag: u64, node: NodeId, seq: u64) -> CallId {
+        let place = u128::from(node.0) << Self::SEQ_BITS | u128::from(seq);
+        CallId(u128::from(tag) << (32 + Self::SEQ_BITS) | place)
+    }
+
+    /// The position of the entry.
+    pub fn seq(self) -> u64 {
+        self.0 as u64 & ((1 << Self::SEQ_BITS) - 1)
+    }
+
+    /// The node that made the call.
+    pub fn node(self) -> NodeId {
+        NodeId((self.0 >> Self::SEQ_BITS) as u32)
+    }
+
+    pub(crate) fn write(self, out: &mut String) {
+        out.push_str(const_hex::Buffer::<16>::new().format(&self.0.to_be_bytes()));
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl std::str::FromStr for CallId {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<CallId, Invalid> {
+        let bytes = const_hex::decode_to_array(text).ok().filter(|_| text.len() == 32);
+        bytes.map(|bytes| CallId(u128::from_be_bytes(bytes))).ok_or_else(|| {
+            Invalid(format!("{} is not a call id", crate::reason::quoted(text)))
+        })
+    }
+}
+
+/// Ends a value that [`bounded`] cut short, so that a reader knows that there was more.
+pub const CUT_MARK: &str = "…[cut]";
+
+/// Stands for a value that has no JSON form, where values are kept for people.
+pub const OPAQUE_MARK: &str = "…[not a plain value]";
+
+/// `value`, cut to about `most` bytes. Each cut is marked, and the result is always plain.
+pub fn bounded(value: &Value, most: usize) -> Value {
+    fn cut(value: &Value, room: &mut usize, depth: usize) -> Value {
+        *room = room.saturating_sub(8);
+        match value {
+            Value::String(text) => cut_text(text, room).into(),
+            Value::Array(_) | Value::Object(_) if depth == 0 => CUT_MARK.into(),
+            Value::Array(items) => {
+                let mut next = |item| (*room > 0).then(|| cut(item, room, depth - 1));
+                let mut kept: Vec<Value> = items.iter().map_while(&mut next).collect();
+                kept.extend((kept.len() < items.len()).then(|| CUT_MARK.into()));
+                kept.into()
+            }
+            Value::Object(members) => {
+                let mut next = |(name, value): (&Text, _)| {
+                    (*room > 0).then(|| (cut_text(name, room), cut(value, room, depth - 1)))
+                };
+                let mut kept: Object = members.iter().map_while(&mut next).collect();
+                if kept.len() < members.len() {
+                    kept.insert(CUT_MARK, CUT_MARK);
+                }
+                kept.into()
+            }
+            Value::Opaque => OPAQUE_MARK.into(),
+            scalar => scalar.clone(),
+        }
+    }
+
+    fn cut_text(text: &Text, room: &mut usize) -> Text {
+        let (kept, rest) = text.split_at(text.floor_char_boundary(*room));
+        *room -= kept.len();
+        if rest.is_empty() { text.clone() } else { [kept, CUT_MARK].into_iter().collect() }
+    }
+
+    cut(value, &mut { most }, 16)
+}
+
+/// Each argument cut to about `most` bytes, so that a long one cannot hide the others.
+pub fn bounded_args(args: &Object, most: usize) -> Object {
+    const MOST_ARGUMENTS: usize = 128;
+    let name = |name: &Text| bounded(&name.into(), 264).as_str().map(Text::from).unwrap_or_default();
+    let mut kept: Object =
+        args.iter().take(MOST_ARGUMENTS).map(|(n, v)| (name(n), bounded(v, most))).collect();
+    if kept.len() < args.len() {
+        kept.insert(CUT_MARK, CUT_MARK);
+    }
+    kept
+}

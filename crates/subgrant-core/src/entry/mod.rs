@@ -1,0 +1,317 @@
+//! Ledger entries: their types, and their one-line form in a hash chain.
+
+mod decode;
+mod encode;
+
+use std::sync::Arc;
+
+pub use decode::{Decoded, decode};
+pub use encode::{Encoder, Link, Unwritable, stored_line};
+
+use crate::authority::Authority;
+use crate::call::{BodyState, Call, CallId, Params, Trace};
+use crate::digest::Digest;
+use crate::json::{Object, Value};
+use crate::policy::{Limits, Mode, Policy, StrikeMode};
+use crate::reason::{Disposition, Reason};
+use crate::time::Timestamp;
+use crate::{NodeId, Text};
+
+/// The `v` of every entry.
+pub const VERSION: &str = "subgrant/1";
+
+/// The longest line that is written or read.
+pub const MAX_LINE_BYTES: usize = 16 << 20;
+
+/// One line of a ledger, without its place in the chain.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// When it was decided. A run's time never goes backwards.
+    pub ts: Timestamp,
+    /// What happened.
+    pub event: Event,
+}
+
+/// What an entry records.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The run began.
+    Root(Box<Root>),
+    /// A node handed work to a new child.
+    Spawn(Spawn),
+    /// A hand-off was refused.
+    SpawnDenied(Box<SpawnDenied>),
+    /// A call may run.
+    Allow(Allow),
+    /// A call may not run, or is held.
+    Deny(Box<Deny>),
+    /// The framework paused an allowed call.
+    Pause(CallId),
+    /// A paused call entered again, and was not charged again.
+    Resume(CallId),
+    /// An allowed call's body ended.
+    Outcome(Outcome),
+    /// Nodes were revoked, or an agent was banned.
+    Kill(Box<Kill>),
+    /// A node completed.
+    Done(Done),
+    /// A person answered a held call.
+    Answer(Answer),
+    /// An adapter reported something that it cannot guard.
+    Flag(Flag),
+    /// A torn last line of this many bytes, which was never acknowledged, was removed.
+    Repair(u64),
+    /// The run ended, on the word of whoever is named. Only a seal or a repair may follow.
+    Close(Option<Text>),
+    /// A key vouches for the ledger so far.
+    Checkpoint(Signature),
+    /// A key vouches for the whole of a closed ledger.
+    Seal(Signature),
+}
+
+/// The first entry, which pins all that a run is decided by.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Root {
+    /// The root agent's name.
+    pub agent: Text,
+    /// What it was asked to do.
+    pub task: Text,
+    /// All that the run may ever do.
+    pub authority: Authority,
+    /// The salt of argument hashes. A redacted ledger has none.
+    pub salt: Option<[u8; 16]>,
+    /// The bounds on the run's shape.
+    pub limits: Limits,
+    /// Whether denials are enforced.
+    pub mode: Mode,
+    /// The person or system that is accountable.
+    pub principal: Option<Text>,
+    /// In observe mode, the folder that the recorded paths are relative to.
+    pub cwd: Option<Text>,
+    /// The policy, if the run has one.
+    pub policy: Option<Arc<Policy>>,
+}
+
+/// A hand-off.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spawn {
+    /// The sender.
+    pub parent: NodeId,
+    /// The new child.
+    pub node: NodeId,
+    /// The child's name.
+    pub agent: Text,
+    /// What it was asked to do.
+    pub task: Text,
+    /// What was asked for.
+    pub requested: Authority,
+    /// The meet of that with the parent's authority.
+    pub granted: Authority,
+    /// The framework's id for the delegating call.
+    pub external_id: Option<Text>,
+    /// In observe mode, why it would have been refused.
+    pub would_deny: Vec<Reason>,
+}
+
+/// A refused hand-off.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpawnDenied {
+    /// The sender.
+    pub parent: NodeId,
+    /// The agent that was not started.
+    pub agent: Text,
+    /// What it would have been asked to do.
+    pub task: Text,
+    /// Why not.
+    pub reason: Reason,
+    /// The limit or name behind the reason, as attenu-guard writes it.
+    pub detail: Object,
+}
+
+/// An allowed call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allow {
+    /// Names the call and its node.
+    pub id: CallId,
+    /// What was judged.
+    pub call: Call,
+    /// How it is tracked.
+    pub trace: Trace,
+    /// The approval that it consumed.
+    pub approval: Option<Text>,
+    /// In observe mode, why it would have been denied.
+    pub would_deny: Vec<Reason>,
+    /// Whether it ran without being judged, so that its scope is only a label.
+    pub unlisted: bool,
+}
+
+/// A denied or held call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deny {
+    /// Names the call and its node.
+    pub id: CallId,
+    /// What was judged.
+    pub call: Call,
+    /// The framework's id, and for a held call the arguments.
+    pub trace: Trace,
+    /// Why. Never empty.
+    pub reasons: Vec<Reason>,
+    /// What sort of denial it is.
+    pub disposition: Option<Disposition>,
+    /// The approval that it awaits, or that was rejected or expired.
+    pub approval: Option<Text>,
+    /// Whether it counts toward the run's strikes.
+    pub strike: bool,
+}
+
+/// The end of an allowed call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// The allow's id.
+    pub id: CallId,
+    /// How the body ended.
+    pub state: BodyState,
+    /// The error's class, exactly when it raised.
+    pub error_code: Option<Text>,
+    /// How long it took.
+    pub duration_ms: u64,
+    /// The hash of the arguments that the body was given.
+    pub params: Params,
+    /// Someone else's evidence of the effect: carried, not verified.
+    pub receipt: Option<Object>,
+}
+
+/// A revocation or a ban.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kill {
+    /// The node revoked or, for a ban, the top of the subtree in which it holds.
+    pub target: NodeId,
+    /// The agent banned.
+    pub agent: Option<Text>,
+    /// Who or what ordered it.
+    pub cause: KillCause,
+    /// The nodes that were newly revoked, in pre-order, newest child first.
+    pub revoked: Vec<NodeId>,
+    /// Their calls that still await an outcome.
+    pub pending: Vec<CallId>,
+}
+
+/// Who or what ordered a [`Kill`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum KillCause {
+    /// A node, within its own subtree.
+    Node(NodeId),
+    /// The named operator, from outside the run.
+    Operator(Text),
+    /// The run's strike policy.
+    Strikes {
+        /// The scope of the last denial.
+        scope: Text,
+        /// How many denials were counted.
+        count: u32,
+        /// How they were counted.
+        mode: StrikeMode,
+    },
+}
+
+/// A node's completion.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Done {
+    /// The node.
+    pub node: NodeId,
+    /// Its name.
+    pub agent: Text,
+}
+
+/// A person's answer to a held call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    /// The approval's id.
+    pub approval: Text,
+    /// Yes or no.
+    pub approved: bool,
+    /// Who answered.
+    pub by: Text,
+}
+
+/// Something that an adapter cannot guard.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Flag {
+    /// The node that it bears on.
+    pub node: NodeId,
+    /// What sort of gap it is.
+    pub kind: FlagKind,
+    /// The tools or agents.
+    pub names: Vec<Text>,
+}
+
+named_enum! {
+    /// What sort of gap a [`Flag`] reports.
+    FlagKind {
+        /// The user accepted that these run unchecked.
+        Unguarded = "unguarded",
+        /// Work was handed to a child that never reported in.
+        SilentChild = "silent_child",
+    }
+}
+
+/// A signature over the canonical form of its own entry without `hash` and `sig`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Signature {
+    /// The JOSE name of the algorithm.
+    pub alg: Text,
+    /// Names the key.
+    pub kid: Text,
+    /// Empty while the entry is being signed.
+    pub sig: Vec<u8>,
+}
+
+/// Something in a ledger that does not hold.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct Fault {
+    /// A stable name: attenu-guard's, where it has one.
+    pub reason: &'static str,
+    /// What is wrong, in words.
+    pub detail: String,
+}
+
+impl Fault {
+    /// A fault of this kind.
+    pub fn new(reason: &'static str, detail: impl Into<String>) -> Fault {
+        Fault { reason, detail: detail.into() }
+    }
+}
+
+/// The hash of any entry, ours or attenu-guard's, that follows `prev_hash`.
+pub fn hash_of(prev_hash: &str, entry: &Object) -> Option<Digest> {
+    let mut entry = entry.clone();
+    entry.remove("hash");
+    let text = Value::from(entry).to_canonical().ok()?;
+    Some(Digest::of(&[prev_hash.as_bytes(), text.as_bytes()]))
+}
+
+impl Event {
+    /// The `event` member.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Event::Root(_) => "root",
+            Event::Spawn(_) => "spawn",
+            Event::SpawnDenied(_) => "spawn_denied",
+            Event::Allow(_) => "allow",
+            Event::Deny(_) => "deny",
+            Event::Pause(_) => "pause",
+            Event::Resume(_) => "resume",
+            Event::Outcome(_) => "outcome",
+            Event::Kill(_) => "kill",
+            Event::Done(_) => "done",
+            Event::Answer(answer) if answer.approved => "approve",
+            Event::Answer(_) => "reject",
+            Event::Flag(_) => "flag",
+            Event::Repair(_) => "repair",
+            Event::Close(_) => "close",
+            Event::Checkpoint(_) => "checkpoint",
+            Event::Seal(_) => "seal",
+        }
+    }
+}

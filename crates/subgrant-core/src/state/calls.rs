@@ -1,0 +1,373 @@
+//! Decisions on calls, and the totals and pending outcomes that they leave.
+
+use foldhash::HashMap;
+
+use super::{Node, State};
+use crate::amount::Amount;
+use crate::authority::{Bound, Ceiling};
+use crate::call::{BodyState, Call, CallId, Capture, Params, Trace, bounded_args};
+use crate::digest::Digest;
+use crate::entry::{Allow, Deny, Event, Outcome};
+use crate::json::{Object, Value};
+use crate::policy::StrikeMode;
+use crate::reason::{Disposition, Reason, ReasonCode, quoted};
+use crate::time::Timestamp;
+use crate::{NodeId, Text};
+
+/// A call, before it is decided.
+#[derive(Clone, Debug, Default)]
+pub struct CallRequest {
+    /// What is judged.
+    pub call: Call,
+    /// How it is tracked. `values` is recorded only if the call is held or observed.
+    pub trace: Trace,
+    /// Whether it is judged at all.
+    pub stance: Stance,
+    /// The caller's word for a denial, should there be one.
+    pub disposition: Option<Disposition>,
+}
+
+/// Whether a call is judged, or its verdict is already known.
+#[derive(Clone, Debug, Default)]
+pub enum Stance {
+    /// Judge it.
+    #[default]
+    Judge,
+    /// It could not be read or mapped. Observe mode lets it run all the same.
+    Unreadable(Box<Reason>),
+    /// The caller refused it, and only wants that recorded.
+    Refused(Box<Reason>),
+    /// It runs unjudged, unless its node can no longer act.
+    Unlisted,
+}
+
+/// An allowed call whose outcome was promised and has not come.
+#[derive(Clone, Debug)]
+pub struct Pending {
+    /// The allow's id.
+    pub id: CallId,
+    /// The hash of the arguments that were checked.
+    pub params: Params,
+    key: Option<Reentry>,
+    /// Whether it counts as paused without having said so.
+    assumed_paused: bool,
+}
+
+/// What a call must repeat to re-enter: its node, the framework's id, the tool and the arguments.
+type Reentry = (NodeId, Text, Option<Text>, Digest);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Calls {
+    /// One bit for each entry, set while it is an allow with no outcome.
+    unsettled: Vec<u64>,
+    pending: HashMap<CallId, Pending>,
+    paused: HashMap<Reentry, Vec<CallId>>,
+}
+
+/// Why an outcome cannot be recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OutcomeError {
+    /// The id names no earlier entry of this node.
+    #[error("no call of this agent has that id")]
+    UnknownCall,
+    /// The call already has one, or was denied.
+    #[error("that call already has an outcome, or was never allowed")]
+    Settled,
+    /// `error_code` and `raised` do not go together.
+    #[error("an outcome has an `error_code` exactly when its body raised")]
+    ErrorCode,
+}
+
+fn reentry(node: NodeId, call: &Call, trace: &Trace) -> Option<Reentry> {
+    Some((node, trace.external_id.clone()?, call.tool.clone(), trace.params.digest()?))
+}
+
+impl State {
+    /// Decides a call: an allow, a deny, or the resumption of a paused call.
+    #[inline]
+    pub fn decide_call(&self, node: &Node, request: CallRequest, now: Timestamp) -> Event {
+        let CallRequest { mut call, mut trace, stance, mut disposition } = request;
+        let id = self.next_call_id(node.id);
+        let unlisted = matches!(stance, Stance::Unlisted);
+        let is_callers_refusal = matches!(stance, Stance::Refused(_));
+        let (mut approval, mut strike) = (None, false);
+
+        let reasons = match stance {
+            Stance::Judge => {
+                let paused = self.paused_call(node.id, &call, &trace);
+                let mut reasons = self.judge(node, &call, paused.is_none(), now);
+                if let (Some(paused), true) = (paused, reasons.is_empty()) {
+                    return Event::Resume(paused);
+                }
+                strike = !reasons.is_empty() && !node.revoked && self.root.limits.strikes.is_some();
+                if reasons.is_empty()
+                    && let Some(asked) = node.authority.asks(&call)
+                {
+                    let answer = self.consult_approvals(id, &call, &trace, asked, now);
+                    (approval, disposition) = (answer.id, answer.disposition);
+                    reasons.extend(answer.refusal);
+                }
+                reasons
+            }
+            Stance::Refused(reason) => vec![*reason],
+            Stance::Unreadable(reason) => {
+                disposition = disposition.or(Some(Disposition::Unresolved));
+                self.inactivity(node, now).into_iter().chain([*reason]).collect()
+            }
+            Stance::Unlisted => self.inactivity(node, now).into_iter().collect(),
+        };
+
+        let Some(first) = reasons.first() else {
+            trace.values.take_if(|_| !self.observes());
+            return Event::Allow(Allow { id, call, trace, approval, would_deny: reasons, unlisted });
+        };
+        // What broke a rule may be huge, or have no canonical form.
+        call.args = bounded_args(&call.args, 4096);
+        if self.only_notes(first) && !is_callers_refusal {
+            return Event::Allow(Allow { id, call, trace, approval, would_deny: reasons, unlisted });
+        }
+        if first.code == ReasonCode::ScopeNotGranted {
+            disposition = disposition.or(Some(Disposition::OutOfAuthority));
+        }
+        let mut kept = Trace { external_id: trace.external_id, ..Trace::default() };
+        if first.code == ReasonCode::ApprovalRequired {
+            (kept.params, kept.values) = (trace.params, trace.values);
+        }
+        Event::Deny(Box::new(Deny { id, call, trace: kept, reasons, disposition, approval, strike }))
+    }
+
+    /// Every reason to refuse `call`, apart from approvals. `charged` is false for a re-entry.
+    #[inline]
+    pub fn judge(&self, node: &Node, call: &Call, charged: bool, now: Timestamp) -> Vec<Reason> {
+        let mut reasons = Vec::new();
+        if !node.is_live(now) {
+            reasons.extend(self.inactivity(node, now));
+            return reasons;
+        }
+        if call.metered && self.root.limits.strict_metering {
+            reasons.extend(unmetered(node, &call.context));
+            if !reasons.is_empty() {
+                return reasons;
+            }
+        }
+        node.authority.judge_bounds(call, &mut reasons);
+        if charged && !node.spent.is_empty() {
+            self.judge_totals(node, call, &mut reasons);
+            reasons.sort_by(|a, b| a.constraint.cmp(&b.constraint));
+        }
+        node.authority.judge_args(call, &mut reasons);
+        reasons
+    }
+
+    /// What [`State::decide_call`] would refuse `call` for, with nothing recorded or charged.
+    #[inline]
+    pub fn dry_run(&self, node: &Node, call: &Call, trace: &Trace, now: Timestamp) -> Vec<Reason> {
+        let mut reasons = self.judge(node, call, true, now);
+        if reasons.is_empty()
+            && let Some(asked) = node.authority.asks(call)
+        {
+            let id = self.next_call_id(node.id);
+            reasons.extend(self.consult_approvals(id, call, trace, asked, now).refusal);
+        }
+        reasons
+    }
+
+    /// Why `node` can make no call at all.
+    pub(super) fn inactivity(&self, node: &Node, now: Timestamp) -> Option<Reason> {
+        if node.revoked {
+            return Some(Reason::new(ReasonCode::Revoked, "this agent's authority was revoked"));
+        }
+        if node.done {
+            return Some(Reason::new(ReasonCode::NodeFinalized, "this agent has completed"));
+        }
+        let first = self.lineage(node.id).take_while(|above| above.deadline == node.deadline).last();
+        let first = first.filter(|_| node.is_expired(now))?;
+        let message = format!("the time given to {} has run out", quoted(&first.agent));
+        let reason = Reason::new(ReasonCode::Expired, message);
+        Some(reason.with(first.authority.parts().ttl, now.seconds_since(first.born)))
+    }
+
+    fn judge_totals(&self, node: &Node, call: &Call, reasons: &mut Vec<Reason>) {
+        for holder in self.lineage(node.id) {
+            for (ceiling, spent) in holder.totals() {
+                let Some(charge) = ceiling.charge(&call.scope, &call.context) else { continue };
+                let limit = ceiling.total().and_then(Amount::of).unwrap_or_default();
+                let is_named = |reason: &Reason| reason.constraint.as_ref() == Some(&ceiling.key);
+                if spent.plus(charge) > limit && !reasons.iter().any(is_named) {
+                    reasons.push(exhausted(holder, ceiling, (spent, charge, limit)));
+                }
+            }
+        }
+    }
+
+    fn paused_call(&self, node: NodeId, call: &Call, trace: &Trace) -> Option<CallId> {
+        if self.calls.paused.is_empty() {
+            return None;
+        }
+        self.calls.paused.get(&reentry(node, call, trace)?)?.first().copied()
+    }
+
+    /// Whether the call may re-enter.
+    pub(super) fn is_paused(&self, id: CallId) -> bool {
+        let key = self.pending(id).and_then(|pending| pending.key.as_ref());
+        key.and_then(|key| self.calls.paused.get(key)).is_some_and(|ids| ids.contains(&id))
+    }
+
+    /// The call with this id, if it awaits a promised outcome.
+    pub fn pending(&self, id: CallId) -> Option<&Pending> {
+        self.calls.pending.get(&id)
+    }
+
+    /// How many calls await a promised outcome.
+    pub fn pending_count(&self) -> usize {
+        self.calls.pending.len()
+    }
+
+    /// The calls of these nodes that await a promised outcome, sorted.
+    pub fn pending_calls(&self, nodes: &[NodeId]) -> Vec<CallId> {
+        let has_any = |id: &&NodeId| self.node(**id).is_some_and(|node| node.pending_calls > 0);
+        let busy: Vec<_> = nodes.iter().filter(has_any).collect();
+        if busy.is_empty() {
+            return Vec::new();
+        }
+        let mut ids: Vec<CallId> = self.calls.pending.keys().copied().collect();
+        ids.retain(|id| busy.contains(&&id.node()));
+        ids.sort_by_key(|id| (id.node(), id.seq()));
+        ids
+    }
+
+    /// Whether `outcome` may be recorded for a call of `node`.
+    pub fn check_outcome(&self, node: NodeId, outcome: &Outcome) -> Result<(), OutcomeError> {
+        let id = outcome.id;
+        let has_code = outcome.error_code.as_ref().is_some_and(|code| !code.is_empty());
+        if has_code != (outcome.state == BodyState::Raised) {
+            Err(OutcomeError::ErrorCode)
+        } else if id.node() != node || id.seq() >= self.len || self.node(node).is_none() {
+            Err(OutcomeError::UnknownCall)
+        } else if !self.calls.is_unsettled(id) {
+            Err(OutcomeError::Settled)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether `id` has the form of one that this run gave out.
+    pub fn issued(&self, id: CallId) -> bool {
+        id == CallId::new(self.tag, id.node(), id.seq())
+    }
+
+    #[inline]
+    pub(super) fn apply_allow(&mut self, allow: &Allow) {
+        let Allow { id, call, trace, approval, would_deny, unlisted } = allow;
+        // A shadow run keeps the totals that enforcement would have kept.
+        if would_deny.is_empty() && !unlisted {
+            self.debit(id.node(), |ceiling| ceiling.charge(&call.scope, &call.context));
+        }
+        if let Some(approval) = approval {
+            self.approvals.consume(approval);
+        }
+        self.calls.set_unsettled(*id, true);
+        if trace.capture != Capture::PreHookOnly {
+            // An approval buys one run of the body, so its call must say that it paused.
+            let assumed_paused = trace.capture == Capture::FrameworkPostHook && approval.is_none();
+            let key = reentry(id.node(), call, trace).filter(|_| would_deny.is_empty());
+            let pending = Pending { id: *id, params: trace.params, key, assumed_paused };
+            self.calls.pending.insert(*id, pending);
+            self.calls.set_paused(*id, false);
+            self.node_mut(id.node()).into_iter().for_each(|node| node.pending_calls += 1);
+        }
+    }
+
+    /// Adds to the totals of a node and of each ancestor.
+    pub(super) fn debit(&mut self, node: NodeId, charge: impl Fn(&Ceiling) -> Option<Amount>) {
+        let mut next = Some(node);
+        // A child carries every total that its ancestors keep, so the first without one ends it.
+        while let Some(node) = next.and_then(|id| self.node_mut(id)).filter(|n| !n.spent.is_empty()) {
+            for (ceiling, spent) in node.authority.parts().ceilings.iter().zip(&mut node.spent) {
+                *spent = spent.plus(charge(ceiling).unwrap_or_default());
+            }
+            next = node.parent;
+        }
+    }
+
+    pub(super) fn apply_deny(&mut self, deny: &Deny, now: Timestamp) {
+        self.approvals.note(deny, now, now.after(self.root.limits.approval_ttl));
+        let Some(strikes) = self.root.limits.strikes.filter(|_| deny.strike) else { return };
+        let Some(node) = self.node_mut(deny.id.node()) else { return };
+        let together = strikes.mode == StrikeMode::Total;
+        let scope = if together { Text::default() } else { deny.call.scope.clone() };
+        let count = node.strikes.entry(scope).or_default();
+        *count = count.saturating_add(1);
+        if *count >= strikes.n {
+            self.struck_out = Some((deny.id.node(), deny.call.scope.clone(), *count));
+        }
+    }
+
+    pub(super) fn apply_outcome(&mut self, id: CallId) {
+        self.calls.set_unsettled(id, false);
+        if let Some(pending) = self.calls.pending.remove(&id) {
+            pending.key.iter().for_each(|key| forget(&mut self.calls.paused, key, id));
+            self.node_mut(id.node()).into_iter().for_each(|node| node.pending_calls -= 1);
+        }
+    }
+}
+
+impl Calls {
+    pub(super) fn set_paused(&mut self, id: CallId, paused: bool) {
+        let Some(Pending { key: Some(key), assumed_paused, .. }) = self.pending.get(&id) else {
+            return;
+        };
+        forget(&mut self.paused, key, id);
+        if paused || *assumed_paused {
+            self.paused.entry(key.clone()).or_default().push(id);
+        }
+    }
+
+    fn is_unsettled(&self, id: CallId) -> bool {
+        let word = self.unsettled.get((id.seq() / 64) as usize);
+        word.is_some_and(|word| word >> (id.seq() % 64) & 1 == 1)
+    }
+
+    #[inline]
+    fn set_unsettled(&mut self, id: CallId, unsettled: bool) {
+        let (index, bit) = ((id.seq() / 64) as usize, id.seq() % 64);
+        if index >= self.unsettled.len() {
+            self.unsettled.resize(index + 1, 0);
+        }
+        if let Some(word) = self.unsettled.get_mut(index) {
+            *word = *word & !(1 << bit) | u64::from(unsettled) << bit;
+        }
+    }
+}
+
+fn forget(paused: &mut HashMap<Reentry, Vec<CallId>>, key: &Reentry, id: CallId) {
+    if let Some(ids) = paused.get_mut(key) {
+        ids.retain(|other| *other != id);
+        if ids.is_empty() {
+            paused.remove(key);
+        }
+    }
+}
+
+#[cold]
+fn exhausted(holder: &Node, ceiling: &Ceiling, amounts: (Amount, Amount, Amount)) -> Reason {
+    let ((spent, charge, limit), agent) = (amounts, quoted(&holder.agent));
+    let message = if ceiling.counts_calls() {
+        format!("the {limit} calls allowed to {agent} and its sub-agents are used up")
+    } else {
+        let (field, left) = (&ceiling.field, limit.minus(spent));
+        format!("{field} is {charge}, and only {left} is left of the {limit} budgeted for {agent}")
+    };
+    let is_budget = matches!(ceiling.bound, Bound::Budget(_));
+    let code = if is_budget { ReasonCode::BudgetExhausted } else { ReasonCode::CeilingExceeded };
+    let reason = Reason::new(code, message).on(ceiling.key.clone());
+    reason.with(ceiling.limit(), spent.plus(charge).to_value())
+}
+
+fn unmetered(node: &Node, context: &Object) -> Option<Reason> {
+    let ceilings = node.authority.parts().ceilings.iter().filter(|ceiling| ceiling.is_metered());
+    let missing = ceilings.filter(|c| context.get(&c.field).is_none_or(|v| *v == Value::Null));
+    let (keys, fields): (Vec<_>, Vec<_>) = missing.map(|c| (&*c.key, &*c.field)).unzip();
+    let message = || format!("a metered call must report its {}", fields.join(" and "));
+    (!keys.is_empty()).then(|| Reason::new(ReasonCode::Unmetered, message()).on(keys.join(",")))
+}

@@ -1,0 +1,305 @@
+//! A run's state: a fold over its ledger, and the decisions that are made from it.
+//!
+//! `decide_*` work out an event and change nothing. [`State::apply`] takes in an event that was
+//! appended. [`Replay`] decides each recorded event again before applying it.
+
+mod approval;
+mod calls;
+mod replay;
+mod tree;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+pub use approval::{Approval, ApprovalStatus};
+pub use calls::{CallRequest, OutcomeError, Pending, Stance};
+pub use replay::Replay;
+pub use tree::{Handoff, SpawnRequest};
+
+use crate::amount::Amount;
+use crate::authority::{Authority, Ceiling};
+use crate::call::CallId;
+use crate::digest::Digest;
+use crate::entry::{Entry, Event, Flag, Kill, Link, Root, Spawn};
+use crate::policy::{Mode, Policy};
+use crate::time::Timestamp;
+use crate::{NodeId, Text};
+
+/// All that is known of one run.
+#[derive(Clone, Debug)]
+pub struct State {
+    id: Text,
+    root: Arc<Root>,
+    /// Tells this run's call ids from another's.
+    tag: u64,
+    len: u64,
+    head: Digest,
+    latest: Timestamp,
+    phase: Phase,
+    nodes: Vec<Node>,
+    /// For each banned agent, the subtrees in which it is banned.
+    bans: HashMap<Text, Vec<NodeId>>,
+    /// Children that have not completed, by parent, the framework's call id and agent.
+    handoffs: HashMap<(NodeId, Text, Text), NodeId>,
+    calls: calls::Calls,
+    approvals: approval::Approvals,
+    flags: HashSet<Flag>,
+    /// A node that has struck out and whose `kill` is not yet written, with the scope and count.
+    struck_out: Option<(NodeId, Text, u32)>,
+}
+
+/// How far along a run is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// It takes calls.
+    Open,
+    /// It has ended, and may still be sealed.
+    Closed,
+    /// It has ended and is signed.
+    Sealed,
+}
+
+/// One agent instance.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// Its place in the order of creation.
+    pub id: NodeId,
+    /// None for the root.
+    pub parent: Option<NodeId>,
+    /// The agent's name.
+    pub agent: Text,
+    /// What it was asked to do.
+    pub task: Text,
+    /// The root is at depth 0.
+    pub depth: u32,
+    /// What it asked for.
+    pub requested: Authority,
+    /// What it holds.
+    pub authority: Authority,
+    /// When it was created.
+    pub born: Timestamp,
+    /// The last moment at which it may act: its own or an ancestor's, whichever is earlier.
+    pub deadline: Option<Timestamp>,
+    /// Whether it or an ancestor was revoked.
+    pub revoked: bool,
+    /// Whether it has completed.
+    pub done: bool,
+    /// Its children, oldest first.
+    pub children: Vec<NodeId>,
+    external_id: Option<Text>,
+    /// The children that were live when last counted.
+    maybe_live: Vec<NodeId>,
+    /// The subtree's total under each of the authority's ceilings. Empty if none keeps a total.
+    spent: Vec<Amount>,
+    /// Denials by scope, or under the empty scope where all count together.
+    strikes: BTreeMap<Text, u32>,
+    pending_calls: usize,
+}
+
+impl Node {
+    fn new(id: NodeId, agent: Text, task: Text, authority: Authority, born: Timestamp) -> Node {
+        let ceilings = &authority.parts().ceilings;
+        let keeps_totals = ceilings.iter().any(|ceiling| ceiling.total().is_some());
+        Node {
+            id,
+            parent: None,
+            agent,
+            task,
+            depth: 0,
+            born,
+            deadline: authority.parts().ttl.map(|ttl| born.after(ttl)),
+            revoked: false,
+            done: false,
+            children: Vec::new(),
+            external_id: None,
+            maybe_live: Vec::new(),
+            spent: vec![Amount::default(); if keeps_totals { ceilings.len() } else { 0 }],
+            strikes: BTreeMap::new(),
+            pending_calls: 0,
+            requested: authority.clone(),
+            authority,
+        }
+    }
+
+    /// Whether its time has run out.
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.deadline.is_some_and(|deadline| now > deadline)
+    }
+
+    /// Whether it may still act.
+    #[inline]
+    pub fn is_live(&self, now: Timestamp) -> bool {
+        !self.revoked && !self.done && !self.is_expired(now)
+    }
+
+    /// Each budget and call limit, with what the node's subtree has used of it.
+    pub fn totals(&self) -> impl Iterator<Item = (&Ceiling, Amount)> {
+        let all = self.authority.parts().ceilings.iter().zip(self.spent.iter().copied());
+        all.filter(|(ceiling, _)| ceiling.total().is_some())
+    }
+}
+
+impl State {
+    /// The state after a root entry with this hash.
+    pub fn new(id: Text, root: Root, ts: Timestamp, hash: Digest) -> State {
+        let (agent, task) = (root.agent.clone(), root.task.clone());
+        let [a, b, c, d, e, f, ..] = hash.0;
+        State {
+            id,
+            tag: u64::from_be_bytes([0, 0, a, b, c, d, e, f]),
+            len: 1,
+            head: hash,
+            latest: ts,
+            phase: Phase::Open,
+            nodes: vec![Node::new(NodeId::ROOT, agent, task, root.authority.clone(), ts)],
+            root: Arc::new(root),
+            bans: HashMap::default(),
+            handoffs: HashMap::default(),
+            calls: calls::Calls::default(),
+            approvals: approval::Approvals::default(),
+            flags: HashSet::default(),
+            struck_out: None,
+        }
+    }
+
+    /// Takes in an entry that was decided from this state, or that [`Replay`] has checked.
+    pub fn apply(&mut self, entry: &Entry, hash: Digest) {
+        match &entry.event {
+            Event::Allow(allow) => self.apply_allow(allow),
+            Event::Deny(deny) => self.apply_deny(deny, entry.ts),
+            Event::Outcome(outcome) => self.apply_outcome(outcome.id),
+            Event::Pause(id) => self.calls.set_paused(*id, true),
+            Event::Resume(id) => self.calls.set_paused(*id, false),
+            Event::Spawn(spawn) => self.apply_spawn(spawn, entry.ts),
+            Event::Kill(kill) => self.apply_kill(kill),
+            Event::Done(done) => self.apply_done(done.node),
+            Event::Answer(answer) => self.approvals.answer(answer, entry.ts),
+            Event::Flag(flag) => _ = self.flags.insert(flag.clone()),
+            Event::Close(_) => self.phase = Phase::Closed,
+            Event::Seal(_) => self.phase = Phase::Sealed,
+            Event::Root(_) | Event::SpawnDenied(_) | Event::Repair(_) | Event::Checkpoint(_) => {}
+        }
+        (self.len, self.head, self.latest) = (self.len + 1, hash, entry.ts);
+    }
+
+    fn apply_spawn(&mut self, spawn: &Spawn, now: Timestamp) {
+        let Some(parent) = self.node(spawn.parent) else { return };
+        let Spawn { agent, task, granted, requested, external_id, .. } = spawn.clone();
+        let own = Node::new(spawn.node, agent, task, granted, now);
+        let deadline = own.deadline.into_iter().chain(parent.deadline).min();
+        let (depth, parent_id) = (parent.depth + 1, Some(parent.id));
+        // Pruned only at the limit, so that a hand-off does not have to look at every sibling.
+        let at_limit = parent.maybe_live.len() as u64 >= self.root.limits.max_fanout;
+        let live = at_limit.then(|| self.live_children(parent, now).collect());
+
+        if let Some(id) = &external_id {
+            self.handoffs.insert((spawn.parent, id.clone(), spawn.agent.clone()), spawn.node);
+        }
+        self.nodes.push(Node { parent: parent_id, depth, deadline, requested, external_id, ..own });
+        if let Some(parent) = self.node_mut(spawn.parent) {
+            parent.maybe_live = live.unwrap_or_else(|| std::mem::take(&mut parent.maybe_live));
+            parent.maybe_live.push(spawn.node);
+            parent.children.push(spawn.node);
+        }
+    }
+
+    fn apply_kill(&mut self, kill: &Kill) {
+        for id in &kill.revoked {
+            self.node_mut(*id).into_iter().for_each(|node| node.revoked = true);
+        }
+        if let Some(agent) = &kill.agent {
+            self.bans.entry(agent.clone()).or_default().push(kill.target);
+        }
+        self.struck_out = None;
+    }
+
+    fn apply_done(&mut self, id: NodeId) {
+        let Some(node) = self.node_mut(id) else { return };
+        node.done = true;
+        if let (Some(parent), Some(external_id)) = (node.parent, node.external_id.clone()) {
+            let key = (parent, external_id, node.agent.clone());
+            self.handoffs.remove(&key);
+        }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// What the root entry pinned.
+    pub fn root(&self) -> &Arc<Root> {
+        &self.root
+    }
+
+    /// The policy that the root entry pinned.
+    pub fn policy(&self) -> Option<&Policy> {
+        self.root.policy.as_deref()
+    }
+
+    /// Where the next entry goes.
+    #[inline]
+    pub fn next_link(&self) -> Link<'_> {
+        Link { chain_id: &self.id, seq: self.len, prev_hash: self.head }
+    }
+
+    /// How many entries there are.
+    pub fn entry_count(&self) -> u64 {
+        self.len
+    }
+
+    /// The last entry's hash.
+    pub fn head(&self) -> Digest {
+        self.head
+    }
+
+    /// The last entry's time.
+    pub fn latest(&self) -> Timestamp {
+        self.latest
+    }
+
+    /// Whether the run is open, closed or sealed.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// Every node, in order of creation.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// One node.
+    #[inline]
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(id.index())
+    }
+
+    /// A node and then its ancestors, up to the root.
+    pub fn lineage(&self, id: NodeId) -> impl Iterator<Item = &Node> {
+        std::iter::successors(self.node(id), |node| self.node(node.parent?))
+    }
+
+    /// Whether `id` is `top` or lies below it.
+    pub fn is_under(&self, id: NodeId, top: NodeId) -> bool {
+        self.lineage(id).any(|node| node.id == top)
+    }
+
+    /// Whether this gap is already on the record.
+    pub fn has_flag(&self, flag: &Flag) -> bool {
+        self.flags.contains(flag)
+    }
+
+    fn node_mut(&mut self, id: NodeId) -> Option<&mut Node> {
+        self.nodes.get_mut(id.index())
+    }
+
+    fn observes(&self) -> bool {
+        self.root.mode == Mode::Observe
+    }
+
+    fn next_call_id(&self, node: NodeId) -> CallId {
+        CallId::new(self.tag, node, self.len)
+    }
+}

@@ -1,0 +1,219 @@
+//! Folds recorded lines into a state, trusting none of them.
+//!
+//! Resuming a run, keeping in step with another process and verifying offline are all this one fold.
+
+use super::{Handoff, Node, OutcomeError, Phase, SpawnRequest, State};
+use crate::NodeId;
+use crate::call::CallId;
+use crate::digest::Digest;
+use crate::entry::{
+    Allow, Decoded, Encoder, Entry, Event, Fault, Kill, KillCause, Link, Spawn, decode, hash_of,
+};
+use crate::json::Value;
+use crate::reason::{Reason, ReasonCode, quoted};
+use crate::time::Timestamp;
+
+/// Checks lines one by one. It keeps only buffers: the caller owns the state.
+#[derive(Debug, Default)]
+pub struct Replay(Encoder);
+
+impl Replay {
+    /// Checks the next line and applies it. `state` is None before the first.
+    pub fn step(&mut self, state: &mut Option<State>, line: &[u8]) -> Result<Entry, Fault> {
+        let (decoded, hash) = self.link(state.as_ref(), line)?;
+        match state {
+            Some(state) => {
+                state.audit(&decoded.entry)?;
+                state.apply(&decoded.entry, hash);
+            }
+            None => *state = Some(State::from_first(&decoded, hash)?),
+        }
+        Ok(decoded.entry)
+    }
+
+    /// Reads a line and checks that it comes next in the hash chain.
+    pub fn link(&mut self, state: Option<&State>, line: &[u8]) -> Result<(Decoded, Digest), Fault> {
+        let line = str::from_utf8(line).map_err(|_| Fault::new("integrity", "it is not UTF-8"))?;
+        let (seq, prev_hash) = state.map_or((0, Digest::default()), |state| (state.len, state.head));
+        let decoded = decode(line);
+
+        // Writing the entry again proves that what will be judged is exactly what was hashed.
+        if let Ok(Decoded { chain_id, entry }) = &decoded {
+            let chain_id = state.map_or(chain_id, |state| &state.id);
+            if let Ok((written, hash)) = self.0.encode(Link { chain_id, seq, prev_hash }, entry)
+                && written.trim_ascii_end() == line.trim_ascii()
+            {
+                return decoded.map(|decoded| (decoded, hash)).map_err(invalid);
+            }
+        }
+
+        // It was respaced or reordered by an editor, or it was changed.
+        let hash = check_link(line, seq, prev_hash)?;
+        let decoded = decoded.map_err(invalid)?;
+        if state.is_some_and(|state| state.id != decoded.chain_id) {
+            let detail = format!("it belongs to the run {}", quoted(&decoded.chain_id));
+            return Err(Fault::new("chain_id_mismatch", detail));
+        }
+        Ok((decoded, hash))
+    }
+}
+
+fn invalid(error: impl ToString) -> Fault {
+    Fault::new("invalid_ledger_entry", error.to_string())
+}
+
+fn check_link(line: &str, seq: u64, prev_hash: Digest) -> Result<Digest, Fault> {
+    let broken = |detail: String| Fault::new("integrity", detail);
+    let value = Value::parse(line.as_bytes()).map_err(|e| broken(format!("it is not valid JSON: {e}")))?;
+    let members = value.as_object().ok_or_else(|| broken("it is not a JSON object".into()))?;
+    let text = |name: &str| members.get(name).and_then(Value::as_str);
+    let claimed = members.get("seq").cloned().unwrap_or_default();
+    if claimed != Value::from(seq) {
+        let claimed = crate::reason::shown(&claimed);
+        return Err(broken(format!("its seq is {claimed}: entries were removed, added or reordered")));
+    }
+    let prev_hash = prev_hash.to_string();
+    if text("prev_hash") != Some(&prev_hash) {
+        return Err(broken("its prev_hash is not the hash of the entry before it".into()));
+    }
+    let hash = hash_of(&prev_hash, members).filter(|hash| text("hash") == Some(&hash.to_string()));
+    hash.ok_or_else(|| broken("it does not match its hash: it was edited".into()))
+}
+
+impl State {
+    /// The state after a ledger's first entry, which must be its root.
+    pub fn from_first(first: &Decoded, hash: Digest) -> Result<State, Fault> {
+        let Event::Root(root) = &first.entry.event else {
+            return Err(Fault::new("missing_root", "a ledger must begin with its root"));
+        };
+        if let Some(policy) = &root.policy {
+            let entry = policy.agents.get(&root.agent);
+            let holds_no_more =
+                entry.is_some_and(|agent| root.authority.is_narrower_than(&agent.request, &|_, _| false));
+            if !holds_no_more {
+                return Err(Fault::new("monotonicity", "the root holds more than its policy gives it"));
+            }
+        }
+        Ok(State::new(first.chain_id.clone(), (**root).clone(), first.entry.ts, hash))
+    }
+
+    /// Decides a recorded entry again, and says why it could not have been decided so.
+    pub fn audit(&self, entry: &Entry) -> Result<(), Fault> {
+        let Entry { ts: now, event } = entry;
+        if *now < self.latest {
+            return Err(Fault::new("time_order", "its time is earlier than the entry before it"));
+        }
+        match (self.phase, event) {
+            (Phase::Open, Event::Seal(_)) => return Err(invalid("it seals a run that is open")),
+            (Phase::Open, _) | (Phase::Closed, Event::Seal(_) | Event::Repair(_)) => {}
+            _ => return Err(Fault::new("after_close", "it comes after the end of the run")),
+        }
+        if !matches!(event, Event::Repair(_)) && self.owed().is_some_and(|kill| kill != *event) {
+            return Err(Fault::new("invalid_kill", "a node struck out, and was not revoked"));
+        }
+        match event {
+            Event::Root(_) => Err(Fault::new("missing_root", "a ledger has only one root")),
+            Event::Allow(allow) => self.audit_allow(allow, *now),
+            Event::Deny(deny) => self.caller(deny.id).map(drop),
+            Event::Spawn(spawn) => self.audit_spawn(spawn, *now),
+            Event::SpawnDenied(denied) => self.known(denied.parent).map(drop),
+            Event::Kill(kill) => self.audit_kill(kill),
+            Event::Flag(flag) => self.known(flag.node).map(drop),
+            Event::Done(done) => match self.known(done.node)? {
+                node if node.done || node.agent != done.agent => Err(invalid("it completes no live node")),
+                _ => Ok(()),
+            },
+            Event::Outcome(outcome) => {
+                self.check_outcome(outcome.id.node(), outcome).map_err(|error| {
+                    let reason = match error {
+                        OutcomeError::UnknownCall => "outcome_without_allow",
+                        OutcomeError::Settled => "duplicate_outcome",
+                        OutcomeError::ErrorCode => "invalid_outcome",
+                    };
+                    Fault::new(reason, error.to_string())
+                })
+            }
+            Event::Pause(id) if self.pending(*id).is_some() => Ok(()),
+            Event::Resume(id) if self.is_paused(*id) => {
+                let node = self.known(id.node())?;
+                self.inactivity(node, *now).map_or(Ok(()), |reason| Err(uncontained(node, &reason)))
+            }
+            Event::Pause(_) | Event::Resume(_) => Err(invalid("it names no call that can be paused")),
+            Event::Answer(answer) => self.check_answer(answer, *now).map_err(invalid),
+            Event::Repair(_) | Event::Close(_) | Event::Checkpoint(_) | Event::Seal(_) => Ok(()),
+        }
+    }
+
+    fn audit_allow(&self, allow: &Allow, now: Timestamp) -> Result<(), Fault> {
+        let node = self.caller(allow.id)?;
+        let refused = if !allow.would_deny.is_empty() {
+            if !self.observes() {
+                return Err(Fault::new("containment", "it let a denied call run in an enforced run"));
+            }
+            self.inactivity(node, now).filter(|reason| !self.only_notes(reason))
+        } else if allow.unlisted {
+            self.inactivity(node, now)
+        } else {
+            self.judge(node, &allow.call, true, now).into_iter().next().or_else(|| {
+                let Some(asked) = node.authority.asks(&allow.call) else {
+                    let stray = Reason::new(ReasonCode::NoAuthority, "it needed no approval");
+                    return allow.approval.as_ref().map(|_| stray);
+                };
+                let found = self.consult_approvals(allow.id, &allow.call, &allow.trace, asked.clone(), now);
+                found.refusal.or((found.id != allow.approval).then_some(asked))
+            })
+        };
+        refused.map_or(Ok(()), |reason| Err(uncontained(node, &reason)))
+    }
+
+    fn audit_spawn(&self, spawn: &Spawn, now: Timestamp) -> Result<(), Fault> {
+        let agent = || quoted(&spawn.agent);
+        let wrong = |why: &str| Fault::new("monotonicity", format!("the hand-off to {}: {why}", agent()));
+        let parent = self.node(spawn.parent).ok_or_else(|| wrong("its parent does not exist"))?;
+        let Spawn { agent, task, requested, external_id, .. } = spawn.clone();
+        let decided = match self.decide_spawn(parent, SpawnRequest { agent, task, requested, external_id }, now) {
+            Handoff::Started(decided) => decided,
+            Handoff::Refused(denied) => return Err(wrong(&denied.reason.to_string())),
+            Handoff::Existing(_) => return Err(wrong("it repeats one whose child is still live")),
+        };
+        if decided.node != spawn.node {
+            return Err(wrong("its node is not the next in order"));
+        }
+        if decided.granted != spawn.granted {
+            let widening = spawn.granted.widening(&parent.authority);
+            return Err(wrong(widening.as_deref().unwrap_or("it was not granted the meet of its request")));
+        }
+        match (decided.would_deny.first(), spawn.would_deny.is_empty()) {
+            (Some(reason), true) => Err(wrong(&reason.to_string())),
+            _ => Ok(()),
+        }
+    }
+
+    fn audit_kill(&self, kill: &Kill) -> Result<(), Fault> {
+        let wrong = |detail: &str| Fault::new("invalid_kill", detail);
+        if matches!(kill.cause, KillCause::Strikes { .. }) && self.struck_out.is_none() {
+            return Err(wrong("it cites strikes that no node has"));
+        }
+        let decided = self.decide_kill(kill.target, kill.agent.clone(), kill.cause.clone());
+        if decided.map_err(|reason| wrong(&reason.message))?.revoked != kill.revoked {
+            return Err(wrong("the nodes that it lists are not its target's live subtree"));
+        }
+        Ok(())
+    }
+
+    fn caller(&self, id: CallId) -> Result<&Node, Fault> {
+        if id.seq() != self.len {
+            return Err(Fault::new("duplicate_call_id", "its call_id belongs to another entry"));
+        }
+        self.known(id.node())
+    }
+
+    fn known(&self, id: NodeId) -> Result<&Node, Fault> {
+        self.node(id).ok_or_else(|| Fault::new("containment", "it names a node that does not exist"))
+    }
+}
+
+fn uncontained(node: &Node, reason: &Reason) -> Fault {
+    let detail = format!("{} was allowed a call that must be denied: {reason}", quoted(&node.agent));
+    Fault::new("containment", detail)
+}

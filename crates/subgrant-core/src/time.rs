@@ -1,0 +1,78 @@
+//! Points in time. The engine never reads a clock: it is told the time.
+
+use std::fmt;
+
+use jiff::fmt::temporal::DateTimePrinter;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::json::Number;
+
+/// Microseconds since the Unix epoch, up to the year 9999. Written as RFC 3339 in UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(i64);
+
+const LATEST: i64 = 253_402_000_000_000_000;
+
+impl Timestamp {
+    /// The time this many microseconds after the epoch, if that is in range.
+    pub fn from_micros(micros: i64) -> Option<Timestamp> {
+        (0..=LATEST).contains(&micros).then_some(Timestamp(micros))
+    }
+
+    /// The time this many seconds after the epoch, if that is in range.
+    pub fn from_seconds(seconds: f64) -> Option<Timestamp> {
+        seconds.is_finite().then(|| Timestamp::from_micros((seconds * 1e6).round() as i64))?
+    }
+
+    /// Microseconds since the epoch.
+    pub fn micros(self) -> i64 {
+        self.0
+    }
+
+    /// The time `seconds` later, or the latest there is.
+    pub fn after(self, seconds: Number) -> Timestamp {
+        Timestamp(self.0.saturating_add((seconds.get() * 1e6).round() as i64).clamp(0, LATEST))
+    }
+
+    /// The seconds from `earlier` to this.
+    pub fn seconds_since(self, earlier: Timestamp) -> f64 {
+        (self.0 - earlier.0) as f64 / 1e6
+    }
+
+    pub(crate) fn write(self, out: &mut String) {
+        const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
+        // Neither can fail: the value is in range, and a String takes whatever is written.
+        let time = jiff::Timestamp::from_microsecond(self.0).unwrap_or_default();
+        let _ = PRINTER.print_timestamp(&time, out);
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        self.write(&mut text);
+        f.pad(&text)
+    }
+}
+
+impl std::str::FromStr for Timestamp {
+    type Err = crate::Invalid;
+
+    fn from_str(text: &str) -> Result<Timestamp, crate::Invalid> {
+        let time = text.parse::<jiff::Timestamp>().ok();
+        time.and_then(|time| Timestamp::from_micros(time.as_microsecond()))
+            .ok_or_else(|| crate::Invalid(format!("{text:?} is not an RFC 3339 time")))
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,91 @@
+use std::time::SystemTime;
+
+use subgrant_core::state::{self, State};
+use subgrant_core::time::Timestamp;
+
+use crate::ledger::system_time;
+use crate::{ApprovalStatus, Object, Value};
+
+/// A call that is held for a person, as the approver sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Approval {
+    /// Names it within its run.
+    pub id: String,
+    /// The run's id.
+    pub run_id: String,
+    /// The node that made the call.
+    pub node_id: String,
+    /// The agents from the root down to the caller.
+    pub chain: Vec<String>,
+    /// The tool's name.
+    pub tool: Option<String>,
+    /// The permission that it needs.
+    pub scope: String,
+    /// Its arguments. One longer than 16 KiB is cut, and marked so.
+    pub args: Object,
+    /// What it reports to ceilings and budgets.
+    pub context: Object,
+    /// Why it must ask.
+    pub why: String,
+    /// Where it stands.
+    pub status: ApprovalStatus,
+    /// When it was first held.
+    pub held_at: SystemTime,
+    /// When it must be approved and made by.
+    pub expires_at: SystemTime,
+    /// Who answered, and when.
+    pub answered: Option<(String, SystemTime)>,
+}
+
+/// A person's answer to a held call, with their name for the ledger.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// It may run once.
+    Approve(String),
+    /// It may not.
+    Reject(String),
+}
+
+impl Approval {
+    pub(crate) fn of(state: &State, held: &state::Approval, now: Timestamp) -> Approval {
+        let mut chain: Vec<String> = state.lineage(held.call_id.node()).map(|n| n.agent.to_string()).collect();
+        chain.reverse();
+        Approval {
+            id: held.id.to_string(),
+            run_id: state.id().into(),
+            node_id: held.call_id.node().name(state.id()),
+            chain,
+            tool: held.tool.as_ref().map(ToString::to_string),
+            scope: held.scope.to_string(),
+            args: held.args.clone(),
+            context: held.context.clone(),
+            why: held.why.clone(),
+            status: held.status(now),
+            held_at: system_time(held.held_at),
+            expires_at: system_time(held.deadline),
+            answered: held.answered.as_ref().map(|(by, at)| (by.to_string(), system_time(*at))),
+        }
+    }
+
+    /// The same as JSON, with times in RFC 3339.
+    pub fn to_value(&self) -> Value {
+        let time = |time: SystemTime| Value::from(crate::ledger::timestamp(time).map(|t| t.to_string()));
+        Value::Object(Object::from([
+            ("id", self.id.as_str().into()),
+            ("run_id", self.run_id.as_str().into()),
+            ("node_id", self.node_id.as_str().into()),
+            ("chain", self.chain.clone().into()),
+            ("tool", self.tool.as_deref().into()),
+            ("scope", self.scope.as_str().into()),
+            ("args", self.args.clone().into()),
+            ("context", self.context.clone().into()),
+            ("why", self.why.as_str().into()),
+            ("status", self.status.as_str().into()),
+            ("held_at", time(self.held_at)),
+            ("expires_at", time(self.expires_at)),
+            ("answered_by", self.answered.as_ref().map(|(by, _)| by.as_str()).into()),
+            ("answered_at", self.answered.as_ref().map(|(_, at)| time(*at)).into()),
+        ]))
+    }
+}

@@ -1,0 +1,278 @@
+//! Calls as callers describe them, and the work on them that is done before the ledger is locked.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use subgrant_core::Text;
+use subgrant_core::authority::{Ask, Authority};
+use subgrant_core::call::{Adapter, Params, Trace, bounded, bounded_args};
+use subgrant_core::state::{CallRequest, Stance};
+
+use crate::paths::{self, Place};
+use crate::{BodyState, Capture, Disposition, Object, Reason, ReasonCode, Value, custom};
+
+/// The most of each argument that is kept for an approver, and in observe mode.
+const KEPT_BYTES: usize = 16 << 10;
+
+/// The longest scope, tool name or framework id.
+const MAX_NAME_BYTES: usize = 1024;
+
+/// A call to check: a scope, with whatever its ceilings and rules read. A `&str` is a bare scope.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Call {
+    #[doc(hidden)]
+    pub request: CallRequest,
+    #[doc(hidden)]
+    pub args: Option<Value>,
+}
+
+impl Call {
+    /// A call that needs `scope`.
+    #[inline]
+    pub fn new(scope: &str) -> Call {
+        let mut call = Call::default();
+        call.request.call.scope = scope.into();
+        call
+    }
+
+    /// Reports a dimension that ceilings and budgets read, such as `rows` or `spend`.
+    pub fn context(mut self, field: &str, value: impl Into<Value>) -> Call {
+        self.request.call.context.insert(field, value);
+        self
+    }
+
+    /// Adds an argument. Rules read the arguments, and the ledger keeps their salted hash.
+    pub fn arg(mut self, name: &str, value: impl Into<Value>) -> Call {
+        match self.args.get_or_insert_with(|| Object::new().into()) {
+            Value::Object(args) => args.insert(name, value),
+            other => *other = Value::Opaque,
+        }
+        self
+    }
+
+    /// Names the tool, for the ledger.
+    pub fn tool(mut self, tool: &str) -> Call {
+        self.request.call.tool = Some(tool.into());
+        self
+    }
+
+    /// Under strict metering, denies the call unless it reports every metered dimension.
+    pub fn metered(mut self) -> Call {
+        self.request.call.metered = true;
+        self
+    }
+
+    /// Promises an outcome, to be given to [`Guard::record_outcome`](crate::Guard::record_outcome).
+    pub fn capture(mut self, capture: Capture) -> Call {
+        self.request.trace.capture = capture;
+        self
+    }
+
+    /// Says what sort of thing a denial of this call would be.
+    pub fn disposition(mut self, disposition: Disposition) -> Call {
+        self.request.disposition = Some(disposition);
+        self
+    }
+
+    #[inline]
+    pub(crate) fn prepare(&mut self, authority: &Authority, setting: &Setting<'_>) {
+        prepare(&mut self.request, self.args.as_ref(), authority, setting);
+    }
+
+    /// Why the call cannot be judged, if it cannot.
+    #[inline]
+    pub(crate) fn unreadable(&self) -> Option<Vec<Reason>> {
+        let Stance::Unreadable(reason) = &self.request.stance else { return None };
+        Some(vec![(**reason).clone()])
+    }
+}
+
+impl From<&str> for Call {
+    fn from(scope: &str) -> Call {
+        Call::new(scope)
+    }
+}
+
+/// A model's call of a tool, for [`Guard::admit`](crate::Guard::admit).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ToolCall {
+    pub(crate) tool: Text,
+    pub(crate) args: Value,
+    pub(crate) defaults: Object,
+    pub(crate) trace: Trace,
+    pub(crate) consults_on_ask: bool,
+}
+
+impl ToolCall {
+    /// A call of `tool` with an object of arguments.
+    pub fn new(tool: &str, args: impl Into<Value>) -> ToolCall {
+        let args = match args.into() {
+            Value::Null => Object::new().into(),
+            args => args,
+        };
+        let trace = Trace { capture: Capture::FrameworkPostHook, ..Trace::default() };
+        ToolCall { tool: tool.into(), args, defaults: Object::new(), trace, consults_on_ask: true }
+    }
+
+    /// The framework's id for the call, by which a paused call re-enters without a second charge.
+    pub fn id(mut self, id: &str) -> ToolCall {
+        self.trace.external_id = Some(id).filter(|id| !id.is_empty()).map(Into::into);
+        self
+    }
+
+    /// What the tool uses for the arguments that the call leaves out.
+    pub fn defaults(mut self, defaults: Object) -> ToolCall {
+        self.defaults = defaults;
+        self
+    }
+
+    /// How the call's end will be seen. The default is [`Capture::FrameworkPostHook`].
+    pub fn capture(mut self, capture: Capture) -> ToolCall {
+        self.trace.capture = capture;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn adapter(mut self, adapter: Option<Arc<Adapter>>) -> ToolCall {
+        self.trace.adapter = adapter;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn consult_on_ask(mut self, consults: bool) -> ToolCall {
+        self.consults_on_ask = consults;
+        self
+    }
+}
+
+/// How an allowed call ended, for [`Guard::record_outcome`](crate::Guard::record_outcome).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Outcome {
+    pub(crate) state: BodyState,
+    pub(crate) took: Duration,
+    pub(crate) error_code: Option<Text>,
+    pub(crate) invoked: Option<Value>,
+    pub(crate) receipt: Option<Object>,
+}
+
+impl Outcome {
+    /// The body ended so, after this long.
+    pub fn new(state: BodyState, took: Duration) -> Outcome {
+        Outcome { state, took, error_code: None, invoked: None, receipt: None }
+    }
+
+    /// The class of the error. Give it exactly when the body raised.
+    pub fn error_code(mut self, code: &str) -> Outcome {
+        self.error_code = Some(code.into());
+        self
+    }
+
+    /// The arguments that the body was given. `verify` fails if they are not those checked.
+    pub fn invoked_with(mut self, args: impl Into<Value>) -> Outcome {
+        self.invoked = Some(args.into());
+        self
+    }
+
+    /// Someone else's evidence of the effect, with `type`, `ref` and a hex SHA-256 `digest`.
+    pub fn receipt(mut self, receipt: Object) -> Outcome {
+        self.receipt = Some(receipt);
+        self
+    }
+}
+
+/// The run and the tool that a call is made in.
+pub(crate) struct Setting<'a> {
+    pub(crate) salt: Option<&'a [u8; 16]>,
+    pub(crate) observes: bool,
+    pub(crate) strict_metering: bool,
+    pub(crate) protected: &'a [PathBuf],
+    pub(crate) cwd: Option<&'a Path>,
+    pub(crate) recursive: bool,
+    /// The arguments under the rules' names, where those differ from the tool's.
+    pub(crate) renamed: Option<&'a Object>,
+    pub(crate) defaults: Cow<'a, Object>,
+}
+
+impl Setting<'_> {
+    pub(crate) const ALONE: Setting<'static> = Setting {
+        salt: None,
+        observes: false,
+        strict_metering: false,
+        protected: &[],
+        cwd: None,
+        recursive: false,
+        renamed: None,
+        defaults: Cow::Owned(Object::new()),
+    };
+}
+
+/// Does all that needs I/O or the user's code, so that the decision itself is pure.
+#[inline]
+pub(crate) fn prepare(
+    request: &mut CallRequest,
+    args: Option<&Value>,
+    authority: &Authority,
+    setting: &Setting<'_>,
+) {
+    if let (Some(salt), Some(args)) = (setting.salt, args) {
+        request.trace.params = Params::of(salt, args);
+    }
+    if !request.call.context.values().all(Value::is_plain) {
+        request.call.context = Object::new();
+        let reason = Reason::new(ReasonCode::NoAuthority, "its context is not made of plain values");
+        refuse(request, reason.on("context").with(Value::Null, &request.call.scope));
+    }
+    let CallRequest { call, trace, .. } = &mut *request;
+    let names = [Some(&mut call.scope), call.tool.as_mut(), trace.external_id.as_mut()];
+    let overlong = names.into_iter().flatten().filter(|name| name.len() > MAX_NAME_BYTES);
+    if overlong.map(|name| name.truncate(name.floor_char_boundary(MAX_NAME_BYTES))).count() > 0 {
+        let message = format!("a name in it is longer than {MAX_NAME_BYTES} bytes");
+        refuse(request, Reason::new(ReasonCode::NoAuthority, message));
+    }
+    if !authority.parts().blocks.is_empty() || setting.observes {
+        read_args(request, args, authority, setting);
+    }
+    if matches!(request.stance, Stance::Judge) {
+        custom::consult(authority, &mut request.call, setting.strict_metering);
+    }
+}
+
+/// Marks the call as one that cannot be judged, unless its verdict is already known.
+pub(crate) fn refuse(request: &mut CallRequest, reason: Reason) {
+    if matches!(request.stance, Stance::Judge) {
+        request.stance = Stance::Unreadable(reason.into());
+    }
+}
+
+fn read_args(request: &mut CallRequest, args: Option<&Value>, authority: &Authority, setting: &Setting<'_>) {
+    let none = Object::new();
+    let scope = request.call.scope.clone();
+    let asks = authority.blocks_on(&scope).any(|block| block.rules.ask != Ask::Never);
+    if asks || setting.observes {
+        request.trace.values = args.map(|args| match args {
+            Value::Object(named) => bounded_args(named, KEPT_BYTES),
+            unnamed => Object::from([("*", bounded(unnamed, KEPT_BYTES))]),
+        });
+    }
+    let Some(named) = setting.renamed.or(args.map_or(Some(&none), Value::as_object)) else {
+        if authority.blocks_on(&scope).next().is_some() {
+            let message = "its arguments are not a mapping from names to values";
+            refuse(request, Reason::new(ReasonCode::NoAuthority, message).on("args"));
+        }
+        return;
+    };
+
+    let call = &mut request.call;
+    call.take_args(authority, named, &setting.defaults);
+    let place = Place { cwd: setting.cwd, recursive: setting.recursive, protected: setting.protected };
+    for (name, rule) in authority.blocks_on(&scope).flat_map(|block| block.rules.all()) {
+        if let (Some(rule), Some(value)) = (rule.path_rule(), call.args.get(name)) {
+            paths::observe(rule, value, &place, &mut call.facts.paths);
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Runs that are governed by a policy.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use subgrant_core::Text;
+use subgrant_core::entry::Root;
+use subgrant_core::policy::Policy as Pinned;
+use subgrant_core::reason::quoted;
+
+use crate::ledger::{Ledger, Options, random_bytes, timestamp};
+use crate::platform::PerProcess;
+use crate::store::Location;
+use crate::{Answer, Approval, Durability, Error, Mode, Object, Policy, Run, Store, paths};
+
+/// A policy and a store: make one at start-up, and start a [`Run`] for each task.
+///
+/// ```
+/// use serde_json::json;
+/// use subgrant::{Gate, Policy, Store, ToolCall};
+///
+/// let policy = Policy::parse("
+/// version: 1
+/// root: triage
+/// tools: {read_doc: fs.read, send_email: mail.send}
+/// agents:
+///   triage: {hands_down: [fs.read], delegates: [support]}
+///   support: {scopes: [fs.read]}
+/// ")?;
+/// let gate = Gate::builder().policy(policy).store(Store::memory()).build()?;
+/// let run = gate.run(Some("ticket-812"), Some("ana"))?;
+///
+/// let support = run.root().handoff("support", "answer the ticket", None)?;
+/// let permit = support.admit(ToolCall::new("read_doc", json!({"path": "kb/a.md"})));
+/// assert!(permit.is_allowed());
+/// permit.finish()?;
+///
+/// let permit = support.admit(ToolCall::new("send_email", json!({"to": "x@example.net"})));
+/// assert!(permit.message().is_some_and(|text| text.contains("mail.send")));
+/// run.close()?;
+/// # Ok::<(), subgrant::Error>(())
+/// ```
+pub struct Gate {
+    source: Source,
+    store: Store,
+    mode: Mode,
+    options: Options,
+    /// The policy file's bytes as last read, and what they loaded as.
+    loaded: PerProcess<(Vec<u8>, Policy)>,
+    /// The named runs of a store in memory, which nothing else keeps.
+    kept: Mutex<HashMap<Text, Arc<Ledger>>>,
+}
+
+#[derive(Default)]
+enum Source {
+    #[default]
+    None,
+    File(PathBuf),
+    Given(Policy),
+}
+
+/// The settings of a [`Gate`].
+#[derive(Default)]
+#[must_use]
+pub struct GateBuilder {
+    source: Source,
+    store: Option<Store>,
+    mode: Mode,
+    #[doc(hidden)]
+    pub options: Options,
+}
+
+impl Gate {
+    /// A gate that enforces a policy file, on the store of [`Store::from_env`].
+    pub fn new(policy_file: impl AsRef<Path>) -> Result<Gate, Error> {
+        Gate::builder().policy_file(policy_file).build()
+    }
+
+    /// Starts from no policy, enforcing, on the store of [`Store::from_env`].
+    pub fn builder() -> GateBuilder {
+        GateBuilder::default()
+    }
+
+    /// Starts a run, or resumes the one that has this name.
+    ///
+    /// A new run reads the policy file again and pins it. A resumed run keeps its policy, mode,
+    /// principal, time and budgets; naming another mode or principal is an error.
+    pub fn run(&self, name: Option<&str>, principal: Option<&str>) -> Result<Run, Error> {
+        let id = name.map_or_else(fresh_id, |name| Ok(Text::new(name)))?;
+        let location = self.store.locate(&id)?;
+        let policy = self.anchored_policy();
+        let ledger = match &policy {
+            Ok(policy) => self.open_or_begin(location, name.is_some(), &id, self.root(policy.clone(), principal)?)?,
+            // A broken edit stops new runs, and leaves those under way their own rules.
+            Err(_) => match self.open_existing(location, &id) {
+                Some(ledger) => ledger,
+                None => return Err(policy.err().unwrap_or_else(Error::run_closed)),
+            },
+        };
+
+        let (pinned, run) = (&ledger.root, quoted(&id));
+        let clash = if ledger.id != id {
+            format!("the ledger of the run {run} belongs to the run {}", quoted(&ledger.id))
+        } else if pinned.mode != self.mode {
+            format!("the run {run} began in {} mode, and cannot resume in another", pinned.mode)
+        } else if principal.is_some_and(|principal| pinned.principal.as_deref() != Some(principal)) {
+            format!("the run {run} began for another principal")
+        } else {
+            let is_same = match (policy, &pinned.policy) {
+                (Ok(Some(current)), Some(pinned)) => current.has_same_rules(pinned),
+                (current, pinned) => current.is_ok_and(|current| current.is_none() && pinned.is_none()),
+            };
+            let run = Run::of(ledger, !is_same);
+            return if run.is_closed()? { Err(Error::run_closed()) } else { Ok(run) };
+        };
+        Err(Error::Invalid(clash))
+    }
+
+    /// The policy that a new run would pin.
+    pub fn policy(&self) -> Result<Option<Policy>, Error> {
+        let path = match &self.source {
+            Source::None => return Ok(None),
+            Source::Given(policy) => return Ok(Some(policy.clone())),
+            Source::File(path) => path,
+        };
+        let mut loaded = self.loaded.get().lock().unwrap_or_else(PoisonError::into_inner);
+        let read = || std::fs::metadata(path).ok().filter(|m| m.len() < 1 << 26).and_then(|_| std::fs::read(path).ok());
+        let bytes = read();
+        if let Some((_, policy)) = loaded.as_ref().filter(|(known, _)| Some(known) == bytes.as_ref()) {
+            return Ok(Some(policy.clone()));
+        }
+        let computing: Vec<&str> = self.options.context_fns.keys().map(Text::as_str).collect();
+        let policy = Policy::load_computing(path, &computing)?;
+        // Kept only if the file did not change while it was being loaded.
+        *loaded = bytes.filter(|bytes| read().as_ref() == Some(bytes)).map(|bytes| (bytes, policy.clone()));
+        Ok(Some(policy))
+    }
+
+    /// Where the runs are kept.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn anchored_policy(&self) -> Result<Option<Arc<Pinned>>, Error> {
+        let Some(policy) = self.policy()? else { return Ok(None) };
+        let resolve = |folder: &str| paths::resolve_folder(policy.base(), folder);
+        Ok(Some(Arc::new(policy.compiled().anchored(&resolve)?)))
+    }
+
+    fn root(&self, policy: Option<Arc<Pinned>>, principal: Option<&str>) -> Result<Root, Error> {
+        let agent = policy.as_ref().map_or("root", |policy| &policy.root);
+        let entry = policy.as_ref().and_then(|policy| policy.agents.get(agent));
+        let cwd = std::env::current_dir().ok().filter(|_| self.mode == Mode::Observe);
+        Ok(Root {
+            agent: agent.into(),
+            authority: entry.map(|entry| entry.request.clone()).unwrap_or_default(),
+            salt: Some(random_bytes()?),
+            limits: policy.as_ref().map(|policy| policy.limits.clone()).unwrap_or_default(),
+            mode: self.mode,
+            principal: principal.map(Into::into),
+            cwd: cwd.as_deref().and_then(Path::to_str).map(Into::into),
+            policy,
+            ..Root::default()
+        })
+    }
+
+    fn open_or_begin(&self, location: Location, named: bool, id: &Text, root: Root) -> Result<Arc<Ledger>, Error> {
+        let keeps = named && matches!(location, Location::Memory);
+        let genesis = &mut || Ok::<_, Error>((id.clone(), root.clone()));
+        let (ledger, created) = Ledger::open(location, self.options.clone(), Some(genesis))?;
+        if !named && !created {
+            return Err(ledger.location.error(ErrorKind::AlreadyExists, "a fresh run id was taken").into());
+        }
+        Ok(if keeps { self.kept().entry(id.clone()).or_insert(ledger).clone() } else { ledger })
+    }
+
+    fn open_existing(&self, location: Location, id: &Text) -> Option<Arc<Ledger>> {
+        let kept = self.kept().get(id).cloned();
+        kept.or_else(|| Some(Ledger::open::<Error>(location, self.options.clone(), None).ok()?.0))
+    }
+
+    fn kept(&self) -> std::sync::MutexGuard<'_, HashMap<Text, Arc<Ledger>>> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// An id that sorts by time, such as `20261225-174501-9f3a5c7e10b2`.
+fn fresh_id() -> Result<Text, Error> {
+    let now = timestamp(SystemTime::now()).unwrap_or_default().to_string();
+    let digits = now.split('.').next().unwrap_or_default().replace(['-', ':'], "").replace('T', "-");
+    Ok(format!("{digits}-{}", const_hex::encode(random_bytes::<6>()?)).into())
+}
+
+impl GateBuilder {
+    /// Reads the policy from this file, now and whenever a run starts.
+    pub fn policy_file(mut self, path: impl AsRef<Path>) -> GateBuilder {
+        let path = path.as_ref();
+        self.source = Source::File(std::path::absolute(path).unwrap_or_else(|_| path.into()));
+        self
+    }
+
+    /// Uses a policy that is already loaded.
+    pub fn policy(mut self, policy: Policy) -> GateBuilder {
+        self.source = Source::Given(policy);
+        self
+    }
+
+    /// Where the runs are kept.
+    pub fn store(mut self, store: Store) -> GateBuilder {
+        self.store = Some(store);
+        self
+    }
+
+    /// Whether to enforce, or only to observe. Observing needs no policy.
+    pub fn mode(mut self, mode: Mode) -> GateBuilder {
+        self.mode = mode;
+        self
+    }
+
+    /// How far an entry must get before a call is allowed.
+    pub fn durability(mut self, durability: Durability) -> GateBuilder {
+        self.options.durability = durability;
+        self
+    }
+
+    /// Computes context for one tool from its arguments. An error denies the call.
+    pub fn context_fn(
+        mut self,
+        tool: &str,
+        compute: impl Fn(&Object) -> Result<Object, String> + Send + Sync + 'static,
+    ) -> GateBuilder {
+        self.options.context_fns.insert(tool.into(), Arc::new(compute));
+        self
+    }
+
+    /// Answers held calls in this process. None leaves the call held.
+    pub fn on_ask(mut self, ask: impl Fn(&Approval) -> Option<Answer> + Send + Sync + 'static) -> GateBuilder {
+        self.options.on_ask = Some(Arc::new(ask));
+        self
+    }
+
+    /// Tells the time in place of the system clock.
+    pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> GateBuilder {
+        self.options.clock = Some(Arc::new(move || timestamp(now())));
+        self
+    }
+
+    /// The gate. A policy file that does not load is an error here, at start-up.
+    pub fn build(self) -> Result<Gate, Error> {
+        let GateBuilder { source, store, mode, mut options } = self;
+        if matches!(source, Source::None) && mode == Mode::Enforce {
+            return Err(Error::Invalid("a gate needs a policy, unless its mode is \"observe\"".into()));
+        }
+        let store = store.map_or_else(Store::from_env, Ok)?;
+        options.store_folder = store.path().map(Into::into);
+        let gate = Gate { source, store, mode, options, loaded: PerProcess::new(None), kept: Mutex::default() };
+        gate.policy()?;
+        Ok(gate)
+    }
+}

@@ -1,0 +1,190 @@
+//! Checking calls, and recording how they end.
+
+use std::borrow::Cow;
+
+use subgrant_core::call::Params;
+use subgrant_core::digest::Digest;
+use subgrant_core::entry::{self, Event};
+use subgrant_core::reason::quoted;
+use subgrant_core::state::{CallRequest, OutcomeError, Phase, Stance};
+
+use super::Guard;
+use crate::call::{Setting, prepare, refuse};
+use crate::error::run_closed;
+use crate::ledger::Transaction;
+use crate::{
+    Call, CallId, Decision, Denied, Error, Mode, Object, Outcome, Permit, Reason, ReasonCode,
+    StoreError, ToolCall, Value,
+};
+
+impl Guard {
+    /// Decides a call, records the decision and, on an allow, charges its budgets: all in one step.
+    #[inline]
+    pub fn check(&self, call: impl Into<Call>) -> Decision {
+        let mut call = call.into();
+        call.prepare(&self.authority.0, &self.setting());
+        self.decide(call.request)
+    }
+
+    /// As [`Guard::check`], with a denial as an error.
+    pub fn enforce(&self, call: impl Into<Call>) -> Result<Decision, Denied> {
+        self.check(call).into_result()
+    }
+
+    /// What an enforcing [`Guard::check`] would say, with nothing recorded or charged.
+    #[inline]
+    pub fn would_allow(&self, call: impl Into<Call>) -> Decision {
+        let mut call = call.into();
+        call.prepare(&self.authority.0, &self.setting());
+        let CallRequest { call: judged, trace, .. } = &call.request;
+        let reasons = self.ledger.transact(|transaction| {
+            let state = transaction.state()?;
+            Ok(match state.phase() {
+                Phase::Open => state.dry_run(self.node_in(state)?, judged, trace, transaction.now()),
+                Phase::Closed | Phase::Sealed => vec![run_closed()],
+            })
+        });
+        let reasons = reasons.unwrap_or_else(|error: StoreError| vec![error.reason()]);
+        Decision::unrecorded(call.unreadable().unwrap_or(reasons))
+    }
+
+    /// Records a denial that the caller made itself. It is not judged, and is no strike.
+    pub fn record_denial(&self, call: impl Into<Call>, reason: Reason) -> Decision {
+        let mut call = call.into();
+        call.request.stance = Stance::Refused(reason.into());
+        self.check(call)
+    }
+
+    /// Records a call that runs without being judged. An agent that can no longer act is denied.
+    pub fn record_passthrough(&self, call: impl Into<Call>) -> Decision {
+        let mut call = call.into();
+        call.request.stance = Stance::Unlisted;
+        self.check(call)
+    }
+
+    /// Records how one of this agent's allowed calls ended. Returns the entry's line.
+    pub fn record_outcome(&self, call_id: CallId, outcome: Outcome) -> Result<String, Error> {
+        self.settle(call_id, outcome, |transaction| transaction.last_line().trim_ascii_end().into())
+    }
+
+    /// Decides a model's call of a tool, by what the run's policy says that the tool means.
+    ///
+    /// Run the body only if the permit [is allowed](Permit::is_allowed), and then finish it.
+    pub fn admit(&self, call: ToolCall) -> Permit {
+        let mut decision = self.decide(self.map_tool_call(&call));
+        if let (Some(on_ask), true) = (&self.ledger.options.on_ask, call.consults_on_ask)
+            && let Some(id) = decision.approval_id()
+            && let Ok(Some(approval)) = self.run().approval(id)
+            && let Some(answer) = on_ask(&approval)
+        {
+            // Whether or not this answer is the one that stands, the next decision has the truth.
+            let _ = self.run().answer(id, &answer);
+            decision = self.decide(self.map_tool_call(&call));
+        }
+        Permit::new(Some(self.clone()), call.tool, call.trace.capture, decision)
+    }
+
+    fn map_tool_call(&self, call: &ToolCall) -> CallRequest {
+        let ToolCall { tool: name, args, defaults, trace, .. } = call;
+        let mut request = CallRequest { trace: trace.clone(), ..CallRequest::default() };
+        request.call.tool = Some(name.clone());
+        let mut setting = self.setting();
+        let unreadable = |message: String| Reason::new(ReasonCode::NoAuthority, message);
+
+        let policy = self.ledger.root.policy.as_ref();
+        let tool = policy.and_then(|policy| policy.tools.get(name));
+        request.call.scope = tool.map_or(name.as_str(), |tool| tool.scope.as_str()).into();
+        let mut renamed = None;
+        match (tool, args.as_object()) {
+            (None, _) if policy.is_none() && setting.observes => request.stance = Stance::Unlisted,
+            (None, _) => refuse(&mut request, unreadable("the policy does not list this tool".into())),
+            (Some(_), None) => {
+                refuse(&mut request, unreadable("its arguments are not a mapping".into()).on("args"));
+            }
+            (Some(tool), Some(named)) => {
+                request.call.metered = setting.strict_metering && !tool.unmetered;
+                (setting.cwd, setting.recursive) = (tool.cwd.as_ref().map(AsRef::as_ref), tool.recursive);
+                setting.defaults = Cow::Borrowed(defaults);
+                let mut read = || {
+                    if !tool.args.is_empty() {
+                        renamed = Some(tool.renamed(named)?);
+                        setting.defaults = Cow::Owned(tool.renamed_defaults(defaults));
+                    }
+                    if let Some(compute) = self.ledger.options.context_fns.get(name) {
+                        let all = defaults.iter().chain(named.iter()).map(|(n, v)| (n.clone(), v.clone()));
+                        request.call.context = compute(&all.collect()).map_err(|error| {
+                            unreadable(format!("its context function failed: {}", quoted(&error))).on("context")
+                        })?;
+                        request.call.facts.context = request.call.context.keys().cloned().collect();
+                    }
+                    tool.report(&self.authority.0, (named, defaults), &mut request.call.context)
+                };
+                if let Err(reason) = read() {
+                    refuse(&mut request, *reason);
+                }
+            }
+        }
+        setting.renamed = renamed.as_ref();
+        prepare(&mut request, Some(args), &self.authority.0, &setting);
+        request
+    }
+
+    #[inline]
+    fn decide(&self, request: CallRequest) -> Decision {
+        let decided = self.ledger.transact(|transaction| {
+            let state = transaction.state()?;
+            if state.phase() != Phase::Open {
+                return Ok(Decision::refused(run_closed()));
+            }
+            let event = state.decide_call(self.node_in(state)?, request, transaction.now());
+            let decision = Decision::of(&event);
+            transaction.append(event).map(|()| decision)
+        });
+        decided.unwrap_or_else(|error: StoreError| Decision::refused(error.reason()))
+    }
+
+    pub(crate) fn settle<R>(
+        &self,
+        id: CallId,
+        outcome: Outcome,
+        then: impl FnOnce(&Transaction<'_>) -> R,
+    ) -> Result<R, Error> {
+        let Outcome { state, took, error_code, invoked, receipt } = outcome;
+        if receipt.as_ref().is_some_and(|receipt| !is_receipt(receipt)) {
+            return Err(Error::Invalid("a receipt needs a `type`, a `ref` and a hex SHA-256 `digest`".into()));
+        }
+        let params = self.ledger.root.salt.zip(invoked).map(|(salt, args)| Params::of(&salt, &args));
+        let (params, duration_ms) = (params.unwrap_or_default(), took.as_millis().try_into().unwrap_or(u64::MAX));
+        let outcome = entry::Outcome { id, state, error_code, duration_ms, params, receipt };
+        self.act(|transaction| {
+            let state = transaction.state()?;
+            let checked = state.issued(id).then(|| state.check_outcome(self.node, &outcome));
+            checked.unwrap_or(Err(OutcomeError::UnknownCall)).map_err(|error| match error {
+                OutcomeError::Settled => Error::DuplicateOutcome,
+                other => Error::Invalid(other.to_string()),
+            })?;
+            transaction.append(Event::Outcome(outcome))?;
+            Ok(then(transaction))
+        })
+    }
+
+    #[inline]
+    fn setting(&self) -> Setting<'_> {
+        let root = &self.ledger.root;
+        Setting {
+            salt: root.salt.as_ref(),
+            observes: root.mode == Mode::Observe,
+            strict_metering: root.limits.strict_metering,
+            protected: &self.ledger.protected,
+            defaults: Cow::Owned(Object::new()),
+            cwd: None,
+            recursive: false,
+            renamed: None,
+        }
+    }
+}
+
+fn is_receipt(receipt: &Object) -> bool {
+    let text = |name: &str| receipt.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
+    text("type").and(text("ref")).and(text("digest")).is_some_and(|hex| hex.parse::<Digest>().is_ok())
+}

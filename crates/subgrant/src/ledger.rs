@@ -1,0 +1,274 @@
+//! One run's ledger, and the one way to act on it: lock, catch up, decide, append, apply, unlock.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use subgrant_core::Text;
+use subgrant_core::entry::{Encoder, Entry, Event, Link, Root};
+use subgrant_core::state::{Phase, Replay, State};
+use subgrant_core::time::Timestamp;
+
+use crate::platform::PerProcess;
+use crate::store::{Location, Log};
+use crate::{Answer, Approval, Durability, Object, StoreError};
+
+/// Tells the time, or None if it cannot.
+pub type Clock = Arc<dyn Fn() -> Option<Timestamp> + Send + Sync>;
+pub(crate) type Sink = Arc<dyn Fn(&str) + Send + Sync>;
+pub(crate) type ContextFn = Arc<dyn Fn(&Object) -> Result<Object, String> + Send + Sync>;
+pub(crate) type OnAsk = Arc<dyn Fn(&Approval) -> Option<Answer> + Send + Sync>;
+
+/// What this process brings to a run. None of it is in the ledger, and none runs under its lock.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// In place of the system clock.
+    pub clock: Option<Clock>,
+    /// How far an entry must get before it is acknowledged.
+    pub durability: Durability,
+    pub(crate) sinks: Vec<Sink>,
+    pub(crate) context_fns: HashMap<Text, ContextFn>,
+    pub(crate) on_ask: Option<OnAsk>,
+    /// The store folder, which no path rule admits.
+    pub(crate) store_folder: Option<PathBuf>,
+}
+
+pub(crate) struct Ledger {
+    pub(crate) id: Text,
+    pub(crate) root: Arc<Root>,
+    pub(crate) location: Location,
+    pub(crate) options: Options,
+    /// The real paths that no path rule admits.
+    pub(crate) protected: Vec<PathBuf>,
+    live: PerProcess<Live>,
+}
+
+/// Makes the id and root of a run that does not exist yet.
+pub(crate) type Genesis<'a, E> = &'a mut dyn FnMut() -> Result<(Text, Root), E>;
+
+struct Live {
+    log: Box<dyn Log>,
+    state: Option<State>,
+    replay: Replay,
+    encoder: Encoder,
+    /// The latest time that this process has seen, so that a clock set back revives nothing.
+    latest: Timestamp,
+}
+
+/// Exclusive use of an up-to-date ledger.
+pub(crate) struct Transaction<'a> {
+    live: &'a mut Live,
+    location: &'a Location,
+    now: Timestamp,
+    /// The lines appended, if a sink wants them.
+    appended: Option<&'a mut Vec<String>>,
+}
+
+impl Ledger {
+    /// Opens a ledger. With `genesis`, one that is absent or empty is begun; the flag says if it was.
+    pub(crate) fn open<E: From<StoreError>>(
+        location: Location,
+        options: Options,
+        genesis: Option<Genesis<'_, E>>,
+    ) -> Result<(Arc<Ledger>, bool), E> {
+        let mut live = Live::new(location.open(genesis.is_some(), options.durability)?);
+        let (time, mut appended) = (read_clock(&options, &location)?, Vec::new());
+        let mut transaction = Transaction::begin(&mut live, &location, time, Some(&mut appended))?;
+        let mut created = false;
+        if let (None, Some(genesis)) = (&transaction.live.state, genesis) {
+            let (id, root) = genesis()?;
+            transaction.append_root(id, root)?;
+            created = true;
+        }
+        let state = transaction.state()?;
+        let (id, root) = (Text::new(state.id()), state.root().clone());
+        drop(transaction);
+        notify(&options.sinks, &appended);
+
+        let policy_file = root.policy.as_ref().and_then(|policy| policy.source.as_ref());
+        let own_files = [location.path(), options.store_folder.as_deref()].into_iter().flatten();
+        let protected = own_files
+            .chain(policy_file.map(|source| source.file.as_ref()))
+            .map(|path| path.canonicalize().unwrap_or_else(|_| path.into()))
+            .collect();
+        let live = PerProcess::new(Some(live));
+        Ok((Arc::new(Ledger { id, root, location, options, protected, live }), created))
+    }
+
+    /// Runs `work` with the ledger locked and up to date. It must call no code of the user's.
+    #[inline]
+    pub(crate) fn transact<R, E: From<StoreError>>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let (time, mut appended) = (read_clock(&self.options, &self.location)?, Vec::new());
+        let result = {
+            let poisoned = |_| self.location.error(ErrorKind::Other, "an earlier call on it panicked");
+            let mut slot = self.live.get().lock().map_err(poisoned)?;
+            let live = match &mut *slot {
+                Some(live) => live,
+                empty => empty.insert(self.reload(time)?),
+            };
+            let wanted = (!self.options.sinks.is_empty()).then_some(&mut appended);
+            work(&mut Transaction::begin(live, &self.location, time, wanted)?)
+        };
+        notify(&self.options.sinks, &appended);
+        result
+    }
+
+    /// Looks at the up-to-date state.
+    pub(crate) fn read<R>(&self, look: impl FnOnce(&State, Timestamp) -> R) -> Result<R, StoreError> {
+        self.transact(|transaction| Ok(look(transaction.state()?, transaction.now())))
+    }
+
+    /// Folds the ledger afresh, in a fork that was made while another thread was using it.
+    #[cold]
+    fn reload(&self, time: Option<Timestamp>) -> Result<Live, StoreError> {
+        let mut live = Live::new(self.location.open(false, self.options.durability)?);
+        if Transaction::begin(&mut live, &self.location, time, None)?.state()?.root().salt != self.root.salt {
+            return Err(self.location.error(ErrorKind::InvalidData, "it was replaced while in use"));
+        }
+        Ok(live)
+    }
+}
+
+impl Live {
+    fn new(log: Box<dyn Log>) -> Live {
+        let (replay, encoder, latest) = Default::default();
+        Live { log, state: None, replay, encoder, latest }
+    }
+}
+
+impl<'a> Transaction<'a> {
+    #[inline]
+    fn begin(
+        live: &'a mut Live,
+        location: &'a Location,
+        time: Option<Timestamp>,
+        appended: Option<&'a mut Vec<String>>,
+    ) -> Result<Transaction<'a>, StoreError> {
+        // Made first, so that a failure below still unlocks.
+        let mut transaction = Transaction { now: live.latest, live, location, appended };
+        let Live { log, state, replay, latest, .. } = &mut *transaction.live;
+        let torn = log.lock(&mut |line| replay.step(state, line).map(drop))?;
+        let time = time.or_else(|| timestamp(SystemTime::now())).ok_or_else(|| no_time(location))?;
+        *latest = time.max(*latest).max(state.as_ref().map(State::latest).unwrap_or_default());
+        transaction.now = *latest;
+
+        match state.as_ref().map(State::phase) {
+            Some(Phase::Sealed) | None => {}
+            Some(_) if torn > 0 => transaction.append(Event::Repair(torn))?,
+            Some(_) => transaction.settle()?,
+        }
+        Ok(transaction)
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> Result<&State, StoreError> {
+        self.live.state.as_ref().ok_or_else(|| empty(self.location))
+    }
+
+    /// The time of whatever is decided in this transaction.
+    #[inline]
+    pub(crate) fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Appends an event that was decided from [`Transaction::state`], and applies it.
+    #[inline]
+    pub(crate) fn append(&mut self, event: Event) -> Result<(), StoreError> {
+        self.append_one(event)?;
+        // The event stands even if what it entails cannot be written yet: the next writer must.
+        let _ = self.settle();
+        Ok(())
+    }
+
+    /// All the lines so far.
+    pub(crate) fn contents(&mut self) -> Result<Vec<u8>, StoreError> {
+        self.live.log.contents()
+    }
+
+    /// The line that was last appended.
+    pub(crate) fn last_line(&self) -> &str {
+        self.live.encoder.last_line()
+    }
+
+    #[inline]
+    fn settle(&mut self) -> Result<(), StoreError> {
+        self.state()?.owed().map_or(Ok(()), |kill| self.append_one(kill))
+    }
+
+    #[inline]
+    fn append_one(&mut self, event: Event) -> Result<(), StoreError> {
+        let Live { log, state, encoder, .. } = &mut *self.live;
+        let state = state.as_mut().ok_or_else(|| empty(self.location))?;
+        let entry = Entry { ts: self.now, event };
+        // What is written must verify, or every other process would be locked out of the run.
+        debug_assert_eq!(state.audit(&entry), Ok(()));
+        let unwritable = |error| self.location.error(ErrorKind::InvalidInput, error);
+        let (line, hash) = encoder.encode(state.next_link(), &entry).map_err(unwritable)?;
+        log.append(line)?;
+        state.apply(&entry, hash);
+        self.appended.iter_mut().for_each(|appended| appended.push(line.into()));
+        Ok(())
+    }
+
+    fn append_root(&mut self, id: Text, root: Root) -> Result<(), StoreError> {
+        let link = Link { chain_id: &id, seq: 0, prev_hash: Default::default() };
+        let entry = Entry { ts: self.now, event: Event::Root(Box::new(root.clone())) };
+        let unwritable = |error| self.location.error(ErrorKind::InvalidInput, error);
+        let (line, hash) = self.live.encoder.encode(link, &entry).map_err(unwritable)?;
+        self.live.log.append(line)?;
+        self.live.state = Some(State::new(id, root, self.now, hash));
+        self.appended.iter_mut().for_each(|appended| appended.push(line.into()));
+        Ok(())
+    }
+}
+
+impl Drop for Transaction<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.live.log.unlock();
+    }
+}
+
+/// The user's clock, which is read before the lock is taken. None stands for the system's.
+#[inline]
+fn read_clock(options: &Options, location: &Location) -> Result<Option<Timestamp>, StoreError> {
+    options.clock.as_ref().map(|clock| clock().ok_or_else(|| no_time(location))).transpose()
+}
+
+#[inline]
+pub(crate) fn timestamp(time: SystemTime) -> Option<Timestamp> {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    Timestamp::from_micros(since.as_micros().try_into().ok()?)
+}
+
+pub(crate) fn system_time(time: Timestamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH + std::time::Duration::from_micros(time.micros().unsigned_abs())
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], StoreError> {
+    let mut bytes = [0; N];
+    let failed = |error| StoreError::new("the source of randomness", ErrorKind::Other, error);
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(failed)
+}
+
+#[inline]
+fn notify(sinks: &[Sink], lines: &[String]) {
+    for line in lines {
+        sinks.iter().for_each(|sink| sink(line.trim_ascii_end()));
+    }
+}
+
+#[cold]
+fn empty(location: &Location) -> StoreError {
+    location.error(ErrorKind::InvalidData, "it holds no entries")
+}
+
+#[cold]
+fn no_time(location: &Location) -> StoreError {
+    location.error(ErrorKind::Other, "the clock gave no usable time")
+}

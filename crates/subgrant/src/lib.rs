@@ -1,0 +1,71 @@
+//! Permissions for teams of AI agents.
+//!
+//! A sub-agent never holds more than its parent, a call that is not allowed never runs, and a
+//! hash-chained ledger proves both offline.
+//!
+//! # In code
+//!
+//! A [`Guard`] is one agent's place in a run. A child gets the meet of its parent's [`Authority`]
+//! and its own request, so asking for too much is trimmed.
+//!
+//! ```
+//! use subgrant::{Authority, Call, Egress, Guard, ReasonCode};
+//!
+//! let all = Authority::builder().scopes(["crm.*"]).row_limit(100_000).egress(Egress::Any);
+//! let root = Guard::issue("orchestrator", &all.build()?).start()?;
+//!
+//! let request = Authority::builder().scopes(["crm.read", "iam.admin"]).row_limit(5_000);
+//! let child = root.delegate("summarizer", &request.build()?, "summarize Q3")?;
+//!
+//! assert!(child.check(Call::new("crm.read").context("rows", 4_200)).is_allowed());
+//! assert!(!child.check("iam.admin").is_allowed());
+//! let denied = child.enforce("crm.export").unwrap_err();
+//! assert_eq!(denied.decision().code(), Some(&ReasonCode::ScopeNotGranted));
+//! # Ok::<(), subgrant::Error>(())
+//! ```
+//!
+//! # From a policy
+//!
+//! A [`Gate`] maps tools and agents to authority by name, from a [`Policy`] file.
+
+mod approval;
+mod authority;
+mod call;
+mod custom;
+mod decision;
+mod error;
+mod gate;
+mod guard;
+mod ledger;
+mod paths;
+mod permit;
+mod platform;
+mod policy;
+mod run;
+mod store;
+
+pub use approval::{Answer, Approval};
+pub use authority::{Authority, AuthorityBuilder, Egress};
+pub use call::{Call, Outcome, ToolCall};
+pub use custom::register_ceiling;
+pub use decision::{Decision, Denied};
+pub use error::{Error, Refusal, StoreError};
+pub use gate::{Gate, GateBuilder};
+pub use guard::{Completion, Guard, Issue};
+pub use permit::Permit;
+pub use policy::{Policy, PolicyError};
+pub use run::Run;
+pub use store::{Durability, Store};
+pub use subgrant_core::authority::CustomCeiling;
+pub use subgrant_core::call::{BodyState, CallId, Capture};
+pub use subgrant_core::json::{Number, Object, Value};
+pub use subgrant_core::policy::{Mode, StrikeMode};
+pub use subgrant_core::reason::{Disposition, Reason, ReasonCode};
+pub use subgrant_core::state::ApprovalStatus;
+
+/// For the command and the language bindings. Nothing here is stable.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::custom::code_for;
+    pub use crate::ledger::{Clock, Options};
+}

@@ -1,0 +1,104 @@
+use std::time::Instant;
+
+use subgrant_core::Text;
+use subgrant_core::entry::Event;
+use subgrant_core::reason::quoted;
+
+use crate::{Approval, BodyState, Capture, Decision, Error, Guard, Outcome, Reason, ReasonCode};
+
+/// The answer to [`Guard::admit`], and the way to record how the tool's body ends.
+#[derive(Clone, Debug)]
+#[must_use = "a permit stops nothing unless it is looked at"]
+pub struct Permit {
+    guard: Option<Guard>,
+    tool: Text,
+    capture: Capture,
+    decision: Decision,
+    started: Instant,
+}
+
+impl Permit {
+    pub(crate) fn new(guard: Option<Guard>, tool: Text, capture: Capture, decision: Decision) -> Permit {
+        Permit { guard, tool, capture, decision, started: Instant::now() }
+    }
+
+    /// The denial of a call that belongs to no run, and so to no ledger.
+    #[doc(hidden)]
+    pub fn without_identity(tool: &str, why: &str) -> Permit {
+        let decision = Decision::refused(Reason::new(ReasonCode::NoAuthority, why));
+        Permit::new(None, tool.into(), Capture::PreHookOnly, decision)
+    }
+
+    /// Whether the body may run.
+    pub fn is_allowed(&self) -> bool {
+        self.decision.is_allowed()
+    }
+
+    /// The decision, with its reasons.
+    pub fn decision(&self) -> &Decision {
+        &self.decision
+    }
+
+    /// The approval that a held call awaits.
+    pub fn approval(&self) -> Option<Approval> {
+        self.guard.as_ref()?.run().approval(self.decision.approval_id()?).ok()?
+    }
+
+    /// For a denial, what to give the model as the tool's failed result: why, and what to do next.
+    pub fn message(&self) -> Option<String> {
+        use ReasonCode::*;
+        let reason = self.decision.reasons().first()?;
+        let advice = match &reason.code {
+            ApprovalRequired => {
+                let id = self.decision.approval_id().unwrap_or_default();
+                &format!("It is held as {id}: tell the user, and repeat exactly this call once they approve.")
+            }
+            ArgumentNotAllowed | CeilingExceeded | BudgetExhausted => {
+                "Stay within that limit, or tell the user that you cannot do this."
+            }
+            Revoked | Expired | NodeFinalized | RunClosed => "Make no more tool calls, and report what is left undone.",
+            StoreUnavailable => "You may try again later.",
+            NoAuthority if reason.constraint.is_some() => "Correct the call, or tell the user that you cannot do this.",
+            _ => "Do not try it again: carry on without it, and tell the user.",
+        };
+        let verdict = if reason.code == ApprovalRequired { "has not run" } else { "was denied" };
+        Some(format!("The call of {} {verdict}: {reason}. {advice}", quoted(&self.tool)))
+    }
+
+    /// Records that the body returned. On a denial this does nothing.
+    pub fn finish(&self) -> Result<(), Error> {
+        self.end(BodyState::Returned, None)
+    }
+
+    /// Records that the body failed with an error of this class.
+    pub fn fail(&self, error_code: &str) -> Result<(), Error> {
+        self.end(BodyState::Raised, Some(error_code))
+    }
+
+    /// Records that the framework paused the call, which may then re-enter without a second charge.
+    pub fn pause(&self) -> Result<(), Error> {
+        let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else { return Ok(()) };
+        guard.act(|transaction| match transaction.state()?.pending(id) {
+            Some(_) => Ok(transaction.append(Event::Pause(id))?),
+            None if self.capture == Capture::PreHookOnly => Ok(()),
+            None => Err(Error::DuplicateOutcome),
+        })
+    }
+
+    /// Records any end of the body. `error_code` goes with [`BodyState::Raised`] alone.
+    pub fn end(&self, state: BodyState, error_code: Option<&str>) -> Result<(), Error> {
+        let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else { return Ok(()) };
+        let mut outcome = Outcome::new(state, self.started.elapsed());
+        outcome.error_code = error_code.map(Into::into);
+        guard.settle(id, outcome, |_| ())
+    }
+
+    #[doc(hidden)]
+    pub fn guard(&self) -> Option<&Guard> {
+        self.guard.as_ref()
+    }
+
+    fn allowed_guard(&self) -> Option<&Guard> {
+        self.guard.as_ref().filter(|_| self.is_allowed())
+    }
+}

@@ -1,0 +1,120 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use subgrant_core::NodeId;
+use subgrant_core::entry::{self, Event, KillCause};
+use subgrant_core::state::Phase;
+
+use crate::ledger::{Ledger, Options};
+use crate::{Answer, Approval, ApprovalStatus, Error, Guard, Store};
+
+/// One tree of agents with one ledger, and an operator's powers over it.
+#[derive(Clone)]
+pub struct Run {
+    pub(crate) root: Guard,
+    policy_changed: bool,
+}
+
+impl Run {
+    /// Opens a run that exists, with the policy that it pinned.
+    pub fn open(store: &Store, id: &str) -> Result<Run, Error> {
+        let options = Options { store_folder: store.path().map(Into::into), ..Options::default() };
+        Ok(Run::of(Ledger::open::<Error>(store.locate(id)?, options, None)?.0, false))
+    }
+
+    pub(crate) fn of(ledger: Arc<Ledger>, policy_changed: bool) -> Run {
+        Run { root: Guard::root_of(ledger), policy_changed }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        self.root.chain_id()
+    }
+
+    /// The agent that the run started as.
+    pub fn root(&self) -> &Guard {
+        &self.root
+    }
+
+    /// The ledger's file, if the store keeps one.
+    pub fn path(&self) -> Option<&Path> {
+        self.root.ledger.location.path()
+    }
+
+    /// Whether the gate's policy differs from the one that this resumed run pinned and still keeps.
+    pub fn policy_changed(&self) -> bool {
+        self.policy_changed
+    }
+
+    /// The held calls that await an answer and whose agents could still make them, oldest first.
+    pub fn approvals(&self) -> Result<Vec<Approval>, Error> {
+        self.root.look(|state, _, now| {
+            let can_run = |node| state.phase() == Phase::Open && state.node(node).is_some_and(|n| n.is_live(now));
+            let held = state.approvals().into_iter();
+            held.filter(|held| held.status(now) == ApprovalStatus::Pending && can_run(held.call_id.node()))
+                .map(|held| Approval::of(state, held, now))
+                .collect()
+        })
+    }
+
+    /// Every call that was ever held, oldest first.
+    pub fn approval_history(&self) -> Result<Vec<Approval>, Error> {
+        self.root.look(|state, _, now| state.approvals().iter().map(|held| Approval::of(state, held, now)).collect())
+    }
+
+    /// One held call, whatever became of it.
+    pub fn approval(&self, id: &str) -> Result<Option<Approval>, Error> {
+        self.root.look(|state, _, now| Some(Approval::of(state, state.approval(id)?, now)))
+    }
+
+    /// Lets a held call through once, when the same agent next makes it with the same arguments.
+    pub fn approve(&self, id: &str, by: &str) -> Result<(), Error> {
+        self.answer(id, &Answer::Approve(by.into()))
+    }
+
+    /// Refuses a held call, or takes back an approval that has not been used.
+    pub fn reject(&self, id: &str, by: &str) -> Result<(), Error> {
+        self.answer(id, &Answer::Reject(by.into()))
+    }
+
+    /// Revokes a node, or else the root, and all below it. Returns the nodes newly revoked.
+    pub fn revoke(&self, node_id: Option<&str>, by: &str) -> Result<Vec<String>, Error> {
+        let target = node_id.map_or(Ok(NodeId::ROOT), |id| self.root.parse_node(id))?;
+        self.root.kill(target, None, KillCause::Operator(by.into()))
+    }
+
+    /// Revokes every node of `agent`, and bans it from the run.
+    pub fn revoke_agent(&self, agent: &str, by: &str) -> Result<Vec<String>, Error> {
+        self.root.kill(NodeId::ROOT, Some(agent.into()), KillCause::Operator(by.into()))
+    }
+
+    /// Ends the run for good: every later call is denied. Closing it again does nothing.
+    pub fn close(&self) -> Result<(), Error> {
+        self.root.ledger.transact(|transaction| match transaction.state()?.phase() {
+            Phase::Open => Ok(transaction.append(Event::Close(None))?),
+            Phase::Closed | Phase::Sealed => Ok(()),
+        })
+    }
+
+    /// Whether the run has been closed.
+    pub fn is_closed(&self) -> Result<bool, Error> {
+        self.root.look(|state, _, _| state.phase() != Phase::Open)
+    }
+
+    pub(crate) fn answer(&self, id: &str, answer: &Answer) -> Result<(), Error> {
+        let (Answer::Approve(by) | Answer::Reject(by)) = answer;
+        let approved = matches!(answer, Answer::Approve(_));
+        let answer = entry::Answer { approval: id.into(), approved, by: by.into() };
+        self.root.act(|transaction| {
+            transaction.state()?.check_answer(&answer, transaction.now())?;
+            Ok(transaction.append(Event::Answer(answer))?)
+        })
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Run").field(&self.id()).finish()
+    }
+}

@@ -1,0 +1,197 @@
+//! A ledger in a JSONL file, shared between processes under an OS file lock.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use subgrant_core::entry::MAX_LINE_BYTES;
+
+use super::{Durability, Fold, Log};
+use crate::StoreError;
+use crate::platform::{self, FileId, UnsharedFile};
+
+/// A stopped process can hold the lock for ever, and a call must get an answer.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Enough of a line's end to take in its time.
+const TAIL_BYTES: usize = 64;
+
+/// How every root entry starts.
+const ROOT_OPENING: &[u8] = br#"{"agent":""#;
+
+pub(super) struct FileLog {
+    path: PathBuf,
+    file: UnsharedFile,
+    id: FileId,
+    durability: Durability,
+    /// How many bytes have been folded or written.
+    seen: u64,
+    /// The last of those bytes.
+    tail: Vec<u8>,
+    /// How many lines they hold.
+    lines: u64,
+    /// Whether bytes that were never acknowledged follow them.
+    torn: bool,
+}
+
+impl FileLog {
+    pub(super) fn open(path: &Path, create: bool, durability: Durability) -> Result<FileLog, StoreError> {
+        let open = || {
+            let file = open_file(path, create)?;
+            let metadata = own(&file)?.metadata()?;
+            if !metadata.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            if create && durability == Durability::Fsync {
+                path.parent().map_or(Ok(()), platform::sync_folder)?;
+            }
+            let (id, path) = (platform::file_id(&metadata), path.into());
+            Ok(FileLog { path, file, id, durability, seen: 0, tail: vec![], lines: 0, torn: false })
+        };
+        open().map_err(|error| StoreError::at(path, &error))
+    }
+
+    fn lock_and_fold(&mut self, fold: &mut Fold<'_>) -> io::Result<u64> {
+        if self.file.get().is_none() {
+            let file = open_file(&self.path, false)?;
+            if platform::file_id(&own(&file)?.metadata()?) != self.id {
+                return Err(tampered("replaced"));
+            }
+            self.file = file;
+        }
+        let file = own(&self.file)?;
+        wait_for_lock(file)?;
+
+        let metadata = match std::fs::metadata(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(tampered("moved or deleted")),
+            found => found?,
+        };
+        if platform::file_id(&metadata) != self.id {
+            return Err(tampered("replaced"));
+        }
+        // The length alone would miss a ledger that was cut and then grew back.
+        let mut found = [0; TAIL_BYTES];
+        let count = platform::read_at(file, &mut found, self.seen - self.tail.len() as u64)?;
+        if !found.get(..count).is_some_and(|found| found.starts_with(&self.tail)) {
+            return Err(tampered("cut short or rewritten"));
+        }
+        self.torn = false;
+        if metadata.len() > self.seen { self.fold_new_lines(fold) } else { Ok(0) }
+    }
+
+    fn fold_new_lines(&mut self, fold: &mut Fold<'_>) -> io::Result<u64> {
+        let mut file = own(&self.file)?;
+        file.seek(SeekFrom::Start(self.seen))?;
+        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+        loop {
+            line.clear();
+            reader.by_ref().take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut line)?;
+            let unmarked = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| self.seen == 0);
+            let text = unmarked.unwrap_or(&line).trim_ascii();
+            let ended = line.ends_with(b"\n");
+            if text.is_empty() && !ended {
+                return Ok(0);
+            }
+            if !text.is_empty() {
+                if let Err(fault) = fold(text) {
+                    if !ended && reader.fill_buf()?.is_empty() && is_torn(text, self.lines) {
+                        self.torn = true;
+                        return Ok(line.len() as u64);
+                    }
+                    let cause = format!("entry {} does not verify: {fault}", self.lines);
+                    return Err(io::Error::new(ErrorKind::InvalidData, cause));
+                }
+                self.lines += 1;
+            }
+            self.seen += line.len() as u64;
+            keep_tail(&mut self.tail, &line);
+        }
+    }
+
+    fn write(&mut self, line: &str) -> io::Result<()> {
+        let mut file = own(&self.file)?;
+        if self.torn {
+            file.set_len(self.seen)?;
+        }
+        // An editor may have dropped the last newline.
+        let joined = self.tail.last().is_some_and(|last| *last != b'\n').then(|| format!("\n{line}"));
+        let bytes = joined.as_deref().unwrap_or(line).as_bytes();
+        let written = file.write_all(bytes).and_then(|()| match self.durability {
+            Durability::Os => Ok(()),
+            Durability::Fsync => file.sync_data(),
+        });
+        if written.is_err() {
+            // Should this fail too, the next writer finds a torn line and removes it.
+            self.torn = file.set_len(self.seen).is_err();
+            return written;
+        }
+        (self.seen, self.lines, self.torn) = (self.seen + bytes.len() as u64, self.lines + 1, false);
+        keep_tail(&mut self.tail, bytes);
+        Ok(())
+    }
+}
+
+impl Log for FileLog {
+    fn lock(&mut self, fold: &mut Fold<'_>) -> Result<u64, StoreError> {
+        self.lock_and_fold(fold).map_err(|error| StoreError::at(&self.path, &error))
+    }
+
+    fn append(&mut self, line: &str) -> Result<(), StoreError> {
+        self.write(line).map_err(|error| StoreError::at(&self.path, &error))
+    }
+
+    fn unlock(&mut self) {
+        // It fails only where no lock is held.
+        let _ = self.file.get().map(File::unlock);
+    }
+
+    fn contents(&mut self) -> Result<Vec<u8>, StoreError> {
+        let read = || {
+            let (mut file, mut contents) = (own(&self.file)?, Vec::new());
+            file.rewind()?;
+            file.take(self.seen).read_to_end(&mut contents).map(|_| contents)
+        };
+        read().map_err(|error| StoreError::at(&self.path, &error))
+    }
+}
+
+/// Whether an unended last line is the start of an entry, as a crash leaves it. Anything else is
+/// not ours to remove.
+fn is_torn(text: &[u8], lines_before: u64) -> bool {
+    let is_whole = serde_json::from_slice::<serde_json::Value>(text).is_ok();
+    let starts_a_root = text.iter().zip(ROOT_OPENING).all(|(a, b)| a == b);
+    !is_whole && (lines_before > 0 || starts_a_root)
+}
+
+fn keep_tail(tail: &mut Vec<u8>, written: &[u8]) {
+    tail.extend_from_slice(written.split_at(written.len().saturating_sub(TAIL_BYTES)).1);
+    tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+}
+
+fn open_file(path: &Path, create: bool) -> io::Result<UnsharedFile> {
+    UnsharedFile::open(platform::private_file().read(true).append(true).create(create), path)
+}
+
+fn own(file: &UnsharedFile) -> io::Result<&File> {
+    file.get().ok_or_else(|| io::Error::other("the process forked while it was writing"))
+}
+
+fn tampered(how: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, format!("it was {how} while in use"))
+}
+
+fn wait_for_lock(file: &File) -> io::Result<()> {
+    let (mut pause, mut since) = (Duration::from_micros(10), None);
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {}
+            done => return Ok(done?),
+        }
+        if since.get_or_insert_with(Instant::now).elapsed() > LOCK_TIMEOUT {
+            return Err(io::Error::new(ErrorKind::TimedOut, "another process has kept it locked"));
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(1));
+    }
+}

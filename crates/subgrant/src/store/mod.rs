@@ -1,0 +1,161 @@
+//! Where ledgers are kept.
+
+mod file;
+mod memory;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use subgrant_core::entry::Fault;
+use subgrant_core::reason::quoted;
+
+use crate::{Error, StoreError, platform};
+
+/// Where a [`Gate`](crate::Gate) keeps its runs.
+///
+/// Access to the store is root authority: whoever can write to it can approve and forge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Store(Kind);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Kind {
+    Memory,
+    Folder(PathBuf),
+}
+
+impl Store {
+    /// A folder that holds `runs/<run id>.jsonl`, shared by threads, processes and the command.
+    pub fn folder(path: impl AsRef<Path>) -> Store {
+        let path = path.as_ref();
+        Store(Kind::Folder(std::path::absolute(path).unwrap_or_else(|_| path.into())))
+    }
+
+    /// This process's memory, shared by its threads. A forked child's calls are denied.
+    pub fn memory() -> Store {
+        Store(Kind::Memory)
+    }
+
+    /// The store that a setting names: `:memory:`, or a folder.
+    pub fn named(name: impl AsRef<Path>) -> Result<Store, Error> {
+        match name.as_ref().to_str() {
+            Some(":memory:") => Ok(Store::memory()),
+            Some("") => Err(Error::Invalid("the store's name is empty".into())),
+            // Only the scheme is repeated, since the rest may hold a password.
+            Some(text) if let Some((scheme, _)) = text.split_once("://") => {
+                Err(Error::Invalid(format!("there is no store of the kind {}", quoted(scheme))))
+            }
+            _ => Ok(Store::folder(name)),
+        }
+    }
+
+    /// The store that `SUBGRANT_STORE` names, or else the folder `.subgrant`.
+    pub fn from_env() -> Result<Store, Error> {
+        let name = std::env::var_os("SUBGRANT_STORE").filter(|name| !name.is_empty());
+        Store::named(name.unwrap_or_else(|| ".subgrant".into()))
+    }
+
+    /// The folder, if the store is one.
+    pub fn path(&self) -> Option<&Path> {
+        if let Kind::Folder(path) = &self.0 { Some(path) } else { None }
+    }
+
+    /// The ids of the runs in the store, sorted.
+    pub fn runs(&self) -> Result<Vec<String>, StoreError> {
+        let Some(folder) = self.path() else { return Ok(Vec::new()) };
+        let failed = |error: io::Error| StoreError::at(folder, &error);
+        let mut ids = Vec::new();
+        for file in std::fs::read_dir(folder.join("runs")).map_err(failed)? {
+            let name = file.map_err(failed)?.file_name();
+            let id = name.to_str().and_then(|name| name.strip_suffix(".jsonl"));
+            ids.extend(id.filter(|id| is_run_id(id)).map(String::from));
+        }
+        ids.sort();
+        Ok(ids)
+    }
+
+    /// The file that holds a run's ledger, or would.
+    pub fn ledger_path(&self, run: &str) -> Option<PathBuf> {
+        let folder = self.path().filter(|_| is_run_id(run))?;
+        Some(folder.join("runs").join(format!("{run}.jsonl")))
+    }
+
+    pub(crate) fn locate(&self, run: &str) -> Result<Location, Error> {
+        if !is_run_id(run) {
+            return Err(Error::Invalid(format!(
+                "{} is not a run id: use up to 128 letters, digits, dots, dashes and underscores, \
+                 starting with a letter or a digit",
+                quoted(run)
+            )));
+        }
+        Ok(self.ledger_path(run).map_or(Location::Memory, Location::File))
+    }
+}
+
+fn is_run_id(id: &str) -> bool {
+    let is_allowed = |b: u8| b.is_ascii_alphanumeric() || matches!(b, b'.' | b'_' | b'-');
+    id.len() <= 128 && id.starts_with(|c: char| c.is_ascii_alphanumeric()) && id.bytes().all(is_allowed)
+}
+
+/// How far an entry must get before the tool's body starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// To the operating system: it survives a crash of the process.
+    #[default]
+    Os,
+    /// To the disk: it survives a loss of power.
+    Fsync,
+}
+
+/// Where one ledger is.
+#[derive(Clone, Debug)]
+pub(crate) enum Location {
+    Memory,
+    File(PathBuf),
+}
+
+impl Location {
+    pub(crate) fn file(path: &Path) -> Result<Location, StoreError> {
+        std::path::absolute(path).map(Location::File).map_err(|error| StoreError::at(path, &error))
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Location::File(path) = self { Some(path) } else { None }
+    }
+
+    /// Opens the ledger, making an empty one if `create`.
+    pub(crate) fn open(&self, create: bool, durability: Durability) -> Result<Box<dyn Log>, StoreError> {
+        match self {
+            Location::Memory if create => Ok(Box::new(memory::MemoryLog::new())),
+            Location::Memory => Err(memory::not_shared()),
+            Location::File(path) => {
+                if let Some(folder) = path.parent().filter(|_| create) {
+                    platform::create_private_folder(folder).map_err(|e| StoreError::at(folder, &e))?;
+                }
+                Ok(Box::new(file::FileLog::open(path, create, durability)?))
+            }
+        }
+    }
+
+    pub(crate) fn error(&self, kind: io::ErrorKind, cause: impl ToString) -> StoreError {
+        StoreError::new(self.path().unwrap_or("the ledger in memory".as_ref()).display(), kind, cause)
+    }
+}
+
+/// Checks and applies a line that someone else appended.
+pub(crate) type Fold<'a> = dyn FnMut(&[u8]) -> Result<(), Fault> + 'a;
+
+/// One ledger's lines, in order.
+pub(crate) trait Log: Send {
+    /// Keeps other writers out until [`Log::unlock`], and gives `fold` each line not yet seen.
+    /// Returns the length of a torn last line, which the next append removes.
+    fn lock(&mut self, fold: &mut Fold<'_>) -> Result<u64, StoreError>;
+
+    /// Appends a line whole, or leaves the ledger as it was.
+    fn append(&mut self, line: &str) -> Result<(), StoreError>;
+
+    fn unlock(&mut self);
+
+    /// All the lines so far.
+    fn contents(&mut self) -> Result<Vec<u8>, StoreError>;
+}
