@@ -214,9 +214,9 @@ impl std::str::FromStr for CallId {
 
     fn from_str(text: &str) -> Result<CallId, Invalid> {
         let bytes = const_hex::decode_to_array(text).ok().filter(|_| text.len() == 32);
-        bytes.map(|bytes| CallId(u128::from_be_bytes(bytes))).ok_or_else(|| {
-            Invalid(format!("{} is not a call id", crate::reason::quoted(text)))
-        })
+        bytes
+            .map(|bytes| CallId(u128::from_be_bytes(bytes)))
+            .ok_or_else(|| Invalid(format!("{} is not a call id", crate::reason::quoted(text))))
     }
 }
 
@@ -266,7 +266,8 @@ pub fn bounded(value: &Value, most: usize) -> Value {
 /// Each argument cut to about `most` bytes, so that a long one cannot hide the others.
 pub fn bounded_args(args: &Object, most: usize) -> Object {
     const MOST_ARGUMENTS: usize = 128;
-    let name = |name: &Text| bounded(&name.into(), 264).as_str().map(Text::from).unwrap_or_default();
+    let name =
+        |name: &Text| bounded(&name.into(), 264).as_str().map(Text::from).unwrap_or_default();
     let mut kept: Object =
         args.iter().take(MOST_ARGUMENTS).map(|(n, v)| (name(n), bounded(v, most))).collect();
     if kept.len() < args.len() {

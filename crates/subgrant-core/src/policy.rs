@@ -224,18 +224,28 @@ impl Tool {
             };
             let value = match reported {
                 Reported::Fixed(value) => value.clone(),
-                Reported::Computed if context.get(field).is_some_and(|v| *v != Value::Null) => continue,
+                Reported::Computed if context.get(field).is_some_and(|v| *v != Value::Null) => {
+                    continue;
+                }
                 Reported::Computed => return Err(unreadable("no context function gave it".into())),
                 Reported::Arg(name) => {
                     let is_own = self.args.values().any(|own| own == name);
                     let name = self.args.get(name).filter(|_| !is_own).unwrap_or(name);
                     let value = args.get(name).or_else(|| defaults.get(name));
-                    let value = value.filter(|v| !v.is_missing() && v.is_plain()).ok_or_else(|| {
-                        unreadable(format!("the argument {} is missing or unreadable", quoted(name)))
-                    })?;
+                    let value =
+                        value.filter(|v| !v.is_missing() && v.is_plain()).ok_or_else(|| {
+                            unreadable(format!(
+                                "the argument {} is missing or unreadable",
+                                quoted(name)
+                            ))
+                        })?;
                     let mut bounds = authority.parts().ceilings.iter();
-                    let is_text = bounds.any(|ceiling| ceiling.field == *field && reads_text(ceiling));
-                    value.to_number().filter(|_| !is_text).map_or_else(|| value.clone(), Value::from)
+                    let is_text =
+                        bounds.any(|ceiling| ceiling.field == *field && reads_text(ceiling));
+                    value
+                        .to_number()
+                        .filter(|_| !is_text)
+                        .map_or_else(|| value.clone(), Value::from)
                 }
             };
             context.insert(field.clone(), value);

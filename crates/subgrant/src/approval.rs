@@ -49,7 +49,8 @@ pub enum Answer {
 
 impl Approval {
     pub(crate) fn of(state: &State, held: &state::Approval, now: Timestamp) -> Approval {
-        let mut chain: Vec<String> = state.lineage(held.call_id.node()).map(|n| n.agent.to_string()).collect();
+        let mut chain: Vec<String> =
+            state.lineage(held.call_id.node()).map(|n| n.agent.to_string()).collect();
         chain.reverse();
         Approval {
             id: held.id.to_string(),
@@ -70,7 +71,8 @@ impl Approval {
 
     /// The same as JSON, with times in RFC 3339.
     pub fn to_value(&self) -> Value {
-        let time = |time: SystemTime| Value::from(crate::ledger::timestamp(time).map(|t| t.to_string()));
+        let time =
+            |time: SystemTime| Value::from(crate::ledger::timestamp(time).map(|t| t.to_string()));
         Value::Object(Object::from([
             ("id", self.id.as_str().into()),
             ("run_id", self.run_id.as_str().into()),

@@ -82,9 +82,13 @@ impl Authority {
         match self.anchored() {
             Ok(authority) => {
                 call.prepare(&authority, &crate::call::Setting::ALONE);
-                Decision::unrecorded(call.unreadable().unwrap_or_else(|| authority.judge_alone(&call.request.call)))
+                Decision::unrecorded(
+                    call.unreadable().unwrap_or_else(|| authority.judge_alone(&call.request.call)),
+                )
             }
-            Err(error) => Decision::refused(crate::Reason::new(crate::ReasonCode::NoAuthority, error.0)),
+            Err(error) => {
+                Decision::refused(crate::Reason::new(crate::ReasonCode::NoAuthority, error.0))
+            }
         }
     }
 
@@ -138,7 +142,9 @@ impl AuthorityBuilder {
 
     /// Scopes that the holder may only pass on.
     pub fn hands_down(self, scopes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        scopes.into_iter().fold(self, |this, scope| this.hands_down_with(scope.as_ref(), Value::Null))
+        scopes
+            .into_iter()
+            .fold(self, |this, scope| this.hands_down_with(scope.as_ref(), Value::Null))
     }
 
     /// A scope to pass on, with the rules that bind whoever gets it.
@@ -217,7 +223,8 @@ impl AuthorityBuilder {
     /// The authority.
     pub fn build(self) -> Result<Authority, Error> {
         self.error.map_or(Ok(()), Err)?;
-        let (scopes, hands_down) = (self.scopes.into_iter().collect(), self.hands_down.into_iter().collect());
+        let (scopes, hands_down) =
+            (self.scopes.into_iter().collect(), self.hands_down.into_iter().collect());
         Ok(Authority(core::Authority::new(Parts { scopes, hands_down, ..self.parts })?))
     }
 
@@ -249,5 +256,6 @@ impl AuthorityBuilder {
 }
 
 fn number(value: impl Into<f64>) -> Result<Number, Invalid> {
-    Number::new(value.into()).ok_or(Invalid::new("a limit must be a finite number within ±(2^53-1)"))
+    Number::new(value.into())
+        .ok_or(Invalid::new("a limit must be a finite number within ±(2^53-1)"))
 }

@@ -224,7 +224,8 @@ pub(crate) fn prepare(
     }
     if !request.call.context.values().all(Value::is_plain) {
         request.call.context = Object::new();
-        let reason = Reason::new(ReasonCode::NoAuthority, "its context is not made of plain values");
+        let reason =
+            Reason::new(ReasonCode::NoAuthority, "its context is not made of plain values");
         refuse(request, reason.on("context").with(Value::Null, &request.call.scope));
     }
     let CallRequest { call, trace, .. } = &mut *request;
@@ -249,7 +250,12 @@ pub(crate) fn refuse(request: &mut CallRequest, reason: Reason) {
     }
 }
 
-fn read_args(request: &mut CallRequest, args: Option<&Value>, authority: &Authority, setting: &Setting<'_>) {
+fn read_args(
+    request: &mut CallRequest,
+    args: Option<&Value>,
+    authority: &Authority,
+    setting: &Setting<'_>,
+) {
     let none = Object::new();
     let scope = request.call.scope.clone();
     let asks = authority.blocks_on(&scope).any(|block| block.rules.ask != Ask::Never);
@@ -269,7 +275,8 @@ fn read_args(request: &mut CallRequest, args: Option<&Value>, authority: &Author
 
     let call = &mut request.call;
     call.take_args(authority, named, &setting.defaults);
-    let place = Place { cwd: setting.cwd, recursive: setting.recursive, protected: setting.protected };
+    let place =
+        Place { cwd: setting.cwd, recursive: setting.recursive, protected: setting.protected };
     for (name, rule) in authority.blocks_on(&scope).flat_map(|block| block.rules.all()) {
         if let (Some(rule), Some(value)) = (rule.path_rule(), call.args.get(name)) {
             paths::observe(rule, value, &place, &mut call.facts.paths);

@@ -47,9 +47,14 @@ pub fn register_ceiling(
 ) -> Result<(), Error> {
     let probe = Ceiling::from_wire(&Object::from([("key", selector), ("type", selector)]).into());
     if !probe.is_ok_and(|ceiling| matches!(ceiling.bound, Bound::Custom(_))) {
-        return Err(Error::Invalid(format!("{selector:?} is a built-in ceiling, and cannot be replaced")));
+        return Err(Error::Invalid(format!(
+            "{selector:?} is a built-in ceiling, and cannot be replaced"
+        )));
     }
-    let replaced = READERS.write().unwrap_or_else(PoisonError::into_inner).insert(selector.into(), Arc::new(read));
+    let replaced = READERS
+        .write()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(selector.into(), Arc::new(read));
     drop(replaced);
     Ok(())
 }

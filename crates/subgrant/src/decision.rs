@@ -61,7 +61,8 @@ impl Decision {
     /// A verdict that no entry records. No reasons means an allow.
     #[inline]
     pub(crate) fn unrecorded(reasons: Vec<Reason>) -> Decision {
-        let denial = (!reasons.is_empty()).then(|| Denial { reasons, disposition: None, approval: None });
+        let denial =
+            (!reasons.is_empty()).then(|| Denial { reasons, disposition: None, approval: None });
         Decision { call_id: None, denial: denial.map(Box::new) }
     }
 
@@ -80,7 +81,9 @@ impl Decision {
                 let denial = Denial { reasons, disposition: deny.disposition, approval };
                 Decision { call_id: Some(deny.id), denial: Some(Box::new(denial)) }
             }
-            _ => Decision::refused(Reason::new(ReasonCode::NoAuthority, "the call was not decided")),
+            _ => {
+                Decision::refused(Reason::new(ReasonCode::NoAuthority, "the call was not decided"))
+            }
         }
     }
 }
@@ -88,7 +91,11 @@ impl Decision {
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let reasons: Vec<String> = self.reasons().iter().map(Reason::to_string).collect();
-        if self.is_allowed() { f.write_str("allowed") } else { write!(f, "denied: {}", reasons.join("; ")) }
+        if self.is_allowed() {
+            f.write_str("allowed")
+        } else {
+            write!(f, "denied: {}", reasons.join("; "))
+        }
     }
 }
 

@@ -65,7 +65,9 @@ pub struct Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.agent {
-            Some(agent) => write!(f, "The hand-off to {} was refused: {}.", quoted(agent), self.reason),
+            Some(agent) => {
+                write!(f, "The hand-off to {} was refused: {}.", quoted(agent), self.reason)
+            }
             None => self.reason.fmt(f),
         }
     }
@@ -81,7 +83,11 @@ pub struct StoreError {
 }
 
 impl StoreError {
-    pub(crate) fn new(place: impl ToString, kind: io::ErrorKind, cause: impl ToString) -> StoreError {
+    pub(crate) fn new(
+        place: impl ToString,
+        kind: io::ErrorKind,
+        cause: impl ToString,
+    ) -> StoreError {
         StoreError { kind, place: place.to_string(), cause: cause.to_string() }
     }
 
@@ -97,8 +103,14 @@ impl StoreError {
     /// The denial that this causes. It leaves out the place, which a model has no need of.
     pub(crate) fn reason(&self) -> Reason {
         if self.kind == io::ErrorKind::InvalidInput {
-            return Reason::new(ReasonCode::NoAuthority, format!("it cannot be recorded: {}", self.cause));
+            return Reason::new(
+                ReasonCode::NoAuthority,
+                format!("it cannot be recorded: {}", self.cause),
+            );
         }
-        Reason::new(ReasonCode::StoreUnavailable, format!("the ledger is unavailable: {}", self.cause))
+        Reason::new(
+            ReasonCode::StoreUnavailable,
+            format!("the ledger is unavailable: {}", self.cause),
+        )
     }
 }

@@ -93,7 +93,12 @@ impl Gate {
         let location = self.store.locate(&id)?;
         let policy = self.anchored_policy();
         let ledger = match &policy {
-            Ok(policy) => self.open_or_begin(location, name.is_some(), &id, self.root(policy.clone(), principal)?)?,
+            Ok(policy) => self.open_or_begin(
+                location,
+                name.is_some(),
+                &id,
+                self.root(policy.clone(), principal)?,
+            )?,
             // A broken edit stops new runs, and leaves those under way their own rules.
             Err(_) => match self.open_existing(location, &id) {
                 Some(ledger) => ledger,
@@ -106,12 +111,15 @@ impl Gate {
             format!("the ledger of the run {run} belongs to the run {}", quoted(&ledger.id))
         } else if pinned.mode != self.mode {
             format!("the run {run} began in {} mode, and cannot resume in another", pinned.mode)
-        } else if principal.is_some_and(|principal| pinned.principal.as_deref() != Some(principal)) {
+        } else if principal.is_some_and(|principal| pinned.principal.as_deref() != Some(principal))
+        {
             format!("the run {run} began for another principal")
         } else {
             let is_same = match (policy, &pinned.policy) {
                 (Ok(Some(current)), Some(pinned)) => current.has_same_rules(pinned),
-                (current, pinned) => current.is_ok_and(|current| current.is_none() && pinned.is_none()),
+                (current, pinned) => {
+                    current.is_ok_and(|current| current.is_none() && pinned.is_none())
+                }
             };
             let run = Run::of(ledger, !is_same);
             return if run.is_closed()? { Err(Error::run_closed()) } else { Ok(run) };
@@ -127,15 +135,24 @@ impl Gate {
             Source::File(path) => path,
         };
         let mut loaded = self.loaded.get().lock().unwrap_or_else(PoisonError::into_inner);
-        let read = || std::fs::metadata(path).ok().filter(|m| m.len() < 1 << 26).and_then(|_| std::fs::read(path).ok());
+        let read = || {
+            std::fs::metadata(path)
+                .ok()
+                .filter(|m| m.len() < 1 << 26)
+                .and_then(|_| std::fs::read(path).ok())
+        };
         let bytes = read();
-        if let Some((_, policy)) = loaded.as_ref().filter(|(known, _)| Some(known) == bytes.as_ref()) {
+        if let Some((_, policy)) =
+            loaded.as_ref().filter(|(known, _)| Some(known) == bytes.as_ref())
+        {
             return Ok(Some(policy.clone()));
         }
         let computing: Vec<&str> = self.options.context_fns.keys().map(Text::as_str).collect();
         let policy = Policy::load_computing(path, &computing)?;
         // Kept only if the file did not change while it was being loaded.
-        *loaded = bytes.filter(|bytes| read().as_ref() == Some(bytes)).map(|bytes| (bytes, policy.clone()));
+        *loaded = bytes
+            .filter(|bytes| read().as_ref() == Some(bytes))
+            .map(|bytes| (bytes, policy.clone()));
         Ok(Some(policy))
     }
 
@@ -167,12 +184,21 @@ impl Gate {
         })
     }
 
-    fn open_or_begin(&self, location: Location, named: bool, id: &Text, root: Root) -> Result<Arc<Ledger>, Error> {
+    fn open_or_begin(
+        &self,
+        location: Location,
+        named: bool,
+        id: &Text,
+        root: Root,
+    ) -> Result<Arc<Ledger>, Error> {
         let keeps = named && matches!(location, Location::Memory);
         let genesis = &mut || Ok::<_, Error>((id.clone(), root.clone()));
         let (ledger, created) = Ledger::open(location, self.options.clone(), Some(genesis))?;
         if !named && !created {
-            return Err(ledger.location.error(ErrorKind::AlreadyExists, "a fresh run id was taken").into());
+            return Err(ledger
+                .location
+                .error(ErrorKind::AlreadyExists, "a fresh run id was taken")
+                .into());
         }
         Ok(if keeps { self.kept().entry(id.clone()).or_insert(ledger).clone() } else { ledger })
     }
@@ -190,7 +216,8 @@ impl Gate {
 /// An id that sorts by time, such as `20261225-174501-9f3a5c7e10b2`.
 fn fresh_id() -> Result<Text, Error> {
     let now = timestamp(SystemTime::now()).unwrap_or_default().to_string();
-    let digits = now.split('.').next().unwrap_or_default().replace(['-', ':'], "").replace('T', "-");
+    let digits =
+        now.split('.').next().unwrap_or_default().replace(['-', ':'], "").replace('T', "-");
     Ok(format!("{digits}-{}", const_hex::encode(random_bytes::<6>()?)).into())
 }
 
@@ -237,7 +264,10 @@ impl GateBuilder {
     }
 
     /// Answers held calls in this process. None leaves the call held.
-    pub fn on_ask(mut self, ask: impl Fn(&Approval) -> Option<Answer> + Send + Sync + 'static) -> GateBuilder {
+    pub fn on_ask(
+        mut self,
+        ask: impl Fn(&Approval) -> Option<Answer> + Send + Sync + 'static,
+    ) -> GateBuilder {
         self.options.on_ask = Some(Arc::new(ask));
         self
     }
@@ -252,11 +282,20 @@ impl GateBuilder {
     pub fn build(self) -> Result<Gate, Error> {
         let GateBuilder { source, store, mode, mut options } = self;
         if matches!(source, Source::None) && mode == Mode::Enforce {
-            return Err(Error::Invalid("a gate needs a policy, unless its mode is \"observe\"".into()));
+            return Err(Error::Invalid(
+                "a gate needs a policy, unless its mode is \"observe\"".into(),
+            ));
         }
         let store = store.map_or_else(Store::from_env, Ok)?;
         options.store_folder = store.path().map(Into::into);
-        let gate = Gate { source, store, mode, options, loaded: PerProcess::new(None), kept: Mutex::default() };
+        let gate = Gate {
+            source,
+            store,
+            mode,
+            options,
+            loaded: PerProcess::new(None),
+            kept: Mutex::default(),
+        };
         gate.policy()?;
         Ok(gate)
     }

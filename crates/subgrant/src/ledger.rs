@@ -105,7 +105,8 @@ impl Ledger {
     ) -> Result<R, E> {
         let (time, mut appended) = (read_clock(&self.options, &self.location)?, Vec::new());
         let result = {
-            let poisoned = |_| self.location.error(ErrorKind::Other, "an earlier call on it panicked");
+            let poisoned =
+                |_| self.location.error(ErrorKind::Other, "an earlier call on it panicked");
             let mut slot = self.live.get().lock().map_err(poisoned)?;
             let live = match &mut *slot {
                 Some(live) => live,
@@ -119,7 +120,10 @@ impl Ledger {
     }
 
     /// Looks at the up-to-date state.
-    pub(crate) fn read<R>(&self, look: impl FnOnce(&State, Timestamp) -> R) -> Result<R, StoreError> {
+    pub(crate) fn read<R>(
+        &self,
+        look: impl FnOnce(&State, Timestamp) -> R,
+    ) -> Result<R, StoreError> {
         self.transact(|transaction| Ok(look(transaction.state()?, transaction.now())))
     }
 
@@ -127,8 +131,12 @@ impl Ledger {
     #[cold]
     fn reload(&self, time: Option<Timestamp>) -> Result<Live, StoreError> {
         let mut live = Live::new(self.location.open(false, self.options.durability)?);
-        if Transaction::begin(&mut live, &self.location, time, None)?.state()?.root().salt != self.root.salt {
-            return Err(self.location.error(ErrorKind::InvalidData, "it was replaced while in use"));
+        if Transaction::begin(&mut live, &self.location, time, None)?.state()?.root().salt
+            != self.root.salt
+        {
+            return Err(self
+                .location
+                .error(ErrorKind::InvalidData, "it was replaced while in use"));
         }
         Ok(live)
     }
@@ -153,7 +161,8 @@ impl<'a> Transaction<'a> {
         let mut transaction = Transaction { now: live.latest, live, location, appended };
         let Live { log, state, replay, latest, .. } = &mut *transaction.live;
         let torn = log.lock(&mut |line| replay.step(state, line).map(drop))?;
-        let time = time.or_else(|| timestamp(SystemTime::now())).ok_or_else(|| no_time(location))?;
+        let time =
+            time.or_else(|| timestamp(SystemTime::now())).ok_or_else(|| no_time(location))?;
         *latest = time.max(*latest).max(state.as_ref().map(State::latest).unwrap_or_default());
         transaction.now = *latest;
 

@@ -18,7 +18,12 @@ pub struct Permit {
 }
 
 impl Permit {
-    pub(crate) fn new(guard: Option<Guard>, tool: Text, capture: Capture, decision: Decision) -> Permit {
+    pub(crate) fn new(
+        guard: Option<Guard>,
+        tool: Text,
+        capture: Capture,
+        decision: Decision,
+    ) -> Permit {
         Permit { guard, tool, capture, decision, started: Instant::now() }
     }
 
@@ -51,14 +56,20 @@ impl Permit {
         let advice = match &reason.code {
             ApprovalRequired => {
                 let id = self.decision.approval_id().unwrap_or_default();
-                &format!("It is held as {id}: tell the user, and repeat exactly this call once they approve.")
+                &format!(
+                    "It is held as {id}: tell the user, and repeat exactly this call once they approve."
+                )
             }
             ArgumentNotAllowed | CeilingExceeded | BudgetExhausted => {
                 "Stay within that limit, or tell the user that you cannot do this."
             }
-            Revoked | Expired | NodeFinalized | RunClosed => "Make no more tool calls, and report what is left undone.",
+            Revoked | Expired | NodeFinalized | RunClosed => {
+                "Make no more tool calls, and report what is left undone."
+            }
             StoreUnavailable => "You may try again later.",
-            NoAuthority if reason.constraint.is_some() => "Correct the call, or tell the user that you cannot do this.",
+            NoAuthority if reason.constraint.is_some() => {
+                "Correct the call, or tell the user that you cannot do this."
+            }
             _ => "Do not try it again: carry on without it, and tell the user.",
         };
         let verdict = if reason.code == ApprovalRequired { "has not run" } else { "was denied" };
@@ -77,7 +88,9 @@ impl Permit {
 
     /// Records that the framework paused the call, which may then re-enter without a second charge.
     pub fn pause(&self) -> Result<(), Error> {
-        let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else { return Ok(()) };
+        let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else {
+            return Ok(());
+        };
         guard.act(|transaction| match transaction.state()?.pending(id) {
             Some(_) => Ok(transaction.append(Event::Pause(id))?),
             None if self.capture == Capture::PreHookOnly => Ok(()),
@@ -87,7 +100,9 @@ impl Permit {
 
     /// Records any end of the body. `error_code` goes with [`BodyState::Raised`] alone.
     pub fn end(&self, state: BodyState, error_code: Option<&str>) -> Result<(), Error> {
-        let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else { return Ok(()) };
+        let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else {
+            return Ok(());
+        };
         let mut outcome = Outcome::new(state, self.started.elapsed());
         outcome.error_code = error_code.map(Into::into);
         guard.settle(id, outcome, |_| ())

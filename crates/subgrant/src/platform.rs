@@ -36,7 +36,11 @@ pub(crate) struct PerProcess<T> {
 
 impl<T> PerProcess<T> {
     pub(crate) fn new(value: Option<T>) -> PerProcess<T> {
-        PerProcess { owner: Process::current(), value: Mutex::new(value), in_child: OnceLock::new() }
+        PerProcess {
+            owner: Process::current(),
+            value: Mutex::new(value),
+            in_child: OnceLock::new(),
+        }
     }
 
     #[inline]

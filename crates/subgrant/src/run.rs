@@ -50,17 +50,23 @@ impl Run {
     /// The held calls that await an answer and whose agents could still make them, oldest first.
     pub fn approvals(&self) -> Result<Vec<Approval>, Error> {
         self.root.look(|state, _, now| {
-            let can_run = |node| state.phase() == Phase::Open && state.node(node).is_some_and(|n| n.is_live(now));
+            let can_run = |node| {
+                state.phase() == Phase::Open && state.node(node).is_some_and(|n| n.is_live(now))
+            };
             let held = state.approvals().into_iter();
-            held.filter(|held| held.status(now) == ApprovalStatus::Pending && can_run(held.call_id.node()))
-                .map(|held| Approval::of(state, held, now))
-                .collect()
+            held.filter(|held| {
+                held.status(now) == ApprovalStatus::Pending && can_run(held.call_id.node())
+            })
+            .map(|held| Approval::of(state, held, now))
+            .collect()
         })
     }
 
     /// Every call that was ever held, oldest first.
     pub fn approval_history(&self) -> Result<Vec<Approval>, Error> {
-        self.root.look(|state, _, now| state.approvals().iter().map(|held| Approval::of(state, held, now)).collect())
+        self.root.look(|state, _, now| {
+            state.approvals().iter().map(|held| Approval::of(state, held, now)).collect()
+        })
     }
 
     /// One held call, whatever became of it.

@@ -119,7 +119,8 @@ impl Rules {
                     return Err(error(&[key], "expected a mapping from argument names to rules"));
                 }
                 _ => {
-                    let message = format!("unknown key {}: use args, ask or ask_unless", quoted(key));
+                    let message =
+                        format!("unknown key {}: use args, ask or ask_unless", quoted(key));
                     return Err(error(&[key], &message));
                 }
             }
@@ -160,7 +161,10 @@ impl Rules {
     }
 
     /// The same rules, with their folders fixed to real paths by `resolve`.
-    pub fn anchored(&self, resolve: &dyn Fn(&str) -> Result<String, String>) -> Result<Rules, String> {
+    pub fn anchored(
+        &self,
+        resolve: &dyn Fn(&str) -> Result<String, String>,
+    ) -> Result<Rules, String> {
         let fix = |rules: &ArgRules| -> Result<ArgRules, String> {
             let fixed = |rule: &ArgRule| {
                 if rule.is_anchored() { Ok(rule.clone()) } else { rule.anchored(resolve) }
@@ -206,7 +210,8 @@ impl Rules {
                 Some(Reason::new(ReasonCode::ApprovalRequired, message).on("ask"))
             }
             Ask::Unless(rules) => rules.iter().find_map(|(name, rule)| {
-                let mut reason = miss(ReasonCode::ApprovalRequired, "ask_unless", name, rule, call)?;
+                let mut reason =
+                    miss(ReasonCode::ApprovalRequired, "ask_unless", name, rule, call)?;
                 reason.message.push_str(", unless a person approves");
                 Some(reason)
             }),
@@ -272,7 +277,9 @@ impl std::fmt::Display for Rules {
         match &self.ask {
             Ask::Never => {}
             Ask::Always => parts.push("always asks".into()),
-            Ask::Unless(rules) => parts.push(format!("asks unless {}", listed(rules).join(" and "))),
+            Ask::Unless(rules) => {
+                parts.push(format!("asks unless {}", listed(rules).join(" and ")))
+            }
         }
         f.write_str(&parts.join("; "))
     }

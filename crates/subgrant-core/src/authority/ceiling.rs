@@ -268,7 +268,9 @@ impl Ceiling {
                 Bound::Deny(scalars([a.as_slice(), b].concat()).ok()?)
             }
             (Bound::Prefix(a), Bound::Prefix(b)) if a.starts_with(b.as_str()) => self.bound.clone(),
-            (Bound::Prefix(a), Bound::Prefix(b)) if b.starts_with(a.as_str()) => other.bound.clone(),
+            (Bound::Prefix(a), Bound::Prefix(b)) if b.starts_with(a.as_str()) => {
+                other.bound.clone()
+            }
             (Bound::Custom(a), Bound::Custom(b)) if a == b => self.bound.clone(),
             _ => return None,
         };

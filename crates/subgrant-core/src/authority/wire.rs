@@ -22,7 +22,8 @@ impl Authority {
                 "rules" => parts.blocks = each(name, value, Block::from_wire)?,
                 "ttl" if *value == Value::Null => {}
                 "ttl" => {
-                    parts.ttl = Some(value.as_number().ok_or(Invalid::new("ttl must be a number"))?);
+                    parts.ttl =
+                        Some(value.as_number().ok_or(Invalid::new("ttl must be a number"))?);
                 }
                 _ => return Err(Invalid(format!("an authority has no member {name:?}"))),
             }
@@ -109,7 +110,8 @@ impl Ceiling {
                 let order = Value::from(items("order")?).read::<Arc<[Text]>>();
                 Ceiling::rank(key, needed("rank")?, order.map_err(|_| bad("has a bad `order`"))?)?
             }
-            (Some("max_rows" | "max_spend" | "egress"), _) | (None, "allow" | "deny" | "prefix") => {
+            (Some("max_rows" | "max_spend" | "egress"), _)
+            | (None, "allow" | "deny" | "prefix") => {
                 return Err(bad("is not written as its type requires"));
             }
             _ => {
@@ -133,7 +135,8 @@ impl Ceiling {
     /// The constraint's JSON form.
     pub fn to_wire(&self) -> Object {
         let mut members = Vec::with_capacity(4);
-        let mut add = |name: &'static str, value: Value| members.push((Text::const_new(name), value));
+        let mut add =
+            |name: &'static str, value: Value| members.push((Text::const_new(name), value));
         let (kind, limit) = match &self.bound {
             Bound::Custom(custom) => return custom.wire.clone(),
             Bound::Max(_) if self.key != self.field => (None, "max"),
@@ -145,7 +148,9 @@ impl Ceiling {
                 (Some("max_calls"), "max")
             }
             Bound::Budget(_) => (Some("budget"), "max"),
-            Bound::Rank(_, order) if self.key == "egress" && **order == EGRESS_ORDER => (None, "rank"),
+            Bound::Rank(_, order) if self.key == "egress" && **order == EGRESS_ORDER => {
+                (None, "rank")
+            }
             Bound::Rank(_, order) => {
                 add("order", order.iter().collect());
                 (Some("ranked"), "rank")
@@ -169,7 +174,8 @@ impl Ceiling {
 impl Block {
     /// Reads a block with its `scope`, `binds` and `except`.
     pub fn from_wire(value: &Value) -> Result<Block, Invalid> {
-        let mut members = value.as_object().ok_or(Invalid::new("a rule must be an object"))?.clone();
+        let mut members =
+            value.as_object().ok_or(Invalid::new("a rule must be an object"))?.clone();
         let binds = members.remove("binds").unwrap_or_default();
         Ok(Block {
             scope: scope(&members.remove("scope").unwrap_or_default())?,

@@ -120,7 +120,10 @@ struct Wire<'a> {
 /// Takes a member that the event must have.
 macro_rules! need {
     ($wire:ident . $member:ident) => {
-        $wire.$member.take().ok_or_else(|| Invalid::new(concat!("it lacks `", stringify!($member), "`")))?
+        $wire
+            .$member
+            .take()
+            .ok_or_else(|| Invalid::new(concat!("it lacks `", stringify!($member), "`")))?
     };
 }
 
@@ -228,9 +231,11 @@ impl Wire<'_> {
         let cause = match (self.by.take(), self.strikes) {
             (Some(name), _) => KillCause::Operator(name),
             (None, None) => KillCause::Node(node!(self.issuer)),
-            (None, Some(count)) => {
-                KillCause::Strikes { scope: need!(self.scope), count, mode: need!(self.mode).0.parse()? }
-            }
+            (None, Some(count)) => KillCause::Strikes {
+                scope: need!(self.scope),
+                count,
+                mode: need!(self.mode).0.parse()?,
+            },
         };
         let (revoked, pending) = (need!(self.revoked), need!(self.pending_at_kill));
         let revoked = revoked.iter().map(|node| NodeId::parse(&self.chain_id.0, &node.0));
@@ -264,7 +269,8 @@ impl Wire<'_> {
     }
 
     fn trace(&mut self, allowed: bool) -> Result<Trace, Invalid> {
-        let hash = if allowed { &mut self.authorized_params_hash } else { &mut self.held_params_hash };
+        let hash =
+            if allowed { &mut self.authorized_params_hash } else { &mut self.held_params_hash };
         let hash = hash.take();
         Ok(Trace {
             capture: if allowed { need!(self.capture) } else { Capture::default() },

@@ -177,20 +177,32 @@ impl Writer<'_> {
                 "reasons": reasons(std::slice::from_ref(&denied.reason)),
                 "task": &denied.task,
             },
-            Event::Allow(allow) => w.call(allow.id, &allow.call, &allow.trace, Verdict {
-                approval: allow.approval.as_ref(),
-                would_deny: &allow.would_deny,
-                unlisted: allow.unlisted,
-                ..Verdict::default()
-            }),
-            Event::Deny(deny) => w.call(deny.id, &deny.call, &deny.trace, Verdict {
-                approval: deny.approval.as_ref(),
-                reasons: &deny.reasons,
-                disposition: deny.disposition.map(|disposition| disposition.as_str()),
-                strike: deny.strike,
-                ..Verdict::default()
-            }),
-            Event::Pause(id) | Event::Resume(id) => members! { w; "call_id": *id, "node": id.node() },
+            Event::Allow(allow) => w.call(
+                allow.id,
+                &allow.call,
+                &allow.trace,
+                Verdict {
+                    approval: allow.approval.as_ref(),
+                    would_deny: &allow.would_deny,
+                    unlisted: allow.unlisted,
+                    ..Verdict::default()
+                },
+            ),
+            Event::Deny(deny) => w.call(
+                deny.id,
+                &deny.call,
+                &deny.trace,
+                Verdict {
+                    approval: deny.approval.as_ref(),
+                    reasons: &deny.reasons,
+                    disposition: deny.disposition.map(|disposition| disposition.as_str()),
+                    strike: deny.strike,
+                    ..Verdict::default()
+                },
+            ),
+            Event::Pause(id) | Event::Resume(id) => {
+                members! { w; "call_id": *id, "node": id.node() }
+            }
             Event::Outcome(outcome) => members! { w;
                 "body_state": outcome.state.as_str(),
                 "call_id": outcome.id,
@@ -206,7 +218,9 @@ impl Writer<'_> {
                 match &kill.cause {
                     KillCause::Node(node) => issuer = Some(*node),
                     KillCause::Operator(name) => by = Some(name),
-                    KillCause::Strikes { scope, count, mode } => struck = Some((scope, count, mode)),
+                    KillCause::Strikes { scope, count, mode } => {
+                        struck = Some((scope, count, mode))
+                    }
                 }
                 members! { w;
                     "agent": kill.agent.as_ref(),
@@ -222,7 +236,9 @@ impl Writer<'_> {
                 }
             }
             Event::Done(done) => members! { w; "agent": &done.agent, "node": done.node },
-            Event::Answer(answer) => members! { w; "approval_id": &answer.approval, "by": &answer.by },
+            Event::Answer(answer) => {
+                members! { w; "approval_id": &answer.approval, "by": &answer.by }
+            }
             Event::Flag(flag) => members! { w;
                 "kind": flag.kind.as_str(),
                 "names": flag.names.as_slice(),
@@ -289,9 +305,13 @@ impl Writer<'_> {
                     write_string(out, self.link.chain_id);
                     out.push(',');
                 }
-                2 => quoted_member(out, r#""event":""#, |out| out.push_str(self.entry.event.name())),
+                2 => {
+                    quoted_member(out, r#""event":""#, |out| out.push_str(self.entry.event.name()))
+                }
                 3 => self.hash_at = out.len(),
-                4 => quoted_member(out, r#""prev_hash":""#, |out| out.extend_from_within(..HEX_LENGTH)),
+                4 => quoted_member(out, r#""prev_hash":""#, |out| {
+                    out.extend_from_within(..HEX_LENGTH)
+                }),
                 5 => {
                     out.push_str(r#""seq":"#);
                     out.push_str(itoa::Buffer::new().format(self.link.seq));

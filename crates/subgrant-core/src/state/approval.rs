@@ -131,7 +131,8 @@ impl State {
         asked: Reason,
         now: Timestamp,
     ) -> Consulted {
-        let refused = |id, reason, disposition| Consulted { id, refusal: Some(reason), disposition };
+        let refused =
+            |id, reason, disposition| Consulted { id, refusal: Some(reason), disposition };
         if self.observes() {
             return refused(None, asked, None);
         }
@@ -153,7 +154,8 @@ impl State {
             ApprovalStatus::Approved => Consulted { id, refusal: None, disposition: None },
             ApprovalStatus::Pending => refused(id, asked, held),
             ApprovalStatus::Rejected => {
-                let reason = Reason::new(ReasonCode::ApprovalRejected, "a person rejected this call");
+                let reason =
+                    Reason::new(ReasonCode::ApprovalRejected, "a person rejected this call");
                 refused(id, reason, None)
             }
             ApprovalStatus::Used | ApprovalStatus::Expired => {
@@ -175,20 +177,23 @@ impl Approvals {
             && let Some(key) = key(deny.id.node(), &deny.call, deny.trace.params)
         {
             self.current.insert(key.clone(), id.clone());
-            self.by_id.insert(id.clone(), Approval {
-                id: id.clone(),
-                call_id: deny.id,
-                scope: deny.call.scope.clone(),
-                tool: deny.call.tool.clone(),
-                args: deny.trace.values.clone().unwrap_or_default(),
-                context: deny.call.context.clone(),
-                why: reason.message.clone(),
-                held_at,
-                deadline,
-                answered: None,
-                recorded: ApprovalStatus::Pending,
-                key,
-            });
+            self.by_id.insert(
+                id.clone(),
+                Approval {
+                    id: id.clone(),
+                    call_id: deny.id,
+                    scope: deny.call.scope.clone(),
+                    tool: deny.call.tool.clone(),
+                    args: deny.trace.values.clone().unwrap_or_default(),
+                    context: deny.call.context.clone(),
+                    why: reason.message.clone(),
+                    held_at,
+                    deadline,
+                    answered: None,
+                    recorded: ApprovalStatus::Pending,
+                    key,
+                },
+            );
         }
     }
 

@@ -119,12 +119,26 @@ impl State {
 
         let Some(first) = reasons.first() else {
             trace.values.take_if(|_| !self.observes());
-            return Event::Allow(Allow { id, call, trace, approval, would_deny: reasons, unlisted });
+            return Event::Allow(Allow {
+                id,
+                call,
+                trace,
+                approval,
+                would_deny: reasons,
+                unlisted,
+            });
         };
         // What broke a rule may be huge, or have no canonical form.
         call.args = bounded_args(&call.args, 4096);
         if self.only_notes(first) && !is_callers_refusal {
-            return Event::Allow(Allow { id, call, trace, approval, would_deny: reasons, unlisted });
+            return Event::Allow(Allow {
+                id,
+                call,
+                trace,
+                approval,
+                would_deny: reasons,
+                unlisted,
+            });
         }
         if first.code == ReasonCode::ScopeNotGranted {
             disposition = disposition.or(Some(Disposition::OutOfAuthority));
@@ -133,7 +147,15 @@ impl State {
         if first.code == ReasonCode::ApprovalRequired {
             (kept.params, kept.values) = (trace.params, trace.values);
         }
-        Event::Deny(Box::new(Deny { id, call, trace: kept, reasons, disposition, approval, strike }))
+        Event::Deny(Box::new(Deny {
+            id,
+            call,
+            trace: kept,
+            reasons,
+            disposition,
+            approval,
+            strike,
+        }))
     }
 
     /// Every reason to refuse `call`, apart from approvals. `charged` is false for a re-entry.
@@ -180,7 +202,8 @@ impl State {
         if node.done {
             return Some(Reason::new(ReasonCode::NodeFinalized, "this agent has completed"));
         }
-        let first = self.lineage(node.id).take_while(|above| above.deadline == node.deadline).last();
+        let first =
+            self.lineage(node.id).take_while(|above| above.deadline == node.deadline).last();
         let first = first.filter(|_| node.is_expired(now))?;
         let message = format!("the time given to {} has run out", quoted(&first.agent));
         let reason = Reason::new(ReasonCode::Expired, message);
@@ -282,7 +305,8 @@ impl State {
     pub(super) fn debit(&mut self, node: NodeId, charge: impl Fn(&Ceiling) -> Option<Amount>) {
         let mut next = Some(node);
         // A child carries every total that its ancestors keep, so the first without one ends it.
-        while let Some(node) = next.and_then(|id| self.node_mut(id)).filter(|n| !n.spent.is_empty()) {
+        while let Some(node) = next.and_then(|id| self.node_mut(id)).filter(|n| !n.spent.is_empty())
+        {
             for (ceiling, spent) in node.authority.parts().ceilings.iter().zip(&mut node.spent) {
                 *spent = spent.plus(charge(ceiling).unwrap_or_default());
             }

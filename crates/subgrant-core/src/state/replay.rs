@@ -34,7 +34,8 @@ impl Replay {
     /// Reads a line and checks that it comes next in the hash chain.
     pub fn link(&mut self, state: Option<&State>, line: &[u8]) -> Result<(Decoded, Digest), Fault> {
         let line = str::from_utf8(line).map_err(|_| Fault::new("integrity", "it is not UTF-8"))?;
-        let (seq, prev_hash) = state.map_or((0, Digest::default()), |state| (state.len, state.head));
+        let (seq, prev_hash) =
+            state.map_or((0, Digest::default()), |state| (state.len, state.head));
         let decoded = decode(line);
 
         // Writing the entry again proves that what will be judged is exactly what was hashed.
@@ -64,13 +65,16 @@ fn invalid(error: impl ToString) -> Fault {
 
 fn check_link(line: &str, seq: u64, prev_hash: Digest) -> Result<Digest, Fault> {
     let broken = |detail: String| Fault::new("integrity", detail);
-    let value = Value::parse(line.as_bytes()).map_err(|e| broken(format!("it is not valid JSON: {e}")))?;
+    let value =
+        Value::parse(line.as_bytes()).map_err(|e| broken(format!("it is not valid JSON: {e}")))?;
     let members = value.as_object().ok_or_else(|| broken("it is not a JSON object".into()))?;
     let text = |name: &str| members.get(name).and_then(Value::as_str);
     let claimed = members.get("seq").cloned().unwrap_or_default();
     if claimed != Value::from(seq) {
         let claimed = crate::reason::shown(&claimed);
-        return Err(broken(format!("its seq is {claimed}: entries were removed, added or reordered")));
+        return Err(broken(format!(
+            "its seq is {claimed}: entries were removed, added or reordered"
+        )));
     }
     let prev_hash = prev_hash.to_string();
     if text("prev_hash") != Some(&prev_hash) {
@@ -88,10 +92,14 @@ impl State {
         };
         if let Some(policy) = &root.policy {
             let entry = policy.agents.get(&root.agent);
-            let holds_no_more =
-                entry.is_some_and(|agent| root.authority.is_narrower_than(&agent.request, &|_, _| false));
+            let holds_no_more = entry.is_some_and(|agent| {
+                root.authority.is_narrower_than(&agent.request, &|_, _| false)
+            });
             if !holds_no_more {
-                return Err(Fault::new("monotonicity", "the root holds more than its policy gives it"));
+                return Err(Fault::new(
+                    "monotonicity",
+                    "the root holds more than its policy gives it",
+                ));
             }
         }
         Ok(State::new(first.chain_id.clone(), (**root).clone(), first.entry.ts, hash))
@@ -120,7 +128,9 @@ impl State {
             Event::Kill(kill) => self.audit_kill(kill),
             Event::Flag(flag) => self.known(flag.node).map(drop),
             Event::Done(done) => match self.known(done.node)? {
-                node if node.done || node.agent != done.agent => Err(invalid("it completes no live node")),
+                node if node.done || node.agent != done.agent => {
+                    Err(invalid("it completes no live node"))
+                }
                 _ => Ok(()),
             },
             Event::Outcome(outcome) => {
@@ -138,7 +148,9 @@ impl State {
                 let node = self.known(id.node())?;
                 self.inactivity(node, *now).map_or(Ok(()), |reason| Err(uncontained(node, &reason)))
             }
-            Event::Pause(_) | Event::Resume(_) => Err(invalid("it names no call that can be paused")),
+            Event::Pause(_) | Event::Resume(_) => {
+                Err(invalid("it names no call that can be paused"))
+            }
             Event::Answer(answer) => self.check_answer(answer, *now).map_err(invalid),
             Event::Repair(_) | Event::Close(_) | Event::Checkpoint(_) | Event::Seal(_) => Ok(()),
         }
@@ -148,7 +160,10 @@ impl State {
         let node = self.caller(allow.id)?;
         let refused = if !allow.would_deny.is_empty() {
             if !self.observes() {
-                return Err(Fault::new("containment", "it let a denied call run in an enforced run"));
+                return Err(Fault::new(
+                    "containment",
+                    "it let a denied call run in an enforced run",
+                ));
             }
             self.inactivity(node, now).filter(|reason| !self.only_notes(reason))
         } else if allow.unlisted {
@@ -159,7 +174,8 @@ impl State {
                     let stray = Reason::new(ReasonCode::NoAuthority, "it needed no approval");
                     return allow.approval.as_ref().map(|_| stray);
                 };
-                let found = self.consult_approvals(allow.id, &allow.call, &allow.trace, asked.clone(), now);
+                let found =
+                    self.consult_approvals(allow.id, &allow.call, &allow.trace, asked.clone(), now);
                 found.refusal.or((found.id != allow.approval).then_some(asked))
             })
         };
@@ -168,10 +184,15 @@ impl State {
 
     fn audit_spawn(&self, spawn: &Spawn, now: Timestamp) -> Result<(), Fault> {
         let agent = || quoted(&spawn.agent);
-        let wrong = |why: &str| Fault::new("monotonicity", format!("the hand-off to {}: {why}", agent()));
+        let wrong =
+            |why: &str| Fault::new("monotonicity", format!("the hand-off to {}: {why}", agent()));
         let parent = self.node(spawn.parent).ok_or_else(|| wrong("its parent does not exist"))?;
         let Spawn { agent, task, requested, external_id, .. } = spawn.clone();
-        let decided = match self.decide_spawn(parent, SpawnRequest { agent, task, requested, external_id }, now) {
+        let decided = match self.decide_spawn(
+            parent,
+            SpawnRequest { agent, task, requested, external_id },
+            now,
+        ) {
             Handoff::Started(decided) => decided,
             Handoff::Refused(denied) => return Err(wrong(&denied.reason.to_string())),
             Handoff::Existing(_) => return Err(wrong("it repeats one whose child is still live")),
@@ -181,7 +202,9 @@ impl State {
         }
         if decided.granted != spawn.granted {
             let widening = spawn.granted.widening(&parent.authority);
-            return Err(wrong(widening.as_deref().unwrap_or("it was not granted the meet of its request")));
+            return Err(wrong(
+                widening.as_deref().unwrap_or("it was not granted the meet of its request"),
+            ));
         }
         match (decided.would_deny.first(), spawn.would_deny.is_empty()) {
             (Some(reason), true) => Err(wrong(&reason.to_string())),
@@ -209,11 +232,13 @@ impl State {
     }
 
     fn known(&self, id: NodeId) -> Result<&Node, Fault> {
-        self.node(id).ok_or_else(|| Fault::new("containment", "it names a node that does not exist"))
+        self.node(id)
+            .ok_or_else(|| Fault::new("containment", "it names a node that does not exist"))
     }
 }
 
 fn uncontained(node: &Node, reason: &Reason) -> Fault {
-    let detail = format!("{} was allowed a call that must be denied: {reason}", quoted(&node.agent));
+    let detail =
+        format!("{} was allowed a call that must be denied: {reason}", quoted(&node.agent));
     Fault::new("containment", detail)
 }

@@ -49,7 +49,9 @@ impl State {
         // A pause and a resume must not give a revoked or expired child a fresh start.
         let refused = match earlier {
             Some(child) => match self.lapse(child, now) {
-                Some((reason, _)) if self.only_notes(&reason) => return Handoff::Existing(child.id),
+                Some((reason, _)) if self.only_notes(&reason) => {
+                    return Handoff::Existing(child.id);
+                }
                 None => return Handoff::Existing(child.id),
                 lapse => lapse,
             },
@@ -60,7 +62,13 @@ impl State {
             Some((reason, _)) if self.only_notes(&reason) => vec![reason],
             Some((reason, detail)) => {
                 let parent = parent.id;
-                return Handoff::Refused(Box::new(SpawnDenied { parent, agent, task, reason, detail }));
+                return Handoff::Refused(Box::new(SpawnDenied {
+                    parent,
+                    agent,
+                    task,
+                    reason,
+                    detail,
+                }));
             }
         };
         Handoff::Started(Spawn {
@@ -90,7 +98,12 @@ impl State {
             return None;
         }
         if self.policy().is_some_and(|policy| !policy.delegates(&parent.agent, agent)) {
-            return Some(refusal(ReasonCode::DelegationRefused, self.no_edge(parent), "agent", agent));
+            return Some(refusal(
+                ReasonCode::DelegationRefused,
+                self.no_edge(parent),
+                "agent",
+                agent,
+            ));
         }
         let over = |code: ReasonCode, limit: u64, message: String| {
             let (reason, detail) = refusal(code.clone(), message, code.as_str(), limit);
@@ -108,7 +121,11 @@ impl State {
         }
         let most = limits.max_agents.unwrap_or(u64::MAX).min(u32::MAX.into());
         if self.nodes.len() as u64 >= most {
-            return over(ReasonCode::MaxAgents, most, format!("a run may start only {most} agents"));
+            return over(
+                ReasonCode::MaxAgents,
+                most,
+                format!("a run may start only {most} agents"),
+            );
         }
         None
     }

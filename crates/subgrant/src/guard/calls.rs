@@ -40,7 +40,9 @@ impl Guard {
         let reasons = self.ledger.transact(|transaction| {
             let state = transaction.state()?;
             Ok(match state.phase() {
-                Phase::Open => state.dry_run(self.node_in(state)?, judged, trace, transaction.now()),
+                Phase::Open => {
+                    state.dry_run(self.node_in(state)?, judged, trace, transaction.now())
+                }
                 Phase::Closed | Phase::Sealed => vec![run_closed()],
             })
         });
@@ -97,13 +99,19 @@ impl Guard {
         let mut renamed = None;
         match (tool, args.as_object()) {
             (None, _) if policy.is_none() && setting.observes => request.stance = Stance::Unlisted,
-            (None, _) => refuse(&mut request, unreadable("the policy does not list this tool".into())),
+            (None, _) => {
+                refuse(&mut request, unreadable("the policy does not list this tool".into()))
+            }
             (Some(_), None) => {
-                refuse(&mut request, unreadable("its arguments are not a mapping".into()).on("args"));
+                refuse(
+                    &mut request,
+                    unreadable("its arguments are not a mapping".into()).on("args"),
+                );
             }
             (Some(tool), Some(named)) => {
                 request.call.metered = setting.strict_metering && !tool.unmetered;
-                (setting.cwd, setting.recursive) = (tool.cwd.as_ref().map(AsRef::as_ref), tool.recursive);
+                (setting.cwd, setting.recursive) =
+                    (tool.cwd.as_ref().map(AsRef::as_ref), tool.recursive);
                 setting.defaults = Cow::Borrowed(defaults);
                 let mut read = || {
                     if !tool.args.is_empty() {
@@ -111,9 +119,13 @@ impl Guard {
                         setting.defaults = Cow::Owned(tool.renamed_defaults(defaults));
                     }
                     if let Some(compute) = self.ledger.options.context_fns.get(name) {
-                        let all = defaults.iter().chain(named.iter()).map(|(n, v)| (n.clone(), v.clone()));
+                        let all = defaults
+                            .iter()
+                            .chain(named.iter())
+                            .map(|(n, v)| (n.clone(), v.clone()));
                         request.call.context = compute(&all.collect()).map_err(|error| {
-                            unreadable(format!("its context function failed: {}", quoted(&error))).on("context")
+                            unreadable(format!("its context function failed: {}", quoted(&error)))
+                                .on("context")
                         })?;
                         request.call.facts.context = request.call.context.keys().cloned().collect();
                     }
@@ -151,10 +163,14 @@ impl Guard {
     ) -> Result<R, Error> {
         let Outcome { state, took, error_code, invoked, receipt } = outcome;
         if receipt.as_ref().is_some_and(|receipt| !is_receipt(receipt)) {
-            return Err(Error::Invalid("a receipt needs a `type`, a `ref` and a hex SHA-256 `digest`".into()));
+            return Err(Error::Invalid(
+                "a receipt needs a `type`, a `ref` and a hex SHA-256 `digest`".into(),
+            ));
         }
-        let params = self.ledger.root.salt.zip(invoked).map(|(salt, args)| Params::of(&salt, &args));
-        let (params, duration_ms) = (params.unwrap_or_default(), took.as_millis().try_into().unwrap_or(u64::MAX));
+        let params =
+            self.ledger.root.salt.zip(invoked).map(|(salt, args)| Params::of(&salt, &args));
+        let (params, duration_ms) =
+            (params.unwrap_or_default(), took.as_millis().try_into().unwrap_or(u64::MAX));
         let outcome = entry::Outcome { id, state, error_code, duration_ms, params, receipt };
         self.act(|transaction| {
             let state = transaction.state()?;
@@ -185,6 +201,10 @@ impl Guard {
 }
 
 fn is_receipt(receipt: &Object) -> bool {
-    let text = |name: &str| receipt.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
-    text("type").and(text("ref")).and(text("digest")).is_some_and(|hex| hex.parse::<Digest>().is_ok())
+    let text =
+        |name: &str| receipt.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
+    text("type")
+        .and(text("ref"))
+        .and(text("digest"))
+        .is_some_and(|hex| hex.parse::<Digest>().is_ok())
 }

@@ -125,7 +125,9 @@ impl Issue {
             let cause = "it already exists; resume it with `Guard.open`, or choose another path";
             Error::from(location.error(ErrorKind::AlreadyExists, cause))
         };
-        if let Some(path) = location.path().filter(|path| path.metadata().is_ok_and(|m| m.is_file() && m.len() > 0)) {
+        if let Some(path) =
+            location.path().filter(|path| path.metadata().is_ok_and(|m| m.is_file() && m.len() > 0))
+        {
             if !self.overwrite {
                 return Err(taken(&location));
             }

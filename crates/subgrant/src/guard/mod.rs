@@ -107,17 +107,22 @@ impl Guard {
 
     /// Whether this agent lies strictly below `other` in the same run.
     pub fn is_descendant_of(&self, other: &Guard) -> Result<bool, Error> {
-        let same_run = self.ledger.id == other.ledger.id && self.ledger.root.salt == other.ledger.root.salt;
-        self.look(|state, node, _| same_run && node.id != other.node && state.is_under(node.id, other.node))
+        let same_run =
+            self.ledger.id == other.ledger.id && self.ledger.root.salt == other.ledger.root.salt;
+        self.look(|state, node, _| {
+            same_run && node.id != other.node && state.is_under(node.id, other.node)
+        })
     }
 
     /// How much of the budget on `field` is left to this agent, counting every ancestor's.
     pub fn remaining(&self, field: &str) -> Result<Option<f64>, Error> {
         self.look(|state, node, _| {
             let totals = state.lineage(node.id).flat_map(Node::totals);
-            let left = totals.filter(|(ceiling, _)| ceiling.field == field).filter_map(|(ceiling, spent)| {
-                Some(subgrant_core::amount::Amount::of(ceiling.total()?)?.minus(spent))
-            });
+            let left = totals.filter(|(ceiling, _)| ceiling.field == field).filter_map(
+                |(ceiling, spent)| {
+                    Some(subgrant_core::amount::Amount::of(ceiling.total()?)?.minus(spent))
+                },
+            );
             Some(left.min()?.to_value().as_number()?.get())
         })
     }
@@ -180,7 +185,8 @@ impl Guard {
     }
 
     pub(crate) fn root_of(ledger: Arc<Ledger>) -> Guard {
-        let (agent, authority) = (ledger.root.agent.clone(), Authority(ledger.root.authority.clone()));
+        let (agent, authority) =
+            (ledger.root.agent.clone(), Authority(ledger.root.authority.clone()));
         Guard { ledger, node: NodeId::ROOT, agent, authority }
     }
 
@@ -204,7 +210,9 @@ impl Guard {
 
     #[inline]
     pub(crate) fn node_in<'a>(&self, state: &'a State) -> Result<&'a Node, StoreError> {
-        let lost = || self.ledger.location.error(std::io::ErrorKind::InvalidData, "it has lost this agent");
+        let lost = || {
+            self.ledger.location.error(std::io::ErrorKind::InvalidData, "it has lost this agent")
+        };
         state.node(self.node).ok_or_else(lost)
     }
 

@@ -68,9 +68,13 @@ impl Guard {
             Ok(state.spawn_refusal(self.node_in(state)?, agent, transaction.now()))
         });
         match refusing(agent, refusal) {
-            Ok(refusal) => Decision::unrecorded(refusal.into_iter().map(|(reason, _)| reason).collect()),
+            Ok(refusal) => {
+                Decision::unrecorded(refusal.into_iter().map(|(reason, _)| reason).collect())
+            }
             Err(Error::Refused(refusal)) => Decision::refused(refusal.reason),
-            Err(error) => Decision::refused(Reason::new(ReasonCode::NoAuthority, error.to_string())),
+            Err(error) => {
+                Decision::refused(Reason::new(ReasonCode::NoAuthority, error.to_string()))
+            }
         }
     }
 
@@ -110,7 +114,12 @@ impl Guard {
         }
     }
 
-    pub(crate) fn kill(&self, target: NodeId, agent: Option<Text>, cause: KillCause) -> Result<Vec<String>, Error> {
+    pub(crate) fn kill(
+        &self,
+        target: NodeId,
+        agent: Option<Text>,
+        cause: KillCause,
+    ) -> Result<Vec<String>, Error> {
         self.act(|transaction| {
             let state = transaction.state()?;
             state.node(target).ok_or_else(|| Error::UnknownNode(target.name(state.id())))?;
@@ -122,18 +131,35 @@ impl Guard {
         })
     }
 
-    fn declared_request(&self, agent: &str, task: &str, call_id: Option<&str>) -> Result<SpawnRequest, Error> {
+    fn declared_request(
+        &self,
+        agent: &str,
+        task: &str,
+        call_id: Option<&str>,
+    ) -> Result<SpawnRequest, Error> {
         let root = &self.ledger.root;
         if root.policy.is_none() && root.mode == crate::Mode::Enforce {
-            let reason = Reason::new(ReasonCode::DelegationRefused, "the run has no policy to say what it asks for");
+            let reason = Reason::new(
+                ReasonCode::DelegationRefused,
+                "the run has no policy to say what it asks for",
+            );
             return Err(Error::refused(Some(agent), reason, Object::new()));
         }
         // An agent that the policy does not name asks for nothing, and no edge leads to it.
         let entry = root.policy.as_ref().and_then(|policy| policy.agents.get(agent));
-        Ok(spawn_request(agent, task, entry.map(|entry| entry.request.clone()).unwrap_or_default(), call_id))
+        Ok(spawn_request(
+            agent,
+            task,
+            entry.map(|entry| entry.request.clone()).unwrap_or_default(),
+            call_id,
+        ))
     }
 
-    fn spawn(&self, transaction: &mut Transaction<'_>, request: SpawnRequest) -> Result<Guard, Error> {
+    fn spawn(
+        &self,
+        transaction: &mut Transaction<'_>,
+        request: SpawnRequest,
+    ) -> Result<Guard, Error> {
         let state = transaction.state()?;
         let child = match state.decide_spawn(self.node_in(state)?, request, transaction.now()) {
             Handoff::Existing(child) => child,
@@ -148,11 +174,17 @@ impl Guard {
             }
         };
         let node = transaction.state()?.node(child);
-        node.map(|node| self.beside(node)).ok_or_else(|| Error::UnknownNode(child.name(self.chain_id())))
+        node.map(|node| self.beside(node))
+            .ok_or_else(|| Error::UnknownNode(child.name(self.chain_id())))
     }
 }
 
-fn spawn_request(agent: &str, task: &str, requested: Request, call_id: Option<&str>) -> SpawnRequest {
+fn spawn_request(
+    agent: &str,
+    task: &str,
+    requested: Request,
+    call_id: Option<&str>,
+) -> SpawnRequest {
     let external_id = call_id.filter(|id| !id.is_empty()).map(Into::into);
     SpawnRequest { agent: agent.into(), task: task.into(), requested, external_id }
 }

@@ -36,7 +36,11 @@ pub(super) struct FileLog {
 }
 
 impl FileLog {
-    pub(super) fn open(path: &Path, create: bool, durability: Durability) -> Result<FileLog, StoreError> {
+    pub(super) fn open(
+        path: &Path,
+        create: bool,
+        durability: Durability,
+    ) -> Result<FileLog, StoreError> {
         let open = || {
             let file = open_file(path, create)?;
             let metadata = own(&file)?.metadata()?;
@@ -64,7 +68,9 @@ impl FileLog {
         wait_for_lock(file)?;
 
         let metadata = match std::fs::metadata(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Err(tampered("moved or deleted")),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(tampered("moved or deleted"));
+            }
             found => found?,
         };
         if platform::file_id(&metadata) != self.id {
@@ -115,7 +121,8 @@ impl FileLog {
             file.set_len(self.seen)?;
         }
         // An editor may have dropped the last newline.
-        let joined = self.tail.last().is_some_and(|last| *last != b'\n').then(|| format!("\n{line}"));
+        let joined =
+            self.tail.last().is_some_and(|last| *last != b'\n').then(|| format!("\n{line}"));
         let bytes = joined.as_deref().unwrap_or(line).as_bytes();
         let written = file.write_all(bytes).and_then(|()| match self.durability {
             Durability::Os => Ok(()),
@@ -126,7 +133,8 @@ impl FileLog {
             self.torn = file.set_len(self.seen).is_err();
             return written;
         }
-        (self.seen, self.lines, self.torn) = (self.seen + bytes.len() as u64, self.lines + 1, false);
+        (self.seen, self.lines, self.torn) =
+            (self.seen + bytes.len() as u64, self.lines + 1, false);
         keep_tail(&mut self.tail, bytes);
         Ok(())
     }

@@ -93,7 +93,9 @@ impl Store {
 
 fn is_run_id(id: &str) -> bool {
     let is_allowed = |b: u8| b.is_ascii_alphanumeric() || matches!(b, b'.' | b'_' | b'-');
-    id.len() <= 128 && id.starts_with(|c: char| c.is_ascii_alphanumeric()) && id.bytes().all(is_allowed)
+    id.len() <= 128
+        && id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.bytes().all(is_allowed)
 }
 
 /// How far an entry must get before the tool's body starts.
@@ -124,13 +126,18 @@ impl Location {
     }
 
     /// Opens the ledger, making an empty one if `create`.
-    pub(crate) fn open(&self, create: bool, durability: Durability) -> Result<Box<dyn Log>, StoreError> {
+    pub(crate) fn open(
+        &self,
+        create: bool,
+        durability: Durability,
+    ) -> Result<Box<dyn Log>, StoreError> {
         match self {
             Location::Memory if create => Ok(Box::new(memory::MemoryLog::new())),
             Location::Memory => Err(memory::not_shared()),
             Location::File(path) => {
                 if let Some(folder) = path.parent().filter(|_| create) {
-                    platform::create_private_folder(folder).map_err(|e| StoreError::at(folder, &e))?;
+                    platform::create_private_folder(folder)
+                        .map_err(|e| StoreError::at(folder, &e))?;
                 }
                 Ok(Box::new(file::FileLog::open(path, create, durability)?))
             }
@@ -138,7 +145,11 @@ impl Location {
     }
 
     pub(crate) fn error(&self, kind: io::ErrorKind, cause: impl ToString) -> StoreError {
-        StoreError::new(self.path().unwrap_or("the ledger in memory".as_ref()).display(), kind, cause)
+        StoreError::new(
+            self.path().unwrap_or("the ledger in memory".as_ref()).display(),
+            kind,
+            cause,
+        )
     }
 }
 
