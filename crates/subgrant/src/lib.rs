@@ -68,4 +68,5 @@ pub use subgrant_core::state::ApprovalStatus;
 pub mod internal {
     pub use crate::custom::code_for;
     pub use crate::ledger::{Clock, Options};
+    pub use crate::policy::source;
 }

@@ -1,41 +1,111 @@
-//! Policies, in the form that a root entry pins.
+//! The policy file: reading it, compiling it, and saying what is wrong with it.
+
+mod agents;
+mod compile;
+mod context;
+mod document;
+mod error;
+mod reader;
+mod tools;
+mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use subgrant_core::policy::Policy as Compiled;
+use subgrant_core::policy::{Policy as Compiled, Source};
 
 use crate::Value;
+use document::Document;
+pub use error::PolicyError;
 
-/// What each tool means and what each agent asks for.
+/// Reading documents and reporting faults in them, for the command's other files.
+pub mod source {
+    pub use super::document::{Document, Kind, Member, Node, Position};
+    pub use super::error::{Fault, Problem};
+    pub use super::reader::{Reader, nearest};
+}
+
+/// What each tool means and what each agent asks for. Cloning is cheap.
+///
+/// One fault refuses the whole policy, and the error lists them all:
+///
+/// ```
+/// let error = subgrant::Policy::parse("
+/// version: 1
+/// root: triage
+/// agents:
+///   triage: {scope: [crm.read]}
+/// ").unwrap_err();
+/// assert!(error.to_string().contains(r#"5:12: unknown key "scope": did you mean `scopes`?"#));
+/// ```
 #[derive(Clone, Debug)]
-pub struct Policy(Arc<Compiled>, PathBuf);
-
-/// A policy was refused.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct PolicyError(String);
+pub struct Policy {
+    compiled: Arc<Compiled>,
+    base: PathBuf,
+}
 
 impl Policy {
-    #[doc(hidden)]
-    pub fn load_computing(path: &Path, computing: &[&str]) -> Result<Policy, PolicyError> {
-        let bytes = std::fs::read(path).map_err(|error| PolicyError(error.to_string()))?;
-        let value = Value::parse(&bytes).map_err(|error| PolicyError(error.to_string()))?;
-        Policy::from_value_computing(&value, computing)
+    /// Reads a YAML or JSON file. The folders in its rules are relative to the file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Policy, PolicyError> {
+        Policy::load_computing(path, &[])
     }
 
-    #[doc(hidden)]
-    pub fn from_value_computing(value: &Value, _: &[&str]) -> Result<Policy, PolicyError> {
-        Ok(Policy(value.read().map_err(|error| PolicyError(error.to_string()))?, ".".into()))
+    /// Reads YAML or JSON text. The folders in its rules are relative to the working directory.
+    pub fn parse(text: &str) -> Result<Policy, PolicyError> {
+        Policy::compile(&Document::parse("policy".into(), text)?, None, &[])
     }
 
+    /// Reads a value shaped like the file. Folders are relative to the working directory.
+    pub fn from_value(value: impl Into<Value>) -> Result<Policy, PolicyError> {
+        Policy::from_value_computing(&value.into(), &[])
+    }
+
+    /// [`Policy::load`], where the tools named in `computing` have a context function.
+    #[doc(hidden)]
+    pub fn load_computing(
+        path: impl AsRef<Path>,
+        computing: &[&str],
+    ) -> Result<Policy, PolicyError> {
+        Policy::compile(&Document::read(path.as_ref())?, Some(path.as_ref()), computing)
+    }
+
+    /// [`Policy::from_value`], where the tools named in `computing` have a context function.
+    #[doc(hidden)]
+    pub fn from_value_computing(value: &Value, computing: &[&str]) -> Result<Policy, PolicyError> {
+        Policy::compile(&Document::of("policy".into(), value)?, None, computing)
+    }
+
+    /// The engine's form, with its folders still as written.
     #[doc(hidden)]
     pub fn compiled(&self) -> &Arc<Compiled> {
-        &self.0
+        &self.compiled
     }
 
+    /// The folder that the rules' folders are relative to.
     #[doc(hidden)]
     pub fn base(&self) -> &Path {
-        &self.1
+        &self.base
+    }
+
+    /// Compiles a document, which was read from `file` if that is given.
+    #[doc(hidden)]
+    pub fn compile(
+        document: &Document,
+        file: Option<&Path>,
+        computing: &[&str],
+    ) -> Result<Policy, PolicyError> {
+        let mut compiled =
+            compile::policy(&document.top, computing).map_err(|found| document.refuse(found))?;
+        let unreadable = |error| PolicyError::unreadable(&document.name, &error);
+        let mut base =
+            file.map_or_else(std::env::current_dir, std::path::absolute).map_err(unreadable)?;
+        if file.is_some() {
+            // A pipe has no real path.
+            let real = base.canonicalize().unwrap_or_else(|_| base.clone());
+            let lines = compile::lines(&document.top);
+            compiled.source = Some(Source { file: real.to_string_lossy().into(), lines });
+            base.pop();
+        }
+        Ok(Policy { compiled: Arc::new(compiled), base })
     }
 }

@@ -1,0 +1,218 @@
+//! The `agents` of a policy.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use subgrant_core::Text;
+use subgrant_core::authority::{
+    Authority, BLOCK_KEYS, Binds, Block, CALLS, Ceiling, EGRESS_ORDER, Parts, Rules,
+};
+use subgrant_core::json::{Object, Value};
+use subgrant_core::policy::{Agent, Tool};
+use subgrant_core::reason::quoted;
+use subgrant_core::rule::{RULE_KEYS, RuleError};
+use subgrant_core::scope::{Scope, ScopeSet};
+
+use super::document::{Kind, Member, Node, Position};
+use super::reader::{Reader, nearest};
+
+pub(super) const AGENT_KEYS: &[&str] =
+    &["scopes", "hands_down", "delegates", "ttl", "ceilings", "budgets"];
+pub(super) const CEILING_KEYS: &[&str] = &["max", "min", "one_of", "not_one_of", "prefix"];
+
+/// The most regular expressions, globs and shell patterns in one policy.
+const MAX_PATTERNS: usize = 20_000;
+
+pub(super) fn read(
+    reader: &mut Reader,
+    node: &Node,
+    tools: &BTreeMap<Text, Tool>,
+) -> BTreeMap<Text, Agent> {
+    let members = reader.mapping(node, "a mapping from each agent's name to what it asks for");
+    let mut agents: BTreeMap<Text, Agent> =
+        members.iter().map(|m| (m.key.clone(), Agent::default())).collect();
+    if patterns(node) > MAX_PATTERNS {
+        reader.fault(
+            node.at,
+            format!("the policy holds more than the limit of {MAX_PATTERNS} patterns"),
+        );
+        return agents;
+    }
+    let used: ScopeSet = tools.values().map(|tool| tool.scope.clone()).collect();
+    for Member { key, value, .. } in members {
+        reader.keys(value, AGENT_KEYS);
+        let named = value.get("delegates").map_or(&[][..], Node::items);
+        let delegates: BTreeSet<Text> =
+            named.iter().filter_map(|n| known(reader, n, &agents)).collect();
+        let request = request(reader, value, &used).unwrap_or_default();
+        agents.insert(key.clone(), Agent { request, delegates: delegates.into_iter().collect() });
+    }
+    agents
+}
+
+/// The name of one of `agents`.
+pub(super) fn known(
+    reader: &mut Reader,
+    node: &Node,
+    agents: &BTreeMap<Text, Agent>,
+) -> Option<Text> {
+    let name = reader.name(node, "an agent's name")?;
+    if !agents.contains_key(&name) && !reader.is_full() {
+        let names: Vec<&str> = agents.keys().map(Text::as_str).collect();
+        reader.unknown(node.at, "agent", &name, &names);
+    }
+    Some(name)
+}
+
+fn patterns(node: &Node) -> usize {
+    let count = |member: &Member| match member.key.as_str() {
+        "matches" | "except" | "shell" if member.value.members().is_empty() => {
+            member.value.items().len()
+        }
+        _ => patterns(&member.value),
+    };
+    node.items().iter().flat_map(Node::members).map(count).sum()
+}
+
+fn request(reader: &mut Reader, node: &Node, used: &ScopeSet) -> Option<Authority> {
+    let mut parts = Parts::default();
+    let mut grants = |key, binds| match node.get(key) {
+        Some(node) => grants(reader, node, binds, used, &mut parts.blocks),
+        None => ScopeSet::default(),
+    };
+    parts.scopes = grants("scopes", Binds::Holder);
+    parts.hands_down = grants("hands_down", Binds::Descendants);
+    parts.ttl = node.get("ttl").and_then(|ttl| reader.duration(ttl));
+
+    let mut members = |key, what| node.get(key).map_or(&[][..], |node| reader.mapping(node, what));
+    let ceilings = members("ceilings", "a mapping such as `{rows: 1000, egress: none}`");
+    let budgets = members("budgets", "a mapping such as `{spend: 500, calls: 200}`");
+    for member in ceilings {
+        parts.ceilings.extend(ceiling(reader, member).unwrap_or_default());
+    }
+    for Member { key, at, value } in budgets {
+        let limit = reader.amount(value);
+        parts.ceilings.extend(limit.and_then(|limit| reader.ok(*at, Ceiling::budget(key, limit))));
+    }
+    reader.ok(node.at, Authority::new(parts))
+}
+
+/// Reads `scopes` or `hands_down`: a list of scopes, a mapping from scopes to rules, or a mix.
+fn grants(
+    reader: &mut Reader,
+    node: &Node,
+    binds: Binds,
+    used: &ScopeSet,
+    blocks: &mut Vec<Block>,
+) -> ScopeSet {
+    let mut written: Vec<(Position, Text, Option<&Node>)> = Vec::new();
+    for item in node.items() {
+        if let Kind::Map(members) = &item.kind {
+            written.extend(members.iter().map(|m| (m.at, m.key.clone(), Some(&m.value))));
+        } else if let Some(name) =
+            reader.name(item, "a scope, or a mapping from a scope to its rules")
+        {
+            written.push((item.at, name, None));
+        }
+    }
+
+    let (mut scopes, mut ruled) = (Vec::new(), HashMap::new());
+    for (at, name, body) in &written {
+        if body.is_some()
+            && (BLOCK_KEYS.contains(&name.as_str()) || AGENT_KEYS.contains(&name.as_str()))
+        {
+            reader
+                .fault(*at, format!("`{name}` stands where a scope should: check its indentation"));
+            continue;
+        }
+        let scope = reader.ok(*at, Scope::new(name));
+        let rules = body.and_then(|body| rules(reader, body)).filter(|rules| !rules.is_empty());
+        let Some(scope) = scope else { continue };
+        if let Some(rules) = rules {
+            if ruled.insert(scope.clone(), *at).is_some() {
+                reader.fault(*at, format!("the scope {} is repeated", quoted(name)));
+            }
+            blocks.push(Block {
+                scope: scope.clone(),
+                except: Vec::new(),
+                binds,
+                rules: Arc::new(rules),
+            });
+        }
+        scopes.push(scope);
+    }
+
+    // Rules on a misspelt scope would leave the real one granted with none.
+    let granted: ScopeSet = scopes.into_iter().collect();
+    let stray = ruled.iter().filter(|(scope, _)| !used.overlaps(scope));
+    for (scope, at) in stray.take(super::error::MAX_FAULTS) {
+        let bare = used.iter().filter(|s| granted.covers(s.as_str()) && !ruled.contains_key(*s));
+        if let Some(near) = nearest(scope.as_str(), bare.map(Scope::as_str)) {
+            reader.fault(*at, format!("no tool has the scope `{scope}`: did you mean `{near}`?"));
+        }
+    }
+    granted
+}
+
+fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
+    if reader.is_full() {
+        return None;
+    }
+    let first = match Rules::from_value(&node.to_value()) {
+        Ok(rules) => return Some(rules),
+        Err(error) => error,
+    };
+    // The engine stops at one fault, so each key and argument is tried alone for the rest.
+    let alone =
+        |member: &Member, value: Value| Value::from(Object::from([(member.key.clone(), value)]));
+    let mut pieces = Vec::new();
+    for member in node.members() {
+        match member.value.members() {
+            [] => pieces.push(alone(member, member.value.to_value())),
+            args => pieces
+                .extend(args.iter().map(|arg| alone(member, alone(arg, arg.value.to_value())))),
+        }
+    }
+    for error in pieces.iter().filter_map(|piece| Rules::from_value(piece).err()).chain([first]) {
+        refuse_rule(reader, node, &error);
+    }
+    None
+}
+
+fn refuse_rule(reader: &mut Reader, block: &Node, error: &RuleError) {
+    let path: Vec<&str> = error.path.iter().map(Text::as_str).collect();
+    let at = block.place_of(&path);
+    match path.as_slice() {
+        [key] if !BLOCK_KEYS.contains(key) => reader.unknown(at, "key", key, BLOCK_KEYS),
+        [_, _, key] if !RULE_KEYS.contains(key) => reader.unknown(at, "rule", key, RULE_KEYS),
+        _ => reader.fault(at, &error.message),
+    }
+}
+
+fn ceiling(reader: &mut Reader, Member { key: field, value, .. }: &Member) -> Option<Vec<Ceiling>> {
+    if field == "egress" {
+        let level = reader.word(value, "level of egress", &EGRESS_ORDER)?;
+        return Some(vec![reader.ok(value.at, Ceiling::egress(&level))?]);
+    }
+    if field == CALLS || value.scalar().and_then(Value::as_number).is_some() {
+        return Some(vec![Ceiling::max(field, reader.amount(value)?)]);
+    }
+    if value.members().is_empty() {
+        return reader.expected(value, "a plain number, or a mapping such as `{one_of: [eu]}`");
+    }
+    reader.keys(value, CEILING_KEYS);
+    let bound = |Member { key, value, .. }: &Member| match (key.as_str(), &value.to_value()) {
+        ("max", _) => Some(Ceiling::max(field, reader.amount(value)?)),
+        ("min", _) => Some(Ceiling::min(field, reader.number(value)?)),
+        ("prefix", _) => Some(Ceiling::prefix(field, &reader.name(value, "some text")?)),
+        ("one_of", Value::Array(items)) => {
+            reader.ok(value.at, Ceiling::allow(field, items.clone()))
+        }
+        ("not_one_of", Value::Array(items)) => {
+            reader.ok(value.at, Ceiling::deny(field, items.clone()))
+        }
+        ("one_of" | "not_one_of", _) => reader.expected(value, "a list"),
+        _ => None,
+    };
+    Some(value.members().iter().filter_map(bound).collect())
+}

@@ -1,0 +1,107 @@
+//! The top level of a policy, and its `limits`.
+
+use std::collections::BTreeMap;
+
+use subgrant_core::Text;
+use subgrant_core::json::Number;
+use subgrant_core::policy::{Limits, Policy, StrikeMode, Strikes};
+
+use super::document::{Kind, Node};
+use super::error::Problem;
+use super::reader::Reader;
+use super::{agents, context, tools};
+
+pub(super) const POLICY_KEYS: &[&str] = &["version", "root", "limits", "tools", "agents"];
+pub(super) const LIMIT_KEYS: &[&str] =
+    &["max_depth", "max_fanout", "max_agents", "strikes", "strict_metering", "approval_ttl"];
+pub(super) const STRIKE_KEYS: &[&str] = &["n", "mode"];
+pub(super) const STRIKE_MODES: &[&str] = &["same_scope", "total"];
+
+pub(super) fn policy(top: &Node, computing: &[&str]) -> Result<Policy, Vec<Problem>> {
+    let mut reader = Reader::default();
+    if !matches!(top.kind, Kind::Map(_)) {
+        reader.expected::<()>(
+            top,
+            "a policy: a mapping with `version`, `root`, `tools` and `agents`",
+        );
+        return Err(reader.problems);
+    }
+    // Editors read `$schema`, and `x-` keys give anchors somewhere to live.
+    let is_known =
+        |key: &str| POLICY_KEYS.contains(&key) || key == "$schema" || key.starts_with("x-");
+    for member in top.members().iter().filter(|member| !is_known(&member.key)) {
+        reader.unknown(member.at, "key", &member.key, POLICY_KEYS);
+    }
+    if let Some(version) = reader.needed(top, "version", "1")
+        && version.scalar() != Some(&Number::from(1).into())
+    {
+        reader.expected::<()>(version, "the number 1, the only version that this release reads");
+    }
+
+    let mut policy = Policy::default();
+    if let Some(node) = top.get("limits") {
+        policy.limits = limits(&mut reader, node);
+    }
+    if let Some(node) = top.get("tools") {
+        policy.tools = tools::read(&mut reader, node);
+    }
+    let root = reader.needed(top, "root", "<the agent that a run starts as>");
+    if let Some(node) = reader.needed(top, "agents", "{<name>: {scopes: [...]}}") {
+        policy.agents = agents::read(&mut reader, node, &policy.tools);
+        let root = root.and_then(|root| agents::known(&mut reader, root, &policy.agents));
+        policy.root = root.unwrap_or_default();
+    }
+    // A tool that did not load would make these faults up.
+    if reader.problems.is_empty() {
+        context::check(&mut reader, top, &mut policy, computing);
+    }
+    if reader.problems.is_empty() { Ok(policy) } else { Err(reader.problems) }
+}
+
+fn limits(reader: &mut Reader, node: &Node) -> Limits {
+    reader.keys(node, LIMIT_KEYS);
+    let default = Limits::default();
+    let mut count = |key, least| reader.count(node.get(key)?, least).map(u64::from);
+    Limits {
+        max_depth: count("max_depth", 0).unwrap_or(default.max_depth),
+        max_fanout: count("max_fanout", 0).unwrap_or(default.max_fanout),
+        max_agents: count("max_agents", 1),
+        strict_metering: node.get("strict_metering").and_then(|n| reader.flag(n)).unwrap_or(false),
+        strikes: node.get("strikes").and_then(|node| strikes(reader, node)),
+        approval_ttl: (node.get("approval_ttl").and_then(|node| reader.duration(node)))
+            .unwrap_or(default.approval_ttl),
+    }
+}
+
+fn strikes(reader: &mut Reader, node: &Node) -> Option<Strikes> {
+    if !matches!(node.kind, Kind::Map(_)) {
+        return Some(Strikes { n: reader.count(node, 1)?, mode: StrikeMode::SameScope });
+    }
+    reader.keys(node, STRIKE_KEYS);
+    let mode =
+        node.get("mode").and_then(|mode| reader.word(mode, "mode", STRIKE_MODES)?.parse().ok());
+    let n = reader.needed(node, "n", "3")?;
+    Some(Strikes { n: reader.count(n, 1)?, mode: mode.unwrap_or(StrikeMode::SameScope) })
+}
+
+/// The line of each key under `agents` and `limits`, by its JSON pointer.
+pub(super) fn lines(top: &Node) -> BTreeMap<Text, u32> {
+    fn walk(node: &Node, pointer: &mut String, lines: &mut Vec<(Text, u32)>) {
+        for member in node.items().iter().flat_map(Node::members) {
+            let parent = pointer.len();
+            pointer.push('/');
+            pointer.push_str(&member.key.replace('~', "~0").replace('/', "~1"));
+            // Every key below a very long one would repeat it.
+            if pointer.len() <= 512 {
+                lines.push((pointer.as_str().into(), member.at.line));
+                walk(&member.value, pointer, lines);
+            }
+            pointer.truncate(parent);
+        }
+    }
+    let mut lines = Vec::new();
+    for member in ["agents", "limits"].iter().filter_map(|key| top.member(key)) {
+        walk(&member.value, &mut member.key.to_string(), &mut lines);
+    }
+    lines.into_iter().collect()
+}

@@ -1,0 +1,79 @@
+//! The `tools` of a policy.
+
+use std::collections::BTreeMap;
+
+use subgrant_core::Text;
+use subgrant_core::authority::CALLS;
+use subgrant_core::json::Value;
+use subgrant_core::policy::{Reported, Tool};
+use subgrant_core::scope::Scope;
+
+use super::document::{Kind, Member, Node};
+use super::reader::Reader;
+
+pub(super) const TOOL_KEYS: &[&str] = &["scope", "args", "context", "cwd", "recursive", "metered"];
+pub(super) const REPORTED_KEYS: &[&str] = &["arg", "computed"];
+
+pub(super) fn read(reader: &mut Reader, node: &Node) -> BTreeMap<Text, Tool> {
+    let members = reader.mapping(node, "a mapping from each tool's name to its scope");
+    members.iter().filter_map(|m| Some((m.key.clone(), tool(reader, &m.value)?))).collect()
+}
+
+fn tool(reader: &mut Reader, node: &Node) -> Option<Tool> {
+    if !matches!(node.kind, Kind::Map(_)) {
+        return scope(reader, node).map(Tool::new);
+    }
+    reader.keys(node, TOOL_KEYS);
+    let scope = reader
+        .needed(node, "scope", "<the permission that a call needs>")
+        .and_then(|n| scope(reader, n));
+    let mut members = |key, what| node.get(key).map_or(&[][..], |node| reader.mapping(node, what));
+    let args = members("args", "a mapping from the rules' name for an argument to the tool's");
+    let context = members("context", "a mapping such as `{rows: {arg: limit}}`");
+    let mut own_name = |m: &Member| reader.name(&m.value, "the tool's own name for this argument");
+    let args = args.iter().filter_map(|m| Some((m.key.clone(), own_name(m)?))).collect();
+    Some(Tool {
+        args,
+        context: context
+            .iter()
+            .filter_map(|m| Some((m.key.clone(), reported(reader, m)?)))
+            .collect(),
+        cwd: node.get("cwd").and_then(|cwd| reader.name(cwd, "a folder")),
+        recursive: node.get("recursive").and_then(|flag| reader.flag(flag)) == Some(true),
+        unmetered: node.get("metered").and_then(|flag| reader.flag(flag)) == Some(false),
+        scope: scope?,
+    })
+}
+
+fn scope(reader: &mut Reader, node: &Node) -> Option<Scope> {
+    let name = reader.name(node, "a scope, such as `crm.read`")?;
+    let scope = reader.ok(node.at, Scope::new(&name))?;
+    if scope.is_wildcard() {
+        return reader.expected(node, "one scope, since a tool cannot need a wildcard");
+    }
+    Some(scope)
+}
+
+fn reported(reader: &mut Reader, Member { key, at, value }: &Member) -> Option<Reported> {
+    if key == CALLS {
+        reader.fault(*at, "`calls` is counted for every tool, and none can report it");
+        return None;
+    }
+    if let Some(fixed @ (Value::Bool(_) | Value::Number(_) | Value::String(_))) = value.scalar() {
+        return Some(Reported::Fixed(fixed.clone()));
+    }
+    match value.members() {
+        [only] if only.key == "arg" => {
+            reader.name(&only.value, "an argument's name").map(Reported::Arg)
+        }
+        [only] if only.key == "computed" => match only.value.scalar() {
+            Some(Value::Bool(true)) => Some(Reported::Computed),
+            _ => reader.expected(&only.value, "`true`"),
+        },
+        members if members.iter().any(|member| !REPORTED_KEYS.contains(&member.key.as_str())) => {
+            reader.keys(value, REPORTED_KEYS);
+            None
+        }
+        _ => reader.expected(value, "a single value, `{arg: <name>}` or `{computed: true}`"),
+    }
+}
