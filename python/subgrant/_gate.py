@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, overload
 from subgrant._asking import Asker, OnAsk
 from subgrant._errors import AuthorityError
 from subgrant._native import Approval, Guard, Kernel, NativeRun, Permit
-from subgrant._tool import guard_function
+from subgrant._tables import Tables
+from subgrant._tool import guard_function, record
 
 if TYPE_CHECKING:
     from subgrant._native import _Clock
@@ -29,6 +30,10 @@ class _Frame(NamedTuple):
     run: Run | None
     guard: Guard | None
     outer: _Frame | None
+    # Set inside an agent or its tool, where any agent that starts is a sub-agent.
+    busy: bool = False
+    # Set inside a hand-off, for its child to add its name to when it starts.
+    reports: list[str] | None = None
 
 
 class Gate:
@@ -54,6 +59,7 @@ class Gate:
         ask = self._asker.ask if self._asker else None
         self._kernel = Kernel(policy, store, mode, context_fns or {}, ask, durability, clock)
         self._frame: ContextVar[_Frame | None] = ContextVar("subgrant", default=None)
+        self._tables = Tables()
 
     def run(self, name: str | None = None, *, principal: str | None = None) -> Run:
         """Start a run, or resume the one with this name. Use it in a `with` block."""
@@ -80,18 +86,17 @@ class Gate:
     @contextmanager
     def acting_as(self, guard: Guard | None) -> Iterator[None]:
         """Make `guard` the current agent inside the block. With None, every call is denied."""
-        self._push(self.current_run, guard)
-        try:
+        with self._within(self.current_run, guard):
             yield
-        finally:
-            self._pop()
 
     @contextmanager
     def handoff(self, agent: str, task: str = "", call_id: str | None = None) -> Iterator[Guard]:
         """Run the block as a sub-agent of the current one. Raises `AuthorityError` if refused."""
         parent = self.current
         if parent is None:
-            raise AuthorityError(f"The hand-off to {agent!r} was refused: {NO_RUN}.", "no_authority")
+            raise AuthorityError(
+                f"The hand-off to {agent!r} was refused: {NO_RUN}.", "no_authority"
+            )
         child = parent.handoff(agent, task, call_id)
         try:
             with self.acting_as(child):
@@ -99,9 +104,9 @@ class Gate:
         except BaseException as error:
             # A paused child stays live, so that the same hand-off finds it again.
             if call_id is None or not self._is_pause(error):
-                child.complete()
+                record(child.complete)
             raise
-        child.complete()
+        record(child.complete)
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -122,7 +127,9 @@ class Gate:
             return self._kernel.refuse(tool, NO_RUN)
         return guard.admit(tool, args, **options)
 
-    async def _admit_async(self, guard: Guard | None, tool: str, args: Any, **options: Any) -> Permit:
+    async def _admit_async(
+        self, guard: Guard | None, tool: str, args: Any, **options: Any
+    ) -> Permit:
         """As `_admit`, but waits for `on_ask` without stalling the event loop."""
         permit = self._admit(guard, tool, args, ask=False, **options)
         if guard is None or self._asker is None:
@@ -140,6 +147,28 @@ class Gate:
             (kind.__module__.partition(".")[0], kind.__name__) in _PAUSES
             for kind in type(error).__mro__
         )
+
+    @contextmanager
+    def _within(
+        self,
+        run: Run | None,
+        guard: Guard | None,
+        *,
+        busy: bool = False,
+        reports: list[str] | None = None,
+    ) -> Iterator[None]:
+        frame = _Frame(run, guard, self._frame.get(), busy, reports)
+        self._frame.set(frame)
+        try:
+            yield
+        finally:
+            # A generator may be closed in a context that never saw this frame, whose own frame
+            # must stay: dropping it would hand that context its parent's authority.
+            inner = self._frame.get()
+            while inner is not None and inner is not frame:
+                inner = inner.outer
+            if inner is frame:
+                self._frame.set(frame.outer)
 
     def _push(self, run: Run | None, guard: Guard | None) -> None:
         self._frame.set(_Frame(run, guard, self._frame.get()))
@@ -191,6 +220,7 @@ class Run:
     def close(self) -> None:
         """Seal the run for good."""
         self._native.close()
+        self._gate._tables.drop(self.id)
 
     def __enter__(self) -> Run:
         self._gate._push(self, self.root)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 import inspect
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from subgrant._errors import AuthorityDenied
+from subgrant._errors import AuthorityDenied, AuthorityError, StoreError
 from subgrant._native import Permit, __version__
 
 if TYPE_CHECKING:
     from subgrant._gate import Gate
+
+Errors = tuple[type[BaseException], ...]
 
 _ADAPTER = {"module": "subgrant", "version": __version__, "hook_path": "Gate.tool"}
 
@@ -30,7 +33,7 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
         with running(gate, permit):
             result = function(*args, **kwargs)
             if inspect.isgenerator(result) or inspect.isawaitable(result):
-                permit.finish(state="deferred")
+                record(permit.finish, state="deferred")
             return result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
@@ -60,21 +63,33 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
 
 
 @contextmanager
-def running(gate: Gate, permit: Permit) -> Iterator[None]:
+def running(
+    gate: Gate, permit: Permit, pauses: Errors = (), returns: Errors = ()
+) -> Iterator[None]:
     """Bracket a tool's body and record how it ends. A denial raises before the body starts."""
     if not permit:
         raise AuthorityDenied(permit.decision, permit.message)
     try:
         yield
     except BaseException as error:
-        if gate._is_pause(error):
-            permit.pause()
+        if isinstance(error, pauses) or gate._is_pause(error):
+            record(permit.pause)
+        elif isinstance(error, returns):
+            record(permit.finish)
         elif isinstance(error, Exception):
-            permit.finish(error)
+            record(permit.finish, error)
         else:
-            permit.finish(state="abandoned")
+            record(permit.finish, state="abandoned")
         raise
-    permit.finish()
+    record(permit.finish)
+
+
+def record(write: Callable[..., object], *args: Any, **kwargs: Any) -> None:
+    """Write an entry that decides nothing. Raising would make a finished body look failed."""
+    try:
+        write(*args, **kwargs)
+    except (StoreError, AuthorityError) as error:
+        logging.getLogger("subgrant").warning("an entry was not recorded: %s", error)
 
 
 def defaults_of(signature: inspect.Signature) -> dict[str, Any]:
