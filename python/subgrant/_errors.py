@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 class AuthorityError(Exception):
     """A delegation or hand-off was refused. `reason` is a `ReasonCode`."""
 
-    def __init__(self, message: str, reason: str = "", detail: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, message: str, reason: str = "", detail: dict[str, Any] | None = None
+    ) -> None:
         super().__init__(message)
         self.reason = reason
         self.detail = detail or {}
@@ -32,7 +34,9 @@ class AuthorityDenied(Exception):
 class CommittedAuditError(RuntimeError):
     """The entry is in the ledger, but a sink failed. Do not retry the call."""
 
-    def __init__(self, message: str, entry: dict[str, Any], decision: Decision | None = None) -> None:
+    def __init__(
+        self, message: str, entry: dict[str, Any], decision: Decision | None = None
+    ) -> None:
         super().__init__(message)
         self.entry = entry
         self.decision = decision

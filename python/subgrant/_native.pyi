@@ -1,7 +1,12 @@
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
-from typing import Any, ClassVar, Literal, Protocol, final
+from typing import Any, Literal, Protocol, TypedDict, final
+
+from typing_extensions import Unpack
+
+from subgrant._audit import AuditLog
+from subgrant.reasons import CompletionResult, StrikePolicy
 
 __version__: str
 
@@ -15,6 +20,28 @@ class _Clock(Protocol):
 
 class _Sink(Protocol):
     def write(self, entry: dict[str, Any], /) -> object: ...
+
+class _Call(TypedDict, total=False):
+    context: _Json | None
+    args: _Json | None
+    metered: bool
+    tool: str | None
+
+class _Check(_Call, total=False):
+    disposition: str | None
+    authorized_params: Any
+    capture: str | None
+    adapter: Mapping[str, str] | None
+
+def register_ceiling(key: str, cls: type) -> None:
+    """Teach this process to evaluate the ceilings whose `type`, or failing that `key`, is `key`."""
+
+def normal_ceiling(wire: _Json) -> tuple[dict[str, Any], str, str]: ...
+def meet_ceilings(a: _Json, b: _Json) -> dict[str, Any] | None: ...
+def canonical(value: Any, stored: bool = False) -> str: ...
+def parse_entry(line: str) -> Any: ...
+def hash_entry(prev_hash: str, members: _Json) -> str: ...
+def check_chain(entries: Iterable[Any]) -> str | None: ...
 
 @final
 class Reason:
@@ -88,7 +115,9 @@ class Authority:
     def meet(self, other: Authority) -> Authority: ...
     def is_narrower_than(self, other: Authority) -> bool: ...
     def __le__(self, other: Authority, /) -> bool: ...
-    def permits(self, scope: str, ctx: _Json | None = None, *, args: _Json | None = None) -> Decision: ...
+    def permits(
+        self, scope: str, ctx: _Json | None = None, *, args: _Json | None = None
+    ) -> Decision: ...
     def covers_scope(self, requested: str) -> bool: ...
     def ceiling(self, key: str) -> Any: ...
     def ceilings_for(self, key: str) -> tuple[Any, ...]: ...
@@ -146,6 +175,92 @@ class Approval:
 
 @final
 class Guard:
+    """One agent's place in a run. A copy of a guard is the guard."""
+
+    @staticmethod
+    def issue(
+        agent_id: str,
+        authority: Authority,
+        task: str = "root",
+        *,
+        chain_id: str = "chain",
+        max_depth: int = 6,
+        max_fanout: int = 16,
+        max_agents: int | None = None,
+        audit_path: _Path | None = None,
+        clock: _Clock | None = None,
+        strict_metering: bool = False,
+        strikes: StrikePolicy | None = None,
+        audit_sinks: Iterable[_Sink] | None = None,
+        audit_overwrite: bool = False,
+        schema_version: int = 1,
+        durability: _Durability = "os",
+    ) -> Guard:
+        """Start a run whose root, `agent_id`, holds `authority`."""
+    @staticmethod
+    def open(
+        path: _Path,
+        node: str | None = None,
+        *,
+        clock: _Clock | None = None,
+        audit_sinks: Iterable[_Sink] | None = None,
+        durability: _Durability = "os",
+    ) -> Guard:
+        """Join the run whose ledger is this file, as `node` or else as its root."""
+    def delegate(self, agent_id: str, request: Authority, task: str = "") -> Guard:
+        """A child that holds the meet of this authority and `request`; raises `AuthorityError`."""
+    def would_delegate(self, agent_id: str, request: Authority | None = None) -> Decision: ...
+    def check(self, scope: str, **options: Unpack[_Check]) -> Decision:
+        """Decide a call, record the decision and, on an allow, charge its budgets."""
+    def enforce(self, scope: str, **options: Unpack[_Check]) -> None:
+        """As `check`, but a denial raises `AuthorityDenied`."""
+    def authorize(self, scope: str, **options: Unpack[_Check]) -> AbstractContextManager[None]:
+        """As `enforce`, for a `with` block."""
+    def would_allow(self, scope: str, **options: Unpack[_Call]) -> Decision:
+        """What `check` would say, with nothing recorded or charged."""
+    def record_denial(
+        self,
+        reason: str | Reason,
+        message: str = "",
+        *,
+        scope: str | None = None,
+        tool: str | None = None,
+        context: _Json | None = None,
+        disposition: str | None = None,
+    ) -> Decision:
+        """Record a denial that the caller made itself. It is not judged, and is no strike."""
+    def record_passthrough(
+        self,
+        tool: str,
+        *,
+        scope: str | None = None,
+        context: _Json | None = None,
+        policy: Literal["unlisted"] = "unlisted",
+    ) -> Decision:
+        """Record a call that runs without being judged."""
+    def record_outcome(
+        self,
+        call_id: str,
+        body_state: str,
+        *,
+        error_code: str | None = None,
+        invoked_params: Any = None,
+        duration_ms: int,
+        receipt: Mapping[str, str] | None = None,
+    ) -> dict[str, Any]: ...
+    def remaining(self, field: str) -> float | None:
+        """What is left of the budget on `field`, counting every ancestor's."""
+    def is_narrower_than(self, parent: Guard) -> bool: ...
+    def is_descendant_of(self, other: Guard) -> bool: ...
+    def graph(self) -> dict[str, Any]: ...
+    def audit_log(self) -> AuditLog: ...
+    def _ledger_text(self) -> str: ...
+    @property
+    def authority(self) -> Authority: ...
+    @property
+    def is_expired(self) -> bool: ...
+    @property
+    def schema_version(self) -> int: ...
     def handoff(self, agent: str, task: str = "", call_id: str | None = None) -> Guard:
         """The child that the policy gives `agent`; raises `AuthorityError` (its `str` suits a model)."""
     def transfer(self, agent: str, task: str = "", call_id: str | None = None) -> Guard:
@@ -170,7 +285,7 @@ class Guard:
         """Put on the record what an adapter could not guard. A repeat in one run is not recorded again."""
     def at(self, node_id: str) -> Guard:
         """The guard of this node or of one below it; raises `KeyError`."""
-    def complete(self) -> Any: ...
+    def complete(self) -> CompletionResult: ...
     def revoke(self, node_id: str | None = None) -> list[str]: ...
     def revoke_agent(self, agent_id: str) -> list[str]: ...
     @property

@@ -17,7 +17,8 @@ use crate::{Answer, Approval, Durability, Object, StoreError};
 
 /// Tells the time, or None if it cannot.
 pub type Clock = Arc<dyn Fn() -> Option<Timestamp> + Send + Sync>;
-pub(crate) type Sink = Arc<dyn Fn(&str) + Send + Sync>;
+/// Is given each line that is appended.
+pub type Sink = Arc<dyn Fn(&str) + Send + Sync>;
 pub(crate) type ContextFn = Arc<dyn Fn(&Object) -> Result<Object, String> + Send + Sync>;
 pub(crate) type OnAsk = Arc<dyn Fn(&Approval) -> Option<Answer> + Send + Sync>;
 
@@ -28,7 +29,8 @@ pub struct Options {
     pub clock: Option<Clock>,
     /// How far an entry must get before it is acknowledged.
     pub durability: Durability,
-    pub(crate) sinks: Vec<Sink>,
+    /// Each is given every line that this process appends.
+    pub sinks: Vec<Sink>,
     pub(crate) context_fns: HashMap<Text, ContextFn>,
     pub(crate) on_ask: Option<OnAsk>,
     /// The store folder, which no path rule admits.

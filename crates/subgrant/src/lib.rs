@@ -67,6 +67,6 @@ pub use subgrant_core::state::ApprovalStatus;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::custom::code_for;
-    pub use crate::ledger::{Clock, Options};
+    pub use crate::ledger::{Clock, Options, Sink};
     pub use crate::policy::source;
 }

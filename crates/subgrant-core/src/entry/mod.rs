@@ -34,6 +34,7 @@ pub struct Entry {
 
 /// What an entry records.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "an allow is the hot path, so it is not boxed")]
 pub enum Event {
     /// The run began.
     Root(Box<Root>),

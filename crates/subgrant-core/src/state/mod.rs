@@ -15,7 +15,7 @@ use foldhash::{HashMap, HashSet};
 
 pub use approval::{Approval, ApprovalStatus};
 pub use calls::{CallRequest, OutcomeError, Pending, Stance};
-pub use replay::Replay;
+pub use replay::{Replay, check_link};
 pub use tree::{Handoff, SpawnRequest};
 
 use crate::amount::Amount;

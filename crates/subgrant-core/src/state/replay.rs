@@ -63,7 +63,8 @@ fn invalid(error: impl ToString) -> Fault {
     Fault::new("invalid_ledger_entry", error.to_string())
 }
 
-fn check_link(line: &str, seq: u64, prev_hash: Digest) -> Result<Digest, Fault> {
+/// The hash of any entry, ours or attenu-guard's, if it comes next in its chain.
+pub fn check_link(line: &str, seq: u64, prev_hash: Digest) -> Result<Digest, Fault> {
     let broken = |detail: String| Fault::new("integrity", detail);
     let value =
         Value::parse(line.as_bytes()).map_err(|e| broken(format!("it is not valid JSON: {e}")))?;

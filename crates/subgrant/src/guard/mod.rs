@@ -107,8 +107,7 @@ impl Guard {
 
     /// Whether this agent lies strictly below `other` in the same run.
     pub fn is_descendant_of(&self, other: &Guard) -> Result<bool, Error> {
-        let same_run =
-            self.ledger.id == other.ledger.id && self.ledger.root.salt == other.ledger.root.salt;
+        let same_run = self.shares_run_with(other);
         self.look(|state, node, _| {
             same_run && node.id != other.node && state.is_under(node.id, other.node)
         })
@@ -184,6 +183,10 @@ impl Guard {
         !matches!(self.ledger.location, Location::Memory)
     }
 
+    fn shares_run_with(&self, other: &Guard) -> bool {
+        self.ledger.id == other.ledger.id && self.ledger.root.salt == other.ledger.root.salt
+    }
+
     pub(crate) fn root_of(ledger: Arc<Ledger>) -> Guard {
         let (agent, authority) =
             (ledger.root.agent.clone(), Authority(ledger.root.authority.clone()));
@@ -220,6 +223,15 @@ impl Guard {
         NodeId::parse(&self.ledger.id, node_id).map_err(|_| Error::UnknownNode(node_id.into()))
     }
 }
+
+/// Two guards are equal when they are the same node of the same run, however each was opened.
+impl PartialEq for Guard {
+    fn eq(&self, other: &Guard) -> bool {
+        self.node == other.node && self.shares_run_with(other)
+    }
+}
+
+impl Eq for Guard {}
 
 impl fmt::Debug for Guard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

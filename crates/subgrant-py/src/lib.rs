@@ -1,0 +1,31 @@
+//! `subgrant._native`: converts Python's values, and decides nothing.
+
+mod authority;
+mod callbacks;
+mod chain;
+mod decision;
+mod errors;
+mod gate;
+mod guard;
+mod permit;
+mod value;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::authority::{Authority, meet_ceilings, normal_ceiling, register_ceiling};
+    #[pymodule_export]
+    use crate::chain::{canonical, check_chain, hash_entry, parse_entry};
+    #[pymodule_export]
+    use crate::decision::{Decision, Reason};
+    #[pymodule_export]
+    use crate::gate::{Kernel, NativeRun};
+    #[pymodule_export]
+    use crate::guard::Guard;
+    #[pymodule_export]
+    use crate::permit::{Approval, Permit};
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "Python's name for it")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,176 @@
+//! `Permit` and `Approval`.
+
+use std::ffi::CString;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pyo3::exceptions::PyRuntimeWarning;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+use subgrant::{BodyState, Error};
+
+use crate::callbacks::engine;
+use crate::decision::Decision;
+use crate::errors::OrRaise;
+use crate::value::{text, to_dict, to_python};
+
+/// The answer to `Guard.admit`: truthy when the tool's body may run.
+#[pyclass(module = "subgrant", frozen)]
+pub(crate) struct Permit {
+    permit: subgrant::Permit,
+    ended: AtomicBool,
+}
+
+impl Permit {
+    pub(crate) fn of(permit: subgrant::Permit) -> Permit {
+        Permit { permit, ended: AtomicBool::new(false) }
+    }
+
+    fn engine<R: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&subgrant::Permit) -> R + Send,
+    ) -> PyResult<R> {
+        let may_wait = self.permit.guard().is_some_and(subgrant::Guard::may_wait);
+        let (result, owed) = engine(py, may_wait, || work(&self.permit));
+        owed.map(|()| result)
+    }
+
+    /// The body has run by now. Raising would lose its result, and invite the model to repeat it.
+    fn warn_unless(py: Python<'_>, recorded: Result<(), Error>) -> PyResult<()> {
+        match recorded {
+            Ok(()) | Err(Error::DuplicateOutcome) => Ok(()),
+            Err(error) => {
+                let message = CString::new(format!("a call's outcome was not recorded: {error}"))?;
+                PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &message, 1)
+            }
+        }
+    }
+}
+
+#[pymethods]
+impl Permit {
+    #[getter]
+    fn decision(&self, py: Python<'_>) -> Decision {
+        let node = self.permit.guard().map(|guard| PyString::new(py, &guard.node_id()).unbind());
+        Decision::of(self.permit.decision(), node)
+    }
+
+    #[getter]
+    fn approval_id(&self) -> Option<&str> {
+        self.permit.decision().approval_id()
+    }
+
+    #[getter]
+    fn message(&self) -> String {
+        self.permit.message().unwrap_or_default()
+    }
+
+    #[pyo3(signature = (error=None, *, state=None))]
+    fn finish(
+        &self,
+        py: Python<'_>,
+        error: Option<&Bound<'_, PyAny>>,
+        state: Option<&str>,
+    ) -> PyResult<()> {
+        let code = error.map(|error| match error.cast::<PyString>() {
+            Ok(code) if !code.is_empty()? => Ok(text(code)),
+            _ => error.get_type().name().map(|name| text(&name)),
+        });
+        let mut code = code.transpose()?;
+        let seen = if code.is_some() { BodyState::Raised } else { BodyState::Returned };
+        let state = state.map_or(Ok(seen), str::parse).or_raise()?;
+        code = (state == BodyState::Raised).then(|| code.unwrap_or("Error".into()));
+        if self.ended.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
+        Permit::warn_unless(py, self.engine(py, |permit| permit.end(state, code.as_deref()))?)
+    }
+
+    fn pause(&self, py: Python<'_>) -> PyResult<()> {
+        Permit::warn_unless(py, self.engine(py, subgrant::Permit::pause)?)
+    }
+
+    fn _approval(&self, py: Python<'_>) -> PyResult<Option<Approval>> {
+        Ok(self.engine(py, subgrant::Permit::approval)?.map(Approval))
+    }
+
+    fn _answer(&self, py: Python<'_>, approved: bool, by: &str) -> PyResult<()> {
+        self.engine(py, |permit| {
+            let (run, id) = (permit.guard()?.run(), permit.decision().approval_id()?);
+            // Whether or not this answer is the one that stands, the next decision has the truth.
+            if approved { run.approve(id, by) } else { run.reject(id, by) }.ok()
+        })
+        .map(drop)
+    }
+
+    fn __bool__(&self) -> bool {
+        self.permit.is_allowed()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Permit {}>", self.permit.decision())
+    }
+
+    fn __copy__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __deepcopy__(this: Py<Self>, _memo: &Bound<'_, PyAny>) -> Py<Self> {
+        this
+    }
+}
+
+/// A call that is held for a person.
+#[pyclass(module = "subgrant", frozen)]
+pub(crate) struct Approval(pub(crate) subgrant::Approval);
+
+#[pymethods]
+impl Approval {
+    #[getter]
+    fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    #[getter]
+    fn run_id(&self) -> &str {
+        &self.0.run_id
+    }
+
+    #[getter]
+    fn node_id(&self) -> &str {
+        &self.0.node_id
+    }
+
+    #[getter]
+    fn chain(&self) -> Vec<String> {
+        self.0.chain.clone()
+    }
+
+    #[getter]
+    fn tool(&self) -> Option<&str> {
+        self.0.tool.as_deref()
+    }
+
+    #[getter]
+    fn scope(&self) -> &str {
+        &self.0.scope
+    }
+
+    #[getter]
+    fn args<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        to_dict(py, &self.0.args)
+    }
+
+    #[getter]
+    fn status(&self) -> &str {
+        self.0.status.as_str()
+    }
+
+    fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.to_value())
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Approval {} {:?} by {:?}>", self.0.id, self.0.scope, self.0.chain)
+    }
+}

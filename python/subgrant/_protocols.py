@@ -1,0 +1,28 @@
+"""What the user's own objects must offer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol, runtime_checkable
+
+from subgrant._native import Decision
+
+
+@runtime_checkable
+class Ceiling(Protocol):
+    """A bound of your own. `register_ceiling` lets another process read it back with `from_wire`."""
+
+    @property
+    def key(self) -> str: ...
+
+    def permits(self, ctx: Mapping[str, Any]) -> Decision:
+        """Judge a call's context, in which `_scope` is its scope. An error denies."""
+
+    def narrow(self, other: Any) -> Any:
+        """The one ceiling that demands what both do."""
+
+    def subsumes(self, other: Any) -> bool:
+        """Whether `other` is at least as strict."""
+
+    def to_wire(self) -> dict[str, Any]:
+        """The JSON form, with `key`."""
