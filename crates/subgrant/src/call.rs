@@ -278,7 +278,8 @@ fn read_args(
     let place =
         Place { cwd: setting.cwd, recursive: setting.recursive, protected: setting.protected };
     for (name, rule) in authority.blocks_on(&scope).flat_map(|block| block.rules.all()) {
-        if let (Some(rule), Some(value)) = (rule.path_rule(), call.args.get(name)) {
+        if let Some(rule) = rule.path_rule() {
+            let value = call.args.get(name).unwrap_or(&Value::Null);
             paths::observe(rule, value, &place, &mut call.facts.paths);
         }
     }

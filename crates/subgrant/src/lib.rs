@@ -68,5 +68,6 @@ pub use subgrant_core::state::ApprovalStatus;
 pub mod internal {
     pub use crate::custom::code_for;
     pub use crate::ledger::{Clock, Options, Sink};
+    pub use crate::paths::{check_spelling, resolve_folder};
     pub use crate::policy::source;
 }

@@ -1,23 +1,212 @@
-//! Where paths lead.
+//! Where paths lead. This is all the I/O that a path rule needs, done before the ledger is locked.
 
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::{Component, Path, PathBuf};
 
-use subgrant_core::rule::{PathFacts, PathRule};
+use subgrant_core::reason::quoted;
+use subgrant_core::rule::{MAX_ITEMS, PathFact, PathFacts, PathRule};
 
 use crate::Value;
 
-#[expect(dead_code, reason = "no rule reads a path yet")]
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The most files and folders that are looked through for a recursive tool.
+const MAX_ENTRIES: usize = 200_000;
+
+/// Why a path is refused, as a clause that follows it.
+type Refusal = &'static str;
+
+/// The tool that is given a path.
 pub(crate) struct Place<'a> {
+    /// Where it resolves a relative path, if not in this process's working directory.
     pub(crate) cwd: Option<&'a Path>,
+    /// Whether it reaches everything below a folder.
     pub(crate) recursive: bool,
+    /// The real paths that no rule admits.
     pub(crate) protected: &'a [PathBuf],
 }
 
-pub(crate) fn resolve_folder(base: &Path, folder: &str) -> Result<String, String> {
-    let real = base.join(folder).canonicalize().map_err(|error| format!("{folder}: {error}"))?;
-    real.to_str().map(Into::into).ok_or_else(|| format!("{folder} is not UTF-8"))
+/// The real path of a rule's folder, which need not exist yet.
+pub fn resolve_folder(base: &Path, folder: &str) -> Result<String, String> {
+    let resolve = || {
+        if folder.starts_with('~') {
+            return Err("starts with `~`, which is not expanded");
+        }
+        text(&follow(&absolute(&base.join(folder))?, &mut Vec::new())?)
+    };
+    resolve().map_err(|why| format!("the folder {} {why}", quoted(folder)))
 }
 
-pub(crate) fn observe(rule: &PathRule, _: &Value, _: &Place<'_>, _: &mut PathFacts) {
-    match *rule {}
+/// Notes in `facts` where each path in `value` leads.
+pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: &mut PathFacts) {
+    if value.is_missing() && place.recursive {
+        facts.note_unknown_folder();
+    }
+    // A rule refuses a longer list without reading it.
+    let mut waiting = vec![value];
+    for _ in 0..=MAX_ITEMS {
+        match waiting.pop() {
+            None => return,
+            Some(Value::Array(items)) => waiting.extend(items.iter().take(MAX_ITEMS)),
+            Some(Value::String(given)) if given.len() <= MAX_PATH_BYTES => {
+                let fact = facts.get_or_look(given, || {
+                    look(given, place).unwrap_or_else(|why| PathFact {
+                        refused: Some(why.into()),
+                        ..PathFact::default()
+                    })
+                });
+                if place.recursive && rule.has_exceptions() {
+                    look_below(rule, fact);
+                }
+            }
+            Some(_) => {}
+        }
+    }
+}
+
+fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
+    check_spelling(given)?;
+    let path = absolute(&place.cwd.unwrap_or(Path::new("")).join(given))?;
+    let mut links = Vec::new();
+    let mut reals = vec![follow(&path, &mut links)?];
+    if !links.is_empty() && path.components().any(|part| part == Component::ParentDir) {
+        // The system takes `link/..` from the link's target. Many tools tidy the path first.
+        reals.push(follow(&tidied(&path), &mut links)?);
+        reals.dedup();
+    }
+    if links
+        .iter()
+        .any(|link| link.starts_with("/proc") || link.parent() == Some(Path::new("/dev")))
+    {
+        return Err("leads somewhere else in each process");
+    }
+    for (real, own) in
+        reals.iter().flat_map(|real| place.protected.iter().map(move |own| (real, own)))
+    {
+        if real.starts_with(own) {
+            return Err("is the policy or lies in the store, which no rule admits");
+        }
+        if place.recursive && own.starts_with(real) {
+            return Err(
+                "holds the policy or the store, which no rule admits: name a folder inside it",
+            );
+        }
+    }
+    let texts = |paths: &[PathBuf]| paths.iter().map(|path| text(path)).collect::<Result<_, _>>();
+    Ok(PathFact { real: texts(&reals)?, links: texts(&links)?, ..PathFact::default() })
+}
+
+/// Refuses what some tools would take for another path than the system does.
+pub fn check_spelling(given: &str) -> Result<(), Refusal> {
+    let scheme = given.split_once(":/").map(|(scheme, _)| scheme);
+    let is_scheme = |text: &str| text.len() > 1 && text.bytes().all(|b| b.is_ascii_alphanumeric());
+    let is_windows_climb =
+        || given.starts_with('\\') || given.contains("..\\") || given.contains("\\..");
+    match given {
+        "" => Err("is empty"),
+        _ if given.len() > MAX_PATH_BYTES => Err("is too long"),
+        _ if given.contains('\0') => Err("holds a NUL"),
+        _ if given.starts_with('~') => Err("starts with `~`, which only some tools expand"),
+        _ if given.trim() != given => Err("starts or ends with white space, which some tools trim"),
+        _ if scheme.is_some_and(is_scheme) => Err("is a URL"),
+        _ if cfg!(unix) && is_windows_climb() => Err("has a `\\` that some tools read as `/`"),
+        _ => Ok(()),
+    }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    std::path::absolute(path).map_err(|_| "is relative, and the working directory is not known")
+}
+
+/// The real path that the system would reach, noting each link. What does not exist yet is taken
+/// as it is written.
+fn follow(path: &Path, links: &mut Vec<PathBuf>) -> Result<PathBuf, Refusal> {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        step(&mut real, part);
+        if !matches!(part, Component::Normal(_)) {
+            continue;
+        }
+        match real.symlink_metadata() {
+            Ok(found) if found.is_symlink() => {
+                let target =
+                    real.canonicalize().map_err(|_| "goes through a link that leads nowhere")?;
+                links.push(std::mem::replace(&mut real, target));
+            }
+            // Where names ignore case, this gives the file's own spelling.
+            Ok(_) if cfg!(not(target_os = "linux")) => {
+                real = real.canonicalize().map_err(unreadable)?
+            }
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Err(unreadable(error));
+            }
+            _ => {}
+        }
+    }
+    Ok(real)
+}
+
+fn tidied(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    path.components().for_each(|part| step(&mut tidy, part));
+    tidy
+}
+
+fn step(path: &mut PathBuf, part: Component<'_>) {
+    match part {
+        Component::CurDir => {}
+        Component::ParentDir => _ = path.pop(),
+        _ => path.push(part),
+    }
+}
+
+fn look_below(rule: &PathRule, fact: &mut PathFact) {
+    for folder in fact.real.iter().filter(|real| rule.admits(real) && Path::new(real).is_dir()) {
+        match first_exception(rule, Path::new(folder)) {
+            Ok(found) => fact.holds.extend(found.filter(|found| !fact.holds.contains(found))),
+            Err(why) => fact.refused = Some(why.into()),
+        }
+    }
+}
+
+/// A file below `folder` that the rule excepts. A link counts under both its names, and is not entered.
+fn first_exception(rule: &PathRule, folder: &Path) -> Result<Option<String>, Refusal> {
+    let (mut folders, mut seen) = (vec![folder.to_owned()], 0);
+    while let Some(folder) = folders.pop() {
+        let entries = match folder.read_dir() {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            entries => entries.map_err(unreadable)?,
+        };
+        for entry in entries {
+            seen += 1;
+            if seen > MAX_ENTRIES {
+                return Err("holds too many files to look through: name a folder inside it");
+            }
+            let entry = entry.map_err(unreadable)?;
+            let (path, kind) = (entry.path(), entry.file_type().map_err(unreadable)?);
+            let target = kind.is_symlink().then(|| path.canonicalize().ok()).flatten();
+            let names = [Some(&path), target.as_ref()]
+                .map(|name| name.map(|n| slashed(&n.to_string_lossy())));
+            if let Some(name) = names.into_iter().flatten().find(|name| rule.excepts(name)) {
+                return Ok(Some(name));
+            }
+            folders.extend(kind.is_dir().then_some(path));
+        }
+    }
+    Ok(None)
+}
+
+fn unreadable(_: std::io::Error) -> Refusal {
+    "cannot be looked at"
+}
+
+fn text(path: &Path) -> Result<String, Refusal> {
+    path.to_str().map(slashed).ok_or("leads to a name that is not UTF-8")
+}
+
+fn slashed(path: &str) -> String {
+    path.replace(std::path::MAIN_SEPARATOR, "/")
 }

@@ -1,52 +1,86 @@
-//! Argument rules: `any`, `min` and `max`.
+//! Argument rules: what one argument of a tool call must be.
+//!
+//! A rule is pure. What it needs from the file system comes in as [`PathFacts`].
 
-use std::collections::BTreeMap;
+mod email;
+mod glob;
+mod host;
+mod path;
+mod regex;
+mod shell;
+mod test;
+
 use std::fmt;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+pub use email::mail_domains;
+pub use host::url_host;
+pub use path::{PathFact, PathFacts, PathRule};
+pub use shell::shell_commands;
 
+use self::test::Test;
 use crate::Text;
-use crate::json::{Number, Object, Value};
+use crate::call::bounded;
+use crate::json::{Object, Value};
+use crate::reason::{quoted, shown};
 
 /// The keys of a rule.
-pub const RULE_KEYS: &[&str] = &["min", "max"];
+pub const RULE_KEYS: &[&str] = &[
+    "min",
+    "max",
+    "one_of",
+    "not_one_of",
+    "prefix",
+    "max_length",
+    "matches",
+    "under",
+    "except",
+    "host",
+    "email_domain",
+    "shell",
+    "optional",
+];
 
-/// What one argument must be.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ArgRule {
-    min: Option<Number>,
-    max: Option<Number>,
-}
+/// The most text in an argument that a rule reads, unless the rule's `max_length` allows more.
+pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
-/// A rule on where a path leads.
+/// The most items in a list, be it an argument or a rule's.
+pub const MAX_ITEMS: usize = 10_000;
+
+/// The longest pattern, folder or expression.
+pub const MAX_PATTERN_BYTES: usize = 4096;
+
+/// The deepest that lists may nest in an argument.
+const MAX_LIST_DEPTH: usize = 8;
+
+/// What one argument must be: every part must pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PathRule {}
-
-/// Where each path of a call led.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PathFacts(BTreeMap<Text, Text>);
-
-impl PathFacts {
-    /// Whether no path was looked at.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
+pub struct ArgRule {
+    optional: bool,
+    tests: Arc<[Test]>,
+    path: Option<Arc<PathRule>>,
 }
 
 /// A rule cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct RuleError {
-    /// The keys that lead to the fault.
+    /// The keys, and places in lists, that lead to the fault.
     pub path: Vec<Text>,
     /// What is wrong.
     pub message: String,
 }
 
+impl RuleError {
+    fn new(path: &[&str], message: impl Into<String>) -> RuleError {
+        RuleError { path: path.iter().map(Text::new).collect(), message: message.into() }
+    }
+}
+
 /// How an argument fails a rule.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Miss {
-    /// The rule's key.
+    /// The rule's key, or `required` or `size`.
     pub rule: &'static str,
     /// Its bound.
     pub limit: Value,
@@ -54,70 +88,249 @@ pub struct Miss {
     pub message: String,
 }
 
+impl Miss {
+    #[cold]
+    fn new(rule: &'static str, limit: &Value, message: impl Into<String>) -> Miss {
+        Miss { rule, limit: bounded(limit, 2048), message: message.into() }
+    }
+}
+
 impl ArgRule {
-    /// Reads a rule.
+    /// Reads `any`, or a mapping of [`RULE_KEYS`].
     pub fn from_value(value: &Value) -> Result<ArgRule, RuleError> {
-        let bound = |key| value.get(key).and_then(Value::as_number);
-        let rule = ArgRule { min: bound("min"), max: bound("max") };
-        let error = RuleError { path: vec![], message: "expected `any`, `min` or `max`".into() };
-        if rule.to_value() == *value { Ok(rule) } else { Err(error) }
+        let members = match value {
+            Value::String(text) if text == "any" => {
+                return Ok(ArgRule { optional: true, tests: Arc::default(), path: None });
+            }
+            Value::Object(members) if !members.is_empty() => members,
+            _ => {
+                let message = "expected `any`, or a rule such as `{one_of: [a, b]}` or `{max: 10}`";
+                return Err(RuleError::new(&[], message));
+            }
+        };
+        let (mut optional, mut tests) = (false, Vec::new());
+        for (key, value) in members.iter() {
+            match (key.as_str(), value) {
+                ("optional", Value::Bool(flag)) => optional = *flag,
+                ("optional", _) => {
+                    return Err(RuleError::new(&[key], "`optional` is `true` or `false`"));
+                }
+                ("under" | "except", _) => {}
+                (path::BASE_KEY, _) if members.get("under").or(members.get("except")).is_some() => {
+                }
+                _ => tests.push(Test::read(key, value)?),
+            }
+        }
+        tests.sort_by_key(|test| RULE_KEYS.iter().position(|key| *key == test.key));
+        Ok(ArgRule { optional, tests: tests.into(), path: PathRule::read(members)?.map(Arc::new) })
     }
 
     /// The form that [`ArgRule::from_value`] reads.
     pub fn to_value(&self) -> Value {
-        let bounds = [("min", self.min), ("max", self.max)].into_iter();
-        let given: Object = bounds.filter(|(_, bound)| bound.is_some()).collect();
-        if self.is_any() { "any".into() } else { given.into() }
+        if self.is_any() {
+            return "any".into();
+        }
+        let mut members: Object = self.tests.iter().map(|t| (t.key, t.written.clone())).collect();
+        if let Some(path) = &self.path {
+            path.write(&mut members);
+        }
+        if self.optional || members.is_empty() {
+            members.insert("optional", self.optional);
+        }
+        members.into()
     }
 
-    /// Whether everything passes.
+    /// Whether everything passes, present or not.
+    #[inline]
     pub fn is_any(&self) -> bool {
-        *self == ArgRule::default()
+        self.optional && self.tests.is_empty() && self.path.is_none()
     }
 
     /// Judges one argument.
-    pub fn check(&self, value: Option<&Value>, _: &PathFacts) -> Result<(), Miss> {
-        let number = value.and_then(Value::to_number);
-        let miss = |rule, limit: Number, side| Miss {
-            rule,
-            limit: limit.into(),
-            message: format!("must be at {side} {limit}"),
-        };
-        match (self.min, self.max) {
-            (Some(min), _) if number.is_none_or(|n| n < min) => Err(miss("min", min, "least")),
-            (_, Some(max)) if number.is_none_or(|n| n > max) => Err(miss("max", max, "most")),
-            _ => Ok(()),
+    #[inline]
+    pub fn check(&self, value: Option<&Value>, facts: &PathFacts) -> Result<(), Miss> {
+        if self.is_any() {
+            return Ok(());
         }
+        let Some(value) = value.filter(|value| !self.counts_as_missing(value)) else {
+            let needs_folder = self.path.is_some() && facts.needs_folder();
+            return if self.optional && !needs_folder { Ok(()) } else { Err(self.missing()) };
+        };
+        let mut room = (MAX_ITEMS, self.most_bytes());
+        if !fits(value, &mut room, MAX_LIST_DEPTH) {
+            let most = self.most_bytes();
+            let message = format!(
+                "is too large to judge: the most is {most} bytes and {MAX_ITEMS} items, in lists \
+                 {MAX_LIST_DEPTH} deep"
+            );
+            return Err(Miss::new("size", &most.into(), message));
+        }
+        self.check_each(value, facts)
+    }
+
+    fn check_each(&self, value: &Value, facts: &PathFacts) -> Result<(), Miss> {
+        match value {
+            Value::Array(items) if !items.is_empty() => {
+                items.iter().try_for_each(|item| self.check_each(item, facts))
+            }
+            item => {
+                self.tests.iter().try_for_each(|test| test.check(item))?;
+                self.path.iter().try_for_each(|path| path.check(item, facts))?;
+                if item.is_plain() { Ok(()) } else { Err(self.missing()) }
+            }
+        }
+    }
+
+    /// Mail tools spell "no copy to anyone" as an empty string.
+    fn counts_as_missing(&self, value: &Value) -> bool {
+        let reads_mail = || self.path.is_none() && self.reads_only("email_domain");
+        value.is_missing() || (value.as_str() == Some("") && reads_mail())
+    }
+
+    fn reads_only(&self, key: &str) -> bool {
+        matches!(&*self.tests, [test] if test.key == key)
+    }
+
+    #[cold]
+    fn missing(&self) -> Miss {
+        let path = self.path.as_ref().map(|path| path.demand());
+        let first = self.tests.first().map(|test| (test.key, test.written.clone(), test.demand()));
+        match path.or(first) {
+            Some((key, limit, demand)) => {
+                Miss::new(key, &limit, format!("is missing, and {demand}"))
+            }
+            None => Miss::new("required", &Value::Null, "must be given, as a plain value"),
+        }
+    }
+
+    fn most_bytes(&self) -> usize {
+        let allowed = self.tests.iter().find_map(Test::max_length).unwrap_or(0);
+        MAX_ARGUMENT_BYTES.max(allowed.saturating_mul(char::MAX_LEN_UTF8))
     }
 
     /// Whether all that passes this passes `other`. Never wrongly true.
     pub fn implies(&self, other: &ArgRule) -> bool {
-        self == other || other.is_any()
+        if other.is_any() || self == other {
+            return true;
+        }
+        let paths_agree = match (&self.path, &other.path) {
+            (_, None) => true,
+            (Some(ours), Some(theirs)) => ours.implies(theirs),
+            (None, Some(_)) => false,
+        };
+        let blank = Value::from("");
+        let blanks_agree = || {
+            let passes = |rule: &ArgRule| rule.check(Some(&blank), &PathFacts::default()).is_ok();
+            !passes(self) || passes(other)
+        };
+        (other.optional || !self.optional)
+            && self.most_bytes() <= other.most_bytes()
+            && paths_agree
+            && other.tests.iter().all(|theirs| self.tests.iter().any(|ours| ours.implies(theirs)))
+            && blanks_agree()
     }
 
-    /// Whether nothing can pass.
+    /// Whether no value can pass. It may miss a rule that is so, and is never wrongly true.
     pub fn never_passes(&self) -> bool {
-        self.min.zip(self.max).is_some_and(|(min, max)| min > max)
+        let clash = |a: &Test| self.tests.iter().any(|b| a.excludes(b));
+        let fails_all = |test: &Test| {
+            let passes = |value: &Value| self.tests.iter().all(|other| other.check(value).is_ok());
+            let fails = |value: &Value| !passes(value) && !passes(&value.to_string().into());
+            test.only_values().is_some_and(|values| values.iter().all(fails))
+        };
+        self.tests.iter().any(|test| clash(test) || fails_all(test))
+            || self.path.as_ref().is_some_and(|path| path.never_passes())
     }
 
     /// The part that reads a path.
     pub fn path_rule(&self) -> Option<&PathRule> {
-        None
+        self.path.as_deref()
     }
 
-    /// Whether its folders are fixed to real paths.
+    /// Whether its folders are fixed to real paths. Until they are, no path passes.
     pub fn is_anchored(&self) -> bool {
-        true
+        self.path.as_ref().is_none_or(|path| path.is_anchored())
     }
 
-    /// The same rule, with its folders fixed to real paths.
-    pub fn anchored(&self, _: &dyn Fn(&str) -> Result<String, String>) -> Result<ArgRule, String> {
-        Ok(self.clone())
+    /// The same rule, with its folders fixed to real paths by `resolve`.
+    pub fn anchored(
+        &self,
+        resolve: &dyn Fn(&str) -> Result<String, String>,
+    ) -> Result<ArgRule, String> {
+        let mut rule = self.clone();
+        if let Some(path) = rule.path.as_mut().filter(|path| !path.is_anchored()) {
+            *path = Arc::new(path.anchored(resolve)?);
+        }
+        Ok(rule)
     }
 }
 
 impl fmt::Display for ArgRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_value().fmt(f)
+        let Value::Object(members) = self.to_value() else { return f.write_str("any") };
+        let part = |key: &&str| Some(format!("{key}: {}", members.get(key)?));
+        write!(f, "{{{}}}", RULE_KEYS.iter().filter_map(part).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// Whether `value` fits in what is left of a count of items and a count of bytes.
+fn fits(value: &Value, room: &mut (usize, usize), depth: usize) -> bool {
+    let take = |left: &mut usize, used| left.checked_sub(used).map(|rest| *left = rest).is_some();
+    match value {
+        Value::String(text) => take(&mut room.1, text.len()),
+        Value::Array(items) => {
+            depth > 0
+                && take(&mut room.0, items.len())
+                && items.iter().all(|item| fits(item, room, depth - 1))
+        }
+        _ => true,
+    }
+}
+
+/// The items of a rule's list. One item may stand alone.
+fn items<'a>(key: &str, value: &'a Value) -> Result<&'a [Value], RuleError> {
+    match value {
+        Value::Array(items) if items.len() > MAX_ITEMS => {
+            Err(RuleError::new(&[key], format!("`{key}` lists more than {MAX_ITEMS} items")))
+        }
+        Value::Array(items) => Ok(items),
+        Value::Null | Value::Object(_) | Value::Opaque => {
+            Err(RuleError::new(&[key], format!("`{key}` takes a list")))
+        }
+        alone => Ok(std::slice::from_ref(alone)),
+    }
+}
+
+/// Reads each string of a rule's list.
+fn patterns<T>(
+    key: &str,
+    value: &Value,
+    read: impl Fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, RuleError> {
+    let one = |item: &Value| match item.as_str() {
+        None => Err(format!("`{key}` takes strings, and {} is not one", shown(item))),
+        Some(text) if text.len() > MAX_PATTERN_BYTES => {
+            Err(format!("{} is longer than {MAX_PATTERN_BYTES} bytes", quoted(text)))
+        }
+        Some(text) => read(text).map_err(|why| format!("{} {why}", quoted(text))),
+    };
+    let place = |at: usize, message| match value {
+        Value::Array(_) => RuleError::new(&[key, &at.to_string()], message),
+        _ => RuleError::new(&[key], message),
+    };
+    let all = items(key, value)?.iter().enumerate();
+    all.map(|(at, item)| one(item).map_err(|message| place(at, message))).collect()
+}
+
+/// A rule's list in words, cut short: `"a", "b" or "c"`.
+fn listed(value: &Value) -> String {
+    const MOST: usize = 10;
+    let all = value.as_array().unwrap_or(std::slice::from_ref(value));
+    let mut words: Vec<String> = all.iter().take(MOST).map(shown).collect();
+    words.extend((all.len() > MOST).then(|| format!("{} more", all.len() - MOST)));
+    match words.split_last() {
+        None => "nothing, as the list is empty".into(),
+        Some((last, [])) => last.clone(),
+        Some((last, rest)) => format!("{} or {last}", rest.join(", ")),
     }
 }

@@ -1,0 +1,97 @@
+//! The globs of `except`.
+
+use globset::GlobBuilder;
+
+use super::regex::Regex;
+
+/// A glob over real paths. One that matches a folder matches all that the folder holds.
+#[derive(Debug)]
+pub(super) struct Glob {
+    pub(super) written: String,
+    regex: Regex,
+}
+
+impl PartialEq for Glob {
+    fn eq(&self, other: &Glob) -> bool {
+        self.written == other.written
+    }
+}
+
+impl Eq for Glob {}
+
+impl Glob {
+    pub(super) fn read(written: &str) -> Result<Glob, String> {
+        if written.is_empty() || written.contains('\0') {
+            return Err("is not a glob".into());
+        }
+        if written == "~" || written.starts_with("~/") {
+            return Err("starts with `~`, which is not expanded: write the folder in full".into());
+        }
+        if written.starts_with('!') {
+            return Err(
+                "starts with `!`, and `except` has no negation: write `\\!` for a name".into()
+            );
+        }
+        let stem = stem(written);
+        let text = if floats(written) { &format!("**/{stem}") } else { stem };
+        let glob = GlobBuilder::new(text)
+            .literal_separator(true)
+            .backslash_escape(true)
+            .empty_alternates(true)
+            .build()
+            .map_err(|error| format!("is not a glob: {}", error.kind()))?;
+        let mut classes = text.split('[').skip(1).filter_map(|rest| rest.split_once(']'));
+        if classes.any(|(class, _)| !class.is_ascii()) {
+            return Err("has a letter beyond ASCII in `[...]`: list such letters in `{...}`".into());
+        }
+        // globset's `?` is one byte, and ours is one character.
+        let regex = Regex::from_glob(&glob.regex().replace("[^/]", "(?u:[^/])"))?;
+        Ok(Glob { written: written.into(), regex })
+    }
+
+    /// Whether it matches at any depth, as `**/.env*` and `*.pem` do, or from one folder.
+    pub(super) fn floats(&self) -> bool {
+        floats(&self.written)
+    }
+
+    /// Whether it matches `path`, or a folder above `path` whose name is longer than `floor` bytes.
+    pub(super) fn matches_below(&self, floor: usize, path: &str) -> bool {
+        let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+        let mut names = ends.filter(|end| *end > floor).filter_map(|end| path.get(..end));
+        names.any(|name| self.regex.is_match(name).unwrap_or(true))
+    }
+
+    /// Its leading segments that hold no wildcard, and the rest.
+    pub(super) fn split(&self) -> (&str, &str) {
+        let written = self.written.as_str();
+        let Some(wild) = written.find(['*', '?', '[', '{', '\\']) else { return (written, "") };
+        let before = written.get(..wild).unwrap_or_default();
+        written.split_at(before.rfind('/').map_or(0, |slash| slash + 1))
+    }
+
+    /// The glob for `rest`, taken from the real path `folder`.
+    pub(super) fn from_folder(folder: &str, rest: &str) -> Result<Glob, String> {
+        let mut written = String::new();
+        for letter in folder.chars() {
+            written.extend("*?[]{}\\".contains(letter).then_some('\\'));
+            written.push(letter);
+        }
+        if !rest.is_empty() {
+            written = [written.trim_end_matches('/'), rest].join("/");
+        }
+        Glob::read(&written)
+    }
+}
+
+fn floats(written: &str) -> bool {
+    let name = written.trim_end_matches('/');
+    written.starts_with("**/") || !(name.contains('/') || matches!(name, "" | "." | ".."))
+}
+
+/// The glob without a last `/**` or `/`, since a folder stands for what it holds.
+fn stem(written: &str) -> &str {
+    match written.trim_end_matches('/').trim_end_matches("/**") {
+        "" => "/*",
+        stem => stem,
+    }
+}

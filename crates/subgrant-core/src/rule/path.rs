@@ -1,0 +1,283 @@
+//! `under` and `except`: rules on where a path leads.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::glob::Glob;
+use super::{Miss, RuleError, listed, patterns};
+use crate::Text;
+use crate::json::{Object, Value};
+use crate::reason::{quoted, shown};
+
+/// Marks a rule whose folders are real paths, and names the folder that it was written in.
+pub(super) const BASE_KEY: &str = "resolved_in";
+
+/// The folders that a path must lie in, and the globs that it must not match.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PathRule {
+    under: Option<Vec<String>>,
+    except: Vec<Glob>,
+    base: Option<String>,
+}
+
+/// Where each path of a call led, by the path as it was given. The ledger records it, so that a
+/// decision can be made again with no file system.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PathFacts(BTreeMap<Text, PathFact>);
+
+/// What was found at one path.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PathFact {
+    /// The real path. There are two where `..` follows a link, as tools read that in two ways.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub real: Vec<String>,
+    /// The links that the way there goes through.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<String>,
+    /// Excepted files that a recursive tool would reach from there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<String>,
+    /// Why no rule admits it, as a clause that follows the path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
+}
+
+impl PathFacts {
+    /// Whether no path was looked at.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// What was found at `given`.
+    pub fn get(&self, given: &str) -> Option<&PathFact> {
+        self.0.get(given)
+    }
+
+    /// What was found at `given`, with `look` called only the first time.
+    pub fn get_or_look(&mut self, given: &str, look: impl FnOnce() -> PathFact) -> &mut PathFact {
+        self.0.entry(given.into()).or_insert_with(look)
+    }
+
+    /// Notes that a recursive tool was given no path: it would search a folder that nobody judged.
+    pub fn note_unknown_folder(&mut self) {
+        self.get_or_look("", || PathFact {
+            refused: Some("is empty".into()),
+            ..PathFact::default()
+        });
+    }
+
+    pub(super) fn needs_folder(&self) -> bool {
+        self.0.contains_key("")
+    }
+}
+
+impl PathRule {
+    pub(super) fn read(members: &Object) -> Result<Option<PathRule>, RuleError> {
+        let (under, except) = (members.get("under"), members.get("except"));
+        if under.or(except).is_none() {
+            return Ok(None);
+        }
+        let base = match members.get(BASE_KEY) {
+            None => None,
+            Some(Value::String(base)) if is_real(base) => Some(base.to_string()),
+            Some(_) => return Err(RuleError::new(&[BASE_KEY], "expected a real path")),
+        };
+        let is_anchored = base.is_some();
+        let folder = |text: &str| match text {
+            _ if is_anchored && is_real(text) => Ok(text.to_owned()),
+            _ if is_anchored => Err("is not a real path".into()),
+            _ if text.is_empty() || text.contains('\0') => Err("is not a folder".into()),
+            _ if text.starts_with('~') => {
+                Err("starts with `~`, which is not expanded: write the folder in full".into())
+            }
+            _ if text.contains('*') => Err("is a glob, and `under` takes plain folders".into()),
+            _ => Ok(text.to_owned()),
+        };
+        let glob = |text: &str| match Glob::read(text)? {
+            glob if is_anchored && !glob.floats() && !text.starts_with('/') => {
+                Err("is not a real path".into())
+            }
+            glob => Ok(glob),
+        };
+        Ok(Some(PathRule {
+            under: under.map(|under| patterns("under", under, folder)).transpose()?,
+            except: except.map_or(Ok(Vec::new()), |except| patterns("except", except, glob))?,
+            base,
+        }))
+    }
+
+    pub(super) fn write(&self, members: &mut Object) {
+        if self.under.is_some() {
+            members.insert("under", self.folders());
+        }
+        if self.under.is_none() || self.has_exceptions() {
+            members.insert("except", self.globs());
+        }
+        if let Some(base) = &self.base {
+            members.insert(BASE_KEY, base.as_str());
+        }
+    }
+
+    /// The folders of `under`, or None if the rule admits any folder.
+    pub fn under(&self) -> Option<&[String]> {
+        self.under.as_deref()
+    }
+
+    /// Whether the rule has an `except` glob.
+    pub fn has_exceptions(&self) -> bool {
+        !self.except.is_empty()
+    }
+
+    /// Whether the real path `real` passes.
+    pub fn admits(&self, real: &str) -> bool {
+        self.is_anchored() && self.contains(real) && !self.excepts(real)
+    }
+
+    /// Whether an `except` glob matches the real path `real`.
+    pub fn excepts(&self, real: &str) -> bool {
+        self.exception(real).is_some()
+    }
+
+    fn contains(&self, real: &str) -> bool {
+        self.under.as_ref().is_none_or(|under| under.iter().any(|folder| lies_in(real, folder)))
+    }
+
+    fn exception(&self, real: &str) -> Option<&Glob> {
+        // What the folders above a project are called is no business of its `**/` globs.
+        let base = self.base.as_ref().filter(|base| lies_in(real, base));
+        let under = self.under.iter().flatten().filter(|folder| lies_in(real, folder));
+        let floor = under.chain(base).map(String::len).min().unwrap_or(0);
+        self.except
+            .iter()
+            .find(|glob| glob.matches_below(if glob.floats() { floor } else { 0 }, real))
+    }
+
+    pub(super) fn check(&self, value: &Value, facts: &PathFacts) -> Result<(), Miss> {
+        let miss = |why: &str| {
+            let (key, limit, demand) = self.demand();
+            Err(Miss::new(key, &limit, format!("{demand}, but {} {why}", shown(value))))
+        };
+        let Some(given) = value.as_str() else { return miss("is not a path") };
+        let fact = facts.get(given).filter(|_| self.is_anchored());
+        let fact = match fact {
+            Some(PathFact { refused: Some(why), .. }) => return miss(why),
+            Some(fact) if !fact.real.is_empty() => fact,
+            _ => return miss("could not be resolved"),
+        };
+        if !fact.real.iter().all(|real| self.contains(real)) {
+            return miss("leads outside");
+        }
+        let links = fact.links.iter().filter(|link| self.contains(link));
+        let named = fact.real.iter().chain(links).map(|path| (path, "matches"));
+        let held = fact.holds.iter().map(|path| (path, "holds a file that matches"));
+        named.chain(held).try_for_each(|(path, verb)| {
+            let Some(glob) = self.exception(path) else { return Ok(()) };
+            let (given, glob) = (quoted(given), quoted(&glob.written));
+            let message = format!("must not reach an excepted file, but {given} {verb} {glob}");
+            Err(Miss::new("except", &self.globs(), message))
+        })
+    }
+
+    /// The rule's main key, its bound, and what it asks for.
+    pub(super) fn demand(&self) -> (&'static str, Value, String) {
+        match self.under {
+            Some(_) => {
+                let folders = self.folders();
+                let demand = format!("must be a path in {}", listed(&folders));
+                ("under", folders, demand)
+            }
+            None => ("except", self.globs(), "must be a path that is not excepted".into()),
+        }
+    }
+
+    fn folders(&self) -> Value {
+        self.under.iter().flatten().map(String::as_str).collect()
+    }
+
+    fn globs(&self) -> Value {
+        self.except.iter().map(|glob| glob.written.as_str()).collect()
+    }
+
+    pub(super) fn is_anchored(&self) -> bool {
+        self.base.is_some()
+    }
+
+    pub(super) fn anchored(
+        &self,
+        resolve: &dyn Fn(&str) -> Result<String, String>,
+    ) -> Result<PathRule, String> {
+        let base = resolve(".")?;
+        let resolve_all = |under: &Vec<String>| under.iter().map(|f| resolve(f)).collect();
+        let under: Option<Vec<String>> = self.under.as_ref().map(resolve_all).transpose()?;
+        let mut except = Vec::new();
+        for glob in &self.except {
+            if glob.floats() {
+                except.push(Glob::read(&glob.written)?);
+                continue;
+            }
+            // `private/**` may be meant from the policy's folder or from one of `under`.
+            let (fixed, rest) = glob.split();
+            let is_plain = !["/", "./", "../"].iter().any(|start| fixed.starts_with(start));
+            let others = under.iter().flatten().filter(|_| is_plain);
+            let starts = others.map(|folder| format!("{}/{fixed}", folder.trim_end_matches('/')));
+            let from_base =
+                if fixed.starts_with('/') { fixed.into() } else { format!("./{fixed}") };
+            for start in [from_base].into_iter().chain(starts) {
+                let glob = Glob::from_folder(&resolve(&start)?, rest)?;
+                if !except.contains(&glob) {
+                    except.push(glob);
+                }
+            }
+        }
+        // The pinned form must read back, under the same limits.
+        let mut members = Object::new();
+        PathRule { under, except, base: Some(base) }.write(&mut members);
+        PathRule::read(&members).map_err(|error| error.message)?.ok_or_else(String::new)
+    }
+
+    /// Whether every path that passes this passes `other`. Never wrongly true.
+    pub(super) fn implies(&self, other: &PathRule) -> bool {
+        if self.is_anchored() != other.is_anchored() {
+            return false;
+        }
+        // Before it is resolved, a folder that looks to be inside another may be a link out of it.
+        let is_inside = |own: &String| match &other.under {
+            Some(theirs) if !self.is_anchored() => theirs.contains(own),
+            _ => other.contains(own),
+        };
+        let stays_inside = match &self.under {
+            Some(ours) => ours.iter().all(is_inside),
+            None => other.under.is_none(),
+        };
+        // Which folders a glob looks at, and which links, depends on `under` and on the base.
+        let excepts_as_much = other.except.iter().all(|glob| self.except.contains(glob))
+            && self.base == other.base
+            && (self.under == other.under || self.is_anchored() && self.lies_in_base());
+        stays_inside && (!other.has_exceptions() || excepts_as_much)
+    }
+
+    fn lies_in_base(&self) -> bool {
+        let (Some(under), Some(base)) = (&self.under, &self.base) else { return false };
+        under.iter().all(|folder| lies_in(folder, base))
+    }
+
+    pub(super) fn never_passes(&self) -> bool {
+        let is_all = |glob: &Glob| matches!(glob.written.as_str(), "*" | "**" | "**/*" | "/**");
+        let is_barred = |folder: &String| self.is_anchored() && self.excepts(folder);
+        self.under.as_ref().is_some_and(|under| under.iter().all(is_barred))
+            || self.except.iter().any(is_all)
+    }
+}
+
+/// Whether `path` is `folder` or lies below it, by whole segments.
+fn lies_in(path: &str, folder: &str) -> bool {
+    let rest = path.strip_prefix(folder.trim_end_matches('/'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn is_real(path: &str) -> bool {
+    path.starts_with('/') && !path.split('/').any(|segment| matches!(segment, "." | ".."))
+}
