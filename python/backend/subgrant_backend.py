@@ -1,0 +1,59 @@
+"""maturin's PEP 517 backend, with the native `subgrant` command built into the wheel first.
+
+A hook starts once for each tool call, so the command cannot be a script that waits for Python.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import maturin
+from maturin import (
+    build_sdist,
+    get_requires_for_build_editable,
+    get_requires_for_build_sdist,
+    get_requires_for_build_wheel,
+)
+
+__all__ = [
+    "build_editable",
+    "build_sdist",
+    "build_wheel",
+    "get_requires_for_build_editable",
+    "get_requires_for_build_sdist",
+    "get_requires_for_build_wheel",
+]
+
+# maturin copies a folder of this name, if there is one, into the wheel.
+_DATA = Path("python/subgrant._native.data")
+
+
+def build_wheel(*args: Any, **kwargs: Any) -> str:
+    with _command_in_wheel():
+        return str(maturin.build_wheel(*args, **kwargs))
+
+
+def build_editable(*args: Any, **kwargs: Any) -> str:
+    with _command_in_wheel():
+        return str(maturin.build_editable(*args, **kwargs))
+
+
+@contextmanager
+def _command_in_wheel() -> Iterator[None]:
+    if shutil.which("cargo") is None:
+        raise SystemExit("Building subgrant from source needs Rust: see https://rustup.rs")
+    build = ["cargo", "build", "--release", "--locked", "--package", "subgrant-cli"]
+    output = subprocess.check_output([*build, "--message-format", "json-render-diagnostics"])
+    built = (json.loads(line).get("executable") for line in output.splitlines())
+    (_DATA / "scripts").mkdir(parents=True, exist_ok=True)
+    try:
+        shutil.copy(next(path for path in built if path), _DATA / "scripts")
+        yield
+    finally:
+        shutil.rmtree(_DATA)
