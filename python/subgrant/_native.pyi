@@ -34,12 +34,12 @@ class _Check(_Call, total=False):
     adapter: Mapping[str, str] | None
 
 def register_ceiling(key: str, cls: type) -> None:
-    """Teach this process to evaluate the ceilings whose `type`, or failing that `key`, is `key`."""
+    """Teach this process the ceilings whose `type`, or failing that `key`, is `key`."""
 
 def normal_ceiling(wire: _Json) -> tuple[dict[str, Any], str, str]: ...
 def meet_ceilings(a: _Json, b: _Json) -> dict[str, Any] | None: ...
 def canonical(value: Any, stored: bool = False) -> str: ...
-def parse_entry(line: str) -> Any: ...
+def parse_entry(line: str) -> dict[str, Any]: ...
 def hash_entry(prev_hash: str, members: _Json) -> str: ...
 def check_chain(entries: Iterable[Any]) -> str | None: ...
 
@@ -144,9 +144,9 @@ class Permit:
     def message(self) -> str:
         """What to tell the model about a denial; empty for an allow."""
     def finish(self, error: BaseException | str | None = None, *, state: str | None = None) -> None:
-        """Record the body's end, once. `state` is `abandoned` or `deferred` where it was not seen."""
+        """Record the body's end, once. `state` is `abandoned` or `deferred` if it was unseen."""
     def pause(self) -> None:
-        """Record that the framework paused the call, which may then re-enter without a second charge."""
+        """Record that the framework paused the call, which may re-enter with no second charge."""
     def _approval(self) -> Approval | None: ...
     def _answer(self, approved: bool, by: str) -> None: ...
 
@@ -262,9 +262,9 @@ class Guard:
     @property
     def schema_version(self) -> int: ...
     def handoff(self, agent: str, task: str = "", call_id: str | None = None) -> Guard:
-        """The child that the policy gives `agent`; raises `AuthorityError` (its `str` suits a model)."""
+        """The child that the policy gives `agent`. A refusal's `AuthorityError` suits a model."""
     def transfer(self, agent: str, task: str = "", call_id: str | None = None) -> Guard:
-        """Pass control: to itself, back to an ancestor (completing the sender), or by a hand-off."""
+        """Pass control back to an ancestor, which completes the sender, or else hand off."""
     def admit(
         self,
         tool: str,
@@ -276,13 +276,13 @@ class Guard:
         adapter: Mapping[str, str] | None = None,
         ask: bool = True,
     ) -> Permit:
-        """Decide one tool call. It denies on every error, and a held call consults `on_ask` if `ask`.
+        """Decide one tool call. Every error denies, and a held call consults `on_ask` if `ask`.
 
-        With `wrapper_sync` or `wrapper_async` capture, a call re-enters only after `permit.pause()`.
-        With `framework_post_hook`, any unfinished call re-enters. With `pre_hook_only`, none does.
+        With a `wrapper_*` capture, a call re-enters only after `permit.pause()`. With
+        `framework_post_hook`, any unfinished call re-enters. With `pre_hook_only`, none does.
         """
     def flag(self, kind: Literal["unguarded", "silent_child"], names: Sequence[str]) -> None:
-        """Put on the record what an adapter could not guard. A repeat in one run is not recorded again."""
+        """Put on the record, once in a run, what an adapter could not guard."""
     def at(self, node_id: str) -> Guard:
         """The guard of this node or of one below it; raises `KeyError`."""
     def complete(self) -> CompletionResult: ...

@@ -10,7 +10,7 @@ from subgrant._native import Decision
 
 @runtime_checkable
 class Ceiling(Protocol):
-    """A bound of your own. `register_ceiling` lets another process read it back with `from_wire`."""
+    """A bound of your own. With `register_ceiling`, other processes read it by `from_wire`."""
 
     @property
     def key(self) -> str: ...
