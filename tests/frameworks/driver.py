@@ -79,7 +79,7 @@ class Driver:
         raise NotImplementedError
 
     def review(self, app, setup, args):
-        """Carry on the conversation that stopped for `setup.review`, with the call's args edited."""
+        """Carry on the conversation that stopped for `setup.review`, with these arguments."""
         raise NotImplementedError
 
     def amend(self, policy, setup):

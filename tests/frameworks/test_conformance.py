@@ -2,11 +2,10 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 from scripted import call
-
 from subgrant import AuthorityDenied, AuthorityError
 
 from .driver import Kind
@@ -277,7 +276,7 @@ def test_undeclared_sub_agent(stage):
     stage.build(stage.agent("lead", Hand("stranger"), children=[stranger]), reader_policy())
     # A workflow has no model to tell.
     is_workflow = stage.driver.primitives[stage.setup.primitive] is Kind.WORKFLOW
-    with suppress(AuthorityError) if is_workflow else suppress():
+    with suppress(AuthorityError) if is_workflow else nullcontext():
         stage.play()
     assert stage.world.effects == []
     assert {e["reason"] for e in stage.ledger().events("spawn_denied")} == {"delegation_refused"}

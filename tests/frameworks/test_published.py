@@ -1,6 +1,7 @@
 """Each framework's example, page, extra and row in the support table."""
 
 import runpy
+
 import tomllib
 
 from . import catalog, test_conformance

@@ -295,8 +295,7 @@ class Kit:
             if is_root and not nested and name and self._stands_for_root(guard, name):
                 self.table(guard)["top", name] = guard.agent_id
             if name is None or self.policy_name(guard, name) == guard.agent_id:
-                if frame.reports is not None:
-                    frame.reports.append(guard.agent_id)
+                self.report()
                 return guard
         return self.spawn(guard, name or UNNAMED, task, call_id)
 
@@ -312,6 +311,12 @@ class Kit:
                 stack.enter_context(self.child(guard))
             stack.enter_context(self.acting(guard))
             yield guard
+
+    def report(self) -> None:
+        """Note that the child of the current hand-off is guarded, and so not silent."""
+        frame = self.gate._frame.get()
+        if frame is not None and frame.guard is not None and frame.reports is not None:
+            frame.reports.append(frame.guard.agent_id)
 
     def acting(self, guard: Guard | None) -> AbstractContextManager[None]:
         """Run the block as the work of `guard`: an agent that starts in it is a sub-agent."""
