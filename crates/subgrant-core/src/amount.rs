@@ -38,6 +38,14 @@ impl Amount {
         Amount(self.0.saturating_sub(other.0))
     }
 
+    /// The largest JSON number that is no more than this.
+    pub fn floor(self) -> Number {
+        let nearest = self.to_value().as_number();
+        let mut lower =
+            std::iter::successors(nearest, |n| Number::new(n.get().next_down())).take(3);
+        lower.find(|n| Amount::of(*n).is_some_and(|amount| amount <= self)).unwrap_or_default()
+    }
+
     /// The nearest JSON number, for reports.
     pub fn to_value(self) -> Value {
         self.to_string().parse::<f64>().ok().and_then(Number::new).into()

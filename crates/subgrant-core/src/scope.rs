@@ -34,6 +34,11 @@ impl Scope {
         self.0.ends_with('*')
     }
 
+    /// Whether this is neither a literal nor a wildcard.
+    pub fn is_opaque(&self) -> bool {
+        !is_dotted(&self.0)
+    }
+
     /// Whether holding this scope grants `requested`.
     pub fn covers(&self, requested: &str) -> bool {
         covers(&self.0, requested)

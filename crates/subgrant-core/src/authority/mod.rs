@@ -116,6 +116,39 @@ impl Authority {
         Authority::normalised(Parts { scopes, hands_down, blocks, ceilings, ttl })
     }
 
+    /// What one agent holds when both bind it: it and its descendants keep to each.
+    pub fn conjoined(&self, other: &Authority) -> Authority {
+        let (ours, theirs) = (self.parts(), other.parts());
+        let scopes = ours.scopes.meet(&theirs.scopes);
+        let handed = [(ours, other), (theirs, self)]
+            .map(|(one, other)| one.hands_down.meet(&other.held().cloned().collect()));
+        let hands_down = handed.iter().flat_map(ScopeSet::iter).cloned().collect();
+
+        let mut blocks: Vec<Block> = Vec::new();
+        for side in [self, other] {
+            // The other side's `hands_down` must not lift a holder's block from the descendants.
+            for (own, passed) in side.parts().blocks.iter().zip(side.passed_down()) {
+                let kept = match own.binds {
+                    Binds::Holder if passed.except == own.except => vec![passed],
+                    Binds::Holder => {
+                        vec![own.clone(), Block { binds: Binds::Descendants, ..passed }]
+                    }
+                    Binds::Descendants | Binds::All => vec![own.clone()],
+                };
+                for block in kept {
+                    if !blocks.contains(&block) {
+                        blocks.push(block);
+                    }
+                }
+            }
+        }
+        blocks.sort_by(|a, b| (a.binds, &a.scope).cmp(&(b.binds, &b.scope)));
+
+        let ceilings = [ours.ceilings.as_slice(), &theirs.ceilings].concat();
+        let ttl = ours.ttl.into_iter().chain(theirs.ttl).min();
+        Authority::normalised(Parts { scopes, hands_down, blocks, ceilings, ttl })
+    }
+
     /// The blocks that bind the holder's own calls of `scope`.
     pub fn blocks_on<'a>(&'a self, scope: &'a str) -> impl Iterator<Item = &'a Block> {
         self.own_blocks().filter(move |block| block.applies_to(scope))

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    Allow, Answer, Deny, Done, Entry, Event, Flag, FlagKind, Kill, KillCause, Outcome, Root,
-    Signature, Spawn, SpawnDenied, VERSION,
+    Allow, Answer, Deny, Done, Entry, Event, Flag, FlagKind, Kill, KillCause, Mint, Origin,
+    Outcome, Present, Root, Signature, Spawn, SpawnDenied, VERSION,
 };
 use crate::authority::Authority;
 use crate::call::{Adapter, BodyState, Call, CallId, Capture, Facts, Params, Trace};
@@ -115,6 +115,14 @@ struct Wire<'a> {
     alg: Option<Text>,
     kid: Option<Text>,
     sig: Option<Str<'a>>,
+
+    origin: Option<Arc<Origin>>,
+    audience: Option<Text>,
+    expires: Option<Str<'a>>,
+    holder: Option<Text>,
+    proof: Option<Str<'a>>,
+    shares: Option<Object>,
+    token_hash: Option<Text>,
 }
 
 /// Takes a member that the event must have.
@@ -181,6 +189,7 @@ impl Wire<'_> {
                 granted: need!(self.granted),
                 external_id: self.external_id.take(),
                 would_deny: self.would_deny.take().unwrap_or_default(),
+                origin: self.origin.take(),
             }),
             "spawn_denied" => Event::SpawnDenied(Box::new(SpawnDenied {
                 parent: node!(self.parent),
@@ -200,6 +209,19 @@ impl Wire<'_> {
                 node: node!(self.node),
                 kind: need!(self.kind),
                 names: need!(self.names),
+            }),
+            "mint" => Event::Mint(Box::new(Mint {
+                node: node!(self.node),
+                audience: need!(self.audience),
+                holder: need!(self.holder),
+                expires: need!(self.expires).0.parse()?,
+                shares: need!(self.shares),
+                token_hash: need!(self.token_hash),
+            })),
+            "present" => Event::Present(Present {
+                node: node!(self.node),
+                proof: need!(self.proof).0.parse()?,
+                expires: need!(self.expires).0.parse()?,
             }),
             "repair" => Event::Repair(need!(self.dropped_bytes)),
             "close" => Event::Close(self.by.take()),
@@ -224,6 +246,7 @@ impl Wire<'_> {
             principal: self.principal.take(),
             cwd: self.cwd.take(),
             policy: self.pinned_policy.take(),
+            origin: self.origin.take(),
         })
     }
 

@@ -8,6 +8,7 @@ use crate::call::{Adapter, Call, CallId, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value, write_string};
 use crate::reason::Reason;
+use crate::time::Timestamp;
 use crate::{NodeId, Text};
 
 /// Where an entry goes in its chain.
@@ -154,6 +155,7 @@ impl Writer<'_> {
                 "limits": Value::of(&root.limits),
                 "mode": root.mode.as_str(),
                 "node": NodeId::ROOT,
+                "origin": root.origin.as_ref().map(Value::of),
                 "params_salt": root.salt.map(const_hex::encode).as_deref(),
                 "pinned_policy": root.policy.as_ref().map(Value::of),
                 "principal": root.principal.as_ref(),
@@ -164,6 +166,7 @@ impl Writer<'_> {
                 "external_id": spawn.external_id.as_ref(),
                 "granted": &spawn.granted,
                 "node": spawn.node,
+                "origin": spawn.origin.as_ref().map(Value::of),
                 "parent": spawn.parent,
                 "requested": &spawn.requested,
                 "task": &spawn.task,
@@ -243,6 +246,19 @@ impl Writer<'_> {
                 "kind": flag.kind.as_str(),
                 "names": flag.names.as_slice(),
                 "node": flag.node,
+            },
+            Event::Mint(mint) => members! { w;
+                "audience": &mint.audience,
+                "expires": mint.expires,
+                "holder": &mint.holder,
+                "node": mint.node,
+                "shares": &mint.shares,
+                "token_hash": &mint.token_hash,
+            },
+            Event::Present(present) => members! { w;
+                "expires": present.expires,
+                "node": present.node,
+                "proof": present.proof,
             },
             Event::Repair(bytes) => members! { w; "dropped_bytes": *bytes },
             Event::Close(by) => members! { w; "by": by.as_ref() },
@@ -381,6 +397,7 @@ member! {
     Object => |object, w| w.plain &= object.write_canonical(w.out).is_ok();
     Authority => |authority, w| w.out.push_str(authority.canonical());
     Digest => |digest, w| in_quotes(w.out, |out| digest.write(out));
+    Timestamp => |time, w| in_quotes(w.out, |out| time.write(out));
     CallId => |id, w| in_quotes(w.out, |out| id.write(out));
     NodeId => |node, w| {
         write_string(w.out, w.link.chain_id);

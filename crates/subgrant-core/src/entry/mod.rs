@@ -2,11 +2,13 @@
 
 mod decode;
 mod encode;
+mod token;
 
 use std::sync::Arc;
 
 pub use decode::{Decoded, decode};
 pub use encode::{Encoder, Link, Unwritable, stored_line};
+pub use token::{Mint, Origin, Present};
 
 use crate::authority::Authority;
 use crate::call::{BodyState, Call, CallId, Params, Trace};
@@ -60,6 +62,10 @@ pub enum Event {
     Answer(Answer),
     /// An adapter reported something that it cannot guard.
     Flag(Flag),
+    /// A node's authority left in a token.
+    Mint(Box<Mint>),
+    /// A token was presented with a proof of possession.
+    Present(Present),
     /// A torn last line of this many bytes, which was never acknowledged, was removed.
     Repair(u64),
     /// The run ended, on the word of whoever is named. Only a seal or a repair may follow.
@@ -91,6 +97,8 @@ pub struct Root {
     pub cwd: Option<Text>,
     /// The policy, if the run has one.
     pub policy: Option<Arc<Policy>>,
+    /// The token that the run was received in.
+    pub origin: Option<Arc<Origin>>,
 }
 
 /// A hand-off.
@@ -112,6 +120,8 @@ pub struct Spawn {
     pub external_id: Option<Text>,
     /// In observe mode, why it would have been refused.
     pub would_deny: Vec<Reason>,
+    /// The token that the child stands for, if it is no hand-off but a later hop of a received chain.
+    pub origin: Option<Arc<Origin>>,
 }
 
 /// A refused hand-off.
@@ -309,6 +319,8 @@ impl Event {
             Event::Answer(answer) if answer.approved => "approve",
             Event::Answer(_) => "reject",
             Event::Flag(_) => "flag",
+            Event::Mint(_) => "mint",
+            Event::Present(_) => "present",
             Event::Repair(_) => "repair",
             Event::Close(_) => "close",
             Event::Checkpoint(_) => "checkpoint",

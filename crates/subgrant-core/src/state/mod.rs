@@ -6,6 +6,7 @@
 mod approval;
 mod calls;
 mod replay;
+mod token;
 mod tree;
 
 use std::collections::BTreeMap;
@@ -22,7 +23,7 @@ use crate::amount::Amount;
 use crate::authority::{Authority, Ceiling};
 use crate::call::CallId;
 use crate::digest::Digest;
-use crate::entry::{Entry, Event, Flag, Kill, Link, Root, Spawn};
+use crate::entry::{Entry, Event, Flag, Kill, Link, Origin, Root, Spawn};
 use crate::policy::{Mode, Policy};
 use crate::time::Timestamp;
 use crate::{NodeId, Text};
@@ -46,6 +47,7 @@ pub struct State {
     calls: calls::Calls,
     approvals: approval::Approvals,
     flags: HashSet<Flag>,
+    tokens: token::Tokens,
     /// A node that has struck out and whose `kill` is not yet written, with the scope and count.
     struck_out: Option<(NodeId, Text, u32)>,
 }
@@ -88,6 +90,8 @@ pub struct Node {
     pub done: bool,
     /// Its children, oldest first.
     pub children: Vec<NodeId>,
+    /// The token that it stands for, in a run that was received.
+    pub origin: Option<Arc<Origin>>,
     external_id: Option<Text>,
     /// The children that were live when last counted.
     maybe_live: Vec<NodeId>,
@@ -113,6 +117,7 @@ impl Node {
             revoked: false,
             done: false,
             children: Vec::new(),
+            origin: None,
             external_id: None,
             maybe_live: Vec::new(),
             spent: vec![Amount::default(); if keeps_totals { ceilings.len() } else { 0 }],
@@ -145,6 +150,9 @@ impl State {
     /// The state after a root entry with this hash.
     pub fn new(id: Text, root: Root, ts: Timestamp, hash: Digest) -> State {
         let (agent, task) = (root.agent.clone(), root.task.clone());
+        let first = Node::new(NodeId::ROOT, agent, task, root.authority.clone(), ts);
+        let mut tokens = token::Tokens::default();
+        tokens.nodes.extend(root.origin.iter().map(|o| (o.token_hash.clone(), NodeId::ROOT)));
         let [a, b, c, d, e, f, ..] = hash.0;
         State {
             id,
@@ -153,13 +161,14 @@ impl State {
             head: hash,
             latest: ts,
             phase: Phase::Open,
-            nodes: vec![Node::new(NodeId::ROOT, agent, task, root.authority.clone(), ts)],
+            nodes: vec![first.received(root.origin.clone())],
             root: Arc::new(root),
             bans: HashMap::default(),
             handoffs: HashMap::default(),
             calls: calls::Calls::default(),
             approvals: approval::Approvals::default(),
             flags: HashSet::default(),
+            tokens,
             struck_out: None,
         }
     }
@@ -177,6 +186,8 @@ impl State {
             Event::Done(done) => self.apply_done(done.node),
             Event::Answer(answer) => self.approvals.answer(answer, entry.ts),
             Event::Flag(flag) => _ = self.flags.insert(flag.clone()),
+            Event::Mint(mint) => self.apply_mint(mint),
+            Event::Present(present) => self.apply_present(present, entry.ts),
             Event::Close(_) => self.phase = Phase::Closed,
             Event::Seal(_) => self.phase = Phase::Sealed,
             Event::Root(_) | Event::SpawnDenied(_) | Event::Repair(_) | Event::Checkpoint(_) => {}
@@ -187,20 +198,22 @@ impl State {
     fn apply_spawn(&mut self, spawn: &Spawn, now: Timestamp) {
         let Some(parent) = self.node(spawn.parent) else { return };
         let Spawn { agent, task, granted, requested, external_id, .. } = spawn.clone();
-        let own = Node::new(spawn.node, agent, task, granted, now);
+        let own = Node::new(spawn.node, agent, task, granted, now).received(spawn.origin.clone());
         let deadline = own.deadline.into_iter().chain(parent.deadline).min();
-        let (depth, parent_id) = (parent.depth + 1, Some(parent.id));
+        let (depth, parent_id) =
+            (parent.depth + u32::from(spawn.origin.is_none()), Some(parent.id));
         // Pruned only at the limit, so that a hand-off does not have to look at every sibling.
         let at_limit = parent.maybe_live.len() as u64 >= self.root.limits.max_fanout;
         let live = at_limit.then(|| self.live_children(parent, now).collect());
 
+        self.tokens.nodes.extend(spawn.origin.iter().map(|o| (o.token_hash.clone(), spawn.node)));
         if let Some(id) = &external_id {
             self.handoffs.insert((spawn.parent, id.clone(), spawn.agent.clone()), spawn.node);
         }
         self.nodes.push(Node { parent: parent_id, depth, deadline, requested, external_id, ..own });
         if let Some(parent) = self.node_mut(spawn.parent) {
             parent.maybe_live = live.unwrap_or_else(|| std::mem::take(&mut parent.maybe_live));
-            parent.maybe_live.push(spawn.node);
+            parent.maybe_live.extend(spawn.origin.is_none().then_some(spawn.node));
             parent.children.push(spawn.node);
         }
     }

@@ -124,9 +124,14 @@ impl State {
             Event::Root(_) => Err(Fault::new("missing_root", "a ledger has only one root")),
             Event::Allow(allow) => self.audit_allow(allow, *now),
             Event::Deny(deny) => self.caller(deny.id).map(drop),
+            Event::Spawn(spawn @ Spawn { origin: Some(origin), .. }) => {
+                self.audit_hop(spawn, origin, *now)
+            }
             Event::Spawn(spawn) => self.audit_spawn(spawn, *now),
             Event::SpawnDenied(denied) => self.known(denied.parent).map(drop),
             Event::Kill(kill) => self.audit_kill(kill),
+            Event::Mint(mint) => self.audit_mint(mint, *now),
+            Event::Present(present) => self.audit_present(present, *now),
             Event::Flag(flag) => self.known(flag.node).map(drop),
             Event::Done(done) => match self.known(done.node)? {
                 node if node.done || node.agent != done.agent => {

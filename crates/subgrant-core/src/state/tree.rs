@@ -80,6 +80,7 @@ impl State {
             requested,
             external_id,
             would_deny,
+            origin: None,
         })
     }
 

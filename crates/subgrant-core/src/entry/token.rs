@@ -1,0 +1,55 @@
+//! What a ledger records of authority that leaves or arrives in a token.
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::json::Object;
+use crate::time::Timestamp;
+use crate::{NodeId, Text};
+
+/// The hop that a node's authority came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Origin {
+    /// The agent that the token names.
+    pub agent: Text,
+    /// When the token ends, and the node with it.
+    pub expires: Timestamp,
+    /// The token's `iss`.
+    pub issuer: Text,
+    /// The token's `jti`. Ours begin with the name of the sender's node.
+    pub jti: Text,
+    /// The token's hash, as its sender's [`Mint`] and its child's `par_hash` give it.
+    pub token_hash: Text,
+    /// The chain up to this token, less what the node's ancestors hold. Bearer tokens are not kept.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<Text>,
+}
+
+/// A node's authority left in a token.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mint {
+    /// The sender.
+    pub node: NodeId,
+    /// The service that may accept the token.
+    pub audience: Text,
+    /// The thumbprint of the key that holds it.
+    pub holder: Text,
+    /// When it ends.
+    pub expires: Timestamp,
+    /// What it takes of each total, by the ceiling's key. All of it counts as spent.
+    pub shares: Object,
+    /// The token's hash.
+    pub token_hash: Text,
+}
+
+/// A request's proof of possession was accepted, and is not accepted again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Present {
+    /// The node of the token that was presented.
+    pub node: NodeId,
+    /// The hash of the proof's id.
+    pub proof: Digest,
+    /// When the proof becomes too old to be accepted anyway.
+    pub expires: Timestamp,
+}

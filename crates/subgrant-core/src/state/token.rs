@@ -1,0 +1,134 @@
+//! Decisions on tokens: the shares that leave in one, and the hops and proofs that arrive.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Node, State};
+use crate::amount::Amount;
+use crate::authority::{Authority, Ceiling};
+use crate::digest::Digest;
+use crate::entry::{Fault, Mint, Origin, Present, Spawn};
+use crate::json::{Number, Object, Value};
+use crate::time::Timestamp;
+use crate::{NodeId, Text};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tokens {
+    /// The node of each token that arrived, by the token's hash.
+    pub(super) nodes: HashMap<Text, NodeId>,
+    /// The proofs that were accepted, and when each can be forgotten.
+    proofs: HashMap<Digest, Timestamp>,
+    prune_at: usize,
+}
+
+impl State {
+    /// The share of each of `node`'s totals that a token takes: what is `wanted`, within what is left.
+    pub fn decide_shares(
+        &self,
+        node: &Node,
+        wanted: impl Fn(&Ceiling) -> Option<Number>,
+    ) -> Object {
+        let share = |ceiling: &Ceiling| {
+            let totals = self.lineage(node.id).flat_map(Node::totals);
+            let left =
+                totals.filter(|(above, _)| above.key == ceiling.key).map(|(above, spent)| {
+                    above.total().and_then(Amount::of).unwrap_or_default().minus(spent)
+                });
+            let left = left.min().unwrap_or_default();
+            let fits = |share: &Number| Amount::of(*share).is_some_and(|share| share <= left);
+            wanted(ceiling).filter(fits).unwrap_or_else(|| left.floor())
+        };
+        node.totals().map(|(ceiling, _)| (ceiling.key.clone(), share(ceiling))).collect()
+    }
+
+    /// The node that stands for the token with this hash.
+    pub fn token_node(&self, token_hash: &str) -> Option<&Node> {
+        self.node(*self.tokens.nodes.get(token_hash)?)
+    }
+
+    /// The node for a token that arrived narrowed from `parent`'s, and so shares its totals.
+    ///
+    /// It is the same agent under a narrower token: no hand-off, and so bound by no limit on those.
+    pub fn decide_hop(&self, parent: &Node, requested: Authority, origin: Arc<Origin>) -> Spawn {
+        Spawn {
+            parent: parent.id,
+            node: NodeId(self.nodes.len() as u32),
+            agent: parent.agent.clone(),
+            task: Text::default(),
+            granted: parent.authority.meet(&requested),
+            requested,
+            external_id: None,
+            would_deny: Vec::new(),
+            origin: Some(origin),
+        }
+    }
+
+    /// Whether a proof was accepted before, or is so old that it may have been forgotten.
+    pub fn is_replay(&self, present: &Present, now: Timestamp) -> bool {
+        present.expires < now
+            || self.tokens.proofs.get(&present.proof).is_some_and(|expires| *expires >= now)
+    }
+
+    pub(super) fn apply_mint(&mut self, mint: &Mint) {
+        self.debit(mint.node, |ceiling| Amount::of(ceiling.total().and(share_in(mint, ceiling))?));
+    }
+
+    pub(super) fn apply_present(&mut self, present: &Present, now: Timestamp) {
+        let Tokens { proofs, prune_at, .. } = &mut self.tokens;
+        if proofs.len() >= *prune_at {
+            proofs.retain(|_, expires| *expires >= now);
+            *prune_at = (proofs.len() * 2).max(64);
+        }
+        proofs.insert(present.proof, present.expires);
+    }
+
+    pub(super) fn audit_mint(&self, mint: &Mint, now: Timestamp) -> Result<(), Fault> {
+        let wrong = |why: &str| Err(Fault::new("monotonicity", format!("the token {why}")));
+        let Some(node) = self.node(mint.node).filter(|node| node.is_live(now)) else {
+            return wrong("was minted by a node that could not act");
+        };
+        if node.deadline.is_some_and(|deadline| mint.expires > deadline) {
+            return wrong("outlives its sender");
+        }
+        if self.decide_shares(node, |ceiling| share_in(mint, ceiling)) != mint.shares {
+            return wrong("does not take a share of each budget from what its sender had left");
+        }
+        Ok(())
+    }
+
+    pub(super) fn audit_hop(
+        &self,
+        spawn: &Spawn,
+        origin: &Arc<Origin>,
+        now: Timestamp,
+    ) -> Result<(), Fault> {
+        let parent = self.node(spawn.parent).filter(|n| n.origin.is_some() && n.is_live(now));
+        let decided = parent.map(|n| self.decide_hop(n, spawn.requested.clone(), origin.clone()));
+        if decided.as_ref() != Some(spawn) || self.token_node(&origin.token_hash).is_some() {
+            let detail = "its token is not a new one within a live token of this run";
+            return Err(Fault::new("monotonicity", detail));
+        }
+        Ok(())
+    }
+
+    pub(super) fn audit_present(&self, present: &Present, now: Timestamp) -> Result<(), Fault> {
+        let node = self.node(present.node).filter(|n| n.origin.is_some() && n.is_live(now));
+        if node.is_none() || self.is_replay(present, now) {
+            return Err(Fault::new("containment", "it accepts a used proof, or a dead token's"));
+        }
+        Ok(())
+    }
+}
+
+impl Node {
+    /// The node as that of a token, with which it ends.
+    pub(super) fn received(self, origin: Option<Arc<Origin>>) -> Node {
+        let deadline = self.deadline.into_iter().chain(origin.as_ref().map(|o| o.expires)).min();
+        Node { deadline, origin, ..self }
+    }
+}
+
+fn share_in(mint: &Mint, ceiling: &Ceiling) -> Option<Number> {
+    mint.shares.get(&ceiling.key).and_then(Value::as_number)
+}
