@@ -9,15 +9,24 @@ use subgrant_core::policy::{Limits, Policy, StrikeMode, Strikes};
 use super::document::{Kind, Node};
 use super::error::Problem;
 use super::reader::Reader;
-use super::{agents, context, tools};
+use super::{agents, context, preset, tools};
 
-pub(super) const POLICY_KEYS: &[&str] = &["version", "root", "limits", "tools", "agents"];
+pub(super) const POLICY_KEYS: &[&str] = &["version", "root", "preset", "limits", "tools", "agents"];
 pub(super) const LIMIT_KEYS: &[&str] =
     &["max_depth", "max_fanout", "max_agents", "strikes", "strict_metering", "approval_ttl"];
 pub(super) const STRIKE_KEYS: &[&str] = &["n", "mode"];
 pub(super) const STRIKE_MODES: &[&str] = &["same_scope", "total"];
 
-pub(super) fn policy(top: &Node, computing: &[&str]) -> Result<Policy, Vec<Problem>> {
+/// What the program that loads a policy knows, beyond the file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Known<'a> {
+    /// The tools that have a context function.
+    pub computing: &'a [&'a str],
+    /// Whether Claude Code's tools are mapped even if the file names no preset.
+    pub claude_code: bool,
+}
+
+pub(super) fn policy(top: &Node, Known { computing, claude_code }: Known<'_>) -> Result<Policy, Vec<Problem>> {
     let mut reader = Reader::default();
     if !matches!(top.kind, Kind::Map(_)) {
         reader.expected::<()>(
@@ -44,6 +53,10 @@ pub(super) fn policy(top: &Node, computing: &[&str]) -> Result<Policy, Vec<Probl
     }
     if let Some(node) = top.get("tools") {
         policy.tools = tools::read(&mut reader, node);
+    }
+    let named = top.get("preset").and_then(|node| reader.word(node, "preset", preset::PRESETS));
+    if claude_code || named.is_some_and(|name| name == preset::CLAUDE_CODE) {
+        preset::add_claude_code(&mut policy.tools);
     }
     let root = reader.needed(top, "root", "<the agent that a run starts as>");
     if let Some(node) = reader.needed(top, "agents", "{<name>: {scopes: [...]}}") {

@@ -108,6 +108,11 @@ impl Document {
         Ok(Document { name, top, text: String::new() })
     }
 
+    /// One value of this document, as a document of its own.
+    pub fn part(&self, top: &Node) -> Document {
+        Document { name: self.name.clone(), top: top.clone(), text: self.text.clone() }
+    }
+
     /// The error that lists these problems.
     pub fn refuse(&self, problems: Vec<Problem>) -> PolicyError {
         PolicyError::refused(self.locate(problems))

@@ -5,7 +5,9 @@ mod compile;
 mod context;
 mod document;
 mod error;
+mod preset;
 mod reader;
+mod schema;
 mod tools;
 mod yaml;
 
@@ -15,11 +17,14 @@ use std::sync::Arc;
 use subgrant_core::policy::{Policy as Compiled, Source};
 
 use crate::Value;
+use compile::Known;
 use document::Document;
 pub use error::PolicyError;
 
 /// Reading documents and reporting faults in them, for the command's other files.
 pub mod source {
+    pub use super::compile::Known;
+    pub use super::schema::schema;
     pub use super::document::{Document, Kind, Member, Node, Position};
     pub use super::error::{Fault, Problem};
     pub use super::reader::{Reader, nearest};
@@ -52,7 +57,7 @@ impl Policy {
 
     /// Reads YAML or JSON text. The folders in its rules are relative to the working directory.
     pub fn parse(text: &str) -> Result<Policy, PolicyError> {
-        Policy::compile(&Document::parse("policy".into(), text)?, None, &[])
+        Policy::compile(&Document::parse("policy".into(), text)?, None, Known::default())
     }
 
     /// Reads a value shaped like the file. Folders are relative to the working directory.
@@ -66,13 +71,13 @@ impl Policy {
         path: impl AsRef<Path>,
         computing: &[&str],
     ) -> Result<Policy, PolicyError> {
-        Policy::compile(&Document::read(path.as_ref())?, Some(path.as_ref()), computing)
+        Policy::compile(&Document::read(path.as_ref())?, Some(path.as_ref()), Known { computing, ..Known::default() })
     }
 
     /// [`Policy::from_value`], where the tools named in `computing` have a context function.
     #[doc(hidden)]
     pub fn from_value_computing(value: &Value, computing: &[&str]) -> Result<Policy, PolicyError> {
-        Policy::compile(&Document::of("policy".into(), value)?, None, computing)
+        Policy::compile(&Document::of("policy".into(), value)?, None, Known { computing, ..Known::default() })
     }
 
     /// The engine's form, with its folders still as written.
@@ -87,15 +92,21 @@ impl Policy {
         &self.base
     }
 
+    /// The real path of a folder that a rule names.
+    #[doc(hidden)]
+    pub fn resolve(&self, folder: &str) -> Result<String, String> {
+        crate::paths::resolve_folder(&self.base, folder)
+    }
+
     /// Compiles a document, which was read from `file` if that is given.
     #[doc(hidden)]
     pub fn compile(
         document: &Document,
         file: Option<&Path>,
-        computing: &[&str],
+        known: Known<'_>,
     ) -> Result<Policy, PolicyError> {
         let mut compiled =
-            compile::policy(&document.top, computing).map_err(|found| document.refuse(found))?;
+            compile::policy(&document.top, known).map_err(|found| document.refuse(found))?;
         let unreadable = |error| PolicyError::unreadable(&document.name, &error);
         let mut base =
             file.map_or_else(std::env::current_dir, std::path::absolute).map_err(unreadable)?;

@@ -1,0 +1,106 @@
+//! `subgrant check`: what is wrong or doubtful in a policy, and what each agent ends up holding.
+
+mod holdings;
+mod lint;
+mod never;
+mod reach;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use subgrant::internal::source::{Document, Fault, Known};
+use subgrant::{Policy, PolicyError};
+use subgrant_core::authority::{Binds, Parts};
+
+use crate::failure::{Failure, Result};
+use crate::options::Shared;
+use crate::terminal::{self, BAD, BOLD, DIM, GOOD, inert, inert_lines};
+use holdings::Holding;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The policy file [default: that of --policy]
+    #[arg(value_name = "POLICY")]
+    file: Option<PathBuf>,
+    /// Fail on a warning too
+    #[arg(long)]
+    strict: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: Args, shared: &Shared) -> Result {
+    let path = args.file.unwrap_or_else(|| shared.policy_path());
+    let loaded = Document::read(&path).and_then(|document| {
+        Ok((Policy::compile(&document, Some(&path), Known::default())?, document))
+    });
+    let (policy, document) = match loaded {
+        Ok(loaded) => loaded,
+        Err(error) => return refuse(&error, args.json),
+    };
+    let store = shared.store()?;
+    let (holdings, is_whole) = holdings::walk(policy.compiled());
+    let warnings = lint::warnings(&policy, &document, &holdings, is_whole, store.path());
+    let is_ok = warnings.is_empty() || !args.strict;
+
+    let mut out = terminal::stdout();
+    if args.json {
+        let warnings: Vec<Value> = warnings.iter().map(|(code, fault)| described(code, fault)).collect();
+        let held = |h: &Holding| json!({"agent": h.agent(), "chain": h.chain, "authority": h.authority});
+        let agents: Vec<Value> = holdings.iter().map(held).collect();
+        let report = json!({"ok": is_ok, "errors": [], "warnings": warnings, "agents": agents});
+        writeln!(out, "{report:#}")?;
+    } else {
+        for holding in &holdings {
+            show(&mut out, holding)?;
+        }
+        if !is_whole {
+            writeln!(out, "{DIM}There are more chains of hand-offs than are listed or checked.{DIM:#}")?;
+        }
+        for (_, fault) in &warnings {
+            writeln!(out, "\n{BAD}warning:{BAD:#} {}", inert_lines(&fault.to_string()))?;
+        }
+        let (name, compiled) = (inert(&document.name), policy.compiled());
+        let counts = [(compiled.agents.len(), "agent"), (compiled.tools.len(), "tool"), (warnings.len(), "warning")];
+        let counts = counts.map(|(n, noun)| format!("{n} {noun}{}", if n == 1 { "" } else { "s" }));
+        writeln!(out, "\n{GOOD}{name} loads{GOOD:#}: {}", counts.join(", "))?;
+    }
+    out.flush()?;
+    if is_ok { Ok(()) } else { Err(Failure::silent(2)) }
+}
+
+fn refuse(error: &PolicyError, as_json: bool) -> Result {
+    if as_json {
+        let code = if error.is_unreadable() { "unreadable" } else { "refused" };
+        let errors: Vec<Value> = error.faults().iter().map(|fault| described(code, fault)).collect();
+        let report = json!({"ok": false, "errors": errors, "warnings": [], "agents": []});
+        writeln!(std::io::stdout(), "{report:#}")?;
+    } else {
+        writeln!(std::io::stderr(), "{}", inert_lines(&error.to_string()))?;
+    }
+    Err(Failure::silent(if error.is_unreadable() { 1 } else { 2 }))
+}
+
+fn described(code: &str, Fault { file, at, message, .. }: &Fault) -> Value {
+    let (line, column) = at.map(|at| (at.line, at.column)).unzip();
+    json!({"code": code, "file": file, "line": line, "column": column, "message": message})
+}
+
+fn show(out: &mut impl Write, holding: &Holding) -> Result {
+    let Parts { scopes, hands_down, blocks, ceilings, ttl } = holding.authority.parts();
+    writeln!(out, "{BOLD}{}{BOLD:#}", inert(&holding.chain.join(" > ")))?;
+    let mut row = |label: &str, text: String| match text.as_str() {
+        "" => Ok(()),
+        text => writeln!(out, "  {DIM}{label:<10}{DIM:#}  {}", inert(text)),
+    };
+    row("uses", if scopes.is_empty() { "nothing".into() } else { scopes.to_string() })?;
+    row("hands down", hands_down.to_string())?;
+    for block in blocks {
+        let whom = if block.binds == Binds::Descendants { ", for sub-agents" } else { "" };
+        row("rule", format!("{}{whom}: {}", block.scope, block.rules))?;
+    }
+    row("limits", ceilings.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;
+    Ok(row("ttl", ttl.map(|seconds| format!("{seconds}s")).unwrap_or_default())?)
+}

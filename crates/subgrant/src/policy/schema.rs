@@ -1,0 +1,190 @@
+//! The JSON Schema of the policy file, built on the lists of keys that the loader reads by.
+
+use serde_json::{Map, Value, json};
+use subgrant_core::authority::{BLOCK_KEYS, EGRESS_ORDER};
+use subgrant_core::rule::RULE_KEYS;
+
+use super::agents::{AGENT_KEYS, CEILING_KEYS};
+use super::compile::{LIMIT_KEYS, POLICY_KEYS, STRIKE_KEYS, STRIKE_MODES};
+use super::preset::PRESETS;
+use super::tools::{REPORTED_KEYS, TOOL_KEYS};
+
+/// The schema. It checks shapes; names that refer to nothing are left to the loader.
+pub fn schema() -> Value {
+    let duration = r"^([0-9]+(\.[0-9]+)?|( *[0-9]+(\.[0-9]+)? *[smhdw])+)$";
+    let scopes = json!({"type": "object", "additionalProperties": of("block")});
+    let header = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "subgrant policy",
+        "type": "object",
+        "required": ["version", "root", "agents"],
+        "patternProperties": {"^x-": {}, "^\\$schema$": {"type": "string"}},
+        "definitions": {
+            "name": {"type": ["string", "number"], "minLength": 1},
+            "scope": {"type": "string", "pattern": r##"^([a-z][a-z0-9_-]*\.)+\*$|^[!#-)+-\[\]-~]+$"##},
+            "duration": {"type": ["number", "string"], "minimum": 0, "pattern": duration},
+            "grants": {"anyOf": [
+                {"type": "array", "items": {"anyOf": [of("scope"), scopes]}},
+                scopes,
+                of("scope"),
+                {"type": "null"},
+            ]},
+            "block": mapping(BLOCK_KEYS, block),
+            "rule": {"anyOf": [{"const": "any"}, with(mapping(RULE_KEYS, rule), json!({"type": "object"}))]},
+        },
+    });
+    with(mapping(POLICY_KEYS, policy), header)
+}
+
+/// What a key means, and its shape.
+type Key = Option<(&'static str, Value)>;
+
+fn policy(key: &str) -> Key {
+    let tool = with(mapping(TOOL_KEYS, tool), json!({"type": "object", "required": ["scope"]}));
+    Some(match key {
+        "version" => ("The format's version.", json!({"const": 1})),
+        "root" => ("The agent that a run starts as.", either([of("name")])),
+        "preset" => ("Maps a product's built-in tools.", json!({"enum": PRESETS})),
+        "limits" => ("Bounds on a run's shape.", mapping(LIMIT_KEYS, limit)),
+        "tools" => ("What each tool means. Any other is denied.", each(either([of("scope"), tool]))),
+        "agents" => ("What each agent asks its parent for.", each(mapping(AGENT_KEYS, agent))),
+        _ => return None,
+    })
+}
+
+fn limit(key: &str) -> Key {
+    let strikes = with(mapping(STRIKE_KEYS, strike), json!({"type": "object", "required": ["n"]}));
+    Some(match key {
+        "max_depth" => ("The deepest that an agent may be. The root is at 0.", count(0)),
+        "max_fanout" => ("The most live sub-agents of one agent.", count(0)),
+        "max_agents" => ("The most agents that a run may start, with the root.", count(1)),
+        "strikes" => ("Revokes an agent on its nth denial.", either([count(1), strikes])),
+        "strict_metering" => ("Denies a call that leaves out a metered field.", flag()),
+        "approval_ttl" => ("How long a held call can be approved and made.", either([of("duration")])),
+        _ => return None,
+    })
+}
+
+fn strike(key: &str) -> Key {
+    Some(match key {
+        "n" => ("How many denials it takes.", count(1)),
+        "mode" => ("Which denials are counted together.", json!({"enum": STRIKE_MODES})),
+        _ => return None,
+    })
+}
+
+fn tool(key: &str) -> Key {
+    let one_key = json!({"type": "object", "minProperties": 1, "maxProperties": 1});
+    let reported = either([scalar(), with(mapping(REPORTED_KEYS, reported), one_key)]);
+    Some(match key {
+        "scope" => ("The permission that a call needs.", either([of("scope")])),
+        "args" => ("The tool's own name for an argument, by the rules' name.", each(of("name"))),
+        "context" => ("What a call reports to ceilings and budgets.", each(reported)),
+        "cwd" => ("The folder in which the tool resolves a relative path.", text()),
+        "recursive" => ("Whether the tool reaches all that is below a folder.", flag()),
+        "metered" => ("False exempts the tool from strict metering.", flag()),
+        _ => return None,
+    })
+}
+
+fn reported(key: &str) -> Key {
+    Some(match key {
+        "arg" => ("The argument that holds the value.", either([of("name")])),
+        "computed" => ("The tool's context function gives the value.", json!({"const": true})),
+        _ => return None,
+    })
+}
+
+fn agent(key: &str) -> Key {
+    let amount = json!({"type": "number", "minimum": 0});
+    let bounds = with(mapping(CEILING_KEYS, rule), json!({"type": "object", "minProperties": 1}));
+    let egress = json!({"properties": {"egress": {"enum": EGRESS_ORDER}}});
+    let delegates = either([list(of("name")), of("name"), json!({"type": "null"})]);
+    Some(match key {
+        "scopes" => ("What the agent may use, and pass on.", either([of("grants")])),
+        "hands_down" => ("What the agent holds only for its sub-agents.", either([of("grants")])),
+        "delegates" => ("The agents that it may hand work to.", delegates),
+        "ttl" => ("Its lifetime: seconds, or a time such as 90m.", either([of("duration")])),
+        "ceilings" => ("Bounds on each call's context.", with(each(either([amount, bounds])), egress)),
+        "budgets" => ("Totals for the agent and all below it.", each(amount)),
+        _ => return None,
+    })
+}
+
+fn block(key: &str) -> Key {
+    Some(match key {
+        "args" => ("A rule for each argument. Others are refused, but for \"*\": any.", each(of("rule"))),
+        "ask" => ("Holds every call for a person's approval.", flag()),
+        "ask_unless" => ("Holds a call unless all these rules pass.", each(of("rule"))),
+        _ => return None,
+    })
+}
+
+fn rule(key: &str) -> Key {
+    let texts = || either([list(text()), text()]);
+    Some(match key {
+        "min" => ("The lowest number allowed.", json!({"type": "number"})),
+        "max" => ("The highest number allowed.", json!({"type": "number"})),
+        "one_of" => ("The only values allowed.", json!({"type": "array"})),
+        "not_one_of" => ("Values that are refused.", json!({"type": "array"})),
+        "prefix" => ("Text that the value starts with.", text()),
+        "max_length" => ("The longest that the value may be.", count(0)),
+        "matches" => ("A regular expression for the whole value.", text()),
+        "under" => ("Folders that the path lies in, relative to this file.", texts()),
+        "except" => ("Globs that the path must not match.", texts()),
+        "host" => ("The URL's host: a name, *.name, *, an address or a CIDR block.", texts()),
+        "email_domain" => ("The domains of every address.", texts()),
+        "shell" => ("Patterns for every command in the line, such as `git log *`.", texts()),
+        "optional" => ("Lets the argument be left out.", flag()),
+        _ => return None,
+    })
+}
+
+/// A mapping of these keys. One that `describe` lacks gets no description, which a test notices.
+fn mapping(keys: &[&str], describe: fn(&str) -> Key) -> Value {
+    let property = |key: &&str| {
+        let described = describe(key).map(|(text, shape)| with(shape, json!({"description": text})));
+        ((*key).to_owned(), described.unwrap_or(Value::Bool(true)))
+    };
+    let properties: Map<String, Value> = keys.iter().map(property).collect();
+    json!({"type": ["object", "null"], "properties": properties, "additionalProperties": false})
+}
+
+fn with(mut schema: Value, more: Value) -> Value {
+    if let (Value::Object(schema), Value::Object(more)) = (&mut schema, more) {
+        schema.extend(more);
+    }
+    schema
+}
+
+fn each(shape: Value) -> Value {
+    json!({"type": ["object", "null"], "additionalProperties": shape})
+}
+
+fn either<const N: usize>(shapes: [Value; N]) -> Value {
+    json!({"anyOf": shapes.as_slice()})
+}
+
+fn of(definition: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{definition}")})
+}
+
+fn list(items: Value) -> Value {
+    json!({"type": "array", "items": items})
+}
+
+fn count(least: u32) -> Value {
+    json!({"type": "integer", "minimum": least})
+}
+
+fn scalar() -> Value {
+    json!({"type": ["string", "number", "boolean"]})
+}
+
+fn text() -> Value {
+    json!({"type": "string"})
+}
+
+fn flag() -> Value {
+    json!({"type": "boolean"})
+}
