@@ -1,5 +1,4 @@
 //! The options that every command takes.
-#![expect(dead_code, reason = "no command reads a store or a policy yet")]
 
 use std::path::PathBuf;
 

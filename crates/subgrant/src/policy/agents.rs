@@ -158,6 +158,11 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
     if reader.is_full() {
         return None;
     }
+    // The engine reads one further key, which only a ledger may hold.
+    let named = node.members().iter().flat_map(|member| member.value.members());
+    for key in named.flat_map(|arg| arg.value.members()).filter(|m| !RULE_KEYS.contains(&m.key.as_str())) {
+        reader.unknown(key.at, "rule", &key.key, RULE_KEYS);
+    }
     let first = match Rules::from_value(&node.to_value()) {
         Ok(rules) => return Some(rules),
         Err(error) => error,
@@ -201,17 +206,14 @@ fn ceiling(reader: &mut Reader, Member { key: field, value, .. }: &Member) -> Op
         return reader.expected(value, "a plain number, or a mapping such as `{one_of: [eu]}`");
     }
     reader.keys(value, CEILING_KEYS);
+    let items = |node: &Node| node.items().iter().map(Node::to_value).collect();
     let bound = |Member { key, value, .. }: &Member| match (key.as_str(), &value.to_value()) {
         ("max", _) => Some(Ceiling::max(field, reader.amount(value)?)),
         ("min", _) => Some(Ceiling::min(field, reader.number(value)?)),
         ("prefix", _) => Some(Ceiling::prefix(field, &reader.name(value, "some text")?)),
-        ("one_of", Value::Array(items)) => {
-            reader.ok(value.at, Ceiling::allow(field, items.clone()))
-        }
-        ("not_one_of", Value::Array(items)) => {
-            reader.ok(value.at, Ceiling::deny(field, items.clone()))
-        }
-        ("one_of" | "not_one_of", _) => reader.expected(value, "a list"),
+        ("one_of" | "not_one_of", Value::Null) => reader.expected(value, "a list"),
+        ("one_of", _) => reader.ok(value.at, Ceiling::allow(field, items(value))),
+        ("not_one_of", _) => reader.ok(value.at, Ceiling::deny(field, items(value))),
         _ => None,
     };
     Some(value.members().iter().filter_map(bound).collect())

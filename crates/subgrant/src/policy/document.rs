@@ -228,9 +228,12 @@ impl Node {
         self.member(key).map(|member| &member.value)
     }
 
-    /// The place of the last key of `path` that exists. A list is searched by its items' names.
+    /// The place of the last key of `path` that exists. A list is searched by index or name.
     pub fn place_of(&self, path: &[&str]) -> Position {
         let step = |node: &'_ Node, key: &str| -> Option<(Position, Node)> {
+            if let (Kind::List(items), Ok(index)) = (&node.kind, key.parse::<usize>()) {
+                return items.get(index).map(|item| (item.at, item.clone()));
+            }
             node.items().iter().find_map(|item| match item.member(key) {
                 Some(member) => Some((member.at, member.value.clone())),
                 None => {

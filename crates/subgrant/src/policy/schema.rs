@@ -125,9 +125,9 @@ fn rule(key: &str) -> Key {
     Some(match key {
         "min" => ("The lowest number allowed.", json!({"type": "number"})),
         "max" => ("The highest number allowed.", json!({"type": "number"})),
-        "one_of" => ("The only values allowed.", json!({"type": "array"})),
-        "not_one_of" => ("Values that are refused.", json!({"type": "array"})),
-        "prefix" => ("Text that the value starts with.", text()),
+        "one_of" => ("The only values allowed.", either([list(scalar()), scalar()])),
+        "not_one_of" => ("Values that are refused.", either([list(scalar()), scalar()])),
+        "prefix" => ("Text that the value starts with.", texts()),
         "max_length" => ("The longest that the value may be.", count(0)),
         "matches" => ("A regular expression for the whole value.", text()),
         "under" => ("Folders that the path lies in, relative to this file.", texts()),

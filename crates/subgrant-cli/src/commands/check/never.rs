@@ -27,12 +27,9 @@ pub(super) fn alone(lint: &mut Lint<'_>) {
                     lint.warn(CODE, agent, &place, message);
                 }
                 for folder in texts(&rule.to_value(), "under") {
-                    let fault = match policy.resolve(folder) {
-                        Ok(real) if std::fs::exists(&real).unwrap_or(true) => continue,
-                        Ok(real) => format!("the folder {real} does not exist"),
-                        Err(why) => format!("no run can start: {why}"),
-                    };
-                    lint.warn("missing_folder", agent, &[&place[..], &["under", folder]].concat(), fault);
+                    if let Err(why) = policy.resolve(folder) {
+                        lint.warn(CODE, agent, &place, format!("no run can start: {why}"));
+                    }
                 }
             }
         }
@@ -140,5 +137,6 @@ pub(super) fn folders(policy: &Policy, rule: &ArgRule) -> Vec<PathBuf> {
 }
 
 pub(super) fn texts<'a>(rule: &'a Value, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    rule.get(key).and_then(Value::as_array).unwrap_or_default().iter().filter_map(Value::as_str)
+    let items = rule.get(key).map(|value| value.as_array().unwrap_or(std::slice::from_ref(value)));
+    items.unwrap_or_default().iter().filter_map(Value::as_str)
 }
