@@ -160,7 +160,9 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
     }
     // The engine reads one further key, which only a ledger may hold.
     let named = node.members().iter().flat_map(|member| member.value.members());
-    for key in named.flat_map(|arg| arg.value.members()).filter(|m| !RULE_KEYS.contains(&m.key.as_str())) {
+    for key in
+        named.flat_map(|arg| arg.value.members()).filter(|m| !RULE_KEYS.contains(&m.key.as_str()))
+    {
         reader.unknown(key.at, "rule", &key.key, RULE_KEYS);
     }
     let first = match Rules::from_value(&node.to_value()) {

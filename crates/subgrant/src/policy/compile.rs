@@ -26,7 +26,10 @@ pub struct Known<'a> {
     pub claude_code: bool,
 }
 
-pub(super) fn policy(top: &Node, Known { computing, claude_code }: Known<'_>) -> Result<Policy, Vec<Problem>> {
+pub(super) fn policy(
+    top: &Node,
+    Known { computing, claude_code }: Known<'_>,
+) -> Result<Policy, Vec<Problem>> {
     let mut reader = Reader::default();
     if !matches!(top.kind, Kind::Map(_)) {
         reader.expected::<()>(

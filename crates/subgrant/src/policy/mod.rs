@@ -24,10 +24,10 @@ pub use error::PolicyError;
 /// Reading documents and reporting faults in them, for the command's other files.
 pub mod source {
     pub use super::compile::Known;
-    pub use super::schema::schema;
     pub use super::document::{Document, Kind, Member, Node, Position};
     pub use super::error::{Fault, Problem};
     pub use super::reader::{Reader, nearest};
+    pub use super::schema::schema;
 }
 
 /// What each tool means and what each agent asks for. Cloning is cheap.
@@ -71,13 +71,21 @@ impl Policy {
         path: impl AsRef<Path>,
         computing: &[&str],
     ) -> Result<Policy, PolicyError> {
-        Policy::compile(&Document::read(path.as_ref())?, Some(path.as_ref()), Known { computing, ..Known::default() })
+        Policy::compile(
+            &Document::read(path.as_ref())?,
+            Some(path.as_ref()),
+            Known { computing, ..Known::default() },
+        )
     }
 
     /// [`Policy::from_value`], where the tools named in `computing` have a context function.
     #[doc(hidden)]
     pub fn from_value_computing(value: &Value, computing: &[&str]) -> Result<Policy, PolicyError> {
-        Policy::compile(&Document::of("policy".into(), value)?, None, Known { computing, ..Known::default() })
+        Policy::compile(
+            &Document::of("policy".into(), value)?,
+            None,
+            Known { computing, ..Known::default() },
+        )
     }
 
     /// The engine's form, with its folders still as written.

@@ -46,7 +46,9 @@ fn policy(key: &str) -> Key {
         "root" => ("The agent that a run starts as.", either([of("name")])),
         "preset" => ("Maps a product's built-in tools.", json!({"enum": PRESETS})),
         "limits" => ("Bounds on a run's shape.", mapping(LIMIT_KEYS, limit)),
-        "tools" => ("What each tool means. Any other is denied.", each(either([of("scope"), tool]))),
+        "tools" => {
+            ("What each tool means. Any other is denied.", each(either([of("scope"), tool])))
+        }
         "agents" => ("What each agent asks its parent for.", each(mapping(AGENT_KEYS, agent))),
         _ => return None,
     })
@@ -60,7 +62,9 @@ fn limit(key: &str) -> Key {
         "max_agents" => ("The most agents that a run may start, with the root.", count(1)),
         "strikes" => ("Revokes an agent on its nth denial.", either([count(1), strikes])),
         "strict_metering" => ("Denies a call that leaves out a metered field.", flag()),
-        "approval_ttl" => ("How long a held call can be approved and made.", either([of("duration")])),
+        "approval_ttl" => {
+            ("How long a held call can be approved and made.", either([of("duration")]))
+        }
         _ => return None,
     })
 }
@@ -105,7 +109,9 @@ fn agent(key: &str) -> Key {
         "hands_down" => ("What the agent holds only for its sub-agents.", either([of("grants")])),
         "delegates" => ("The agents that it may hand work to.", delegates),
         "ttl" => ("Its lifetime: seconds, or a time such as 90m.", either([of("duration")])),
-        "ceilings" => ("Bounds on each call's context.", with(each(either([amount, bounds])), egress)),
+        "ceilings" => {
+            ("Bounds on each call's context.", with(each(either([amount, bounds])), egress))
+        }
         "budgets" => ("Totals for the agent and all below it.", each(amount)),
         _ => return None,
     })
@@ -113,7 +119,9 @@ fn agent(key: &str) -> Key {
 
 fn block(key: &str) -> Key {
     Some(match key {
-        "args" => ("A rule for each argument. Others are refused, but for \"*\": any.", each(of("rule"))),
+        "args" => {
+            ("A rule for each argument. Others are refused, but for \"*\": any.", each(of("rule")))
+        }
         "ask" => ("Holds every call for a person's approval.", flag()),
         "ask_unless" => ("Holds a call unless all these rules pass.", each(of("rule"))),
         _ => return None,
@@ -143,7 +151,8 @@ fn rule(key: &str) -> Key {
 /// A mapping of these keys. One that `describe` lacks gets no description, which a test notices.
 fn mapping(keys: &[&str], describe: fn(&str) -> Key) -> Value {
     let property = |key: &&str| {
-        let described = describe(key).map(|(text, shape)| with(shape, json!({"description": text})));
+        let described =
+            describe(key).map(|(text, shape)| with(shape, json!({"description": text})));
         ((*key).to_owned(), described.unwrap_or(Value::Bool(true)))
     };
     let properties: Map<String, Value> = keys.iter().map(property).collect();

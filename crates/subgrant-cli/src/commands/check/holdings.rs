@@ -25,11 +25,15 @@ impl Holding {
 pub(super) fn walk(policy: &Policy) -> (Vec<Holding>, bool) {
     let Some(root) = policy.agents.get(&policy.root) else { return (Vec::new(), true) };
     let mut seen = HashSet::from([(&policy.root, root.request.canonical().to_owned())]);
-    let mut found = vec![Holding { chain: vec![policy.root.clone()], authority: root.request.clone() }];
+    let mut found =
+        vec![Holding { chain: vec![policy.root.clone()], authority: root.request.clone() }];
     let (mut next, mut tried) = (0, 0);
-    while let Some(parent) = found.get(next).filter(|h| h.chain.len() as u64 <= policy.limits.max_depth) {
+    while let Some(parent) =
+        found.get(next).filter(|h| h.chain.len() as u64 <= policy.limits.max_depth)
+    {
         let mut children = Vec::new();
-        for name in policy.agents.get(parent.agent()).into_iter().flat_map(|agent| &agent.delegates) {
+        for name in policy.agents.get(parent.agent()).into_iter().flat_map(|agent| &agent.delegates)
+        {
             let Some(child) = policy.agents.get(name) else { continue };
             let authority = parent.authority.meet(&child.request);
             if seen.insert((name, authority.canonical().to_owned())) {

@@ -56,13 +56,17 @@ pub(super) fn warnings(
     let reached: HashSet<&str> = holdings.iter().map(Holding::agent).collect();
     for name in compiled.agents.keys().filter(|name| is_whole && !reached.contains(name.as_str())) {
         let (root, depth) = (&compiled.root, compiled.limits.max_depth);
-        let message = format!("nobody reaches `{name}`: no `delegates` lead to it from `{root}` within {depth} hand-offs");
+        let message = format!(
+            "nobody reaches `{name}`: no `delegates` lead to it from `{root}` within {depth} hand-offs"
+        );
         lint.warn("unreachable_agent", name, &[], message);
     }
     unused(&mut lint, compiled);
     never::alone(&mut lint);
     for parent in holdings {
-        for name in compiled.agents.get(parent.agent()).into_iter().flat_map(|agent| &agent.delegates) {
+        for name in
+            compiled.agents.get(parent.agent()).into_iter().flat_map(|agent| &agent.delegates)
+        {
             let Some(child) = compiled.agents.get(name) else { continue };
             // An agent that starts itself asks for what it was first given, and is no news.
             if !parent.chain.contains(name) {
@@ -100,9 +104,14 @@ fn unused(lint: &mut Lint<'_>, policy: &Compiled) {
             let message = format!("no tool uses the scope `{scope}`{help}");
             lint.warn("unused_scope", name, &[list, scope.as_str()], message);
         }
-        let ceilings = agent.request.parts().ceilings.iter().filter(|ceiling| !ceiling.counts_calls());
-        for field in ceilings.map(|ceiling| &ceiling.field).filter(|field| !reported.contains(field)) {
-            let message = format!("no tool declares `{field}` in its `context`, so this ceiling binds only a context function's");
+        let ceilings =
+            agent.request.parts().ceilings.iter().filter(|ceiling| !ceiling.counts_calls());
+        for field in
+            ceilings.map(|ceiling| &ceiling.field).filter(|field| !reported.contains(field))
+        {
+            let message = format!(
+                "no tool declares `{field}` in its `context`, so this ceiling binds only a context function's"
+            );
             lint.warn("unreported_ceiling", name, &["ceilings", field], message);
         }
     }
@@ -111,21 +120,34 @@ fn unused(lint: &mut Lint<'_>, policy: &Compiled) {
 fn trimmed(lint: &mut Lint<'_>, parent: &Holding, name: &str, request: &Authority) {
     let (above, theirs) = (parent.agent(), parent.authority.parts());
     let mut warn = |key: &[&str], asked: String, has: String| {
-        lint.warn("trimmed", name, key, format!("`{name}` asks for {asked}, which will be trimmed: `{above}` {has}"));
+        lint.warn(
+            "trimmed",
+            name,
+            key,
+            format!("`{name}` asks for {asked}, which will be trimmed: `{above}` {has}"),
+        );
     };
-    for (list, scope) in granted(request).filter(|(_, scope)| !parent.authority.holds(scope.as_str())) {
-        let part: ScopeSet = parent.authority.held().filter(|held| scope.covers(held.as_str())).cloned().collect();
-        let has = if part.is_empty() { "does not hold it".into() } else { format!("holds only {part}") };
+    for (list, scope) in
+        granted(request).filter(|(_, scope)| !parent.authority.holds(scope.as_str()))
+    {
+        let part: ScopeSet =
+            parent.authority.held().filter(|held| scope.covers(held.as_str())).cloned().collect();
+        let has =
+            if part.is_empty() { "does not hold it".into() } else { format!("holds only {part}") };
         warn(&[list, scope.as_str()], format!("`{scope}`"), has);
     }
     for own in &request.parts().ceilings {
-        let is_comparable = |bound: &&_| own.meet(bound).is_some() && !matches!(own.bound, Bound::Deny(_));
-        if let Some(bound) = theirs.ceilings.iter().filter(is_comparable).find(|bound| !own.implies(bound)) {
+        let is_comparable =
+            |bound: &&_| own.meet(bound).is_some() && !matches!(own.bound, Bound::Deny(_));
+        if let Some(bound) =
+            theirs.ceilings.iter().filter(is_comparable).find(|bound| !own.implies(bound))
+        {
             let list = if matches!(own.bound, Bound::Budget(_)) { "budgets" } else { "ceilings" };
             warn(&[list, &own.field], own.to_string(), format!("has {bound}"));
         }
     }
-    if let Some((own, most)) = request.parts().ttl.zip(theirs.ttl).filter(|(own, most)| own > most) {
+    if let Some((own, most)) = request.parts().ttl.zip(theirs.ttl).filter(|(own, most)| own > most)
+    {
         warn(&["ttl"], format!("a ttl of {own}s"), format!("has {most}s"));
     }
 }

@@ -47,8 +47,10 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
 
     let mut out = terminal::stdout();
     if args.json {
-        let warnings: Vec<Value> = warnings.iter().map(|(code, fault)| described(code, fault)).collect();
-        let held = |h: &Holding| json!({"agent": h.agent(), "chain": h.chain, "authority": h.authority});
+        let warnings: Vec<Value> =
+            warnings.iter().map(|(code, fault)| described(code, fault)).collect();
+        let held =
+            |h: &Holding| json!({"agent": h.agent(), "chain": h.chain, "authority": h.authority});
         let agents: Vec<Value> = holdings.iter().map(held).collect();
         let report = json!({"ok": is_ok, "errors": [], "warnings": warnings, "agents": agents});
         writeln!(out, "{report:#}")?;
@@ -57,13 +59,20 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
             show(&mut out, holding)?;
         }
         if !is_whole {
-            writeln!(out, "{DIM}There are more chains of hand-offs than are listed or checked.{DIM:#}")?;
+            writeln!(
+                out,
+                "{DIM}There are more chains of hand-offs than are listed or checked.{DIM:#}"
+            )?;
         }
         for (_, fault) in &warnings {
             writeln!(out, "\n{BAD}warning:{BAD:#} {}", inert_lines(&fault.to_string()))?;
         }
         let (name, compiled) = (inert(&document.name), policy.compiled());
-        let counts = [(compiled.agents.len(), "agent"), (compiled.tools.len(), "tool"), (warnings.len(), "warning")];
+        let counts = [
+            (compiled.agents.len(), "agent"),
+            (compiled.tools.len(), "tool"),
+            (warnings.len(), "warning"),
+        ];
         let counts = counts.map(|(n, noun)| format!("{n} {noun}{}", if n == 1 { "" } else { "s" }));
         writeln!(out, "\n{GOOD}{name} loads{GOOD:#}: {}", counts.join(", "))?;
     }
@@ -74,7 +83,8 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
 fn refuse(error: &PolicyError, as_json: bool) -> Result {
     if as_json {
         let code = if error.is_unreadable() { "unreadable" } else { "refused" };
-        let errors: Vec<Value> = error.faults().iter().map(|fault| described(code, fault)).collect();
+        let errors: Vec<Value> =
+            error.faults().iter().map(|fault| described(code, fault)).collect();
         let report = json!({"ok": false, "errors": errors, "warnings": [], "agents": []});
         writeln!(std::io::stdout(), "{report:#}")?;
     } else {

@@ -12,13 +12,14 @@ use super::lint::Lint;
 use super::never::{folders, texts};
 
 /// A policy does not say what a tool does, so this goes by the words in its scope.
-const LOCAL_WORDS: &[&str] = &["fs", "file", "files", "filesystem", "shell", "bash", "exec", "terminal"];
+const LOCAL_WORDS: &[&str] =
+    &["fs", "file", "files", "filesystem", "shell", "bash", "exec", "terminal"];
 
 /// Programs that read, write or run whatever their arguments name.
 const OPEN_ENDED: &[&str] = &[
-    "*", "awk", "bash", "cat", "chmod", "cp", "curl", "dd", "env", "find", "grep", "head", "less", "ln", "mv",
-    "node", "npx", "perl", "python", "python3", "rg", "rm", "rsync", "ruby", "sed", "sh", "subgrant", "sudo",
-    "tail", "tar", "tee", "xargs", "zsh",
+    "*", "awk", "bash", "cat", "chmod", "cp", "curl", "dd", "env", "find", "grep", "head", "less",
+    "ln", "mv", "node", "npx", "perl", "python", "python3", "rg", "rm", "rsync", "ruby", "sed",
+    "sh", "subgrant", "sudo", "tail", "tar", "tee", "xargs", "zsh",
 ];
 
 pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Path>) {
@@ -26,7 +27,8 @@ pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Pa
     let store = store.and_then(|folder| policy.resolve(folder.to_str()?).ok());
     let file = policy.compiled().source.as_ref().map(|source| source.file.to_string());
     let guarded = [("the store", store), ("the policy file", file)];
-    let guarded: Vec<(&str, PathBuf)> = guarded.into_iter().filter_map(|(what, path)| Some((what, path?.into()))).collect();
+    let guarded: Vec<(&str, PathBuf)> =
+        guarded.into_iter().filter_map(|(what, path)| Some((what, path?.into()))).collect();
 
     let mut scopes: BTreeMap<&str, bool> = BTreeMap::new();
     for tool in policy.compiled().tools.values() {
@@ -38,8 +40,14 @@ pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Pa
             let rules = holding.authority.blocks_on(scope).flat_map(|block| &block.rules.args);
             let rules: Vec<&ArgRule> = rules.map(|(_, rule)| rule).collect();
             if let Some(how) = reaches(policy, &rules, *is_local, &guarded) {
-                let written = own.iter().find(|own| own.covers(scope)).map_or(*scope, |own| own.as_str());
-                lint.warn("reaches_store", agent, &["scopes", written], format!("`{agent}` holds `{scope}` {how}"));
+                let written =
+                    own.iter().find(|own| own.covers(scope)).map_or(*scope, |own| own.as_str());
+                lint.warn(
+                    "reaches_store",
+                    agent,
+                    &["scopes", written],
+                    format!("`{agent}` holds `{scope}` {how}"),
+                );
             }
         }
     }
@@ -53,14 +61,23 @@ fn seems_local(tool: &Tool) -> bool {
 }
 
 /// Rules meet by conjunction, so one that keeps a call away is enough.
-fn reaches(policy: &Policy, rules: &[&ArgRule], is_local: bool, guarded: &[(&str, PathBuf)]) -> Option<String> {
+fn reaches(
+    policy: &Policy,
+    rules: &[&ArgRule],
+    is_local: bool,
+    guarded: &[(&str, PathBuf)],
+) -> Option<String> {
     let having = |key| rules.iter().copied().filter(move |rule| rule.to_value().get(key).is_some());
     if having("shell").next().is_some() {
-        let open = having("shell").map(|rule| texts(&rule.to_value(), "shell").find(is_open_ended).map(String::from));
+        let open = having("shell")
+            .map(|rule| texts(&rule.to_value(), "shell").find(is_open_ended).map(String::from));
         let pattern = open.collect::<Option<Vec<_>>>()?.pop()?;
-        return Some(format!("with the pattern `{pattern}`, which could reach the store or the policy file"));
+        return Some(format!(
+            "with the pattern `{pattern}`, which could reach the store or the policy file"
+        ));
     }
-    let paths: Vec<&ArgRule> = rules.iter().copied().filter(|rule| rule.path_rule().is_some()).collect();
+    let paths: Vec<&ArgRule> =
+        rules.iter().copied().filter(|rule| rule.path_rule().is_some()).collect();
     if paths.is_empty() {
         let is_listed = having("one_of").next().is_some();
         let how = "with no `under` or `shell` rule, so it could reach the store or the policy file";
@@ -69,10 +86,12 @@ fn reaches(policy: &Policy, rules: &[&ArgRule], is_local: bool, guarded: &[(&str
     let admits = |rule: &&ArgRule, path: &Path| {
         let (written, under) = (rule.to_value(), folders(policy, rule));
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        (written.get("under").is_none() || under.iter().any(|top| path.starts_with(top) || top.starts_with(path)))
+        (written.get("under").is_none()
+            || under.iter().any(|top| path.starts_with(top) || top.starts_with(path)))
             && !texts(&written, "except").any(|glob| glob.contains(name))
     };
-    let (what, path) = guarded.iter().find(|(_, path)| paths.iter().all(|rule| admits(rule, path)))?;
+    let (what, path) =
+        guarded.iter().find(|(_, path)| paths.iter().all(|rule| admits(rule, path)))?;
     Some(format!(
         "over a folder that holds {what} ({}). A path rule refuses it by name, but a tool that \
          works on whole folders could reach it: move it out, or list it in `except`",

@@ -10,8 +10,19 @@ use subgrant_core::authority::Ceiling;
 use super::{Assertion, Scenario};
 
 /// The members of a constraint that mean something.
-const CONSTRAINT_KEYS: &[&str] =
-    &["key", "type", "field", "max", "min", "rank", "order", "one_of", "not_one_of", "prefix", "applies_to"];
+const CONSTRAINT_KEYS: &[&str] = &[
+    "key",
+    "type",
+    "field",
+    "max",
+    "min",
+    "rank",
+    "order",
+    "one_of",
+    "not_one_of",
+    "prefix",
+    "applies_to",
+];
 
 pub(super) fn play(top: &Node) -> Result<Scenario, Vec<Problem>> {
     let mut reader = Reader::default();
@@ -27,7 +38,8 @@ fn assertions(reader: &mut Reader, top: &Node) -> Option<Vec<Assertion>> {
             Some(from) => known(reader, from, &nodes)?,
             None => nodes.get("root")?,
         };
-        let (agent, task) = (text_or(reader, entry, "agent", &name)?, text_or(reader, entry, "task", &name)?);
+        let (agent, task) =
+            (text_or(reader, entry, "agent", &name)?, text_or(reader, entry, "task", &name)?);
         let request = authority(reader, given(entry, "attenuate"))?;
         let child = reader.ok(entry.at, parent.delegate(&agent, &request, &task))?;
         if nodes.insert(name.clone(), child).is_some() {
@@ -52,11 +64,14 @@ fn root(reader: &mut Reader, entry: &Node) -> Option<Guard> {
 fn authority(reader: &mut Reader, block: Option<&Node>) -> Option<Authority> {
     let Some(block) = block else { return Some(Authority::default()) };
     reader.mapping(block, "a mapping of `scopes`, `ceilings` and `ttl`");
-    let scopes: Option<Vec<Text>> = list(block, "scopes").iter().map(|s| reader.name(s, "a scope")).collect();
+    let scopes: Option<Vec<Text>> =
+        list(block, "scopes").iter().map(|s| reader.name(s, "a scope")).collect();
     let mut builder = Authority::builder().scopes(scopes?);
     for constraint in list(block, "ceilings") {
-        let members = constraint.members().iter().filter(|m| CONSTRAINT_KEYS.contains(&m.key.as_str()));
-        let wire: Object = members.map(|member| (member.key.clone(), member.value.to_value())).collect();
+        let members =
+            constraint.members().iter().filter(|m| CONSTRAINT_KEYS.contains(&m.key.as_str()));
+        let wire: Object =
+            members.map(|member| (member.key.clone(), member.value.to_value())).collect();
         builder = builder.ceiling(Ok(reader.ok(constraint.at, Ceiling::from_wire(&wire.into()))?));
     }
     if let Some(ttl) = given(block, "ttl") {
@@ -71,7 +86,8 @@ fn assertion(reader: &mut Reader, entry: &Node, nodes: &HashMap<Text, Guard>) ->
     let check = reader.needed(entry, "check", "{scope: crm.read}")?;
     let scope = needed_text(reader, check, "scope")?;
     let mut call = Call::new(&scope);
-    for member in given(check, "context").map_or(&[][..], |node| reader.mapping(node, "a mapping")) {
+    for member in given(check, "context").map_or(&[][..], |node| reader.mapping(node, "a mapping"))
+    {
         call = call.context(&member.key, member.value.to_value());
     }
     if let Some(Value::String(tool)) = check.get("tool").and_then(Node::scalar) {
@@ -83,13 +99,19 @@ fn assertion(reader: &mut Reader, entry: &Node, nodes: &HashMap<Text, Guard>) ->
         node: node.spelling()?.to_string(),
         action: scope.into(),
         expect: reader.word(expect, "verdict", &["allow", "deny"])?.into(),
-        because: given(entry, "because").and_then(|code| reader.name(code, "a reason code")).map(Into::into),
+        because: given(entry, "because")
+            .and_then(|code| reader.name(code, "a reason code"))
+            .map(Into::into),
         actual: if decision.is_allowed() { "allow" } else { "deny" },
         reasons: decision.reasons().into(),
     })
 }
 
-fn known<'a>(reader: &mut Reader, node: &Node, nodes: &'a HashMap<Text, Guard>) -> Option<&'a Guard> {
+fn known<'a>(
+    reader: &mut Reader,
+    node: &Node,
+    nodes: &'a HashMap<Text, Guard>,
+) -> Option<&'a Guard> {
     let name = reader.name(node, "a node's name")?;
     if !nodes.contains_key(&name) {
         let mut names: Vec<&str> = nodes.keys().map(Text::as_str).collect();

@@ -57,7 +57,8 @@ impl Assertion {
             return Some(format!("expected {} but got {}: {why}", self.expect, self.actual));
         }
         let because = self.because.as_deref().filter(|_| self.actual != "allow")?;
-        (Some(because) != self.code()).then(|| format!("expected the reason {because} but got: {why}"))
+        (Some(because) != self.code())
+            .then(|| format!("expected the reason {because} but got: {why}"))
     }
 }
 
@@ -76,7 +77,9 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
         is_ok &= played.is_ok() && assertions().all(|assertion| assertion.failure().is_none());
         met.extend(assertions().flat_map(|a| &a.reasons).map(|reason| reason.code.to_string()));
         match &played {
-            Ok(scenarios) if args.json => reports.extend(scenarios.iter().map(|s| described(&name, s))),
+            Ok(scenarios) if args.json => {
+                reports.extend(scenarios.iter().map(|s| described(&name, s)))
+            }
             Ok(scenarios) => scenarios.iter().try_for_each(|s| show(&mut out, &name, s))?,
             Err(error) if args.json => reports.push(json!({"file": name, "error": error})),
             Err(error) => {
@@ -101,9 +104,12 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
 
 fn play_file(path: &Path, shared: &Shared) -> std::result::Result<Vec<Scenario>, String> {
     let document = Document::read(path).map_err(|error| error.to_string())?;
-    let is_ours = ["policy", "steps", "scenarios"].iter().any(|key| document.top.get(key).is_some());
-    if document.top.get("root").is_some() && (!is_ours || document.top.get("assertions").is_some()) {
-        let scenario = attenu::play(&document.top).map_err(|problems| document.refuse(problems).to_string())?;
+    let is_ours =
+        ["policy", "steps", "scenarios"].iter().any(|key| document.top.get(key).is_some());
+    if document.top.get("root").is_some() && (!is_ours || document.top.get("assertions").is_some())
+    {
+        let scenario = attenu::play(&document.top)
+            .map_err(|problems| document.refuse(problems).to_string())?;
         return Ok(vec![scenario]);
     }
     play::file(&document, path, &shared.policy_path()).map_err(|error| error.to_string())
@@ -117,7 +123,9 @@ fn show(out: &mut impl Write, file: &str, scenario: &Scenario) -> Result {
         let Assertion { node, action, expect, because, actual, .. } = assertion;
         let slashed = |code: Option<&str>| code.map(|code| format!("/{code}")).unwrap_or_default();
         let (because, code) = (slashed(because.as_deref()), slashed(assertion.code()));
-        let row = inert(&format!("#{number} {node} :: {action}  expect={expect}{because}  actual={actual}{code}"));
+        let row = inert(&format!(
+            "#{number} {node} :: {action}  expect={expect}{because}  actual={actual}{code}"
+        ));
         match assertion.failure() {
             None => writeln!(out, "  {GOOD}[PASS]{GOOD:#} {row}")?,
             Some(why) => {

@@ -32,7 +32,11 @@ struct Player {
     assertions: Vec<Assertion>,
 }
 
-pub(super) fn file(document: &Document, path: &Path, default_policy: &Path) -> Result<Vec<Scenario>> {
+pub(super) fn file(
+    document: &Document,
+    path: &Path,
+    default_policy: &Path,
+) -> Result<Vec<Scenario>> {
     let mut reader = Reader::default();
     let scripts = steps::read(&mut reader, &document.top);
     if !reader.problems.is_empty() {
@@ -48,7 +52,11 @@ pub(super) fn file(document: &Document, path: &Path, default_policy: &Path) -> R
     played
 }
 
-fn policy(document: &Document, path: &Path, default: &Path) -> std::result::Result<Policy, PolicyError> {
+fn policy(
+    document: &Document,
+    path: &Path,
+    default: &Path,
+) -> std::result::Result<Policy, PolicyError> {
     let Some(node) = document.top.get("policy") else { return Policy::load(default) };
     match Node::spelling(node) {
         Some(name) => Policy::load(path.parent().unwrap_or(path).join(name)),
@@ -70,7 +78,9 @@ fn play(Script { name, steps }: Script, policy: &Policy, document: &Document) ->
     let mut player = Player { run, world, nodes, held: BTreeMap::new(), assertions: Vec::new() };
     for step in steps {
         let at = step.at;
-        player.take(step).map_err(|error| document.refuse(vec![Problem::new(at, error.to_string())]))?;
+        player
+            .take(step)
+            .map_err(|error| document.refuse(vec![Problem::new(at, error.to_string())]))?;
     }
     Ok(Scenario { name: name.map(Into::into), assertions: player.assertions })
 }
@@ -92,14 +102,20 @@ impl Player {
                 permit.finish()?;
                 let approval = permit.decision().approval_id();
                 self.held.extend(approval.map(|id| (guard.node_id(), id.into())));
-                self.note(&name, tool.into(), expected, approval.is_some(), permit.decision().reasons());
+                self.note(
+                    &name,
+                    tool.into(),
+                    expected,
+                    approval.is_some(),
+                    permit.decision().reasons(),
+                );
             }
             Action::Handoff { agent, name: child, expected } => {
                 let reasons = match guard.handoff(&agent, &child, None) {
                     Ok(started) => {
- self.nodes.insert(child, started);
- Vec::new()
- }
+                        self.nodes.insert(child, started);
+                        Vec::new()
+                    }
                     Err(subgrant::Error::Refused(refusal)) => vec![refusal.reason],
                     Err(error) => return Err(error.into()),
                 };
@@ -108,7 +124,8 @@ impl Player {
             Action::Revoke => _ = self.run.revoke(Some(&guard.node_id()), "scenario")?,
             Action::Complete => _ = guard.complete()?,
             Action::Answer(approves) => {
-                let id = self.held.get(&guard.node_id()).ok_or(format!("`{name}` has no held call"))?;
+                let id =
+                    self.held.get(&guard.node_id()).ok_or(format!("`{name}` has no held call"))?;
                 let answer = if approves { Run::approve } else { Run::reject };
                 answer(&self.run, id, "scenario")?;
             }
@@ -120,7 +137,14 @@ impl Player {
         Ok(())
     }
 
-    fn note(&mut self, node: &str, action: String, expected: Expected, is_held: bool, reasons: &[Reason]) {
+    fn note(
+        &mut self,
+        node: &str,
+        action: String,
+        expected: Expected,
+        is_held: bool,
+        reasons: &[Reason],
+    ) {
         let actual = match reasons {
             [] => "allow",
             _ if is_held => "ask",

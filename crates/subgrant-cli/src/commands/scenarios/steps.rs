@@ -30,8 +30,17 @@ pub(super) struct Step {
 }
 
 pub(super) enum Action {
-    Call { tool: Text, args: Value, context: Object, expected: Expected },
-    Handoff { agent: Text, name: Text, expected: Expected },
+    Call {
+        tool: Text,
+        args: Value,
+        context: Object,
+        expected: Expected,
+    },
+    Handoff {
+        agent: Text,
+        name: Text,
+        expected: Expected,
+    },
     Revoke,
     Complete,
     /// Approves or rejects the node's last held call.
@@ -61,11 +70,16 @@ pub(super) fn read(reader: &mut Reader, top: &Node) -> Vec<Script> {
 fn script(reader: &mut Reader, entry: &Node) -> Script {
     let name = entry.get("name").and_then(|name| reader.name(name, "some text"));
     let steps = reader.needed(entry, "steps", "[{call: <tool>, expect: allow}]");
-    Script { name, steps: steps.map_or(&[][..], Node::items).iter().filter_map(|n| step(reader, n)).collect() }
+    Script {
+        name,
+        steps: steps.map_or(&[][..], Node::items).iter().filter_map(|n| step(reader, n)).collect(),
+    }
 }
 
 fn step(reader: &mut Reader, entry: &Node) -> Option<Step> {
-    let Some((verb, others, object)) = ACTIONS.iter().find_map(|(verb, keys)| Some((*verb, *keys, entry.get(verb)?))) else {
+    let Some((verb, others, object)) =
+        ACTIONS.iter().find_map(|(verb, keys)| Some((*verb, *keys, entry.get(verb)?)))
+    else {
         let verbs: Vec<&str> = ACTIONS.iter().map(|(verb, _)| *verb).collect();
         reader.fault(entry.at, format!("a step needs one of {}", verbs.join(", ")));
         return None;
@@ -79,7 +93,8 @@ fn step(reader: &mut Reader, entry: &Node) -> Option<Step> {
     let object = reader.name(object, "a name")?;
     let (node, action) = match verb {
         "call" => {
-            let context = entry.get("context").map_or(&[][..], |node| reader.mapping(node, "a mapping"));
+            let context =
+                entry.get("context").map_or(&[][..], |node| reader.mapping(node, "a mapping"));
             let context = context.iter().map(|m| (m.key.clone(), m.value.to_value())).collect();
             let args = entry.get("args").map(Node::to_value).unwrap_or_default();
             reader.needed(entry, "expect", "allow")?;
@@ -87,7 +102,8 @@ fn step(reader: &mut Reader, entry: &Node) -> Option<Step> {
             (actor, Action::Call { tool: object, args, context, expected })
         }
         "handoff" => {
-            let name = entry.get("as").map_or(Some(object.clone()), |name| reader.name(name, "a name"))?;
+            let name =
+                entry.get("as").map_or(Some(object.clone()), |name| reader.name(name, "a name"))?;
             let expected = expected(reader, entry, &["allow", "deny"])?;
             (actor, Action::Handoff { agent: object, name, expected })
         }
@@ -99,8 +115,12 @@ fn step(reader: &mut Reader, entry: &Node) -> Option<Step> {
 }
 
 fn expected(reader: &mut Reader, entry: &Node, verdicts: &[&str]) -> Option<Expected> {
-    let verdict = entry.get("expect").map_or(Some("allow".into()), |n| reader.word(n, "verdict", verdicts))?;
-    let Some(because) = entry.get("because") else { return Some(Expected { verdict, because: None }) };
+    let verdict = entry
+        .get("expect")
+        .map_or(Some("allow".into()), |n| reader.word(n, "verdict", verdicts))?;
+    let Some(because) = entry.get("because") else {
+        return Some(Expected { verdict, because: None });
+    };
     if verdict == "allow" {
         reader.fault(because.at, "`because` goes with `expect: deny`");
     }

@@ -17,7 +17,8 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
     match &reason.code {
         ScopeNotGranted => {
             let list = |agent: &&str| if *agent == own { "scopes" } else { "hands_down" };
-            let places: Vec<String> = agents.iter().map(|agent| format!("the `{}` of {agent}", list(agent))).collect();
+            let places: Vec<String> =
+                agents.iter().map(|agent| format!("the `{}` of {agent}", list(agent))).collect();
             format!("add {scope} to {}", places.join(" and "))
         }
         ArgumentNotAllowed => match scene.call.and_then(|call| argument(call, reason)) {
@@ -25,31 +26,44 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
             None => "no change to a rule admits this value: change the call".into(),
         },
         CeilingExceeded | BudgetExhausted => match (&reason.limit, value) {
-            (Value::Number(limit), Value::Number(n)) if n > limit => format!("raise {key} of {whom} to {n}"),
-            (Value::Number(_), Value::Number(n)) if n.get() >= 0.0 => format!("lower {key} of {whom} to {n}"),
+            (Value::Number(limit), Value::Number(n)) if n > limit => {
+                format!("raise {key} of {whom} to {n}")
+            }
+            (Value::Number(_), Value::Number(n)) if n.get() >= 0.0 => {
+                format!("lower {key} of {whom} to {n}")
+            }
             (Value::Number(_), _) => "report a number that is not negative".into(),
             _ => format!("widen {key} of {whom} to take in {value}"),
         },
         ApprovalRequired => match scene.approval {
-            Some(id) => format!("run `subgrant approve {} {id}`, and repeat the call", scene.state.id()),
+            Some(id) => {
+                format!("run `subgrant approve {} {id}`, and repeat the call", scene.state.id())
+            }
             None => "a person must approve it".into(),
         },
         ApprovalExpired => "repeat the call, and approve it within `approval_ttl`".into(),
-        ApprovalRejected => "none: the same call stays rejected until its approval's deadline".into(),
+        ApprovalRejected => {
+            "none: the same call stays rejected until its approval's deadline".into()
+        }
         Expired | TtlExpired => format!("give {whom} a longer `ttl`"),
         MaxDepth | MaxFanout | MaxAgents => format!("raise `{}` to {value}", reason.code),
         DelegationRefused => {
-            let is_known = scene.state.policy().is_some_and(|policy| policy.agents.contains_key(scene.child));
+            let is_known =
+                scene.state.policy().is_some_and(|policy| policy.agents.contains_key(scene.child));
             let entry = if is_known { "" } else { "`agents`, and to " };
             format!("add {} to {entry}the `delegates` of {own}", scene.child)
         }
-        Unmetered => "report each metered field in the tool's `context`, or mark it `metered: false`".into(),
-        NoAuthority => match scene.call.and_then(|call| call.tool.as_ref()).zip(scene.state.policy()) {
-            Some((tool, policy)) if !policy.tools.contains_key(tool) => {
-                format!("add {tool} to `tools`, with a scope that {own} uses")
+        Unmetered => {
+            "report each metered field in the tool's `context`, or mark it `metered: false`".into()
+        }
+        NoAuthority => {
+            match scene.call.and_then(|call| call.tool.as_ref()).zip(scene.state.policy()) {
+                Some((tool, policy)) if !policy.tools.contains_key(tool) => {
+                    format!("add {tool} to `tools`, with a scope that {own} uses")
+                }
+                _ => "correct the call, which could not be judged".into(),
             }
-            _ => "correct the call, which could not be judged".into(),
-        },
+        }
         Revoked | ChainRevoked | AgentBanned => "none in this run: a revocation is for good".into(),
         NodeFinalized => "hand the work to a new agent".into(),
         UnknownConstraint => "register the ceiling in the process that makes the call".into(),
@@ -69,8 +83,11 @@ fn argument(call: &Call, reason: &Reason) -> Option<String> {
     let texts = || items.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
     let numbers = || items.iter().map(Value::to_number).collect::<Option<Vec<_>>>();
     // Of the candidates, only those that the rule as written refuses.
-    let written = ArgRule::from_value(&subgrant::Object::from([(rule, reason.limit.clone())]).into());
-    let fails = |probe: Value| written.as_ref().is_ok_and(|it| it.check(Some(&probe), &call.facts.paths).is_err());
+    let written =
+        ArgRule::from_value(&subgrant::Object::from([(rule, reason.limit.clone())]).into());
+    let fails = |probe: Value| {
+        written.as_ref().is_ok_and(|it| it.check(Some(&probe), &call.facts.paths).is_err())
+    };
     let add = |mut new: Vec<Value>| {
         new.dedup();
         let new: Vec<String> = new.iter().map(Value::to_string).collect();
@@ -89,22 +106,38 @@ fn argument(call: &Call, reason: &Reason) -> Option<String> {
         }
         "size" => Some(format!("give `{name}` a `max_length` that takes in the value")),
         "one_of" | "prefix" => add(refused().cloned().collect()),
-        "not_one_of" => Some(format!("take {} out of the `not_one_of` of `{name}`", refused().next()?)),
-        "matches" => Some(format!("widen the `matches` of `{name}` to take in {}", refused().next()?)),
-        "host" => add(refused().map(|url| Some(url_host(url.as_str()?)?.into())).collect::<Option<_>>()?),
+        "not_one_of" => {
+            Some(format!("take {} out of the `not_one_of` of `{name}`", refused().next()?))
+        }
+        "matches" => {
+            Some(format!("widen the `matches` of `{name}` to take in {}", refused().next()?))
+        }
+        "host" => add(refused()
+            .map(|url| Some(url_host(url.as_str()?)?.into()))
+            .collect::<Option<_>>()?),
         "email_domain" => {
             let domains = mail_domains(&texts()?.join(","))?.into_iter();
-            add(domains.filter(|domain| fails(format!("a@{domain}").into())).map(Value::from).collect())
+            add(domains
+                .filter(|domain| fails(format!("a@{domain}").into()))
+                .map(Value::from)
+                .collect())
         }
         "shell" => {
-            let commands = shell_commands(&texts()?.join("\n"))?.into_iter().map(|words| words.join(" "));
-            add(commands.filter(|command| fails(command.as_str().into())).map(Value::from).collect())
+            let commands =
+                shell_commands(&texts()?.join("\n"))?.into_iter().map(|words| words.join(" "));
+            add(commands
+                .filter(|command| fails(command.as_str().into()))
+                .map(Value::from)
+                .collect())
         }
         "except" => Some(format!("take the glob that matches out of the `except` of `{name}`")),
         "under" => {
-            let facts = texts()?.into_iter().map(|path| call.facts.paths.get(path).filter(|f| f.refused.is_none()));
+            let facts = texts()?
+                .into_iter()
+                .map(|path| call.facts.paths.get(path).filter(|f| f.refused.is_none()));
             let folders = reason.limit.as_array()?.iter().filter_map(Value::as_str);
-            let is_outside = |real: &&String| !folders.clone().any(|folder| Path::new(real).starts_with(folder));
+            let is_outside =
+                |real: &&String| !folders.clone().any(|folder| Path::new(real).starts_with(folder));
             let reals = facts.collect::<Option<Vec<_>>>()?.into_iter().flat_map(|fact| &fact.real);
             add(reals.filter(is_outside).map(|real| real.as_str().into()).collect())
         }

@@ -79,7 +79,9 @@ fn replay(path: &std::path::Path, seq: u64) -> Result<(State, Entry)> {
         let mut line = Vec::new();
         let mut bounded = reader.by_ref().take(MAX_LINE_BYTES as u64 + 2);
         if bounded.read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
-            return Err(Failure::usage(format!("there is no entry {seq}: the ledger has {count}, from 0")));
+            return Err(Failure::usage(format!(
+                "there is no entry {seq}: the ledger has {count}, from 0"
+            )));
         }
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if line.is_empty() {
@@ -100,7 +102,9 @@ fn explain(state: &State, entry: &Entry, seq: u64) -> Option<Explanation> {
         Event::Allow(it) => (it.id.node(), Some(&it.call), "", &it.would_deny, it.approval.clone()),
         Event::Deny(it) => (it.id.node(), Some(&it.call), "", &it.reasons, it.approval.clone()),
         Event::Spawn(it) => (it.parent, None, it.agent.as_str(), &it.would_deny, None),
-        Event::SpawnDenied(it) => (it.parent, None, it.agent.as_str(), std::slice::from_ref(&it.reason), None),
+        Event::SpawnDenied(it) => {
+            (it.parent, None, it.agent.as_str(), std::slice::from_ref(&it.reason), None)
+        }
         _ => return None,
     };
     let verdict = match (&entry.event, reasons.first()) {
@@ -110,10 +114,20 @@ fn explain(state: &State, entry: &Entry, seq: u64) -> Option<Explanation> {
         (_, Some(reason)) if reason.code == subgrant::ReasonCode::ApprovalRequired => "held",
         _ => "denied",
     };
-    let scene = origin::Scene { state, node: state.node(node)?, call, child, approval: approval.as_deref() };
+    let scene = origin::Scene {
+        state,
+        node: state.node(node)?,
+        call,
+        child,
+        approval: approval.as_deref(),
+    };
     let cause = |reason: &Reason| {
         let imposed_by = scene.imposers(reason);
-        Cause { change: change::smallest(&scene, reason, &imposed_by), imposed_by, reason: reason.clone() }
+        Cause {
+            change: change::smallest(&scene, reason, &imposed_by),
+            imposed_by,
+            reason: reason.clone(),
+        }
     };
     let mut chain: Vec<Text> = state.lineage(node).map(|node| node.agent.clone()).collect();
     chain.reverse();
@@ -134,7 +148,8 @@ fn explain(state: &State, entry: &Entry, seq: u64) -> Option<Explanation> {
 }
 
 fn show(out: &mut impl Write, explanation: &Explanation) -> Result {
-    let Explanation { seq, verdict, node, chain, action, reasons, passed, approval, .. } = explanation;
+    let Explanation { seq, verdict, node, chain, action, reasons, passed, approval, .. } =
+        explanation;
     let colour = if reasons.is_empty() { GOOD } else { BAD };
     let asked = inert(&format!("{} ({node}) asked to {action}", chain.join(" > ")));
     writeln!(out, "{BOLD}entry {seq}:{BOLD:#} {asked}: {colour}{verdict}{colour:#}")?;

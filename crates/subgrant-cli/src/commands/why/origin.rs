@@ -47,7 +47,9 @@ impl Scene<'_> {
         use ReasonCode::*;
         let scope = self.call.map_or("", |call| call.scope.as_str());
         let of_node = |node: &Node| match &reason.code {
-            ScopeNotGranted if node.id == self.node.id && !node.requested.parts().scopes.covers(scope) => {
+            ScopeNotGranted
+                if node.id == self.node.id && !node.requested.parts().scopes.covers(scope) =>
+            {
                 Some(self.origin(node, &["scopes"], format!("its `scopes` leave out {scope}")))
             }
             ScopeNotGranted if !node.requested.holds(scope) => {
@@ -56,10 +58,16 @@ impl Scene<'_> {
             ArgumentNotAllowed | ApprovalRequired => self.refusing_block(node, reason),
             CeilingExceeded | BudgetExhausted | UnknownConstraint | Unmetered => {
                 let mut ceilings = node.requested.parts().ceilings.iter();
-                ceilings.find(|ceiling| self.refuses(node, ceiling, reason)).map(|c| self.ceiling(node, c))
+                ceilings
+                    .find(|ceiling| self.refuses(node, ceiling, reason))
+                    .map(|c| self.ceiling(node, c))
             }
             Expired | TtlExpired => {
-                let ttl = node.requested.parts().ttl.filter(|ttl| node.born.after(*ttl) < self.state.latest())?;
+                let ttl = node
+                    .requested
+                    .parts()
+                    .ttl
+                    .filter(|ttl| node.born.after(*ttl) < self.state.latest())?;
                 Some(self.origin(node, &["ttl"], format!("ttl {ttl}s, from {}", node.born)))
             }
             Revoked | ChainRevoked => {
@@ -67,9 +75,11 @@ impl Scene<'_> {
                 let is_first = node.revoked && !above.is_some_and(|parent| parent.revoked);
                 is_first.then(|| self.origin(node, &[], "it was revoked".into()))
             }
-            DelegationRefused if node.id == self.node.id => {
-                Some(self.origin(node, &["delegates"], format!("its `delegates` leave out {}", self.child)))
-            }
+            DelegationRefused if node.id == self.node.id => Some(self.origin(
+                node,
+                &["delegates"],
+                format!("its `delegates` leave out {}", self.child),
+            )),
             _ => None,
         };
         if matches!(reason.code, MaxDepth | MaxFanout | MaxAgents) {
@@ -83,17 +93,25 @@ impl Scene<'_> {
     /// What an allowed call or hand-off was within.
     pub(super) fn passed(&self) -> Vec<Origin> {
         let Some(call) = self.call else {
-            return vec![self.origin(self.node, &["delegates"], format!("may hand work to {}", self.child))];
+            return vec![self.origin(
+                self.node,
+                &["delegates"],
+                format!("may hand work to {}", self.child),
+            )];
         };
-        let granted = self.node.requested.parts().scopes.iter().find(|scope| scope.covers(&call.scope));
+        let granted =
+            self.node.requested.parts().scopes.iter().find(|scope| scope.covers(&call.scope));
         let grant = |scope: &_| self.origin(self.node, &["scopes", scope], format!("uses {scope}"));
-        let mut passed: Vec<Origin> = granted.map(|scope| grant(scope.as_str())).into_iter().collect();
+        let mut passed: Vec<Origin> =
+            granted.map(|scope| grant(scope.as_str())).into_iter().collect();
         for node in self.downward() {
             let parts = node.requested.parts();
             let blocks = parts.blocks.iter().filter(|block| self.binds(node, block));
             passed.extend(blocks.map(|block| self.block(node, block, &[])));
             let is_read = |c: &&Ceiling| c.counts_calls() || call.context.get(&c.field).is_some();
-            passed.extend(parts.ceilings.iter().filter(is_read).map(|ceiling| self.ceiling(node, ceiling)));
+            passed.extend(
+                parts.ceilings.iter().filter(is_read).map(|ceiling| self.ceiling(node, ceiling)),
+            );
         }
         passed
     }
@@ -118,15 +136,21 @@ impl Scene<'_> {
 
     fn refusing_block(&self, node: &Node, reason: &Reason) -> Option<Origin> {
         let (call, key) = (self.call?, constraint_path(reason));
-        let blocks = || node.requested.parts().blocks.iter().filter(|block| self.binds(node, block));
+        let blocks =
+            || node.requested.parts().blocks.iter().filter(|block| self.binds(node, block));
         let gives_it = |block: &&Block| {
             let mut reasons = Vec::from_iter(block.rules.asks(call));
             block.rules.judge(call, &mut reasons);
             // A denial keeps only the start of a long value, which may pass.
             let written = Some(block.rules.to_object().into());
-            let limit = key.iter().fold(written, |found: Option<subgrant::Value>, key| found?.get(key).cloned());
-            reasons.iter().any(|found| found.constraint == reason.constraint && found.limit == reason.limit)
-                || (reason.code == ReasonCode::ArgumentNotAllowed && limit.as_ref() == Some(&reason.limit))
+            let limit = key
+                .iter()
+                .fold(written, |found: Option<subgrant::Value>, key| found?.get(key).cloned());
+            reasons
+                .iter()
+                .any(|found| found.constraint == reason.constraint && found.limit == reason.limit)
+                || (reason.code == ReasonCode::ArgumentNotAllowed
+                    && limit.as_ref() == Some(&reason.limit))
         };
         blocks().find(gives_it).map(|block| self.block(node, block, &key))
     }
@@ -136,9 +160,15 @@ impl Scene<'_> {
         if !keys.split(',').any(|key| key == ceiling.key) {
             return false;
         }
-        let (Some(limit), Some(charge)) = (ceiling.total(), ceiling.charge(&call.scope, &call.context)) else {
-            let alone = subgrant::Authority::builder().scopes([&call.scope]).ceiling(Ok(ceiling.clone())).build();
-            return reason.code == ReasonCode::Unmetered || alone.is_ok_and(|it| !it.0.judge_alone(call).is_empty());
+        let (Some(limit), Some(charge)) =
+            (ceiling.total(), ceiling.charge(&call.scope, &call.context))
+        else {
+            let alone = subgrant::Authority::builder()
+                .scopes([&call.scope])
+                .ceiling(Ok(ceiling.clone()))
+                .build();
+            return reason.code == ReasonCode::Unmetered
+                || alone.is_ok_and(|it| !it.0.judge_alone(call).is_empty());
         };
         Some(spent(node, ceiling).plus(charge)) > Amount::of(limit)
     }
@@ -157,25 +187,38 @@ impl Scene<'_> {
 
     fn origin(&self, node: &Node, key: &[&str], rule: String) -> Origin {
         let (file, line) = self.place(&[&["agents", &node.agent], key].concat()).unzip();
-        Origin { agent: Some(node.agent.clone()), node: Some(node.id.name(self.state.id())), rule, file, line }
+        Origin {
+            agent: Some(node.agent.clone()),
+            node: Some(node.id.name(self.state.id())),
+            rule,
+            file,
+            line,
+        }
     }
 
     /// The line of a key of the policy, or of the nearest above it that was written.
     fn place(&self, path: &[&str]) -> Option<(Text, u32)> {
         let source = self.state.policy()?.source.as_ref()?;
-        let keys: Vec<String> = path.iter().map(|key| key.replace('~', "~0").replace('/', "~1")).collect();
-        let line = (1..=keys.len()).rev().find_map(|end| source.lines.get(keys.get(..end)?.join("/").as_str()))?;
+        let keys: Vec<String> =
+            path.iter().map(|key| key.replace('~', "~0").replace('/', "~1")).collect();
+        let line = (1..=keys.len())
+            .rev()
+            .find_map(|end| source.lines.get(keys.get(..end)?.join("/").as_str()))?;
         Some((source.file.clone(), *line))
     }
 }
 
 fn spent(node: &Node, ceiling: &Ceiling) -> Amount {
-    node.totals().find(|(held, _)| held.key == ceiling.key).map(|(_, spent)| spent).unwrap_or_default()
+    node.totals()
+        .find(|(held, _)| held.key == ceiling.key)
+        .map(|(_, spent)| spent)
+        .unwrap_or_default()
 }
 
 /// `args.NAME.RULE` in its parts. The name may hold dots.
 pub(super) fn constraint_path(reason: &Reason) -> Vec<&str> {
     let constraint = reason.constraint.as_deref().unwrap_or_default();
-    let parts = constraint.split_once('.').and_then(|(key, rest)| Some((key, rest.rsplit_once('.')?)));
+    let parts =
+        constraint.split_once('.').and_then(|(key, rest)| Some((key, rest.rsplit_once('.')?)));
     parts.map_or(vec![constraint], |(key, (name, rule))| vec![key, name, rule])
 }
