@@ -1,0 +1,156 @@
+import asyncio
+import json
+
+import pytest
+
+from subgrant import AuditLog, AuthorityDenied, AuthorityError, Gate, PolicyError
+
+POLICY = {
+    "version": 1,
+    "root": "triage",
+    "tools": {
+        "read_doc": "fs.read",
+        "refund": {"scope": "pay.refund", "context": {"spend": {"arg": "amount"}}},
+    },
+    "agents": {
+        "triage": {
+            "hands_down": ["fs.read", "pay.refund"],
+            "delegates": ["support", "finance"],
+            "budgets": {"spend": 100},
+            "ttl": "1h",
+        },
+        "support": {"scopes": ["fs.read"], "delegates": ["finance"]},
+        "finance": {"scopes": ["pay.refund"]},
+    },
+}
+
+
+@pytest.fixture
+def gate(tmp_path, clock):
+    return Gate(POLICY, store=tmp_path / "store", clock=clock)
+
+
+def code(permit):
+    assert not permit
+    return permit.decision.reasons[0].code
+
+
+def test_the_three_verbs(gate, verify):
+    with gate.run(principal="ana") as run:
+        assert code(run.root.admit("read_doc", {})) == "scope_not_granted"
+        support = run.root.handoff("support", task="answer")
+        permit = support.admit("read_doc", {"path": "kb/a.md"})
+        assert permit
+        permit.finish(error=KeyError("gone"))
+        assert code(support.admit("drop_table", {})) == "no_authority"
+        with pytest.raises(AuthorityError, match="only finance"):
+            support.handoff("support")
+    entries = AuditLog.load(run.path)
+    assert entries[0]["principal"] == "ana"
+    assert [each["error_code"] for each in entries if each["event"] == "outcome"] == ["KeyError"]
+    assert code(support.admit("read_doc", {})) == "run_closed"
+    assert verify(run.path)[0] == 0
+
+
+def test_a_wrapped_body_runs_only_inside_a_run_as_an_agent_that_may(gate):
+    paid = []
+
+    @gate.tool
+    def refund(amount=60):
+        paid.append(amount)
+
+    with pytest.raises(AuthorityDenied, match="outside"):
+        refund(1)
+    with gate.run():
+        with pytest.raises(AuthorityDenied):
+            refund(2)
+        with gate.handoff("finance"):
+            refund()
+            refund("40")
+            with pytest.raises(AuthorityDenied, match="budget_exhausted"):
+                refund(amount=3)
+    assert paid == [60, "40"]
+
+
+def test_runs_that_are_live_at_once_do_not_mix(gate):
+    @gate.tool
+    async def refund(amount):
+        return gate.current.chain_id
+
+    async def task(name):
+        async with gate.run(name):
+            with gate.handoff("finance"):
+                await asyncio.sleep(0)
+                return await refund(100)
+
+    async def both():
+        return await asyncio.gather(task("a"), task("b"))
+
+    assert asyncio.run(both()) == ["a", "b"]
+
+
+def test_a_resumed_run_renews_neither_budget_nor_time(gate, clock):
+    with gate.run("t-1", principal="ana") as run:
+        assert run.root.handoff("finance").admit("refund", {"amount": 100})
+    with gate.run("t-1") as run:
+        assert not run.root.handoff("finance").admit("refund", {"amount": 1})
+    with pytest.raises(ValueError, match="principal"):
+        gate.run("t-1", principal="bo")
+    clock.time += 3_601
+    with gate.run("t-1") as run, pytest.raises(AuthorityError):
+        run.root.handoff("finance")
+    run.close()
+    with pytest.raises(AuthorityError, match="closed"):
+        gate.run("t-1")
+
+
+def test_a_paused_call_is_charged_once_and_any_other_repeat_again(gate):
+    with gate.run() as run:
+        finance = run.root.handoff("finance", call_id="h1")
+        assert run.root.handoff("finance", call_id="h1") == finance
+        assert finance.admit("refund", {"amount": 40}, call_id="c1")
+        finance.admit("refund", {"amount": 40}, call_id="c1").finish()
+        assert finance.remaining("spend") == 60
+        assert finance.admit("refund", {"amount": 40}, call_id="c1")
+        assert finance.remaining("spend") == 20
+        finance.revoke()
+        assert code(finance.admit("refund", {"amount": 40}, call_id="c1")) == "revoked"
+
+
+def test_a_transfer_back_resumes_the_ancestor(gate):
+    with gate.run() as run:
+        support = run.root.transfer("support")
+        finance = support.transfer("finance")
+        assert code(finance.admit("refund", {"amount": 1})) == "scope_not_granted"
+        assert finance.transfer("triage") == run.root
+        assert support.is_complete and finance.is_complete
+
+
+def test_a_context_function_is_charged_and_its_failure_denies():
+    policy = {**POLICY, "tools": {"read_doc": "fs.read", "refund": "pay.refund"}}
+    price = {"refund": lambda args: {"spend": 10 * args["items"]}}
+    with Gate(policy, store=":memory:", context_fns=price).run() as run:
+        finance = run.root.handoff("finance")
+        assert finance.admit("refund", {"items": 10})
+        assert code(finance.admit("refund", {"items": 1})) == "budget_exhausted"
+        assert code(finance.admit("refund", {})) == "no_authority"
+    with pytest.raises(PolicyError, match="spend"):
+        Gate(policy, store=":memory:")
+
+
+def test_a_resumed_run_keeps_its_policy_through_an_edit(tmp_path):
+    path = tmp_path / "subgrant.json"
+    path.write_text(json.dumps(POLICY))
+    gate = Gate(path, store=tmp_path / "store")
+    gate.run("old")
+    path.write_text("agents: [")
+    with pytest.warns(UserWarning, match="keeps its own"), gate.run("old") as run:
+        assert run.root.handoff("support").admit("read_doc", {})
+    with pytest.raises(PolicyError):
+        gate.run("new")
+
+
+@pytest.mark.parametrize("name", ["../up", "", ".hidden", "a/b", "x" * 129])
+def test_a_run_id_cannot_leave_the_store(gate, name):
+    with pytest.raises(ValueError, match="not a run id"):
+        gate.run(name)
