@@ -60,6 +60,7 @@ class Gate:
         self._kernel = Kernel(policy, store, mode, context_fns or {}, ask, durability, clock)
         self._frame: ContextVar[_Frame | None] = ContextVar("subgrant", default=None)
         self._tables = Tables()
+        self._agent_names: set[str] = set()
 
     def run(self, name: str | None = None, *, principal: str | None = None) -> Run:
         """Start a run, or resume the one with this name. Use it in a `with` block."""

@@ -44,6 +44,7 @@ _CONVERSIONS: list[tuple[str, tuple[str, ...], Callable[[Any], Any]]] = [
         lambda value: value.item(),
     ),
     ("pathlib", ("PosixPath", "PurePosixPath", "PureWindowsPath", "WindowsPath"), str),
+    ("pydantic.networks", ("AnyHttpUrl", "AnyUrl", "HttpUrl"), str),
     ("uuid", ("UUID",), str),
 ]
 

@@ -84,3 +84,13 @@ class Driver:
 
     def amend(self, policy, setup):
         """Add to the policy what a user of this framework must: its built-in tools, say."""
+
+
+def grant_asking_tools(policy):
+    """For `amend`, where a hand-written tool `ask_<agent>` runs the sub-agent."""
+    for name in (*policy["agents"], "stranger"):
+        policy["tools"][f"ask_{name}"] = "team.ask"
+    for agent in policy["agents"].values():
+        scopes = agent.get("scopes", [])
+        is_list = isinstance(scopes, list)
+        agent["scopes"] = [*scopes, "team.ask"] if is_list else {**scopes, "team.ask": {}}

@@ -288,7 +288,7 @@ def test_run_time_sub_agent(stage):
     stage.build(team, reader_policy(), late_children=True)
     ledger = stage.play()
     assert stage.world.effects == []
-    assert ledger.events("deny", "spawn_denied")
+    assert ledger.events("deny", "spawn_denied", "flag")
 
 
 def test_top_agent_is_not_taken_for_the_root(stage):

@@ -267,9 +267,9 @@ class Kit:
         record(guard.complete)
 
     @staticmethod
-    def flag_silent(child: Guard) -> None:
+    def flag_silent(child: Guard, name: str | None = None) -> None:
         """Put on the record that a child never reported in, so its calls may have gone unseen."""
-        record(child.flag, "silent_child", [child.agent_id])
+        record(child.flag, "silent_child", [name or child.agent_id])
 
     def is_pause(self, error: BaseException) -> bool:
         return isinstance(error, self._pauses) or self.gate._is_pause(error)
@@ -339,6 +339,14 @@ class Kit:
     def names_agent(self, tool: str) -> bool:
         """Whether the policy knows this name as an agent's, and not as a tool's."""
         return tool not in self.gate._kernel.tools and tool in self.gate._kernel.agents
+
+    def declare_agent(self, name: str | None) -> None:
+        """Tell the gate's adapters that a guarded agent has this name."""
+        if name:
+            self.gate._agent_names.add(name)
+
+    def is_agent(self, name: str) -> bool:
+        return name in self.gate._agent_names or name in self.gate._kernel.agents
 
     # The run's table
 
