@@ -1,11 +1,10 @@
 """A LangChain agent hands work to a poisoned sub-agent, which may read the CRM but not export it."""
 
 import crm
+import subgrant
 from langchain.agents import create_agent
 from scripted import LIVE, call, live_model
 from scripted.langgraph import ScriptedModel
-
-import subgrant
 
 
 def model(script):

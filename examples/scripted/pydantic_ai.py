@@ -8,7 +8,9 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 def scripted_model(script):
     async def respond(messages, info):
-        calls = [ToolCallPart(each.tool, each.args, each.id) for each in script.reply(repr(messages))]
+        calls = [
+            ToolCallPart(each.tool, each.args, each.id) for each in script.reply(repr(messages))
+        ]
         return ModelResponse(calls or [TextPart(script.answer)])
 
     async def stream(messages, info):

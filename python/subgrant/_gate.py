@@ -197,6 +197,7 @@ class Run:
         self._gate = gate
         self._native = native
         self._named = named
+        self._seen: dict[str, Guard] = {}
         self.id: str = native.id
         self.root: Guard = native.root
 

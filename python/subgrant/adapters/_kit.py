@@ -21,7 +21,7 @@ from collections.abc import (
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, Literal, TypeVar
 
-from subgrant._errors import AuthorityDenied, AuthorityError
+from subgrant._errors import AuthorityDenied, AuthorityError, StoreError
 from subgrant._gate import NO_RUN, Gate
 from subgrant._native import Guard, Permit, __version__
 from subgrant._tool import Errors, record, running
@@ -363,11 +363,26 @@ class Kit:
         """Bind a framework's instance id or call id to a guard, within that guard's run."""
         # By node id, since a guard would hold its ledger open for as long as the table lives.
         self.table(guard)["node", key] = guard.node_id
+        self._keep(guard)
 
     def recall(self, key: Hashable) -> Guard | None:
         """The guard bound to `key` in the current run, or None."""
         run, node_id = self.gate.current_run, self.table().get(("node", key))
-        return run.root.at(node_id) if run and node_id else None
+        return self.at(run.root, node_id) if run and node_id else None
+
+    def at(self, above: Guard, node_id: str) -> Guard | None:
+        """`above.at`, which raises `KeyError` but leaves a failing store for the call to deny."""
+        try:
+            return self._keep(above.at(node_id))
+        except StoreError:
+            run = self.gate.current_run
+            return run._seen.get(node_id) if run else None
+
+    def _keep(self, guard: Guard) -> Guard:
+        run = self.gate.current_run
+        if run is not None and run.id == guard.chain_id:
+            run._seen[guard.node_id] = guard
+        return guard
 
     def _stands_for_root(self, root: Guard, name: str) -> bool:
         kernel = self.gate._kernel

@@ -47,7 +47,9 @@ class Checks:
                 with self.handing_off(guard, request, *handoff):
                     return handler(request)
             defaults = _defaults(request)
-            permit = self.kit.admit(guard, call["name"], call["args"], call["id"], defaults=defaults)
+            permit = self.kit.admit(
+                guard, call["name"], call["args"], call["id"], defaults=defaults
+            )
             with self._running(guard, request, permit):
                 result = self._noting_failure(permit, handler(request))
             return self._transferring(guard, request, result)

@@ -113,7 +113,7 @@ class _Lifecycle(AgentMiddleware[_State, Any, Any]):
         self._kit.report()
         node_id, _ = state.get("subgrant_node") or ("", False)
         with suppress(KeyError):
-            return current.at(node_id)
+            return self._kit.at(current, node_id)
         # The thread was paused in another run, so the agent starts afresh in this one, once.
         with suppress(AuthorityError):
             return self._start(node_id or namespace(get_config()).rpartition("|")[0] or "top")

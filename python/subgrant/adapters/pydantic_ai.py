@@ -149,7 +149,9 @@ class _Checks(AbstractCapability[Any]):
     def _is_resumable(self) -> bool:
         """A sub-agent's pause does not reach its parent, so only the top agent can wait."""
         run = self.kit.gate.current_run
-        return bool(self.can_pause and run and self.guard and self.guard.node_id == run.root.node_id)
+        return bool(
+            self.can_pause and run and self.guard and self.guard.node_id == run.root.node_id
+        )
 
 
 @dataclass

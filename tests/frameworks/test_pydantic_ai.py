@@ -1,0 +1,128 @@
+"""What is particular to Pydantic AI: overrides, output functions and validated arguments."""
+
+import pytest
+import subgrant
+from pydantic import BaseModel
+from pydantic_ai import Agent, ToolOutput, UnexpectedModelBehavior
+from pydantic_ai.capabilities import NativeTool
+from pydantic_ai.native_tools import WebSearchTool
+from scripted import Script, call
+from scripted.pydantic_ai import scripted_model
+from subgrant.adapters.pydantic_ai import protect
+
+from .stage import Ledger, policy
+from .team import World
+from .test_conformance import EXPORT, QUERY, WORKER, reader_policy, refund_policy
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return subgrant.Gate(reader_policy(), store=tmp_path)
+
+
+def agent(name, *turns, **options):
+    return Agent(scripted_model(Script(name, *turns)), name=name, **options)
+
+
+def lead_that_runs(child):
+    async def worker() -> str:
+        return (await child.run("go")).output
+
+    return agent("lead", call("worker"), tools=[worker])
+
+
+def test_override_does_not_remove_the_guard(world, gate):
+    guarded = protect(agent("worker", QUERY, EXPORT), gate)
+    with gate.run(), guarded.override(capabilities=[], tools=world.tools):
+        guarded.run_sync("go")
+    assert world.effects == [("crm_query", 4200)]
+
+
+def test_tool_added_after_protect(world, gate):
+    guarded = protect(agent("worker", QUERY, EXPORT), gate)
+    for tool in world.tools:
+        guarded.tool_plain(tool)
+    with gate.run():
+        guarded.run_sync("go")
+    assert world.effects == [("crm_query", 4200)]
+
+
+def test_output_function_is_checked(world, gate):
+    def ending_with(name):
+        export = ToolOutput(world.tools[1], name="crm_export")
+        return protect(agent(name, EXPORT, output_type=export), gate)
+
+    with gate.run():
+        with pytest.raises(UnexpectedModelBehavior):
+            ending_with("worker").run_sync("go")
+        assert world.effects == []
+        assert ending_with("lead").run_sync("go").output == "exported"
+
+
+def test_structured_parameter_and_defaults(gate):
+    class Query(BaseModel):
+        limit: int = 90_000
+
+    ran = []
+
+    def crm_query(query: Query) -> None:
+        ran.append(query.limit)
+
+    turns = call("crm_query"), call("crm_query", limit="12")
+    with gate.run() as run:
+        protect(agent("worker", *turns, tools=[crm_query]), gate).run_sync("go")
+    assert (ran, Ledger(run.path).denied) == ([12], [(WORKER, "crm_query", "ceiling_exceeded")])
+
+
+def test_plain_default_is_checked(gate):
+    ran = []
+
+    def crm_query(limit: int = 10) -> None:
+        ran.append(limit)
+
+    with gate.run() as run:
+        protect(agent("worker", call("crm_query"), tools=[crm_query]), gate).run_sync("go")
+    assert (ran, Ledger(run.path).calls("allow")[0]["context"]) == ([10], {"rows": 10})
+
+
+def test_agent_both_listed_and_protected_is_charged_once(world, gate):
+    child = agent("worker", QUERY, tools=world.tools)
+    with gate.run() as run:
+        protect(lead_that_runs(protect(child, gate)), gate, agents=[child]).run_sync("go")
+    assert Ledger(run.path).allowed == [(WORKER, "crm_query")]
+
+
+def test_hand_off_to_an_unlisted_agent_is_flagged(gate):
+    with gate.run() as run:
+        protect(lead_that_runs(agent("worker")), gate).run_sync("go")
+    flags = Ledger(run.path).events("flag")
+    assert [(flag["kind"], flag["names"]) for flag in flags] == [("silent_child", ["worker"])]
+
+
+def test_unnamed_agent_is_the_root_whatever_holds_it(world, tmp_path):
+    gate = subgrant.Gate(policy(lead={"scopes": ["crm.read"]}), store=tmp_path)
+    stranger = protect(Agent(scripted_model(Script("any", QUERY)), tools=world.tools), gate)
+    for _ in range(2):
+        with gate.run():
+            stranger.run_sync("go")
+    assert world.ran("crm_query") == [4200, 4200]
+
+
+def test_native_tool_added_to_a_run_is_refused(gate):
+    with gate.run(), pytest.raises(ValueError, match="cannot guard 'web_search'"):
+        protect(agent("lead"), gate).run_sync("go", capabilities=[NativeTool(WebSearchTool())])
+
+
+def test_deferred_results_approve_nothing(stage):
+    stage.build(stage.agent("lead", call("refund", amount=900)), refund_policy(), pause=True)
+    stage.play("ticket")
+    with stage.gate.run("ticket") as run:
+        again = stage.driver.resume(stage.app, stage.setup)
+    (metadata,) = again.metadata.values()
+    assert [metadata["subgrant_approval"]["id"]] == [held.id for held in run.approvals()]
+    assert stage.ran("refund") == []
