@@ -36,6 +36,7 @@ mod decision;
 mod error;
 mod gate;
 mod guard;
+pub mod keys;
 mod ledger;
 mod paths;
 mod permit;

@@ -1,0 +1,93 @@
+//! Keys in files, and the key that a store folder makes for itself.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::{Algorithm, KeyError, Signer, SigningKey};
+use crate::platform;
+
+const MAX_KEY_BYTES: u64 = 1 << 16;
+
+impl SigningKey {
+    /// Writes the key to a new file with mode 0600, and its public key beside it as `.pub`.
+    ///
+    /// Both are JWKs if the name ends in `.jwk` or `.json`, and otherwise PEM. An HS256 secret is
+    /// always a JWK, and has no public file. Nothing is overwritten. Returns the public file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>, KeyError> {
+        let (path, public) = (path.as_ref(), self.verifying_key());
+        if public.algorithm() == Algorithm::Hs256 {
+            return create(path, &format!("{}\n", self.to_jwk())).map(|()| None);
+        }
+        let (private_text, public_text) = match path.extension().and_then(|end| end.to_str()) {
+            Some("jwk" | "json") => {
+                (format!("{}\n", self.to_jwk()), format!("{}\n", public.to_jwk()))
+            }
+            Some("pub") => return Err(at(path, "a private key's name cannot end in .pub")),
+            _ => (self.to_pem()?, public.to_pem()?),
+        };
+        let public_path = path.with_extension("pub");
+        if let Some(taken) = [path, &public_path].into_iter().find(|path| path.exists()) {
+            return Err(at(taken, "it already exists, and a key is never overwritten"));
+        }
+        create(path, &private_text)?;
+        create(&public_path, &public_text).map(|()| Some(public_path))
+    }
+
+    /// The key of a store folder, which is made on first use as `signing.key` and `signing.pub`.
+    pub fn of_store(folder: impl AsRef<Path>) -> Result<SigningKey, KeyError> {
+        let folder = folder.as_ref();
+        let (private, public) = (folder.join("signing.key"), folder.join("signing.pub"));
+        // In this order, since the public key is written last.
+        let (has_public, has_private) = (public.exists(), private.exists());
+        if has_public && !has_private {
+            return Err(at(
+                &private,
+                "it is gone: restore it, or move signing.pub away for a new pair",
+            ));
+        }
+        // Of processes that race to write a file, one wins and the others read what it wrote.
+        let made = |path: &Path, text: String| match create(path, &text) {
+            Err(error) if !path.exists() => Err(error),
+            _ => Ok(()),
+        };
+        if !has_private {
+            platform::create_private_folder(folder).map_err(|error| at(folder, error))?;
+            made(&private, SigningKey::generate(Algorithm::Ed25519)?.to_pem()?)?;
+        }
+        let key = SigningKey::load(&private)?;
+        if !has_public && let Ok(pem) = key.verifying_key().to_pem() {
+            made(&public, pem)?;
+        }
+        Ok(key)
+    }
+}
+
+/// Whether `text` is a key itself rather than the name of a file.
+pub(super) fn is_inline(text: &str) -> bool {
+    let text = text.trim();
+    let is_hex = text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hex || text.starts_with('{') || text.contains("-----BEGIN ")
+}
+
+pub(super) fn read<K>(path: &Path, parse: fn(&str) -> Result<K, KeyError>) -> Result<K, KeyError> {
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_KEY_BYTES)));
+    parse(&text.map_err(|error| at(path, error))?).map_err(|error| at(path, error))
+}
+
+/// Creates a file with mode 0600, whole or not at all.
+fn create(path: &Path, text: &str) -> Result<(), KeyError> {
+    let write = || -> io::Result<()> {
+        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        Ok(file.persist_noclobber(path).map(drop)?)
+    };
+    write().map_err(|error| at(path, error))
+}
+
+fn at(path: &Path, cause: impl std::fmt::Display) -> KeyError {
+    KeyError(format!("{}: {cause}", path.display()))
+}
