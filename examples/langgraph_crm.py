@@ -1,4 +1,4 @@
-"""A LangChain agent hands work to a poisoned sub-agent, which may read the CRM but not export it."""
+"""A LangChain agent's poisoned sub-agent may read the CRM, but not export it."""
 
 import crm
 import subgrant

@@ -131,7 +131,7 @@ class Checks:
             self.kit.finish(permit, "ToolError")
         return result
 
-    def _transferring(self, guard: Guard | None, request: ToolCallRequest, result: Any) -> Any:
+    def _transferring(self, guard: Guard | None, request: ToolCallRequest, result: Result) -> Result:
         """A tool that sends the outer graph to another agent's node hands control to that agent."""
         for command in result if isinstance(result, list) else [result]:
             if not isinstance(command, Command) or command.graph != Command.PARENT:
@@ -174,7 +174,8 @@ class _Watcher(BaseCallbackHandler):
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
         body, metadata = BODY.get(), kwargs.get("metadata") or {}
         where = metadata.get("langgraph_checkpoint_ns")
-        if body is None or body.guard is None or where in (None, body.namespace):
+        is_models_call = kwargs.get("tool_call_id") is not None and where is not None
+        if body is None or body.guard is None or not is_models_call or where == body.namespace:
             return
         agent = metadata.get("lc_agent_name") or UNNAMED
         if body.kit.unguarded & {agent, body.guard.agent_id}:

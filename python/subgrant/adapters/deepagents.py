@@ -28,6 +28,7 @@ from subgrant.adapters.langgraph import (
     _guard_agent,
     _is_guarded,
     _Lifecycle,
+    _tool_nodes,
 )
 
 __all__ = ["protect"]
@@ -129,8 +130,9 @@ def _guard_subagents(kit: Kit, parent: dict[str, Any]) -> None:
             kit.cannot_guard({spec["name"]: "it runs on another server"})
         elif "runnable" not in spec:
             _guard_spec(kit, spec, parent)
-        elif not _is_guarded(spec["runnable"]) and spec["runnable"] not in kit.agents:
-            kit.cannot_guard({spec["name"]: _UNPROTECTED})
+        elif not _is_guarded(graph := spec["runnable"]):
+            is_hand_written = graph in kit.agents and not _tool_nodes(graph)
+            kit.cannot_guard({} if is_hand_written else {spec["name"]: _UNPROTECTED})
 
 
 def _guard_spec(kit: Kit, spec: dict[str, Any], parent: Mapping[str, Any]) -> None:

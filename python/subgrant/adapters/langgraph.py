@@ -54,7 +54,7 @@ def protect(
     options: dict[str, Any] = {"on_deny": on_deny, "unguarded": unguarded, "agents": agents}
     kit = Kit(__name__, gate, hook="wrap_tool_call", returns=RETURNS, **options)
     is_built = isinstance(target, Pregel | ToolNode)
-    built = [*kit.agents, target] if is_built else kit.agents
+    built: list[Any] = [*kit.agents, target] if is_built else kit.agents
     kit.cannot_guard({each.name: _UNPROTECTED for each in built if not _is_guarded(each)})
     if is_built:
         return target

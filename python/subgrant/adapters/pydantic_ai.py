@@ -56,7 +56,7 @@ class _Protected(WrapperAgent[_Deps, _Output]):
         self._listed = [(a, a.name) for a in kit.agents if not isinstance(a, _Protected)]
 
     @asynccontextmanager
-    async def iter(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:  # type: ignore[override]
+    async def iter(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         can_pause = _defers(kwargs.get("output_type") or self.output_type)
         with ExitStack() as stack:
             self._prepare(stack, kwargs, can_pause)
