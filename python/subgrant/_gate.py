@@ -198,6 +198,8 @@ class Run:
         self._native = native
         self._named = named
         self._seen: dict[str, Guard] = {}
+        # A denial that should stop the run, which a hook could not raise where it stood.
+        self._halt: Exception | None = None
         self.id: str = native.id
         self.root: Guard = native.root
 
@@ -230,14 +232,17 @@ class Run:
 
     def __exit__(self, *exc_info: object) -> None:
         self._gate._pop()
+        halt, self._halt = self._halt, None
         if not self._named:
             self.close()
+        if halt is not None and not any(exc_info):
+            raise halt
 
     async def __aenter__(self) -> Run:
         return self.__enter__()
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self.__exit__()
+        self.__exit__(*exc_info)
 
     def __copy__(self) -> Run:
         return self

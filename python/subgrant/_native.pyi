@@ -283,6 +283,10 @@ class Guard:
         """
     def flag(self, kind: Literal["unguarded", "silent_child"], names: Sequence[str]) -> None:
         """Put on the record, once in a run, what an adapter could not guard."""
+    def _lineage(self) -> list[str]:
+        """This agent, and each one above it."""
+    def _handed_off(self, agent: str, call_id: str) -> list[str]:
+        """The run's unfinished nodes of `agent` whose hand-off had this `call_id`."""
     def at(self, node_id: str) -> Guard:
         """The guard of this node or of one below it; raises `KeyError`."""
     def complete(self) -> CompletionResult: ...
@@ -320,6 +324,9 @@ class Kernel:
     def agents(self) -> frozenset[str]: ...
     @property
     def tools(self) -> frozenset[str]: ...
+    @property
+    def asking_tools(self) -> frozenset[str]:
+        """The tools whose calls may be held for a person."""
     def refuse(self, tool: str, why: str) -> Permit: ...
 
 @final

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::authority::{Authority, Bound, Ceiling};
+use crate::authority::{Ask, Authority, Bound, Ceiling};
 use crate::json::{Number, Object, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::scope::Scope;
@@ -153,6 +153,16 @@ named_enum! {
 }
 
 impl Policy {
+    /// The tools of which some agent's call may be held for a person.
+    pub fn asking_tools(&self) -> impl Iterator<Item = &Text> {
+        let asks = |tool: &Tool| {
+            let mut blocks = self.agents.values().flat_map(|agent| &agent.request.parts().blocks);
+            blocks
+                .any(|block| block.rules.ask != Ask::Never && block.applies_to(tool.scope.as_str()))
+        };
+        self.tools.iter().filter(move |(_, tool)| asks(tool)).map(|(name, _)| name)
+    }
+
     /// The same policy, with its folders fixed to real paths by `resolve`.
     pub fn anchored(
         &self,

@@ -88,6 +88,11 @@ impl Kernel {
         PyFrozenSet::new(py, self.look(|policy| names(policy.tools.keys()))?)
     }
 
+    #[getter]
+    fn asking_tools<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyFrozenSet>> {
+        PyFrozenSet::new(py, self.look(|policy| names(policy.asking_tools()))?)
+    }
+
     fn refuse(&self, tool: &Bound<'_, PyString>, why: &str) -> Permit {
         Permit::of(subgrant::Permit::without_identity(&text(tool), why))
     }

@@ -40,7 +40,8 @@ class Kit:
     """A gate, with the options of one `protect`.
 
     `pauses` are the exceptions by which the framework pauses a call, and `returns` those by which
-    a call that succeeded passes control on.
+    a call that succeeded passes control on. `halts` is for a framework that swallows a tool's or a
+    hook's exception: a refusal that should raise halts the run instead, for `stop_if_halted`.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Kit:
         agents: Iterable[Any] = (),
         pauses: Errors = (),
         returns: Errors = (),
+        halts: bool = False,
     ) -> None:
         if not isinstance(gate, Gate):
             raise TypeError(f"protect(target, gate) needs a Gate, not {type(gate).__name__}")
@@ -68,6 +70,7 @@ class Kit:
         self._adapter = {"module": module, "version": __version__, "hook_path": hook}
         self._pauses = pauses
         self._returns = returns
+        self._halts = halts
 
     # Start-up
 
@@ -174,12 +177,38 @@ class Kit:
         """Record a body's end from an after hook. A failing store is logged, not raised."""
         record(permit.finish, error, state=state)
 
+    @staticmethod
+    def pause(permit: Permit) -> None:
+        """Let an allowed call be admitted again, nearer to its body, without a second charge."""
+        record(permit.pause)
+
+    def may_hold(self, tool: str) -> bool:
+        """Whether the policy can hold a call of this tool for a person."""
+        return tool in self.gate._kernel.asking_tools
+
     def refusal(self, refused: Permit | AuthorityError) -> str:
         """What to tell the model. Under `on_deny="raise"` it raises instead."""
         error = self.error(refused)
-        if self.raises:
+        if self.raises and not self._halts:
             raise error
+        if self.raises and (run := self.gate.current_run):
+            run._halt = run._halt or error
         return str(error)
+
+    @property
+    def halted(self) -> Exception | None:
+        """The refusal that halted the current run. If nothing raises it, the run's block does."""
+        run = self.gate.current_run
+        return run._halt if run else None
+
+    def stop_if_halted(self) -> None:
+        """Raise it, from a hook that can. A sub-agent leaves it for its parent to raise again."""
+        frame = self.gate._frame.get()
+        if frame is None or frame.run is None or (error := frame.run._halt) is None:
+            return
+        if frame.guard is frame.run.root and not frame.busy:
+            frame.run._halt = None
+        raise error
 
     @staticmethod
     def error(refused: Permit | AuthorityError) -> AuthorityDenied | AuthorityError:
@@ -336,6 +365,21 @@ class Kit:
         name: str = self.table(guard).get(("top", agent), agent)
         return name
 
+    @staticmethod
+    def is_complete(guard: Guard) -> bool:
+        """`guard.is_complete`, which leaves a failing store for the call to deny."""
+        try:
+            return guard.is_complete
+        except StoreError:
+            return False
+
+    def is_above(self, agent: str, guard: Guard) -> bool:
+        """Whether a transfer from `guard` to `agent` would be a hand-back."""
+        try:
+            return self.policy_name(guard, agent) in guard._lineage()
+        except StoreError:
+            return False
+
     def names_agent(self, tool: str) -> bool:
         """Whether the policy knows this name as an agent's, and not as a tool's."""
         return tool not in self.gate._kernel.tools and tool in self.gate._kernel.agents
@@ -383,6 +427,22 @@ class Kit:
         if run is not None and run.id == guard.chain_id:
             run._seen[guard.node_id] = guard
         return guard
+
+    def reclaim(self, agent: str, call_id: str) -> Guard | None:
+        """The live guard that a transfer with this `call_id` gave `agent`, from the ledger itself.
+
+        It finds who had control after a restart. It raises `AuthorityError` rather than guess.
+        """
+        if (run := self.gate.current_run) is None:
+            return None
+        try:
+            found = run.root._handed_off(agent, call_id)
+        except StoreError as error:
+            raise AuthorityError(f"{agent!r} cannot act: {error}", "store_unavailable") from error
+        if len(found) > 1:
+            message = f"{agent!r} cannot act: it is unclear which of its hand-offs this continues."
+            raise AuthorityError(message, "no_authority")
+        return self.at(run.root, found[0]) if found else None
 
     def _stands_for_root(self, root: Guard, name: str) -> bool:
         kernel = self.gate._kernel

@@ -40,6 +40,13 @@ fn refusal(code: ReasonCode, message: String, name: &str, value: impl Into<Value
 }
 
 impl State {
+    /// The unfinished nodes of `agent` whose hand-off had this framework id, under any parent.
+    pub fn handed_off(&self, agent: &str, external_id: &str) -> Vec<NodeId> {
+        let found =
+            self.handoffs.iter().filter(|((_, id, to), _)| id == external_id && to == agent);
+        found.map(|(_, node)| *node).collect()
+    }
+
     /// Decides a hand-off from `parent`.
     pub fn decide_spawn(&self, parent: &Node, request: SpawnRequest, now: Timestamp) -> Handoff {
         let SpawnRequest { agent, task, requested, external_id } = request;
