@@ -1,0 +1,4 @@
+//! The public API, as its users call it.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+
+mod rules;
