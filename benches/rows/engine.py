@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import attenu_guard
-import subgrant
 import tenuo
 from harness import Row, cpu, printed
+
+import subgrant
 
 CHECK = "guard.check('crm.read', context={'rows': 4200, 'egress': 'none'})"
 

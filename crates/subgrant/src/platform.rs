@@ -100,6 +100,33 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
+/// Which file is at `path` now, and its length.
+#[inline]
+pub(crate) fn id_and_length(path: &Path) -> io::Result<(FileId, u64)> {
+    // Asking for a file's times makes Linux journal a precise one on the next write, which costs
+    // more than the write does.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        let wanted = StatxFlags::INO | StatxFlags::SIZE;
+        if let Ok(found) = statx(CWD, path, AtFlags::empty(), wanted)
+            && StatxFlags::from_bits_retain(found.stx_mask).contains(wanted)
+        {
+            let device = makedev(found.stx_dev_major, found.stx_dev_minor);
+            return Ok(((device, found.stx_ino), found.stx_size));
+        }
+    }
+    std::fs::metadata(path).map(|found| (file_id(&found), found.len()))
+}
+
+/// Stops reads of `file` from recording their time, where its owner may ask for that.
+pub(crate) fn forget_reads(file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fcntl_getfl(file)
+        .and_then(|flags| rustix::fs::fcntl_setfl(file, flags | rustix::fs::OFlags::NOATIME));
+    let _ = file;
+}
+
 pub(crate) use os::{FileId, file_id, read_at, sync_folder};
 
 #[cfg(unix)]

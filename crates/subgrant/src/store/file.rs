@@ -67,13 +67,13 @@ impl FileLog {
         let file = own(&self.file)?;
         wait_for_lock(file)?;
 
-        let metadata = match std::fs::metadata(&self.path) {
+        let (id, length) = match platform::id_and_length(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(tampered("moved or deleted"));
             }
             found => found?,
         };
-        if platform::file_id(&metadata) != self.id {
+        if id != self.id {
             return Err(tampered("replaced"));
         }
         // The length alone would miss a ledger that was cut and then grew back.
@@ -83,7 +83,7 @@ impl FileLog {
             return Err(tampered("cut short or rewritten"));
         }
         self.torn = false;
-        if metadata.len() > self.seen { self.fold_new_lines(fold) } else { Ok(0) }
+        if length > self.seen { self.fold_new_lines(fold) } else { Ok(0) }
     }
 
     fn fold_new_lines(&mut self, fold: &mut Fold<'_>) -> io::Result<u64> {
@@ -178,7 +178,10 @@ fn keep_tail(tail: &mut Vec<u8>, written: &[u8]) {
 }
 
 fn open_file(path: &Path, create: bool) -> io::Result<UnsharedFile> {
-    UnsharedFile::open(platform::private_file().read(true).append(true).create(create), path)
+    let file =
+        UnsharedFile::open(platform::private_file().read(true).append(true).create(create), path)?;
+    platform::forget_reads(own(&file)?);
+    Ok(file)
 }
 
 fn own(file: &UnsharedFile) -> io::Result<&File> {
