@@ -34,6 +34,8 @@ class _Frame(NamedTuple):
     busy: bool = False
     # Set inside a hand-off, for its child to add its name to when it starts.
     reports: list[str] | None = None
+    # Set on the frame of a `with run:` block.
+    opens_run: bool = False
 
 
 class Gate:
@@ -163,21 +165,17 @@ class Gate:
         try:
             yield
         finally:
-            # A generator may be closed in a context that never saw this frame, whose own frame
-            # must stay: dropping it would hand that context its parent's authority.
-            inner = self._frame.get()
-            while inner is not None and inner is not frame:
-                inner = inner.outer
-            if inner is frame:
-                self._frame.set(frame.outer)
+            self._leave(lambda each: each is frame)
 
-    def _push(self, run: Run | None, guard: Guard | None) -> None:
-        self._frame.set(_Frame(run, guard, self._frame.get()))
-
-    def _pop(self) -> None:
-        # Not `ContextVar.reset`: generators and hooks often end in another context than they began.
+    def _leave(self, is_ours: Callable[[_Frame], bool]) -> None:
+        """Drop the innermost such frame, with any that a suspended generator left inside it."""
+        # Not `ContextVar.reset`: a generator may end in another context than it began in. That
+        # context keeps its own frame, since dropping it would lend it its parent's authority.
         frame = self._frame.get()
-        self._frame.set(frame.outer if frame else None)
+        while frame is not None and not is_ours(frame):
+            frame = frame.outer
+        if frame is not None:
+            self._frame.set(frame.outer)
 
     def __copy__(self) -> Gate:
         return self
@@ -227,11 +225,12 @@ class Run:
         self._gate._tables.drop(self.id)
 
     def __enter__(self) -> Run:
-        self._gate._push(self, self.root)
+        current = self._gate._frame
+        current.set(_Frame(self, self.root, current.get(), opens_run=True))
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._gate._pop()
+        self._gate._leave(lambda frame: frame.opens_run and frame.run is self)
         halt, self._halt = self._halt, None
         if not self._named:
             self.close()

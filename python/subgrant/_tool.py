@@ -6,7 +6,7 @@ import functools
 import inspect
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from subgrant._errors import AuthorityDenied, AuthorityError, StoreError
@@ -49,8 +49,9 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
     async def stream_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         options = request("wrapper_async", args, kwargs)
         with running(gate, await gate._admit_async(gate.current, name, **options)):
-            async for item in function(*args, **kwargs):
-                yield item
+            async with aclosing(function(*args, **kwargs)) as items:
+                async for item in items:
+                    yield item
 
     wrapper: Callable[..., Any] = call
     if inspect.iscoroutinefunction(function):

@@ -1,0 +1,24 @@
+"""`mypy --strict` on each adapter, in the environment that has its framework's types."""
+
+import subprocess
+import sys
+
+import pytest
+
+from . import catalog
+
+ADAPTERS = catalog.REPO / "python" / "subgrant" / "adapters"
+# The adapters that have no driver. Several environments have `mcp`; ours is beside `a2a-sdk`.
+PACKAGES = {"a2a": "a2a-sdk", "mcp": "a2a-sdk"}
+
+
+def test_types():
+    paths = sorted(ADAPTERS.glob("[!_]*.py"))
+    packages = {path: catalog.package_of(path.stem) or PACKAGES[path.stem] for path in paths}
+    here = [path for path, package in packages.items() if catalog.is_expected(package)]
+    if not here:
+        pytest.skip("this environment has no framework")
+    cache = f"--cache-dir={sys.prefix}/mypy-cache"
+    command = [sys.executable, "-m", "mypy", cache, *here]
+    done = subprocess.run(command, cwd=catalog.REPO, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stdout + done.stderr
