@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 
 import pytest
-
 import subgrant
 from subgrant.adapters._kit import Kit
 
