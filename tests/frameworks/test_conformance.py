@@ -322,6 +322,7 @@ def test_failing_context_function(stage):
     assert stage.world.effects == [("crm_export", "elsewhere")]
 
 
+@pytest.mark.filterwarnings("ignore:.*was not recorded")
 def test_failing_store(stage):
     worker = stage.agent("worker", QUERY)
     team = stage.agent("lead", CHECKPOINT, EXPORT, Hand("worker"), children=[worker])

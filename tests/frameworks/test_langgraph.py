@@ -176,7 +176,15 @@ def test_transfer_to_a_sibling_is_from_the_sender(stage):
     )
     children = [stage.agent("worker", Hand("sender")), stage.agent("sender", EXPORT)]
     stage.build(stage.agent("lead", Hand("worker"), children=children), rules, primitive="command")
-    assert stage.play().denied == [("lead/worker/sender", "crm_export", "scope_not_granted")]
+    denial = ("lead/worker/sender", "crm_export", "scope_not_granted")
+    assert stage.play("ticket").denied == [denial]
+
+    # The thread's next turn starts in the receiver, under a gate that remembers nothing.
+    gate = subgrant.Gate(rules, store=stage.folder / "store")
+    sender = protect(create_agent, gate)(model("sender", EXPORT), stage.world.tools, name="sender")
+    with gate.run("ticket"):
+        graph_of(sender).invoke(GO, stage.driver.config)
+    assert stage.ledger().denied == [denial, denial]
     assert stage.world.effects == []
 
 

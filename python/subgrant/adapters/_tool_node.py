@@ -131,7 +131,9 @@ class Checks:
             self.kit.finish(permit, "ToolError")
         return result
 
-    def _transferring(self, guard: Guard | None, request: ToolCallRequest, result: Result) -> Result:
+    def _transferring(
+        self, guard: Guard | None, request: ToolCallRequest, result: Result
+    ) -> Result:
         """A tool that sends the outer graph to another agent's node hands control to that agent."""
         for command in result if isinstance(result, list) else [result]:
             if not isinstance(command, Command) or command.graph != Command.PARENT:
@@ -140,8 +142,8 @@ class Checks:
             for target in [goto] if isinstance(goto, str | Send) else goto:
                 name = target.node if isinstance(target, Send) else target
                 if self.kit.is_agent(name):
-                    receiver = self.kit.transfer(guard, name)
-                    self.kit.remember(transfer_key(request.runtime.config, name), receiver)
+                    place = transfer_id(request.runtime.config)
+                    self.kit.remember((place, name), self.kit.transfer(guard, name, "", place))
         return result
 
     def _refusal(self, request: ToolCallRequest, error: AuthorityDenied | AuthorityError) -> Result:
@@ -198,10 +200,10 @@ def namespace(config: RunnableConfig) -> str:
     return str(config.get("metadata", {}).get("langgraph_checkpoint_ns", ""))
 
 
-def transfer_key(config: RunnableConfig, agent: str | None) -> tuple[object, ...]:
-    """Names an agent among the nodes of the graph that holds the current agent."""
-    outer_graph = tuple(namespace(config).split("|")[:-2])
-    return "transfer", config.get("configurable", {}).get("thread_id"), outer_graph, agent
+def transfer_id(config: RunnableConfig) -> str:
+    """Names the thread and the graph that has the current agent as a node."""
+    thread = config.get("configurable", {}).get("thread_id", "")
+    return "|".join([f"transfer:{thread}", *namespace(config).split("|")[:-2]])
 
 
 def _defaults(request: ToolCallRequest) -> dict[str, Any]:

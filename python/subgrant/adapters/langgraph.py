@@ -29,7 +29,7 @@ from subgrant.adapters._tool_node import (
     Handler,
     Result,
     namespace,
-    transfer_key,
+    transfer_id,
 )
 
 __all__ = ["protect"]
@@ -84,8 +84,7 @@ class _Lifecycle(AgentMiddleware[_State, Any, Any]):
         self._agent = agent
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
-        receiver = self._kit.recall(transfer_key(get_config(), self._agent))
-        if receiver is not None and not receiver.is_complete:
+        if (receiver := self._receiver()) is not None:
             return {"subgrant_node": (receiver.node_id, False)}
         guard = self._start(namespace(get_config()))
         if guard is None:
@@ -118,6 +117,14 @@ class _Lifecycle(AgentMiddleware[_State, Any, Any]):
         with suppress(AuthorityError):
             return self._start(node_id or namespace(get_config()).rpartition("|")[0] or "top")
         return None
+
+    def _receiver(self) -> Guard | None:
+        """The live node that a transfer gave this agent, in this process or an earlier one."""
+        if self._agent is None or "|" not in namespace(get_config()):
+            return None
+        place = transfer_id(get_config())
+        guard = self._kit.recall((place, self._agent)) or self._kit.reclaim(self._agent, place)
+        return None if guard is None or self._kit.is_complete(guard) else guard
 
     def _start(self, call_id: str) -> Guard | None:
         current, name = self._kit.gate.current, self._agent
