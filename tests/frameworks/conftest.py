@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 import tempfile
+from contextlib import closing
 
 import pytest
 
@@ -147,4 +148,5 @@ def stage(framework, variant, tmp_path, monkeypatch):
     from .stage import Stage
 
     monkeypatch.chdir(tmp_path)
-    return Stage(catalog.driver_class(framework)(), variant, tmp_path)
+    with closing(catalog.driver_class(framework)()) as driver:
+        yield Stage(driver, variant, tmp_path)

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import ClassVar
 
+# What the Claude CLI puts before the name of each tool of the MCP server "crm".
+MCP_PREFIX = "mcp__crm__"
+
 
 class Kind(Enum):
     """How a delegation primitive passes control."""
@@ -57,6 +60,8 @@ class Driver:
     baseline_escalates = True
     # The name that `protect` gives for what `Setup.unguardable` adds.
     unguardable = "web_search"
+    # What the framework puts before each tool's name.
+    tool_prefix = ""
 
     def build(self, team, setup):
         """The top `Agent` and all below it as real agents, protected if there is a gate."""
@@ -81,6 +86,9 @@ class Driver:
     def review(self, app, setup, args):
         """Carry on the conversation that stopped for `setup.review`, with these arguments."""
         raise NotImplementedError
+
+    def close(self):
+        """Stop whatever `build` started."""
 
     def amend(self, policy, setup):
         """Add to the policy what a user of this framework must: its built-in tools, say."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import subgrant
 
-from .driver import Setup
+from .driver import MCP_PREFIX, Setup
 from .team import World
 
 TOOLS = {
@@ -38,6 +38,9 @@ class Ledger:
         command("verify", path, *flags)
         self.path = path
         self.entries = [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+        for entry in self.entries:
+            if entry.get("tool"):
+                entry["tool"] = entry["tool"].removeprefix(MCP_PREFIX)
         self._nodes = {entry["node"]: entry for entry in self.events("root", "spawn")}
 
     def events(self, *names):
@@ -84,6 +87,9 @@ class Stage:
         self.setup = Setup(None, **{**self._variant, **setup})
         if isinstance(rules, dict):
             self.driver.amend(rules, self.setup)
+        if gate and "context_fns" in gate:
+            named = gate["context_fns"].items()
+            gate = {**gate, "context_fns": {self.driver.tool_prefix + k: v for k, v in named}}
         if rules or gate:
             self.gate = subgrant.Gate(rules, store=self.folder / "store", **(gate or {}))
             self.setup.gate = self.gate
