@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod options;
+mod recording;
 mod terminal;
 
 use std::process::ExitCode;

@@ -275,6 +275,19 @@ fn read_args(
 
     let call = &mut request.call;
     call.take_args(authority, named, &setting.defaults);
+    if let Some(values) = request.trace.values.as_mut().filter(|_| setting.observes) {
+        // A rule that is learned from this call will read the tool's defaults too.
+        if !authority.blocks_on(&scope).any(|block| block.rules.closed) {
+            let given =
+                named.iter().filter(|(name, v)| !v.is_missing() && name.len() <= MAX_NAME_BYTES);
+            call.supplied = given.take(values.len()).map(|(name, _)| name.clone()).collect();
+        }
+        for (name, value) in bounded_args(&setting.defaults, KEPT_BYTES) {
+            if named.get(&name).is_none() && !value.is_missing() {
+                values.insert(name, value);
+            }
+        }
+    }
     let place =
         Place { cwd: setting.cwd, recursive: setting.recursive, protected: setting.protected };
     for (name, rule) in authority.blocks_on(&scope).flat_map(|block| block.rules.all()) {

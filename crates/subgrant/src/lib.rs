@@ -69,6 +69,6 @@ pub use subgrant_core::state::ApprovalStatus;
 pub mod internal {
     pub use crate::custom::code_for;
     pub use crate::ledger::{Clock, Options, Sink};
-    pub use crate::paths::{check_spelling, resolve_folder};
+    pub use crate::paths::real_paths;
     pub use crate::policy::source;
 }

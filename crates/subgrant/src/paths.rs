@@ -27,7 +27,7 @@ pub(crate) struct Place<'a> {
 }
 
 /// The real path of a rule's folder, which need not exist yet.
-pub fn resolve_folder(base: &Path, folder: &str) -> Result<String, String> {
+pub(crate) fn resolve_folder(base: &Path, folder: &str) -> Result<String, String> {
     let resolve = || {
         if folder.starts_with('~') {
             return Err("starts with `~`, which is not expanded");
@@ -35,6 +35,11 @@ pub fn resolve_folder(base: &Path, folder: &str) -> Result<String, String> {
         text(&follow(&absolute(&base.join(folder))?, &mut Vec::new())?)
     };
     resolve().map_err(|why| format!("the folder {} {why}", quoted(folder)))
+}
+
+/// Where a call's path leads from `cwd`, if it is one that a rule could admit.
+pub fn real_paths(cwd: Option<&Path>, given: &str) -> Option<Vec<String>> {
+    Some(look(given, &Place { cwd, recursive: false, protected: &[] }).ok()?.real)
 }
 
 /// Notes in `facts` where each path in `value` leads.
@@ -97,7 +102,7 @@ fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
 }
 
 /// Refuses what some tools would take for another path than the system does.
-pub fn check_spelling(given: &str) -> Result<(), Refusal> {
+fn check_spelling(given: &str) -> Result<(), Refusal> {
     let scheme = given.split_once(":/").map(|(scheme, _)| scheme);
     let is_scheme = |text: &str| text.len() > 1 && text.bytes().all(|b| b.is_ascii_alphanumeric());
     let is_windows_climb =

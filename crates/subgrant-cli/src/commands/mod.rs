@@ -1,7 +1,9 @@
 //! One module for each command.
 
+mod approvals;
 mod check;
 mod demo;
+mod learn;
 mod scenarios;
 mod schema;
 mod why;
@@ -15,6 +17,14 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Find the faults in a policy, and show what each agent ends up holding
     Check(check::Args),
+    /// Write a least-privilege policy from recorded runs
+    Learn(learn::Args),
+    /// List the calls that are held for a person
+    Approvals(approvals::ListArgs),
+    /// Let a held call through, once
+    Approve(approvals::AnswerArgs),
+    /// Refuse a held call
+    Reject(approvals::AnswerArgs),
     /// Test a policy against files of expected decisions
     Scenarios(scenarios::Args),
     /// Print the policy file's JSON Schema, for editors
@@ -28,6 +38,10 @@ impl Command {
         match self {
             Command::Demo(args) => demo::run(args),
             Command::Check(args) => check::run(args, shared),
+            Command::Learn(args) => learn::run(args, shared),
+            Command::Approvals(args) => approvals::list(args, shared),
+            Command::Approve(args) => approvals::answer(args, true, shared),
+            Command::Reject(args) => approvals::answer(args, false, shared),
             Command::Scenarios(args) => scenarios::run(args, shared),
             Command::Schema => schema::run(),
             Command::Why(args) => why::run(args, shared),

@@ -90,7 +90,7 @@ impl Guard {
         let ToolCall { tool: name, args, defaults, trace, .. } = call;
         let mut request = CallRequest { trace: trace.clone(), ..CallRequest::default() };
         request.call.tool = Some(name.clone());
-        let mut setting = self.setting();
+        let mut setting = Setting { defaults: Cow::Borrowed(defaults), ..self.setting() };
         let unreadable = |message: String| Reason::new(ReasonCode::NoAuthority, message);
 
         let policy = self.ledger.root.policy.as_ref();
@@ -112,7 +112,6 @@ impl Guard {
                 request.call.metered = setting.strict_metering && !tool.unmetered;
                 (setting.cwd, setting.recursive) =
                     (tool.cwd.as_ref().map(AsRef::as_ref), tool.recursive);
-                setting.defaults = Cow::Borrowed(defaults);
                 let mut read = || {
                     if !tool.args.is_empty() {
                         renamed = Some(tool.renamed(named)?);

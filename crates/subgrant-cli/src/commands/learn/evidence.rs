@@ -1,0 +1,246 @@
+//! What the values of one argument have in common, and the rule that says so.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use subgrant::{Number, Object, Value};
+use subgrant_core::call::{CUT_MARK, OPAQUE_MARK};
+use subgrant_core::json::MAX_NUMBER;
+use subgrant_core::rule::{ArgRule, MAX_ITEMS, PathFacts, mail_domains, shell_commands, url_host};
+
+use super::folders::{Folders, Site};
+
+/// How far beyond the largest number seen a bound is set.
+pub(super) const HEADROOM_PERCENT: f64 = 25.0;
+
+// An argument is known by the last word of its name.
+const PROSE: &[&str] = &[
+    "body",
+    "comment",
+    "content",
+    "contents",
+    "description",
+    "message",
+    "note",
+    "notes",
+    "prompt",
+    "query",
+    "question",
+    "reason",
+    "subject",
+    "summary",
+    "task",
+    "text",
+    "title",
+];
+const IDENTIFIERS: &[&str] = &["id", "ids", "uuid", "code", "zip", "phone", "sku"];
+const COMMANDS: &[&str] = &["command", "commands", "cmd"];
+const FILES: &[&str] = &["path", "paths", "file", "files", "filename", "filenames", "filepath"];
+const FOLDERS: &[&str] = &["dir", "dirs", "directory", "dirname", "folder", "folders", "cwd"];
+/// These name a path where the tool's own name speaks of files.
+const PLACES: &[&str] = &["name", "source", "src", "destination", "dest", "dst", "target"];
+
+/// Each kind is None from the first value that is not of it.
+pub(super) struct Evidence {
+    pub(super) was_given: bool,
+    present: u64,
+    /// The last word of the argument's name.
+    word: String,
+    names_path: bool,
+    blanks: bool,
+    only_blanks: bool,
+    numbers: Option<(f64, f64)>,
+    flags: Option<BTreeSet<bool>>,
+    hosts: Option<BTreeSet<String>>,
+    domains: Option<BTreeSet<String>>,
+    commands: Option<BTreeSet<String>>,
+    folders: Option<Folders>,
+    /// Whether a value was a URL, an address or a path, so that `any` needs a closer look.
+    some_had_form: bool,
+}
+
+/// A rule's keys in the order to write them, or none for `any`, and what a reader should know.
+pub(super) struct Learned {
+    pub(super) keys: Vec<(&'static str, Value)>,
+    pub(super) note: String,
+}
+
+impl Evidence {
+    pub(super) fn on(name: &str, tool: &str) -> Evidence {
+        let mut all = words(name);
+        let word = all.pop().unwrap_or_default();
+        let is = |kinds: &[&str]| kinds.contains(&word.as_str());
+        let is_place =
+            |word: &String| FILES.contains(&&**word) || FOLDERS.contains(&&**word) || word == "fs";
+        let has_form = !is(PROSE);
+        Evidence {
+            was_given: false,
+            present: 0,
+            names_path: is(FILES)
+                || is(FOLDERS)
+                || is(PLACES) && all.iter().chain(&words(tool)).any(is_place),
+            blanks: false,
+            only_blanks: true,
+            numbers: (!is(IDENTIFIERS) && has_form).then_some((f64::MAX, f64::MIN)),
+            flags: Some(BTreeSet::new()),
+            hosts: Some(BTreeSet::new()),
+            domains: has_form.then(BTreeSet::new),
+            commands: is(COMMANDS).then(BTreeSet::new),
+            folders: (has_form && !is(COMMANDS)).then(Folders::default),
+            some_had_form: false,
+            word,
+        }
+    }
+
+    pub(super) fn take_in(
+        &mut self,
+        value: &Value,
+        was_given: bool,
+        cwd: Option<&Path>,
+        site: &Site,
+    ) {
+        self.was_given |= was_given;
+        self.present += 1;
+        if value.as_str() == Some("") {
+            self.blanks = true;
+            return;
+        }
+        self.only_blanks = false;
+        self.take_in_item(value, cwd, site);
+    }
+
+    fn take_in_item(&mut self, item: &Value, cwd: Option<&Path>, site: &Site) {
+        if let Value::Array(items) = item
+            && !items.is_empty()
+        {
+            return items.iter().for_each(|item| self.take_in_item(item, cwd, site));
+        }
+        let text = item.as_str().filter(|text| !text.ends_with(CUT_MARK) && *text != OPAQUE_MARK);
+        let number = self.numbers.zip(item.to_number().map(Number::get));
+        self.numbers = number.map(|((least, most), number)| (least.min(number), most.max(number)));
+        let (host, domains) = (text.and_then(url_host), text.and_then(mail_domains));
+        self.some_had_form |= host.is_some() || domains.is_some();
+        add(&mut self.flags, || if let Value::Bool(flag) = item { Some([*flag]) } else { None });
+        add(&mut self.hosts, || host.map(|host| [host]));
+        add(&mut self.domains, || domains);
+        add(&mut self.commands, || patterns_for(text?));
+        let (is_named, is_folder) = (self.names_path, FOLDERS.contains(&self.word.as_str()));
+        let had_paths = self.folders.as_ref().is_some_and(|folders| !folders.is_empty());
+        self.folders.take_if(|seen| {
+            text.is_none_or(|path| !seen.add(path, (is_named, is_folder), cwd, site))
+        });
+        self.some_had_form |= had_paths;
+    }
+
+    /// The tightest rule that every value passes, out of `calls` calls.
+    pub(super) fn rule(&self, calls: u64, site: &Site) -> Learned {
+        let Some((mut keys, mut note)) = self.tightest(site).filter(|(keys, _)| loads(keys)) else {
+            let word = self.word.as_str();
+            let note = match () {
+                () if IDENTIFIERS.contains(&word) => "an identifier, so wider than seen",
+                () if PROSE.contains(&word) => "free text, so wider than seen",
+                () if self.some_had_form || self.names_path || COMMANDS.contains(&word) => {
+                    "REVIEW: far wider than seen, since no one rule fits every value"
+                }
+                () => "free-form, so wider than seen",
+            };
+            return Learned { keys: Vec::new(), note: note.into() };
+        };
+        if self.present < calls || self.blanks {
+            keys.push(("optional", true.into()));
+            note.push_str(if note.is_empty() {
+                "not in every call"
+            } else {
+                "; not in every call"
+            });
+        }
+        Learned { keys, note }
+    }
+
+    fn tightest(&self, site: &Site) -> Option<(Vec<(&'static str, Value)>, String)> {
+        let listed = |key, set: &BTreeSet<String>, note: &str| {
+            (vec![(key, set.iter().map(String::as_str).collect())], note.to_owned())
+        };
+        if self.only_blanks {
+            return Some((vec![("one_of", vec![""].into())], "only ever empty".into()));
+        }
+        let domains = self.domains.as_ref();
+        let domains = domains
+            .map(|set| listed("email_domain", set, "wider than seen: anyone at these domains"));
+        if self.blanks {
+            return domains;
+        }
+        if let Some(flags) = &self.flags {
+            return Some((vec![("one_of", flags.iter().copied().collect())], String::new()));
+        }
+        let hosts = self.hosts.as_ref().filter(|_| !PROSE.contains(&self.word.as_str()));
+        let hosts = hosts
+            .map(|set| listed("host", set, "wider than seen: any page and port on these hosts"));
+        let commands = self
+            .commands
+            .as_ref()
+            .map(|set| listed("shell", set, "as seen; `*` stands for any words"));
+        let folders = || self.folders.as_ref().map(|folders| folders.rule(site));
+        let numbers =
+            self.numbers.filter(|_| !self.names_path || self.folders.is_none()).map(bounds);
+        numbers.or(hosts).or(commands).or(domains.filter(|_| !self.names_path)).or_else(folders)
+    }
+}
+
+/// Adds what a value shows to one kind's set, or gives that kind up.
+fn add<T: Ord, I: IntoIterator<Item = T>>(
+    kind: &mut Option<BTreeSet<T>>,
+    found: impl FnOnce() -> Option<I>,
+) {
+    kind.take_if(|set| found().map(|items| set.extend(items)).is_none() || set.len() > MAX_ITEMS);
+}
+
+fn loads(keys: &[(&'static str, Value)]) -> bool {
+    ArgRule::from_value(&Object::from_iter(keys.iter().cloned()).into()).is_ok()
+}
+
+fn bounds((least, most): (f64, f64)) -> (Vec<(&'static str, Value)>, String) {
+    let (min, max) = (0.0 - with_headroom(-least), with_headroom(most));
+    let seen = if least == most { least.to_string() } else { format!("{least} to {most}") };
+    let note = format!("seen {seen}; widened to zero, and by {HEADROOM_PERCENT}% rounded up");
+    (vec![("min", min.into()), ("max", max.into())], note)
+}
+
+/// `number` plus the headroom, rounded up to two figures. Zero if it is not positive.
+pub(super) fn with_headroom(number: f64) -> f64 {
+    if number <= 0.0 {
+        return 0.0;
+    }
+    let wide = number * (1.0 + HEADROOM_PERCENT / 100.0);
+    let exponent = (wide.log10().floor() - 1.0).max(-300.0);
+    // Through text, since 13 × 0.1 is not 1.3.
+    let rounded =
+        format!("{}e{exponent}", (wide / 10f64.powf(exponent)).ceil()).parse().unwrap_or(wide);
+    let whole = if number.fract() == 0.0 { f64::ceil(rounded) } else { rounded };
+    whole.clamp(number, MAX_NUMBER)
+}
+
+/// A pattern for each command of `line`, with `*` for what is expanded or is a message.
+fn patterns_for(line: &str) -> Option<Vec<String>> {
+    let varies = |word: &str| word.contains(['$', '`', '{', '<', '\n']) || word.len() > 80;
+    let pattern = |words: &Vec<String>| {
+        let mut kept: Vec<&str> =
+            words.iter().map(|word| if varies(word) { "*" } else { word }).collect();
+        kept.dedup_by(|a, b| *a == "*" && *b == "*");
+        (kept.first() != Some(&"*")).then(|| kept.join(" "))
+    };
+    let patterns: Vec<String> = shell_commands(line)?.iter().map(pattern).collect::<Option<_>>()?;
+    let rule = ArgRule::from_value(&Object::from([("shell", patterns.clone())]).into()).ok()?;
+    rule.check(Some(&line.into()), &PathFacts::default()).is_ok().then_some(patterns)
+}
+
+/// The lower-case words of a `snake_case` or `camelCase` name.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut was_lower) = (String::new(), false);
+    for letter in name.chars() {
+        spaced.extend((was_lower && letter.is_uppercase()).then_some(' '));
+        spaced.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+        was_lower = letter.is_lowercase();
+    }
+    spaced.split_whitespace().map(String::from).collect()
+}
