@@ -62,6 +62,7 @@ impl From<subgrant::Error> for Failure {
         match error {
             subgrant::Error::Store(error) => error.into(),
             subgrant::Error::Refused(refusal) => Failure::check(refusal),
+            subgrant::Error::Token(rejection) => Failure::check(rejection),
             other => Failure::usage(other),
         }
     }

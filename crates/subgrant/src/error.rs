@@ -28,6 +28,9 @@ pub enum Error {
     /// The ledger cannot be read or written.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// A chain of tokens was refused.
+    #[error(transparent)]
+    Token(#[from] crate::token::Rejection),
 }
 
 impl From<Invalid> for Error {

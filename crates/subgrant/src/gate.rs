@@ -14,6 +14,7 @@ use subgrant_core::reason::quoted;
 use crate::ledger::{Ledger, Options, random_bytes, timestamp};
 use crate::platform::PerProcess;
 use crate::store::Location;
+use crate::token::Received;
 use crate::{Answer, Approval, Durability, Error, Mode, Object, Policy, Run, Store, paths};
 
 /// A policy and a store: make one at start-up, and start a [`Run`] for each task.
@@ -52,6 +53,7 @@ pub struct Gate {
     loaded: PerProcess<(Vec<u8>, Policy)>,
     /// The named runs of a store in memory, which nothing else keeps.
     kept: Mutex<HashMap<Text, Arc<Ledger>>>,
+    pub(crate) received: Received,
 }
 
 #[derive(Default)]
@@ -159,6 +161,39 @@ impl Gate {
     /// Where the runs are kept.
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// Keeps received runs that are bound by their tokens alone.
+    pub(crate) fn without_policy(store: Option<Store>, options: Options) -> Result<Gate, Error> {
+        GateBuilder { store, options, ..GateBuilder::default() }.finish()
+    }
+
+    /// The root that a new run would have.
+    pub(crate) fn new_root(&self, principal: Option<&str>) -> Result<Root, Error> {
+        self.root(self.anchored_policy()?, principal)
+    }
+
+    /// Opens a token's run, which begins with `root` if it does not exist.
+    pub(crate) fn open_received(
+        &self,
+        id: &Text,
+        root: Result<Root, Error>,
+    ) -> Result<Arc<Ledger>, Error> {
+        let location = self.store.locate(id)?;
+        let ledger = match root {
+            Ok(root) => {
+                let genesis = &mut || Ok::<_, Error>((id.clone(), root.clone()));
+                Ledger::open(location, self.options.clone(), Some(genesis))?.0
+            }
+            Err(error) => self.open_existing(location, id).ok_or(error)?,
+        };
+        if ledger.root.mode != self.mode {
+            return Err(Error::Invalid(format!(
+                "this token's run began in {} mode",
+                ledger.root.mode
+            )));
+        }
+        Ok(ledger)
     }
 
     fn anchored_policy(&self) -> Result<Option<Arc<Pinned>>, Error> {
@@ -280,12 +315,16 @@ impl GateBuilder {
 
     /// The gate. A policy file that does not load is an error here, at start-up.
     pub fn build(self) -> Result<Gate, Error> {
-        let GateBuilder { source, store, mode, mut options } = self;
-        if matches!(source, Source::None) && mode == Mode::Enforce {
+        if matches!(self.source, Source::None) && self.mode == Mode::Enforce {
             return Err(Error::Invalid(
                 "a gate needs a policy, unless its mode is \"observe\"".into(),
             ));
         }
+        self.finish()
+    }
+
+    fn finish(self) -> Result<Gate, Error> {
+        let GateBuilder { source, store, mode, mut options } = self;
         let store = store.map_or_else(Store::from_env, Ok)?;
         options.store_folder = store.path().map(Into::into);
         let gate = Gate {
@@ -295,6 +334,7 @@ impl GateBuilder {
             options,
             loaded: PerProcess::new(None),
             kept: Mutex::default(),
+            received: Received::default(),
         };
         gate.policy()?;
         Ok(gate)

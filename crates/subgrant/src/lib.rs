@@ -44,6 +44,7 @@ mod platform;
 mod policy;
 mod run;
 mod store;
+pub mod token;
 
 pub use approval::{Answer, Approval};
 pub use authority::{Authority, AuthorityBuilder, Egress};

@@ -27,6 +27,11 @@ impl Run {
         Run { root: Guard::root_of(ledger), policy_changed }
     }
 
+    /// A received run, as the holder of one of its tokens has it.
+    pub(crate) fn under(root: Guard) -> Run {
+        Run { root, policy_changed: false }
+    }
+
     /// The run's id.
     pub fn id(&self) -> &str {
         self.root.chain_id()

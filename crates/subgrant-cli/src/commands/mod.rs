@@ -6,6 +6,7 @@ mod demo;
 mod learn;
 mod scenarios;
 mod schema;
+mod token;
 mod why;
 
 use crate::failure::Result;
@@ -31,6 +32,9 @@ pub(crate) enum Command {
     Schema,
     /// Explain one decision: the rule, who imposed it, and what would allow the call
     Why(why::Args),
+    /// Mint, narrow, inspect and verify the tokens that carry authority to other services
+    #[command(subcommand)]
+    Token(token::Args),
 }
 
 impl Command {
@@ -44,6 +48,7 @@ impl Command {
             Command::Reject(args) => approvals::answer(args, false, shared),
             Command::Scenarios(args) => scenarios::run(args, shared),
             Command::Schema => schema::run(),
+            Command::Token(args) => token::run(args, shared),
             Command::Why(args) => why::run(args, shared),
         }
     }

@@ -1,0 +1,208 @@
+//! Proof of possession (DPoP, RFC 9449), which ties a chain to one request by one key.
+
+use subgrant_core::digest::Digest;
+use subgrant_core::time::Timestamp;
+use url::Url;
+
+use super::RejectionCode::{HolderBindingFailed, Malformed, NoDelegationChain};
+use super::jws::{self, Jwt, number, text};
+use super::{Chain, LEEWAY, Rejection, instant, seconds, system_now};
+use crate::keys::{Algorithm, Signer, VerifyingKey};
+use crate::ledger::random_bytes;
+use crate::{Error, Object, Value};
+
+const TYPE: &str = "dpop+jwt";
+const MAX_PROOF_BYTES: usize = 16 << 10;
+
+/// What a proof is made for. The sender and the receiver each describe the same request.
+#[derive(Clone, Debug)]
+pub struct Request {
+    method: String,
+    target: Target,
+    nonce: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Target {
+    Url(String),
+    /// The hash of the parameters, if they have a canonical form.
+    Params(Option<String>),
+}
+
+impl Request {
+    /// An HTTP request. Its query, headers and body are not covered.
+    pub fn http(method: &str, url: &str) -> Request {
+        Request { method: method.into(), target: Target::Url(bare(url).into()), nonce: None }
+    }
+
+    /// A call of `method` with these parameters at the chain's audience, over any transport.
+    pub fn call(method: &str, params: &Value) -> Request {
+        let hash = params.to_canonical().ok().map(|text| jws::hash(&text));
+        Request { method: method.into(), target: Target::Params(hash), nonce: None }
+    }
+
+    /// An MCP request with these `params`. A tool call is bound by its `name` and `arguments`.
+    pub fn mcp(method: &str, params: &Value) -> Request {
+        let named = ["name", "uri"].map(|name| (name, params.get(name).cloned()));
+        let mut bound: Object = named.into_iter().filter(|(_, value)| value.is_some()).collect();
+        let arguments = params.get("arguments").filter(|given| **given != Value::Null);
+        bound.insert("arguments", arguments.cloned().unwrap_or(Object::new().into()));
+        Request::call(method, &bound.into())
+    }
+
+    /// A nonce that the server gave out, which the proof must repeat.
+    pub fn nonce(mut self, nonce: &str) -> Request {
+        self.nonce = Some(nonce.into());
+        self
+    }
+}
+
+/// A chain and its proof, as one request carries them: `{"v": 1, "chain": [...], "proof": "..."}`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Presentation {
+    chain: Chain,
+    proof: Option<String>,
+}
+
+impl Presentation {
+    /// A chain with a DPoP proof from anywhere.
+    pub fn new(chain: Chain, proof: Option<&str>) -> Presentation {
+        Presentation { chain, proof: proof.map(Into::into) }
+    }
+
+    /// Reads what a request carried, if it carried anything.
+    pub fn from_value(carried: Option<&Value>) -> Result<Presentation, Rejection> {
+        let carried = carried.filter(|carried| **carried != Value::Null).ok_or_else(|| {
+            NoDelegationChain.because("no token arrived: none was sent, or a gateway dropped it")
+        })?;
+        let is_known = carried.get("v").is_none_or(|version| *version == Value::from(1));
+        let chain = carried.get("chain").filter(|_| is_known);
+        let chain = chain.ok_or_else(|| Malformed.because("expected `v` 1 and a `chain`"))?;
+        let proof = carried.get("proof").and_then(Value::as_str);
+        Ok(Presentation::new(Chain::from_value(chain)?, proof))
+    }
+
+    /// The form that [`Presentation::from_value`] reads.
+    pub fn to_value(&self) -> Value {
+        let (chain, proof) = (self.chain.to_value(), self.proof().into());
+        Object::from([("chain", chain), ("proof", proof), ("v", 1.into())]).into()
+    }
+
+    /// The tokens.
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// The DPoP proof.
+    pub fn proof(&self) -> Option<&str> {
+        self.proof.as_deref()
+    }
+}
+
+impl Chain {
+    /// The chain with a fresh proof, good for this one request within the next minute.
+    ///
+    /// `key` holds the last token or, where that is the receiver's to hold, signed it.
+    pub fn present(&self, key: &dyn Signer, request: &Request) -> Result<Presentation, Error> {
+        let ((written, leaf), public) = (self.leaf()?, key.verifying_key());
+        if public.algorithm() == Algorithm::Hs256 {
+            return Err(Error::Invalid("an HS256 secret cannot prove possession".into()));
+        }
+        let mut header = jws::header(TYPE, &public, text(&leaf.header, "alg") == Some("EdDSA"));
+        header.insert("jwk", public.to_jwk());
+        let mut claims = Object::from([
+            ("ath", Value::from(jws::hash(written))),
+            ("htm", request.method.as_str().into()),
+            ("iat", seconds(system_now()?).floor().into()),
+            ("jti", jws::encode(&random_bytes::<16>()?).into()),
+        ]);
+        match &request.target {
+            Target::Url(url) => claims.insert("htu", url.as_str()),
+            Target::Params(Some(hash)) => {
+                claims.insert("htu", leaf.audiences().first().cloned());
+                claims.insert("req", hash.as_str());
+            }
+            Target::Params(None) => {
+                let why = "its parameters are not plain JSON with numbers within ±(2^53-1)";
+                return Err(Error::Invalid(format!("the request cannot be signed: {why}")));
+            }
+        }
+        request.nonce.iter().for_each(|nonce| claims.insert("nonce", nonce.as_str()));
+        let proof = jws::sign(jws::signing_input(&header, &claims)?, key)?;
+        Ok(Presentation { chain: self.clone(), proof: Some(proof) })
+    }
+}
+
+/// What a chain demands of a proof.
+#[derive(Debug)]
+pub(super) struct Binding {
+    /// The hash of the whole last token.
+    pub(super) ath: String,
+    /// The thumbprints of the keys that may present it.
+    pub(super) presenters: Vec<String>,
+}
+
+/// A proof that holds, unless it was used before.
+pub(super) struct Proof {
+    pub(super) id: Digest,
+    pub(super) expires: Timestamp,
+}
+
+impl Binding {
+    /// Step 6, apart from the test for a replay, which the ledger makes.
+    pub(super) fn check(
+        &self,
+        proof: Option<&str>,
+        request: &Request,
+        audience: Option<&str>,
+        now: f64,
+    ) -> Result<Proof, Rejection> {
+        let refuse =
+            |fault| HolderBindingFailed.because(format!("the proof of possession {fault}"));
+        let proof = proof.ok_or_else(|| refuse("is missing"))?;
+        let jwt = (proof.len() <= MAX_PROOF_BYTES).then(|| Jwt::read(proof, TYPE)).flatten();
+        let jwt = jwt.ok_or_else(|| refuse("is not a DPoP JWT"))?;
+        let jwk = jwt.header.get("jwk").filter(|jwk| jwk.get("d").is_none());
+        let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(jwk).ok());
+        let key = key.filter(|key| self.presenters.contains(&key.thumbprint()));
+        if !key.is_some_and(|key| jwt.is_signed_by(&key)) {
+            return Err(refuse("is not signed by the key that the last token names"));
+        }
+
+        let claim = |name| text(&jwt.claims, name);
+        let is_for_target = claim("htu").is_some_and(|htu| match &request.target {
+            Target::Url(url) => is_same_url(htu, url),
+            Target::Params(hash) => {
+                let is_ours = audience.is_none_or(|audience| audience == htu);
+                is_ours && hash.is_some() && claim("req") == hash.as_deref()
+            }
+        });
+        let issued = number(&jwt.claims, "iat").filter(|issued| (now - issued).abs() <= LEEWAY);
+        let id = claim("jti").filter(|id| !id.is_empty());
+        Err(refuse(match (issued, id) {
+            _ if claim("ath") != Some(&self.ath) => "was made for another token",
+            _ if claim("htm") != Some(&request.method) || !is_for_target => {
+                "was made for another request"
+            }
+            _ if request.nonce.is_some() && claim("nonce") != request.nonce.as_deref() => {
+                "lacks the server's nonce"
+            }
+            (None, _) => "is more than a minute from this host's time",
+            (_, None) => "has no `jti`",
+            (Some(issued), Some(id)) => {
+                let id = Digest::of(&[self.ath.as_bytes(), id.as_bytes()]);
+                return Ok(Proof { id, expires: instant(issued + LEEWAY) });
+            }
+        }))
+    }
+}
+
+/// `url` without its query and fragment.
+fn bare(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or(url)
+}
+
+fn is_same_url(claimed: &str, url: &str) -> bool {
+    let claimed = bare(claimed);
+    claimed == url || Url::parse(claimed).is_ok_and(|claimed| Url::parse(url) == Ok(claimed))
+}

@@ -1,0 +1,190 @@
+//! The run that a chain opens at its receiver.
+//!
+//! A run belongs to the first token of the chain that has a budget, or else to the last. Each token
+//! below that is a node of the run, so narrowing a token again and again refills nothing.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, PoisonError};
+
+use subgrant_core::Text;
+use subgrant_core::authority::Authority;
+use subgrant_core::digest::Digest;
+use subgrant_core::entry::{Event, Origin, Present, Root};
+use subgrant_core::policy::Policy;
+use subgrant_core::reason::quoted;
+use subgrant_core::state::{Node, Phase, State};
+use subgrant_core::time::Timestamp;
+
+use super::RejectionCode::{Expired, HolderBindingFailed, Revoked};
+use super::chain::{Token, empty};
+use super::hops::Hop;
+use super::jws::text;
+use super::proof::Proof;
+use super::verifier::{Checked, agent_of};
+use super::{Rejection, instant};
+use crate::ledger::Ledger;
+use crate::platform::PerProcess;
+use crate::store::Location;
+use crate::{Error, Gate, Guard, Run};
+
+/// How many ledgers that can be opened again are kept open.
+const MAX_OPEN: usize = 64;
+
+/// Which run a chain's calls are charged to.
+#[derive(Debug)]
+pub(super) struct Account {
+    run: Text,
+    /// The place of the token that the run belongs to.
+    first: usize,
+}
+
+impl Account {
+    pub(super) fn of(checked: &Checked, audience: Option<&str>) -> Result<Account, Rejection> {
+        let has_total =
+            |hop: &Hop| hop.authority.parts().ceilings.iter().any(|c| c.total().is_some());
+        let last = checked.hops.len().saturating_sub(1);
+        let first = checked.hops.iter().position(has_total).unwrap_or(last);
+        // With the root's key, or one trusted issuer could sign another's claims and spend its run.
+        let root = checked.signers.first().ok_or_else(empty)?.thumbprint();
+        let parts = [&*root, &checked.at(first)?.0.hash, audience.unwrap_or_default()];
+        let run = format!("token-{:.32}", Digest::of(&parts.map(str::as_bytes))).into();
+        Ok(Account { run, first })
+    }
+}
+
+impl Checked {
+    fn at(&self, place: usize) -> Result<(&Token, &Hop), Rejection> {
+        self.chain.read()?.get(place).zip(self.hops.get(place)).ok_or_else(empty)
+    }
+
+    /// The record of the last of `places`, which keeps all of their tokens.
+    fn origin(&self, places: Range<usize>) -> Result<Arc<Origin>, Rejection> {
+        let (token, hop) = self.at(places.end - 1)?;
+        let kept = if self.is_bound()? { self.chain.tokens().get(places) } else { None };
+        Ok(Arc::new(Origin {
+            agent: agent_of(token).into(),
+            expires: instant(hop.expires),
+            issuer: text(&token.claims, "iss").unwrap_or_default().into(),
+            jti: text(&token.claims, "jti").unwrap_or_default().into(),
+            token_hash: token.hash.as_str().into(),
+            tokens: kept.unwrap_or_default().iter().map(Text::new).collect(),
+        }))
+    }
+}
+
+/// Finds or makes the node of the chain's last token, and uses up the proof.
+pub(super) fn receive(
+    gate: &Gate,
+    checked: &Checked,
+    account: &Account,
+    proof: Option<Proof>,
+    now: Timestamp,
+) -> Result<Run, Error> {
+    let ledger = match gate.received.find(&account.run) {
+        Some(ledger) => ledger,
+        None => gate.received.keep(open(gate, checked, account)?, now),
+    };
+    let guard = ledger.transact(|transaction| -> Result<Guard, Error> {
+        let (now, mut above) = (transaction.now(), checked.at(account.first)?.0);
+        for place in account.first + 1..checked.hops.len() {
+            let (state, (token, hop)) = (transaction.state()?, checked.at(place)?);
+            if state.token_node(&token.hash).is_none() {
+                let (parent, origin) =
+                    (live(state, above, now)?, checked.origin(place..place + 1)?);
+                let spawn =
+                    state.decide_hop(parent, within(state.policy(), &hop.authority), origin);
+                transaction.append(Event::Spawn(spawn))?;
+            }
+            above = token;
+        }
+        let state = transaction.state()?;
+        let guard = Guard::root_of(ledger.clone()).beside(live(state, above, now)?);
+        if let Some(Proof { id, expires }) = proof {
+            let present = Present { node: guard.node, proof: id, expires };
+            if state.is_replay(&present, now) {
+                let why = "the proof of possession was already used";
+                return Err(HolderBindingFailed.because(why).into());
+            }
+            transaction.append(Event::Present(present))?;
+        }
+        Ok(guard)
+    })?;
+    Ok(Run::under(guard))
+}
+
+fn open(gate: &Gate, checked: &Checked, account: &Account) -> Result<Arc<Ledger>, Error> {
+    let (token, hop) = checked.at(account.first)?;
+    let root = || -> Result<Root, Error> {
+        let mut root = gate.new_root(text(&token.claims, "sub"))?;
+        if root.policy.is_none() {
+            root.agent = agent_of(token).into();
+        }
+        root.authority = within(root.policy.as_deref(), &hop.authority);
+        let room = hop.max_tokens.saturating_sub(account.first + 1);
+        root.limits.max_depth = root.limits.max_depth.min(room as u64);
+        Ok(Root { origin: Some(checked.origin(0..account.first + 1)?), ..root })
+    };
+    let ledger = gate.open_received(&account.run, root())?;
+    match &ledger.root.origin {
+        Some(origin) if origin.token_hash == token.hash => Ok(ledger),
+        _ => Err(Error::Invalid(format!("the run {} is not this token's", quoted(&account.run)))),
+    }
+}
+
+/// What a token's holder gets of a service whose policy this is.
+fn within(policy: Option<&Policy>, token: &Authority) -> Authority {
+    let Some(policy) = policy else { return token.clone() };
+    let root = policy.agents.get(&policy.root);
+    root.map(|root| root.request.conjoined(token)).unwrap_or_default()
+}
+
+fn live<'a>(state: &'a State, token: &Token, now: Timestamp) -> Result<&'a Node, Rejection> {
+    match state.token_node(&token.hash).filter(|_| state.phase() == Phase::Open) {
+        Some(node) if node.is_live(now) => Ok(node),
+        Some(node) if !node.revoked && !node.done => {
+            Err(Expired.because("the time that this service gives the token has run out"))
+        }
+        _ => Err(Revoked.because("this service has revoked the token, or ended its run")),
+    }
+}
+
+/// The received runs that a gate has open. One in memory has no other home until its token ends.
+pub(crate) struct Received(PerProcess<Open>);
+
+#[derive(Default)]
+struct Open {
+    ledgers: HashMap<Text, Arc<Ledger>>,
+    prune_at: usize,
+}
+
+impl Default for Received {
+    fn default() -> Received {
+        Received(PerProcess::new(None))
+    }
+}
+
+impl Received {
+    fn find(&self, run: &str) -> Option<Arc<Ledger>> {
+        self.with(|open| open.ledgers.get(run).cloned())
+    }
+
+    /// The ledger to use, which is another thread's if that came first.
+    fn keep(&self, ledger: Arc<Ledger>, now: Timestamp) -> Arc<Ledger> {
+        self.with(|Open { ledgers, prune_at }| {
+            if !matches!(ledger.location, Location::Memory) {
+                let excess = (ledgers.len() + 1).saturating_sub(MAX_OPEN);
+                ledgers.extract_if(|_, _| true).take(excess).for_each(drop);
+            } else if ledgers.len() >= *prune_at {
+                ledgers
+                    .retain(|_, kept| kept.root.origin.as_ref().is_some_and(|o| o.expires >= now));
+                *prune_at = ledgers.len() * 2;
+            }
+            ledgers.entry(ledger.id.clone()).or_insert(ledger).clone()
+        })
+    }
+
+    fn with<R>(&self, work: impl FnOnce(&mut Open) -> R) -> R {
+        work(self.0.get().lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
+    }
+}
