@@ -1,0 +1,76 @@
+//! A state written down, so that a process can skip the entries that it covers.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::State;
+use crate::authority::Authority;
+
+/// The root entry is not repeated, and each distinct authority is written once.
+#[derive(Serialize, Deserialize)]
+struct Snapshot<S, A> {
+    state: S,
+    salt: Option<[u8; 16]>,
+    authorities: Vec<A>,
+    /// For each node below the root, the places of what it asked for and of what it holds.
+    held: Vec<[usize; 2]>,
+}
+
+impl State {
+    /// The bytes that [`State::restored`] reads. Their form holds for one release only.
+    pub fn snapshot(&self) -> Option<Vec<u8>> {
+        let (mut authorities, mut places) = (Vec::new(), HashMap::default());
+        let mut held = Vec::new();
+        for node in self.nodes.iter().skip(1) {
+            held.push([&node.requested, &node.authority].map(|authority| {
+                *places.entry(authority.canonical()).or_insert_with(|| {
+                    authorities.push(authority);
+                    authorities.len() - 1
+                })
+            }));
+        }
+        serde_json::to_vec(&Snapshot { state: self, salt: self.root.salt, authorities, held }).ok()
+    }
+
+    /// The state in a snapshot of the run that this state has just begun.
+    ///
+    /// Nothing in it is decided again, so the caller must know that it is authentic.
+    pub fn restored(&self, bytes: &[u8]) -> Option<State> {
+        let Snapshot::<State, Authority> { mut state, salt, authorities, held } =
+            serde_json::from_slice(bytes).ok()?;
+        if (&state.id, state.tag, salt) != (&self.id, self.tag, self.root.salt) {
+            return None;
+        }
+        let (root, others) = state.nodes.split_first_mut()?;
+        (root.requested, root.authority) = (self.root.authority.clone(), self.root.authority.clone());
+        for (node, [requested, granted]) in others.iter_mut().zip(held) {
+            node.requested = authorities.get(requested)?.clone();
+            node.authority = authorities.get(granted)?.clone();
+        }
+        state.root = self.root.clone();
+        Some(state)
+    }
+}
+
+/// A map as a list of pairs, since JSON's keys can only be text.
+pub(super) mod pairs {
+    use super::*;
+
+    pub(in crate::state) fn serialize<K: Serialize, V: Serialize, S: Serializer>(
+        map: &HashMap<K, V>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(map)
+    }
+
+    pub(in crate::state) fn deserialize<'de, K, V, D>(deserializer: D) -> Result<HashMap<K, V>, D::Error>
+    where
+        K: Deserialize<'de> + Eq + Hash,
+        V: Deserialize<'de>,
+        D: Deserializer<'de>,
+    {
+        Ok(Vec::<(K, V)>::deserialize(deserializer)?.into_iter().collect())
+    }
+}
