@@ -32,7 +32,9 @@ fn main() -> ExitCode {
         Ok(cli) => cli.command.run(&cli.shared),
         // clap's own code for bad usage is 2, which here means that a check failed.
         Err(error) if error.use_stderr() => {
-            error.print().map_err(Failure::from).and(Err(Failure::silent(1)))
+            // To a hook's caller, any code but 2 lets the call run.
+            let code = if std::env::args_os().any(|word| word == "hook") { 2 } else { 1 };
+            error.print().map_err(Failure::from).and(Err(Failure::silent(code)))
         }
         Err(help) => help.print().map_err(Failure::from),
     };

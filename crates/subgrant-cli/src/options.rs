@@ -10,7 +10,7 @@ use crate::failure::Result;
 pub(crate) struct Shared {
     /// The store [default: $SUBGRANT_STORE, or else .subgrant]
     #[arg(long, global = true, value_name = "STORE")]
-    store: Option<PathBuf>,
+    pub(crate) store: Option<PathBuf>,
     /// The policy file [default: subgrant.yaml]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,

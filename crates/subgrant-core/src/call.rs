@@ -105,7 +105,7 @@ pub struct Trace {
 }
 
 /// The hash of a call's arguments.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Params {
     /// No arguments were offered.
     #[default]
@@ -176,7 +176,8 @@ pub struct Adapter {
 
 /// Names one allow or deny. It holds the entry's node and position, so that an outcome can be bound
 /// to its allow without remembering every call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct CallId(u128);
 
 impl CallId {
@@ -206,6 +207,20 @@ impl CallId {
 impl fmt::Display for CallId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", self.0)
+    }
+}
+
+impl From<CallId> for String {
+    fn from(id: CallId) -> String {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for CallId {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<CallId, Invalid> {
+        text.parse()
     }
 }
 

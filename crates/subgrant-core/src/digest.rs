@@ -7,8 +7,8 @@ use sha2::{Digest as _, Sha256};
 use crate::Invalid;
 
 /// A SHA-256 digest. The default is all zeros, which stands before a ledger's first entry.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Digest(pub [u8; 32]);
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Digest(#[serde(with = "const_hex::serde")] pub [u8; 32]);
 
 impl Digest {
     /// The digest of these parts, joined.

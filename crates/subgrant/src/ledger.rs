@@ -12,6 +12,7 @@ use subgrant_core::state::{Phase, Replay, State};
 use subgrant_core::time::Timestamp;
 
 use crate::platform::PerProcess;
+use crate::snapshot::Snapshot;
 use crate::store::{Location, Log};
 use crate::{Answer, Approval, Durability, Object, StoreError};
 
@@ -35,6 +36,8 @@ pub struct Options {
     pub(crate) on_ask: Option<OnAsk>,
     /// The store folder, which no path rule admits.
     pub(crate) store_folder: Option<PathBuf>,
+    /// Whether opening a run in the store folder starts from its snapshot, and keeps that fresh.
+    pub(crate) snapshots: bool,
 }
 
 pub(crate) struct Ledger {
@@ -76,6 +79,12 @@ impl Ledger {
         genesis: Option<Genesis<'_, E>>,
     ) -> Result<(Arc<Ledger>, bool), E> {
         let mut live = Live::new(location.open(genesis.is_some(), options.durability)?);
+        let files = options.store_folder.as_deref().zip(location.path()).filter(|_| options.snapshots);
+        let mut snapshot = files.map(|(store, ledger)| Snapshot::of(store, ledger));
+        if let Some((state, mark)) = snapshot.as_mut().and_then(Snapshot::load) {
+            live.log.skip_to(mark);
+            live.state = Some(state);
+        }
         let (time, mut appended) = (read_clock(&options, &location)?, Vec::new());
         let mut transaction = Transaction::begin(&mut live, &location, time, Some(&mut appended))?;
         let mut created = false;
@@ -87,6 +96,9 @@ impl Ledger {
         let state = transaction.state()?;
         let (id, root) = (Text::new(state.id()), state.root().clone());
         drop(transaction);
+        if let Some((snapshot, state)) = snapshot.zip(live.state.as_ref()) {
+            snapshot.refresh(state, live.log.mark());
+        }
         notify(&options.sinks, &appended);
 
         let policy_file = root.policy.as_ref().and_then(|policy| policy.source.as_ref());

@@ -43,6 +43,7 @@ mod permit;
 mod platform;
 mod policy;
 mod run;
+mod snapshot;
 mod store;
 pub mod token;
 
@@ -71,5 +72,6 @@ pub mod internal {
     pub use crate::custom::code_for;
     pub use crate::ledger::{Clock, Options, Sink};
     pub use crate::paths::real_paths;
+    pub use crate::platform::create_private_folder;
     pub use crate::policy::source;
 }

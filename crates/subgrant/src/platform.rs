@@ -93,7 +93,7 @@ pub(crate) fn private_file() -> OpenOptions {
 }
 
 /// Creates a folder, and any above it, that only its owner can enter.
-pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

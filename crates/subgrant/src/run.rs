@@ -19,7 +19,17 @@ pub struct Run {
 impl Run {
     /// Opens a run that exists, with the policy that it pinned.
     pub fn open(store: &Store, id: &str) -> Result<Run, Error> {
-        let options = Options { store_folder: store.path().map(Into::into), ..Options::default() };
+        Run::open_with(store, id, Options::default())
+    }
+
+    /// As [`Run::open`], but trusting the run's snapshot for the entries that it covers.
+    #[doc(hidden)]
+    pub fn open_from_snapshot(store: &Store, id: &str) -> Result<Run, Error> {
+        Run::open_with(store, id, Options { snapshots: true, ..Options::default() })
+    }
+
+    fn open_with(store: &Store, id: &str, options: Options) -> Result<Run, Error> {
+        let options = Options { store_folder: store.path().map(Into::into), ..options };
         Ok(Run::of(Ledger::open::<Error>(store.locate(id)?, options, None)?.0, false))
     }
 

@@ -4,6 +4,8 @@ mod approvals;
 mod check;
 mod demo;
 mod learn;
+mod hook;
+mod init;
 mod scenarios;
 mod schema;
 mod token;
@@ -35,6 +37,10 @@ pub(crate) enum Command {
     /// Mint, narrow, inspect and verify the tokens that carry authority to other services
     #[command(subcommand)]
     Token(token::Args),
+    /// Decide one Claude Code hook event, read from standard input
+    Hook(hook::Args),
+    /// Write a starter policy, and add the hook to Claude Code's settings
+    Init(init::Args),
 }
 
 impl Command {
@@ -50,6 +56,8 @@ impl Command {
             Command::Schema => schema::run(),
             Command::Token(args) => token::run(args, shared),
             Command::Why(args) => why::run(args, shared),
+            Command::Hook(args) => hook::run(args, shared),
+            Command::Init(args) => init::run(args, shared),
         }
     }
 }

@@ -246,7 +246,7 @@ pub struct Answer {
 }
 
 /// Something that an adapter cannot guard.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Flag {
     /// The node that it bears on.
     pub node: NodeId,
@@ -263,6 +263,8 @@ named_enum! {
         Unguarded = "unguarded",
         /// Work was handed to a child that never reported in.
         SilentChild = "silent_child",
+        /// The agent may really be one of the named nodes, so their limits bind it too.
+        AmbiguousParent = "ambiguous_parent",
     }
 }
 

@@ -13,7 +13,7 @@ use crate::time::Timestamp;
 use crate::{Invalid, NodeId, Text};
 
 /// A call that was held for a person.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Approval {
     /// Names it within its run.
     pub id: Text,
@@ -58,10 +58,11 @@ named_enum! {
 /// What an approval binds: the node, scope, tool and arguments. Not the call id, which retries change.
 type Key = (NodeId, Text, Option<Text>, Digest);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Approvals {
     by_id: HashMap<Text, Approval>,
     /// The approval that the next such call meets.
+    #[serde(with = "super::snapshot::pairs")]
     current: HashMap<Key, Text>,
 }
 

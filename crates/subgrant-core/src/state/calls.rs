@@ -42,7 +42,7 @@ pub enum Stance {
 }
 
 /// An allowed call whose outcome was promised and has not come.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Pending {
     /// The allow's id.
     pub id: CallId,
@@ -56,11 +56,12 @@ pub struct Pending {
 /// What a call must repeat to re-enter: its node, the framework's id, the tool and the arguments.
 type Reentry = (NodeId, Text, Option<Text>, Digest);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Calls {
     /// One bit for each entry, set while it is an allow with no outcome.
     unsettled: Vec<u64>,
     pending: HashMap<CallId, Pending>,
+    #[serde(with = "super::snapshot::pairs")]
     paused: HashMap<Reentry, Vec<CallId>>,
 }
 

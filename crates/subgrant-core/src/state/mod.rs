@@ -6,6 +6,7 @@
 mod approval;
 mod calls;
 mod replay;
+mod snapshot;
 mod token;
 mod tree;
 
@@ -29,9 +30,10 @@ use crate::time::Timestamp;
 use crate::{NodeId, Text};
 
 /// All that is known of one run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct State {
     id: Text,
+    #[serde(skip)]
     root: Arc<Root>,
     /// Tells this run's call ids from another's.
     tag: u64,
@@ -43,6 +45,7 @@ pub struct State {
     /// For each banned agent, the subtrees in which it is banned.
     bans: HashMap<Text, Vec<NodeId>>,
     /// Children that have not completed, by parent, the framework's call id and agent.
+    #[serde(with = "snapshot::pairs")]
     handoffs: HashMap<(NodeId, Text, Text), NodeId>,
     calls: calls::Calls,
     approvals: approval::Approvals,
@@ -53,7 +56,7 @@ pub struct State {
 }
 
 /// How far along a run is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Phase {
     /// It takes calls.
     Open,
@@ -64,7 +67,7 @@ pub enum Phase {
 }
 
 /// One agent instance.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Node {
     /// Its place in the order of creation.
     pub id: NodeId,
@@ -77,8 +80,10 @@ pub struct Node {
     /// The root is at depth 0.
     pub depth: u32,
     /// What it asked for.
+    #[serde(skip)]
     pub requested: Authority,
     /// What it holds.
+    #[serde(skip)]
     pub authority: Authority,
     /// When it was created.
     pub born: Timestamp,

@@ -13,7 +13,7 @@ use crate::json::{Number, Object, Value};
 use crate::time::Timestamp;
 use crate::{NodeId, Text};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Tokens {
     /// The node of each token that arrived, by the token's hash.
     pub(super) nodes: HashMap<Text, NodeId>,

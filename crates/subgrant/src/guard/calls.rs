@@ -36,6 +36,17 @@ impl Guard {
     pub fn would_allow(&self, call: impl Into<Call>) -> Decision {
         let mut call = call.into();
         call.prepare(&self.authority.0, &self.setting());
+        self.dry_run(&call)
+    }
+
+    /// What an enforcing [`Guard::admit`] would say, with nothing recorded or charged.
+    #[doc(hidden)]
+    pub fn would_admit(&self, call: &ToolCall) -> Decision {
+        self.dry_run(&Call { request: self.map_tool_call(call), args: None })
+    }
+
+    #[inline]
+    fn dry_run(&self, call: &Call) -> Decision {
         let CallRequest { call: judged, trace, .. } = &call.request;
         let reasons = self.ledger.transact(|transaction| {
             let state = transaction.state()?;

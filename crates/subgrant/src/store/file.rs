@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use subgrant_core::entry::MAX_LINE_BYTES;
 
-use super::{Durability, Fold, Log};
+use super::{Durability, Fold, Log, Mark};
 use crate::StoreError;
 use crate::platform::{self, FileId, UnsharedFile};
 
@@ -147,6 +147,14 @@ impl Log for FileLog {
 
     fn append(&mut self, line: &str) -> Result<(), StoreError> {
         self.write(line).map_err(|error| StoreError::at(&self.path, &error))
+    }
+
+    fn mark(&self) -> Option<Mark> {
+        Some(Mark { bytes: self.seen, lines: self.lines, tail: self.tail.clone() })
+    }
+
+    fn skip_to(&mut self, mark: Mark) {
+        (self.seen, self.lines, self.tail) = (mark.bytes, mark.lines, mark.tail);
     }
 
     fn unlock(&mut self) {

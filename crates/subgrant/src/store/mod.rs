@@ -156,6 +156,15 @@ impl Location {
 /// Checks and applies a line that someone else appended.
 pub(crate) type Fold<'a> = dyn FnMut(&[u8]) -> Result<(), Fault> + 'a;
 
+/// How far into a file a state has been folded.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) bytes: u64,
+    pub(crate) lines: u64,
+    /// The last of those bytes.
+    pub(crate) tail: Vec<u8>,
+}
+
 /// One ledger's lines, in order.
 pub(crate) trait Log: Send {
     /// Keeps other writers out until [`Log::unlock`], and gives `fold` each line not yet seen.
@@ -169,4 +178,12 @@ pub(crate) trait Log: Send {
 
     /// All the lines so far.
     fn contents(&mut self) -> Result<Vec<u8>, StoreError>;
+
+    /// How far it has been folded, if it is a file.
+    fn mark(&self) -> Option<Mark> {
+        None
+    }
+
+    /// Counts all up to a mark of its own as folded.
+    fn skip_to(&mut self, _mark: Mark) {}
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use subgrant::Policy;
+use subgrant_core::authority::Ask;
 use subgrant_core::policy::Tool;
 use subgrant_core::rule::ArgRule;
 
@@ -37,7 +38,12 @@ pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Pa
     for holding in holdings {
         let (agent, own) = (holding.agent(), &holding.authority.parts().scopes);
         for (scope, is_local) in scopes.iter().filter(|(scope, _)| own.covers(scope)) {
-            let rules = holding.authority.blocks_on(scope).flat_map(|block| &block.rules.args);
+            let blocks = || holding.authority.blocks_on(scope).map(|block| &block.rules);
+            // What a person must approve is their business.
+            if blocks().any(|rules| rules.ask == Ask::Always) {
+                continue;
+            }
+            let rules = blocks().flat_map(|rules| rules.all());
             let rules: Vec<&ArgRule> = rules.map(|(_, rule)| rule).collect();
             if let Some(how) = reaches(policy, &rules, *is_local, &guarded) {
                 let written =

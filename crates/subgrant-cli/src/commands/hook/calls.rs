@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use subgrant::{BodyState, Call, CallId, Capture, Decision, Guard, Object, Outcome, ReasonCode, ToolCall, Value};
+use subgrant::{BodyState, Call, CallId, Capture, Decision, Guard, Object, Outcome, Reason, ReasonCode, ToolCall, Value};
 use subgrant_core::call::Adapter;
 use subgrant_core::entry::FlagKind;
+use subgrant_core::reason::quoted;
 
 use super::event::Event;
 use super::notes::Awaited;
@@ -19,26 +20,22 @@ const BOOKKEEPING: &[&str] = &[
     "ToolSearch",
 ];
 
-const UNKNOWN_AGENT: &str = "This call was denied: no hand-off that subgrant allowed started this sub-agent \
-    (no_authority). Make no more tool calls, and report what is left undone.";
-
 impl Conversation {
     pub(super) fn before_tool(&self, event: &Event) -> Result<Verdict> {
         let (tool, input) = event.tool()?;
         let guards = self.identities(event)?;
         let Some(own) = guards.first() else {
-            let agent = event.agent_type.as_deref().unwrap_or_default();
-            self.run.root().flag(FlagKind::UnknownAgent, vec![agent.into()])?;
-            return Ok(Verdict::Deny(UNKNOWN_AGENT.into()));
+            let agent = quoted(event.agent_type.as_deref().unwrap_or_default());
+            let why = Reason::new(ReasonCode::NoAuthority, format!("the sub-agent {agent} has stopped, or no allowed hand-off started it"));
+            // It has no node, so the run's root keeps the record.
+            let decision = self.run.root().record_denial(Call::new(tool).tool(tool), why);
+            return refusal(&decision);
         };
         let is_listed = own.look(|state, _, _| state.policy().is_some_and(|p| p.tools.contains_key(tool)))?;
         let verdict = match (is_listed, event.is_handoff()) {
             (false, true) => Verdict::Pass,
             (false, false) if BOOKKEEPING.contains(&tool) => {
-                let decision = own.record_passthrough(Call::new(tool).tool(tool));
-                is_recorded(&decision)?;
-                let denial = decision.reasons().first().map(|why| format!("The call was denied: {why}."));
-                denial.map_or(Verdict::Pass, Verdict::Deny)
+                refusal(&own.record_passthrough(Call::new(tool).tool(tool)))?
             }
             _ => self.admit(event, own, &guards)?,
         };
@@ -73,7 +70,7 @@ impl Conversation {
 
         let awaited = |call_id| self.notes.await_call(event, &Awaited { node: guard.node_id(), call_id });
         match (decision.reasons().first(), decision.approval_id()) {
-            (None, _) => awaited(decision.call_id().map(|id| id.to_string())).map(|()| Verdict::Pass),
+            (None, _) => awaited(decision.call_id()).map(|()| Verdict::Pass),
             (Some(why), Some(_)) => awaited(None).map(|()| Verdict::Ask(format!("subgrant: {}", why.message))),
             (Some(_), None) => Ok(Verdict::Deny(permit.message().unwrap_or_default())),
         }
@@ -87,7 +84,7 @@ impl Conversation {
         let Some(Awaited { node, call_id }) = self.notes.take_call(event)? else { return Ok(()) };
         let guard = self.run.root().at(&node)?;
         let call_id = match call_id {
-            Some(id) => id.parse()?,
+            Some(id) => id,
             None => self.approved_at_prompt(event, &guard)?,
         };
         let took = Duration::try_from_secs_f64(event.duration_ms.unwrap_or(0.0) / 1e3).unwrap_or_default();
@@ -122,6 +119,14 @@ impl Conversation {
         let modified = Path::new(&file).metadata().and_then(|file| file.modified());
         Ok(modified.is_ok_and(|at| at > std::time::UNIX_EPOCH + Duration::from_micros(born)))
     }
+}
+
+/// The verdict for an agent that can make no call at all, if `decision` denies.
+fn refusal(decision: &Decision) -> Result<Verdict> {
+    is_recorded(decision)?;
+    let advice = "Make no more tool calls, and report what is left undone.";
+    let denial = decision.reasons().first().map(|why| format!("The call was denied: {why}. {advice}"));
+    Ok(denial.map_or(Verdict::Pass, Verdict::Deny))
 }
 
 /// A store that fails is our error, where a denial is the policy's answer.

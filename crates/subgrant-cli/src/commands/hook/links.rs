@@ -63,6 +63,10 @@ impl Links {
         starts.filter_map(|at| self.starts.get(*at)).flat_map(|start| start.nodes.clone()).collect()
     }
 
+    pub(super) fn has_stopped(&self, id: &str) -> bool {
+        self.children.get(id).is_some_and(|child| child.stopped)
+    }
+
     /// Binds a sub-agent that reports in for the first time, to `preferred` if that is waiting.
     pub(super) fn bind(&mut self, id: &str, agent: &str, preferred: Option<usize>) {
         if self.children.contains_key(id) {

@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::json;
-use subgrant::internal::Options;
 use subgrant::internal::source::{Document, Known};
 use subgrant::{Gate, Policy, Run, Store};
 use subgrant_core::digest::Digest;
@@ -26,7 +25,7 @@ use notes::Notes;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// The exit code that blocks a call.
-pub(crate) const BLOCK: u8 = 2;
+const BLOCK: u8 = 2;
 
 /// Longer than the wait for a ledger's lock, and shorter than Claude Code's own timeout.
 const DEADLINE: Duration = Duration::from_secs(45);
@@ -105,15 +104,14 @@ impl Conversation {
         if let Some(project) = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|name| !name.is_empty()) {
             enter(Path::new(&project))?;
         }
-        let store = shared.store().map_err(|failure| failure.to_string())?;
+        let store = shared.store.as_ref().map_or_else(Store::from_env, Store::named)?;
         let folder: PathBuf = store.path().ok_or("the hook needs a store that is a folder")?.into();
         let id = run_id(&store, &event.session_id);
-        let options = Options::with_snapshots();
 
         // A run keeps the policy that it pinned, so the file is read only to begin one.
         let ledger = store.ledger_path(&id).and_then(|path| path.metadata().ok());
-        let run = match ledger.filter(|file| file.len() > 0).map(|_| Run::open_with(&store, &id, options)) {
-            Some(run) => run?,
+        let run = match ledger.filter(|file| file.len() > 0) {
+            Some(_) => Run::open_from_snapshot(&store, &id)?,
             None => begin(&shared.policy_path(), store, &id)?,
         };
         Ok(Conversation { run, notes: Notes::new(folder.join("claude-code").join(id)) })

@@ -23,7 +23,7 @@ pub(super) struct Notes(PathBuf);
 pub(super) struct Awaited {
     pub(super) node: String,
     /// The allow's id. None while the user is being asked.
-    pub(super) call_id: Option<String>,
+    pub(super) call_id: Option<subgrant::CallId>,
 }
 
 impl Notes {

@@ -11,10 +11,15 @@ use super::{Conversation, Result, Verdict};
 const DEFAULT_TYPE: &str = "general-purpose";
 
 impl Conversation {
-    /// Every node that the event's agent may be, its own first. There is none if it is unknown.
+    /// Every node that the event's agent may be, its own first. There is none if it is unknown
+    /// or has stopped.
     pub(super) fn identities(&self, event: &Event) -> Result<Vec<Guard>> {
         let Some(id) = &event.agent_id else { return Ok(vec![self.run.root().clone()]) };
-        self.notes.links(|links| self.report_in(links, id, event))
+        // Its node may be kept live for another sub-agent that could be that node.
+        self.notes.links(|links| match links.has_stopped(id) {
+            true => Ok(Vec::new()),
+            false => self.report_in(links, id, event),
+        })
     }
 
     pub(super) fn hand_off(&self, event: &Event, senders: &[Guard], input: &Object) -> Result<Verdict> {

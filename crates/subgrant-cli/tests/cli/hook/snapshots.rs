@@ -1,0 +1,88 @@
+use std::fs;
+
+use serde_json::json;
+use subgrant::{Run, Store, ToolCall};
+
+use super::{LEDGER, Project, is};
+
+const SNAPSHOT: &str = ".subgrant/snapshots/s1.snapshot";
+
+const POLICY: &str = "
+limits: {strikes: 2}
+tools: {act: it.act, pay: {scope: it.pay, context: {spend: {arg: n}}}}
+agents:
+  main: {scopes: [it.act, it.pay: {ask_unless: {n: {max: 5}}}], budgets: {spend: 10, calls: 44}, delegates: [worker, banned]}
+  worker: {scopes: [it.act], ttl: 1h}
+  banned:
+";
+
+/// A run with something of every kind in its state, 40 calls in, and its snapshot.
+fn snapshotted() -> Project {
+    let project = Project::new(POLICY);
+    is(project.call("main", "pay", json!({"n": 6})), "ask", "");
+    let run = project.run();
+    run.approve(run.approvals().unwrap()[0].id.as_str(), "test").unwrap();
+    run.revoke_agent("banned", "test").unwrap();
+    let worker = run.root().handoff("worker", "", Some("h")).unwrap();
+    assert!(!worker.admit(ToolCall::new("pay", json!({"n": 1}))).is_allowed());
+    for n in 0..39 {
+        assert!(worker.admit(ToolCall::new("act", json!({})).id(&n.to_string())).is_allowed());
+    }
+    is(project.call("main", "pay", json!({"n": 0.1})), "pass", "");
+    assert!(project.0.path(SNAPSHOT).exists());
+    project
+}
+
+fn calls_left(project: &Project) -> usize {
+    (0..9).take_while(|_| project.call("main", "act", json!({})) == "pass").count()
+}
+
+#[test]
+fn a_snapshot_decides_as_the_whole_ledger_does_without_reading_it() {
+    let project = snapshotted();
+    // An edit of the same length, which only a full fold can notice.
+    let (real, edit) = (r#""task":"","#, r#""tusk":"","#);
+    let whole = project.0.read(LEDGER);
+    let at = whole.rfind(real).unwrap();
+    assert!(whole[..at].contains('\n'));
+    project.0.write(LEDGER, [&whole[..at], edit, &whole[at + real.len()..]].concat());
+    let store = Store::folder(project.0.path(".subgrant"));
+    assert!(Run::open(&store, "s1").is_err());
+
+    let run = Run::open_from_snapshot(&store, "s1").unwrap();
+    assert_eq!(run.root().remaining("spend").unwrap(), Some(9.9));
+    assert!(run.root().handoff("banned", "", None).is_err());
+    let worker = run.root().handoff("worker", "", Some("h")).unwrap();
+    assert_eq!((worker.node_id().as_str(), worker.authority().ttl()), ("s1:n1", Some(3600.0)));
+    worker.admit(ToolCall::new("act", json!({})).id("7")).finish().unwrap();
+    assert!(!worker.admit(ToolCall::new("pay", json!({"n": 1}))).is_allowed());
+    assert!(worker.is_revoked().unwrap());
+    is(project.call("main", "pay", json!({"n": 6})), "pass", "");
+    assert_eq!(calls_left(&project), 3);
+
+    project.0.write(LEDGER, project.0.read(LEDGER).replace(edit, real));
+    assert_eq!(project.count("resume"), 1);
+}
+
+#[test]
+fn a_forged_foreign_or_damaged_snapshot_is_ignored() {
+    let foreign = fs::read(snapshotted().0.path(SNAPSHOT)).unwrap();
+    let project = snapshotted();
+    let (ledger, real) = (project.0.read(LEDGER), fs::read(project.0.path(SNAPSHOT)).unwrap());
+    let body = str::from_utf8(&real[32..]).unwrap();
+    let forged = body.replace("39000000000000000000", "0");
+    assert_ne!(forged, body);
+    for snapshot in [[&real[..32], forged.as_bytes()].concat(), foreign, real[..100].to_vec(), vec![]] {
+        project.0.write(LEDGER, &ledger);
+        project.0.write(SNAPSHOT, snapshot);
+        assert_eq!(calls_left(&project), 4);
+    }
+}
+
+#[test]
+fn a_snapshot_of_an_earlier_run_of_the_same_name_is_ignored() {
+    let project = snapshotted();
+    fs::remove_file(project.0.path(LEDGER)).unwrap();
+    assert_eq!(calls_left(&project), 9);
+    assert_eq!(project.entries().len(), 10);
+}
