@@ -8,7 +8,18 @@ const DIGITS: usize = 18;
 const ONE: u128 = 10u128.pow(DIGITS as u32);
 
 /// A quantity that is not negative, in units of 10^-18.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct Amount(u128);
 
 impl Amount {

@@ -79,7 +79,8 @@ impl Ledger {
         genesis: Option<Genesis<'_, E>>,
     ) -> Result<(Arc<Ledger>, bool), E> {
         let mut live = Live::new(location.open(genesis.is_some(), options.durability)?);
-        let files = options.store_folder.as_deref().zip(location.path()).filter(|_| options.snapshots);
+        let files =
+            options.store_folder.as_deref().zip(location.path()).filter(|_| options.snapshots);
         let mut snapshot = files.map(|(store, ledger)| Snapshot::of(store, ledger));
         if let Some((state, mark)) = snapshot.as_mut().and_then(Snapshot::load) {
             live.log.skip_to(mark);

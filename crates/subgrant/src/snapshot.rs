@@ -46,7 +46,8 @@ impl<'a> Snapshot<'a> {
         let ledger = File::open(self.ledger).ok()?;
         let (mut first, mut begun, mut tail) = (Vec::new(), None, vec![0; mark.tail.len()]);
         BufReader::new((&ledger).take(MAX_LINE_BYTES as u64)).read_until(b'\n', &mut first).ok()?;
-        platform::read_at(&ledger, &mut tail, mark.bytes.checked_sub(mark.tail.len() as u64)?).ok()?;
+        platform::read_at(&ledger, &mut tail, mark.bytes.checked_sub(mark.tail.len() as u64)?)
+            .ok()?;
         Replay::default().step(&mut begun, first.trim_ascii()).ok()?;
         let state = begun.filter(|_| tail == mark.tail)?.restored(state)?;
         self.covered = state.entry_count();

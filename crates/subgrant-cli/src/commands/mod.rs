@@ -3,9 +3,9 @@
 mod approvals;
 mod check;
 mod demo;
-mod learn;
 mod hook;
 mod init;
+mod learn;
 mod scenarios;
 mod schema;
 mod token;

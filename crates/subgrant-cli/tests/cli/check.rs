@@ -33,7 +33,13 @@ fn each_doubtful_line_gets_its_warning() {
         ("ttl: 90m", "hands_down: [crm.*]", "trimmed", 21, "holds only crm.read"),
         ("[fs.read, mail.send,", "[fs.read,", "trimmed", 25, "does not hold it"),
         (plain, &handed("{args: {amount: {max: 9}}}"), "trimmed", 34, "demands {max: 9}"),
-        (plain, &handed("{args: {amount: {min: 2001}}}"), "never_passes", 34, "demands {min: 2001}"),
+        (
+            plain,
+            &handed("{args: {amount: {min: 2001}}}"),
+            "never_passes",
+            34,
+            "demands {min: 2001}",
+        ),
         (plain, &handed("{args: {sum: any}}"), "never_passes", 34, "allows no argument `amount`"),
         ("min: 0,", "min: 2001,", "never_passes", 34, "can never pass"),
         ("args: {path: {under", "args: {file_path: {under", "never_passes", 24, "as `path`"),
@@ -42,11 +48,19 @@ fn each_doubtful_line_gets_its_warning() {
         (", context: {egress: any}", "", "unreported_ceiling", 18, "`egress`"),
         ("[./kb]", "[.]", "reaches_store", 23, "holds the store"),
         ("[crm.read]", "[fs.read]", "reaches_store", 14, "no `under`"),
-        ("path: {under: [./kb], except: [\"**/.env*\"]}", "path: {shell: [cat *]}", "reaches_store", 23, "`cat *`"),
+        (
+            "path: {under: [./kb], except: [\"**/.env*\"]}",
+            "path: {shell: [cat *]}",
+            "reaches_store",
+            23,
+            "`cat *`",
+        ),
     ] {
         assert!(DESK.contains(from), "{from}");
         let report = report(&DESK.replace(from, to));
-        let [warning] = &report["warnings"].as_array().unwrap()[..] else { panic!("{to}: {}", report["warnings"]) };
+        let [warning] = &report["warnings"].as_array().unwrap()[..] else {
+            panic!("{to}: {}", report["warnings"])
+        };
         assert_eq!((&warning["code"], &warning["line"]), (&json!(code), &json!(line)), "{warning}");
         assert!(warning["message"].as_str().unwrap().contains(words), "{warning}");
     }
@@ -63,9 +77,12 @@ fn exit_codes_tell_unreadable_from_refused() {
     sandbox.write("bad.yaml", DESK.replace("ttl: 90m", "tll: 90m # \u{202e}"));
     let ran = sandbox.run(&["check", "bad.yaml"]);
     assert_eq!((ran.code, ran.out.as_str()), (2, ""));
-    assert!(ran.err.starts_with("bad.yaml:21:5: unknown key \"tll\": did you mean `ttl`?\n   21 |     tll: 90m"));
+    assert!(ran.err.starts_with(
+        "bad.yaml:21:5: unknown key \"tll\": did you mean `ttl`?\n   21 |     tll: 90m"
+    ));
     assert!(!ran.err.contains('\u{202e}'));
-    let report: Value = serde_json::from_str(&sandbox.run(&["check", "bad.yaml", "--json"]).out).unwrap();
+    let report: Value =
+        serde_json::from_str(&sandbox.run(&["check", "bad.yaml", "--json"]).out).unwrap();
     assert_eq!((&report["ok"], &report["errors"][0]["column"]), (&json!(false), &json!(5)));
 }
 
@@ -74,6 +91,9 @@ fn the_published_schema_is_current_and_describes_every_key() {
     let printed = Sandbox::new().run(&["schema"]).out;
     let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
     let published = include_str!("../../../../schema/policy.schema.json");
-    assert!(parsed(&printed) == parsed(published), "run `subgrant schema > schema/policy.schema.json`");
+    assert!(
+        parsed(&printed) == parsed(published),
+        "run `subgrant schema > schema/policy.schema.json`"
+    );
     assert!(!printed.lines().any(|line| line.contains("\": true") && !line.contains("\"const\"")));
 }

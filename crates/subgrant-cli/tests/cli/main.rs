@@ -6,5 +6,9 @@
     reason = "a test fails by panicking"
 )]
 
+mod check;
 mod demo;
+mod hook;
 mod sandbox;
+mod scenarios;
+mod why;

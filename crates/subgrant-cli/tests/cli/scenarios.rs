@@ -7,7 +7,8 @@ use crate::sandbox::Sandbox;
 fn the_shared_scenarios_pass() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/scenarios");
     let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let files: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "json")).collect();
+    let files: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|end| end == "json")).collect();
     let output = Sandbox::new().command(&["scenarios"]).args(files).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && text.matches("[PASS]").count() > 50, "{text}");
@@ -24,8 +25,15 @@ fn a_wrong_expectation_fails_and_says_why() {
     );
     let ran = sandbox.run(&["scenarios", "s.yaml"]);
     assert_eq!(ran.code, 1);
-    assert!(ran.out.contains("[FAIL] #1 triage :: crm_export  expect=allow  actual=deny/scope_not_granted"));
-    assert!(ran.out.contains("expected the reason revoked") && ran.out.contains("expected deny but got ask"));
+    assert!(
+        ran.out.contains(
+            "[FAIL] #1 triage :: crm_export  expect=allow  actual=deny/scope_not_granted"
+        )
+    );
+    assert!(
+        ran.out.contains("expected the reason revoked")
+            && ran.out.contains("expected deny but got ask")
+    );
     assert!(ran.out.contains("1/4 assertions passed"), "{ran:?}");
     assert!(!sandbox.path(".subgrant").exists());
 }
@@ -37,7 +45,10 @@ fn a_slip_in_a_step_is_an_error_and_never_a_pass() {
     for (step, error) in [
         ("{call: crm_export, expect: deny, becuase: revoked}", "did you mean `because`?"),
         ("{call: crm_export}", "`expect` is missing"),
-        ("{agent: support, call: read_doc, expect: deny}", "s.yaml:1:9: no hand-off before this step"),
+        (
+            "{agent: support, call: read_doc, expect: deny}",
+            "s.yaml:1:9: no hand-off before this step",
+        ),
         ("{approve: triage}", "has no held call"),
     ] {
         sandbox.write("s.yaml", format!("steps: [{step}]"));
@@ -49,7 +60,8 @@ fn a_slip_in_a_step_is_an_error_and_never_a_pass() {
 #[test]
 fn attenu_guards_files_run_with_its_exit_codes() {
     let sandbox = Sandbox::new();
-    let ceilings = json!([{"key": "max_rows", "max": 10, "note": "ignored"}, {"key": "max_calls", "max": 1}]);
+    let ceilings =
+        json!([{"key": "max_rows", "max": 10, "note": "ignored"}, {"key": "max_calls", "max": 1}]);
     let check = |rows, expect| json!({"node": "s", "check": {"scope": "crm.read", "context": {"rows": rows}}, "expect": expect});
     let mut file = json!({
         "description": "ignored",
@@ -63,7 +75,9 @@ fn attenu_guards_files_run_with_its_exit_codes() {
     };
     let ran = run(&file);
     assert_eq!(ran.code, 0, "{ran:?}");
-    assert!(ran.out.starts_with("scenario: s.json\n  [PASS] #1 s :: crm.read  expect=deny  actual=deny/ceiling_exceeded\n"));
+    assert!(ran.out.starts_with(
+        "scenario: s.json\n  [PASS] #1 s :: crm.read  expect=deny  actual=deny/ceiling_exceeded\n"
+    ));
     assert!(ran.out.contains("3/3 assertions passed") && ran.out.contains("[x] ceiling_exceeded"));
 
     file["assertions"][0]["because"] = json!("revoked");

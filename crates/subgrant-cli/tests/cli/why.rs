@@ -47,28 +47,70 @@ fn a_denial_names_its_ancestor_its_line_and_the_smallest_change() {
     let worker = worker(&sandbox);
     for (tool, args, imposers, change) in [
         ("act", json!({"n": 12}), json!([["lead", 11]]), "raise the `max` of `n` to 12"),
-        ("act", json!({"url": "https://B.example/x"}), json!([["lead", 12]]), r#"add "b.example" to the `host`"#),
-        ("act", json!({"to": "x@a.example, y@c.example"}), json!([["lead", 13]]), r#"add "c.example" to"#),
+        (
+            "act",
+            json!({"url": "https://B.example/x"}),
+            json!([["lead", 12]]),
+            r#"add "b.example" to the `host`"#,
+        ),
+        (
+            "act",
+            json!({"to": "x@a.example, y@c.example"}),
+            json!([["lead", 13]]),
+            r#"add "c.example" to"#,
+        ),
         ("act", json!({"line": "ls -l && git log"}), json!([["lead", 14]]), r#"add "git log" to"#),
-        ("act", json!({"path": sandbox.path("pay.txt")}), json!([["lead", 15]]), r#"/pay.txt" to the `under`"#),
-        ("act", json!({"path": sandbox.path("subgrant.yaml")}), json!([["lead", 15]]), "no change to a rule"),
+        (
+            "act",
+            json!({"path": sandbox.path("pay.txt")}),
+            json!([["lead", 15]]),
+            r#"/pay.txt" to the `under`"#,
+        ),
+        (
+            "act",
+            json!({"path": sandbox.path("subgrant.yaml")}),
+            json!([["lead", 15]]),
+            "no change to a rule",
+        ),
         ("act", json!({"bcc": 1}), json!([["lead", 10]]), "add `bcc: any`"),
-        ("pay", json!({"n": 90, "r": 1}), json!([["worker", 21]]), "raise budget[spend] of worker to 90"),
-        ("pay", json!({"n": 101, "r": 1}), json!([["lead", 16], ["worker", 21]]), "of lead and worker to 101"),
+        (
+            "pay",
+            json!({"n": 90, "r": 1}),
+            json!([["worker", 21]]),
+            "raise budget[spend] of worker to 90",
+        ),
+        (
+            "pay",
+            json!({"n": 101, "r": 1}),
+            json!([["lead", 16], ["worker", 21]]),
+            "of lead and worker to 101",
+        ),
         ("pay", json!({"n": 1, "r": 51}), json!([["lead", 17]]), "raise max_rows of lead to 51"),
         ("pay", json!({"n": 1, "r": 6}), json!([["lead", 8]]), "subgrant approve r a"),
-        ("drop", json!({}), json!([["lead", 7], ["worker", 20]]), "`hands_down` of lead and the `scopes` of worker"),
+        (
+            "drop",
+            json!({}),
+            json!([["lead", 7], ["worker", 20]]),
+            "`hands_down` of lead and the `scopes` of worker",
+        ),
         ("other", json!({}), json!([]), "add other to `tools`"),
     ] {
         assert!(!worker.admit(ToolCall::new(tool, args)).is_allowed());
         let reason = &why_last(&sandbox)["reasons"][0];
-        let found = reason["imposed_by"].as_array().unwrap().iter().map(|it| json!([it["agent"], it["line"]]));
+        let found = reason["imposed_by"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| json!([it["agent"], it["line"]]));
         assert_eq!(found.collect::<Value>(), imposers, "{reason}");
         assert!(reason["change"].as_str().unwrap().contains(change), "{reason}");
     }
     worker.handoff("worker", "", None).unwrap_err();
     let reason = &why_last(&sandbox)["reasons"][0];
-    assert_eq!((&reason["imposed_by"][0]["line"], &reason["change"]), (&json!(3), &json!("raise `max_depth` to 2")));
+    assert_eq!(
+        (&reason["imposed_by"][0]["line"], &reason["change"]),
+        (&json!(3), &json!("raise `max_depth` to 2"))
+    );
 }
 
 #[test]
@@ -77,7 +119,10 @@ fn an_allow_lists_what_it_was_within_and_an_edited_ledger_is_refused() {
     let ledger = ".subgrant/runs/r.jsonl";
     worker(&sandbox).admit(ToolCall::new("pay", json!({"n": 30, "r": 1}))).finish().unwrap();
     let ran = sandbox.run(&["why", ledger, "2"]);
-    assert!(ran.out.starts_with("entry 2: lead > worker (r:n1) asked to call pay (it.pay): allowed"), "{ran:?}");
+    assert!(
+        ran.out.starts_with("entry 2: lead > worker (r:n1) asked to call pay (it.pay): allowed"),
+        "{ran:?}"
+    );
     assert!(ran.out.contains("subgrant.yaml:16: total spend <= 100, with 30 used"), "{ran:?}");
 
     assert_eq!(["3", "4"].map(|seq| sandbox.run(&["why", "r", seq]).code), [1, 1]);

@@ -44,7 +44,8 @@ impl State {
             return None;
         }
         let (root, others) = state.nodes.split_first_mut()?;
-        (root.requested, root.authority) = (self.root.authority.clone(), self.root.authority.clone());
+        (root.requested, root.authority) =
+            (self.root.authority.clone(), self.root.authority.clone());
         for (node, [requested, granted]) in others.iter_mut().zip(held) {
             node.requested = authorities.get(requested)?.clone();
             node.authority = authorities.get(granted)?.clone();
@@ -65,7 +66,9 @@ pub(super) mod pairs {
         serializer.collect_seq(map)
     }
 
-    pub(in crate::state) fn deserialize<'de, K, V, D>(deserializer: D) -> Result<HashMap<K, V>, D::Error>
+    pub(in crate::state) fn deserialize<'de, K, V, D>(
+        deserializer: D,
+    ) -> Result<HashMap<K, V>, D::Error>
     where
         K: Deserialize<'de> + Eq + Hash,
         V: Deserialize<'de>,

@@ -11,8 +11,9 @@ use super::document::{Kind, MAX_BYTES, MAX_NESTING, MAX_VALUES, Member, Node, Po
 use super::error::{MAX_FAULTS, Problem};
 
 pub(super) fn parse(text: &str) -> Result<Node, Vec<Problem>> {
+    let joined = join_surrogates(text);
     let mut builder = Builder {
-        events: Parser::new_from_str(text),
+        events: Parser::new_from_str(joined.as_deref().unwrap_or(text)),
         anchors: HashMap::new(),
         size: Size::default(),
         problems: Vec::new(),
@@ -23,6 +24,27 @@ pub(super) fn parse(text: &str) -> Result<Node, Vec<Problem>> {
         Err(problem) => builder.problems.push(problem),
     }
     Err(builder.problems)
+}
+
+/// JSON escapes a character beyond U+FFFF in two halves, which YAML does not allow.
+fn join_surrogates(text: &str) -> Option<String> {
+    if !text.contains("\\ud") && !text.contains("\\uD") {
+        return None;
+    }
+    serde_json::from_str::<serde::de::IgnoredAny>(text).ok()?;
+    let (mut joined, mut rest) = (String::new(), text);
+    while let Some(at) = rest.find('\\') {
+        let (before, escape) = rest.split_at(at);
+        let pair = escape
+            .get(..12)
+            .and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
+        let (written, after) = escape.split_at_checked(if pair.is_some() { 12 } else { 2 })?;
+        joined.push_str(before);
+        joined
+            .push_str(&pair.map_or_else(|| written.into(), |c| format!("\\U{:08X}", u32::from(c))));
+        rest = after;
+    }
+    Some(joined + rest)
 }
 
 struct Builder<'a> {

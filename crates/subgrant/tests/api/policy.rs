@@ -44,7 +44,8 @@ fn editors_habits_change_nothing() {
 
 #[test]
 fn json_and_a_value_load_as_yaml_does() {
-    let yaml = "version: 1\nroot: 支援😀\ntools: {läs: fs.read}\nagents: {支援😀: {scopes: [fs.read]}}";
+    let yaml =
+        "version: 1\nroot: 支援😀\ntools: {läs: fs.read}\nagents: {支援😀: {scopes: [fs.read]}}";
     let value = json!({
         "version": 1, "root": "支援😀", "tools": {"läs": "fs.read"},
         "agents": {"支援😀": {"scopes": ["fs.read"]}},
@@ -54,7 +55,10 @@ fn json_and_a_value_load_as_yaml_does() {
     same(yaml, &format!("{value:#}").replace(": ", ":\t"));
     // As Python's `json.dump` writes it.
     same(yaml, &value.to_string().replace('😀', r"\ud83d\ude00").replace('ä', r"\u00e4"));
-    assert_eq!(Policy::from_value(value).unwrap().compiled(), Policy::parse(yaml).unwrap().compiled());
+    assert_eq!(
+        Policy::from_value(value).unwrap().compiled(),
+        Policy::parse(yaml).unwrap().compiled()
+    );
 }
 
 #[test]
@@ -70,18 +74,29 @@ fn anchors_and_merge_keys_expand() {
     let shared = "x-a: &a {ttl: 1, scopes: &s [fs.read]}\nx-b: &b {ttl: 2, ceilings: {rows: 5}}\n";
     let plain = with_agent("{ttl: 1, scopes: [fs.read], ceilings: {rows: 9}}");
     same(&plain, &(shared.to_owned() + &with_agent("{ceilings: {rows: 9}, <<: [*a, *b]}")));
-    same(&plain, &(shared.to_owned() + &with_agent("{<<: *b, ttl: 1, scopes: *s, ceilings: {rows: 9}}")));
+    same(
+        &plain,
+        &(shared.to_owned() + &with_agent("{<<: *b, ttl: 1, scopes: *s, ceilings: {rows: 9}}")),
+    );
 }
 
 #[test]
 fn text_is_never_retyped() {
-    let words = ["no", "on", "Yes", "010", "0x1F", "0o7", "+15550100", "12:30", "1_000", "2026-01-02"];
-    let rule = |key| with_agent(&format!("{{scopes: {{fs.read: {{args: {{x: {{{key}: [{}]}}}}}}}}}}", words.join(", ")));
+    let words =
+        ["no", "on", "Yes", "010", "0x1F", "0o7", "+15550100", "12:30", "1_000", "2026-01-02"];
+    let rule = |key| {
+        with_agent(&format!(
+            "{{scopes: {{fs.read: {{args: {{x: {{{key}: [{}]}}}}}}}}}}",
+            words.join(", ")
+        ))
+    };
     for word in words {
         assert!(allows(&rule("one_of"), "read", json!({"x": word})), "{word}");
         assert!(!allows(&rule("not_one_of"), "read", json!({"x": word})), "{word}");
     }
-    for retyped in [json!(false), json!(true), json!(8), json!(10), json!(31), json!(750), json!(1000)] {
+    for retyped in
+        [json!(false), json!(true), json!(8), json!(10), json!(31), json!(750), json!(1000)]
+    {
         assert!(!allows(&rule("one_of"), "read", json!({"x": retyped})), "{retyped}");
     }
     refused(&with_agent("{ceilings: {rows: 010}}"), r#"found the text "010""#);
@@ -93,13 +108,23 @@ fn text_is_never_retyped() {
 #[test]
 fn a_misspelt_key_is_refused_at_every_level() {
     for (right, wrong) in [
-        ("tools:", "Tools:"), ("max_depth:", "maxDepth:"), ("context:", "contxt:"), ("arg:", "args:"),
-        ("hands_down:", "hands-down:"), ("budgets:", "budget:"), ("ask_unless:", "askUnless:"),
-        ("under:", "Under:"), ("except:", "exept:"), ("optional:", "optinal:"), ("min:", "MIN:"),
+        ("tools:", "Tools:"),
+        ("max_depth:", "maxDepth:"),
+        ("context:", "contxt:"),
+        ("arg:", "args:"),
+        ("hands_down:", "hands-down:"),
+        ("budgets:", "budget:"),
+        ("ask_unless:", "askUnless:"),
+        ("under:", "Under:"),
+        ("except:", "exept:"),
+        ("optional:", "optinal:"),
+        ("min:", "MIN:"),
     ] {
         let at = DESK.find(&format!(" {right}")).or(DESK.find(right)).unwrap();
         let line = DESK[..=at].lines().count();
-        let error = Policy::parse(&format!("{}{}", &DESK[..at], DESK[at..].replacen(right, wrong, 1))).unwrap_err();
+        let error =
+            Policy::parse(&format!("{}{}", &DESK[..at], DESK[at..].replacen(right, wrong, 1)))
+                .unwrap_err();
         let [right, wrong] = [right, wrong].map(|key| key.trim_end_matches(':'));
         let error = error.to_string();
         assert!(error.starts_with(&format!("policy:{line}:")), "{error}");
@@ -120,11 +145,17 @@ fn a_name_that_refers_to_nothing_is_refused() {
 
 #[test]
 fn a_slip_never_leaves_a_grant_without_its_rule() {
-    refused(&with_agent("\n    scopes:\n      fs.read:\n      args: {x: any}"), "8:7: `args` stands where a scope");
+    refused(
+        &with_agent("\n    scopes:\n      fs.read:\n      args: {x: any}"),
+        "8:7: `args` stands where a scope",
+    );
     refused(&with_agent("{ttl: 1, ttl: 2}"), r#"5:15: the key "ttl" is repeated"#);
     refused(&with_agent("{ttl: }"), "but found nothing");
     refused(&with_agent("{scopes: {fs.read: {args: }}}"), "expected a mapping");
-    refused(&with_agent("{scopes: {fs.read: {args: {x: {under: [/], resolved_in: /}}}}}"), "unknown rule");
+    refused(
+        &with_agent("{scopes: {fs.read: {args: {x: {under: [/], resolved_in: /}}}}}"),
+        "unknown rule",
+    );
     refused(&with_agent("{scopes: {fs.read: {args: {*: any}}}}"), "needs quotes");
     refused(&with_agent("{scopes: !include more.yaml}"), "tags are not supported");
     refused(&format!("{DESK}---\n{DESK}"), "a second document");
@@ -136,31 +167,52 @@ fn a_slip_never_leaves_a_grant_without_its_rule() {
 #[test]
 fn every_fault_is_listed_with_its_line() {
     let rules = "{args: {x: {mxa: 1}, y: {host: [a.example, 'b c']}}, Ask: true}";
-    let error = Policy::parse(&with_agent(&format!("\n    ttl: soon\n    scopes: {{fs.read: {rules}}}")));
+    let error =
+        Policy::parse(&with_agent(&format!("\n    ttl: soon\n    scopes: {{fs.read: {rules}}}")));
     let error = error.unwrap_err().to_string();
-    let places: Vec<&str> = error.lines().filter_map(|l| l.strip_prefix("policy:")?.split(": ").next()).collect();
+    let places: Vec<&str> =
+        error.lines().filter_map(|l| l.strip_prefix("policy:")?.split(": ").next()).collect();
     assert_eq!(places, ["6:10", "7:35", "7:66", "7:76"], "{error}");
     assert!(error.contains("\n    6 |     ttl: soon\n      |          ^\n"), "{error}");
 
-    let value = json!({"version": 1, "root": "a", "agents": {"a": {"scopes": ["x.y", "X Y"]}, "b": {}}});
-    assert!(Policy::from_value(value).unwrap_err().to_string().starts_with("policy: agents.a.scopes.1: "));
+    let value =
+        json!({"version": 1, "root": "a", "agents": {"a": {"scopes": ["x.y", "X Y"]}, "b": {}}});
+    assert!(
+        Policy::from_value(value)
+            .unwrap_err()
+            .to_string()
+            .starts_with("policy: agents.a.scopes.1: ")
+    );
 }
 
 #[test]
 fn a_budget_must_be_reported_by_a_whole_scope() {
     let policy = |tools| json!({"version": 1, "root": "a", "tools": tools, "agents": {"a": {"scopes": ["pay.send"], "budgets": {"spend": 9}}}});
-    let load = |tools, computing: &[&str]| Policy::from_value_computing(&policy(tools).into(), computing);
+    let load =
+        |tools, computing: &[&str]| Policy::from_value_computing(&policy(tools).into(), computing);
     let declared = json!({"scope": "pay.send", "context": {"spend": {"arg": "amount"}}});
-    let (bare, mixed) = (json!({"card": "pay.send", "wire": "pay.send"}), json!({"card": declared, "wire": "pay.send"}));
+    let (bare, mixed) = (
+        json!({"card": "pay.send", "wire": "pay.send"}),
+        json!({"card": declared, "wire": "pay.send"}),
+    );
     assert!(load(bare.clone(), &[]).unwrap_err().to_string().contains("no tool reports \"spend\""));
-    assert!(load(bare.clone(), &["card"]).unwrap_err().to_string().contains("`wire` does not report"));
+    assert!(
+        load(bare.clone(), &["card"]).unwrap_err().to_string().contains("`wire` does not report")
+    );
     assert!(load(mixed.clone(), &[]).unwrap_err().to_string().contains("`wire` does not report"));
-    assert!(load(mixed.clone(), &["wirr"]).unwrap_err().to_string().contains("did you mean `wire`?"));
+    assert!(
+        load(mixed.clone(), &["wirr"]).unwrap_err().to_string().contains("did you mean `wire`?")
+    );
     load(bare, &["card", "wire", "since_removed"]).unwrap();
 
     // A function that forgets the field does not spend for free.
     let gate = Gate::builder().policy(load(mixed, &["wire"]).unwrap()).store(Store::memory());
-    let run = gate.context_fn("wire", |args: &Object| Ok(args.clone())).build().unwrap().run(None, None).unwrap();
+    let run = gate
+        .context_fn("wire", |args: &Object| Ok(args.clone()))
+        .build()
+        .unwrap()
+        .run(None, None)
+        .unwrap();
     assert!(run.root().admit(ToolCall::new("wire", json!({"spend": 9}))).is_allowed());
     assert!(!run.root().admit(ToolCall::new("wire", json!({}))).is_allowed());
 }
@@ -172,12 +224,17 @@ fn input_past_a_limit_is_refused() {
     refused(&format!("x-a:\n{}a", "- ".repeat(50_000)), "32 levels");
     assert!(Policy::parse(&"[".repeat(100_000)).is_err());
     let chain = |count: usize, width: usize| {
-        let link = |n: usize| format!("x-{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); width].join(","));
+        let link = |n: usize| {
+            format!("x-{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); width].join(","))
+        };
         format!("x-0: &a0 [x]\n{}", (1..count).map(link).collect::<String>())
     };
     refused(&chain(12, 9), "1000000 values");
     refused(&chain(40, 1), "32 levels");
-    refused(&format!("x-a: &a {}\nx-b: [{}]", "a".repeat(10_000), "*a,".repeat(1_000)), "8 MiB of text");
+    refused(
+        &format!("x-a: &a {}\nx-b: [{}]", "a".repeat(10_000), "*a,".repeat(1_000)),
+        "8 MiB of text",
+    );
     refused("x-a: &a [*a]", "cannot hold itself");
     let args: Vec<String> = (0..21).map(|n| format!("x{n}: {{shell: *p}}")).collect();
     let agent = with_agent(&format!("{{scopes: {{fs.read: {{args: {{{}}}}}}}}}", args.join(",")));
@@ -189,7 +246,11 @@ fn a_missing_file_is_unreadable_and_another_encoding_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("policy.yml");
     assert!(Policy::load(&path).unwrap_err().is_unreadable());
-    fs::write(&path, format!("\u{feff}{DESK}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    fs::write(
+        &path,
+        format!("\u{feff}{DESK}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    )
+    .unwrap();
     assert!(Policy::load(&path).unwrap_err().to_string().contains("save it as UTF-8"));
 }
 
@@ -198,14 +259,22 @@ fn a_broken_edit_stops_new_runs_and_spares_live_ones() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("subgrant.yaml");
     fs::write(&path, DESK).unwrap();
-    let gate = Gate::builder().policy_file(&path).store(Store::folder(folder.path().join("store"))).build().unwrap();
+    let gate = Gate::builder()
+        .policy_file(&path)
+        .store(Store::folder(folder.path().join("store")))
+        .build()
+        .unwrap();
     let live = gate.run(Some("live"), None).unwrap();
     fs::write(&path, DESK.replace("ceilings:", "ceiling:")).unwrap();
 
     for run in [live, gate.run(Some("live"), None).unwrap()] {
-        let query = |rows| run.root().admit(ToolCall::new("crm_query", json!({"limit": rows}))).is_allowed();
+        let query = |rows| {
+            run.root().admit(ToolCall::new("crm_query", json!({"limit": rows}))).is_allowed()
+        };
         assert!(query(10) && !query(100_001));
     }
-    assert!(gate.run(Some("new"), None).unwrap_err().to_string().contains("did you mean `ceilings`?"));
+    assert!(
+        gate.run(Some("new"), None).unwrap_err().to_string().contains("did you mean `ceilings`?")
+    );
     assert_eq!(gate.store().runs().unwrap(), ["live"]);
 }

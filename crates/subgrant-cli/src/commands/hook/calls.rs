@@ -4,7 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use subgrant::{BodyState, Call, CallId, Capture, Decision, Guard, Object, Outcome, Reason, ReasonCode, ToolCall, Value};
+use subgrant::{
+    BodyState, Call, CallId, Capture, Decision, Guard, Object, Outcome, Reason, ReasonCode,
+    ToolCall, Value,
+};
 use subgrant_core::call::Adapter;
 use subgrant_core::entry::FlagKind;
 use subgrant_core::reason::quoted;
@@ -15,8 +18,21 @@ use super::{Conversation, Result, Verdict, enter};
 
 /// Tools that touch nothing outside the conversation. They pass unless the policy lists them.
 const BOOKKEEPING: &[&str] = &[
-    "AskUserQuestion", "BashOutput", "EnterPlanMode", "ExitPlanMode", "KillShell", "ListAgents", "ReportFindings",
-    "StructuredOutput", "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "TaskUpdate", "TodoWrite",
+    "AskUserQuestion",
+    "BashOutput",
+    "EnterPlanMode",
+    "ExitPlanMode",
+    "KillShell",
+    "ListAgents",
+    "ReportFindings",
+    "StructuredOutput",
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskOutput",
+    "TaskStop",
+    "TaskUpdate",
+    "TodoWrite",
     "ToolSearch",
 ];
 
@@ -26,12 +42,16 @@ impl Conversation {
         let guards = self.identities(event)?;
         let Some(own) = guards.first() else {
             let agent = quoted(event.agent_type.as_deref().unwrap_or_default());
-            let why = Reason::new(ReasonCode::NoAuthority, format!("the sub-agent {agent} has stopped, or no allowed hand-off started it"));
+            let why = Reason::new(
+                ReasonCode::NoAuthority,
+                format!("the sub-agent {agent} has stopped, or no allowed hand-off started it"),
+            );
             // It has no node, so the run's root keeps the record.
             let decision = self.run.root().record_denial(Call::new(tool).tool(tool), why);
             return refusal(&decision);
         };
-        let is_listed = own.look(|state, _, _| state.policy().is_some_and(|p| p.tools.contains_key(tool)))?;
+        let is_listed =
+            own.look(|state, _, _| state.policy().is_some_and(|p| p.tools.contains_key(tool)))?;
         let verdict = match (is_listed, event.is_handoff()) {
             (false, true) => Verdict::Pass,
             (false, false) if BOOKKEEPING.contains(&tool) => {
@@ -40,10 +60,12 @@ impl Conversation {
             _ => self.admit(event, own, &guards)?,
         };
         let verdict = match verdict {
-            Verdict::Pass | Verdict::Ask(_) if event.is_handoff() => match self.hand_off(event, &guards, input)? {
-                Verdict::Pass => verdict,
-                refused => refused,
-            },
+            Verdict::Pass | Verdict::Ask(_) if event.is_handoff() => {
+                match self.hand_off(event, &guards, input)? {
+                    Verdict::Pass => verdict,
+                    refused => refused,
+                }
+            }
             verdict => verdict,
         };
         Ok(match verdict {
@@ -68,10 +90,13 @@ impl Conversation {
         let decision = permit.decision();
         is_recorded(decision)?;
 
-        let awaited = |call_id| self.notes.await_call(event, &Awaited { node: guard.node_id(), call_id });
+        let awaited =
+            |call_id| self.notes.await_call(event, &Awaited { node: guard.node_id(), call_id });
         match (decision.reasons().first(), decision.approval_id()) {
             (None, _) => awaited(decision.call_id()).map(|()| Verdict::Pass),
-            (Some(why), Some(_)) => awaited(None).map(|()| Verdict::Ask(format!("subgrant: {}", why.message))),
+            (Some(why), Some(_)) => {
+                awaited(None).map(|()| Verdict::Ask(format!("subgrant: {}", why.message)))
+            }
             (Some(_), None) => Ok(Verdict::Deny(permit.message().unwrap_or_default())),
         }
     }
@@ -87,7 +112,8 @@ impl Conversation {
             Some(id) => id,
             None => self.approved_at_prompt(event, &guard)?,
         };
-        let took = Duration::try_from_secs_f64(event.duration_ms.unwrap_or(0.0) / 1e3).unwrap_or_default();
+        let took =
+            Duration::try_from_secs_f64(event.duration_ms.unwrap_or(0.0) / 1e3).unwrap_or_default();
         let outcome = match succeeded {
             true => Outcome::new(BodyState::Returned, took),
             false => Outcome::new(BodyState::Raised, took).error_code("ToolError"),
@@ -125,7 +151,8 @@ impl Conversation {
 fn refusal(decision: &Decision) -> Result<Verdict> {
     is_recorded(decision)?;
     let advice = "Make no more tool calls, and report what is left undone.";
-    let denial = decision.reasons().first().map(|why| format!("The call was denied: {why}. {advice}"));
+    let denial =
+        decision.reasons().first().map(|why| format!("The call was denied: {why}. {advice}"));
     Ok(denial.map_or(Verdict::Pass, Verdict::Deny))
 }
 
@@ -141,11 +168,16 @@ fn tool_call(event: &Event) -> Result<ToolCall> {
     let (tool, input) = event.tool()?;
     // A relative path is the conversation's. Where its folder is gone, no such path may pass.
     let cwd = event.cwd.as_deref().filter(|cwd| enter(cwd).is_ok());
-    let is_relative = |key| input.get(key).and_then(Value::as_str).is_some_and(|p| Path::new(p).is_relative());
-    if cwd.is_none() && event.cwd.is_some() && ["path", "file_path", "notebook_path"].into_iter().any(is_relative) {
+    let is_relative =
+        |key| input.get(key).and_then(Value::as_str).is_some_and(|p| Path::new(p).is_relative());
+    if cwd.is_none()
+        && event.cwd.is_some()
+        && ["path", "file_path", "notebook_path"].into_iter().any(is_relative)
+    {
         return Err("the call has a relative path, and its working directory does not exist".into());
     }
-    let searched = event.cwd.as_deref().and_then(Path::to_str).filter(|_| matches!(tool, "Glob" | "Grep"));
+    let searched =
+        event.cwd.as_deref().and_then(Path::to_str).filter(|_| matches!(tool, "Glob" | "Grep"));
     let adapter = Adapter {
         hook_path: "PreToolUse".into(),
         module: "subgrant hook claude-code".into(),
@@ -161,13 +193,16 @@ fn tool_call(event: &Event) -> Result<ToolCall> {
 fn checked_input(event: &Event, input: &Object) -> Object {
     let mut checked = input.clone();
     let pattern = input.get("pattern").and_then(Value::as_str);
-    let Some(pattern) = pattern.filter(|_| event.tool_name.as_deref() == Some("Glob")) else { return checked };
+    let Some(pattern) = pattern.filter(|_| event.tool_name.as_deref() == Some("Glob")) else {
+        return checked;
+    };
     let wild = pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len());
     let fixed = pattern.split_at(wild).0.rfind('/').map_or(0, |slash| slash + 1);
     let (folder, rest) = pattern.split_at(fixed);
     let climbs = rest.split(['/', '{', '}', ',']).filter(|part| *part == "..").count();
     if climbs > 0 || Path::new(folder).has_root() || folder.split('/').any(|part| part == "..") {
-        let start = input.get("path").and_then(Value::as_str).map(Path::new).or(event.cwd.as_deref());
+        let start =
+            input.get("path").and_then(Value::as_str).map(Path::new).or(event.cwd.as_deref());
         let searched = start.unwrap_or(Path::new(".")).join(folder).join("../".repeat(climbs));
         checked.insert("path", searched.to_str().map_or(Value::Opaque, Value::from));
     }

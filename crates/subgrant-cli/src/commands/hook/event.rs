@@ -47,16 +47,24 @@ impl Event {
     pub(super) fn read(input: impl Read) -> Result<Event> {
         let mut bytes = Vec::new();
         if input.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-            return Err(format!("the input is larger than the limit of {} MiB", MAX_BYTES >> 20).into());
+            return Err(
+                format!("the input is larger than the limit of {} MiB", MAX_BYTES >> 20).into()
+            );
         }
-        let garbled = |why: &dyn std::fmt::Display| format!("the input is not a Claude Code hook event: {why}");
+        let garbled = |why: &dyn std::fmt::Display| {
+            format!("the input is not a Claude Code hook event: {why}")
+        };
         let mut event: Event = serde_json::from_slice(&bytes).map_err(|error| garbled(&error))?;
-        if event.session_id.is_empty() || event.name.is_empty() || event.agent_id.as_deref() == Some("") {
+        if event.session_id.is_empty()
+            || event.name.is_empty()
+            || event.agent_id.as_deref() == Some("")
+        {
             return Err(garbled(&"its name or one of its ids is empty").into());
         }
         // Other tools' responses have any shape and size, and are skipped unread.
         if event.is_handoff() {
-            event.started = serde_json::from_slice(&bytes).ok().map(|it: Handed| it.tool_response.agent_id);
+            event.started =
+                serde_json::from_slice(&bytes).ok().map(|it: Handed| it.tool_response.agent_id);
         }
         Ok(event)
     }

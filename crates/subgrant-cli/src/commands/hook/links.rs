@@ -40,7 +40,8 @@ struct Child {
 
 impl Start {
     pub(super) fn new(event: &super::Event, agent: &str, nodes: Vec<String>) -> Start {
-        let (call, parent, prompt) = (event.tool_use_id.clone(), event.agent_id.clone(), event.prompt_id.clone());
+        let (call, parent, prompt) =
+            (event.tool_use_id.clone(), event.agent_id.clone(), event.prompt_id.clone());
         Start { call, agent: agent.into(), parent, prompt, nodes, taken: false, open: true }
     }
 
@@ -72,7 +73,9 @@ impl Links {
         if self.children.contains_key(id) {
             return;
         }
-        let open = || self.starts.iter().enumerate().filter(|(_, start)| start.open && start.agent == agent);
+        let open = || {
+            self.starts.iter().enumerate().filter(|(_, start)| start.open && start.agent == agent)
+        };
         let waiting = || open().filter(|(_, start)| !start.taken);
         let own = waiting().find(|(at, _)| Some(*at) == preferred).or_else(|| waiting().next());
         let Some((own, Start { parent, .. })) = own else { return };
@@ -82,7 +85,9 @@ impl Links {
         let (starts, is_last) = ([own].into_iter().chain(rivals).collect(), waiting().count() == 1);
 
         self.children.insert(id.into(), Child { starts, stopped: false });
-        for (at, start) in self.starts.iter_mut().enumerate().filter(|(_, start)| start.agent == agent) {
+        for (at, start) in
+            self.starts.iter_mut().enumerate().filter(|(_, start)| start.agent == agent)
+        {
             start.taken |= at == own;
             start.open &= !(is_last || (is_certain && at == own));
         }
@@ -92,8 +97,13 @@ impl Links {
     pub(super) fn link(&mut self, parent: Option<&str>, call: &str, id: &str) {
         let Some((real, start)) = self.find(parent, call) else { return };
         self.bind(id, &start.agent.clone(), Some(real));
-        let Some(child) = self.children.get_mut(id).filter(|child| child.starts.contains(&real)) else { return };
-        let Some(&former) = std::mem::replace(&mut child.starts, vec![real]).first() else { return };
+        let Some(child) = self.children.get_mut(id).filter(|child| child.starts.contains(&real))
+        else {
+            return;
+        };
+        let Some(&former) = std::mem::replace(&mut child.starts, vec![real]).first() else {
+            return;
+        };
 
         let mut is_former_taken = former == real;
         for (_, other) in self.children.iter_mut().filter(|(other, _)| *other != id) {
@@ -114,12 +124,16 @@ impl Links {
 
     /// Withdraws a hand-off whose call failed. Returns the nodes that nobody will use.
     pub(super) fn fail(&mut self, parent: Option<&str>, call: &str) -> Vec<String> {
-        self.withdraw(|start| start.parent.as_deref() == parent && start.call.as_deref() == Some(call))
+        self.withdraw(|start| {
+            start.parent.as_deref() == parent && start.call.as_deref() == Some(call)
+        })
     }
 
     /// Withdraws the main thread's hand-offs under earlier prompts, which the user must have refused.
     pub(super) fn move_on(&mut self, prompt: &str) -> Vec<String> {
-        self.withdraw(|start| start.parent.is_none() && start.prompt.as_deref().is_some_and(|p| p != prompt))
+        self.withdraw(|start| {
+            start.parent.is_none() && start.prompt.as_deref().is_some_and(|p| p != prompt)
+        })
     }
 
     /// Notes that a sub-agent stopped. Returns the nodes that no running one can be.
@@ -139,7 +153,9 @@ impl Links {
 
     /// Marks a stopped sub-agent as running again, and gives the starts that it came from.
     pub(super) fn resume(&mut self, id: &str) -> Vec<usize> {
-        let Some(child) = self.children.get_mut(id).filter(|child| child.stopped) else { return Vec::new() };
+        let Some(child) = self.children.get_mut(id).filter(|child| child.stopped) else {
+            return Vec::new();
+        };
         child.stopped = false;
         child.starts.clone()
     }
@@ -149,8 +165,10 @@ impl Links {
     }
 
     fn ended_among(&self, candidates: &[usize]) -> Vec<String> {
-        let is_used = |at| self.children.values().any(|child| !child.stopped && child.starts.contains(at));
-        let unused = candidates.iter().filter(|at| !is_used(at)).filter_map(|at| self.starts.get(*at));
+        let is_used =
+            |at| self.children.values().any(|child| !child.stopped && child.starts.contains(at));
+        let unused =
+            candidates.iter().filter(|at| !is_used(at)).filter_map(|at| self.starts.get(*at));
         unused.filter(|start| !start.open).flat_map(|start| start.nodes.clone()).collect()
     }
 
@@ -158,7 +176,8 @@ impl Links {
         let mut nodes = Vec::new();
         for (at, start) in self.starts.iter_mut().enumerate() {
             // A running sub-agent that lists it may really be its child.
-            let is_listed = || self.children.values().any(|child| !child.stopped && child.starts.contains(&at));
+            let is_listed =
+                || self.children.values().any(|child| !child.stopped && child.starts.contains(&at));
             if start.is_waiting() && is_void(start) {
                 start.open = false;
                 nodes.extend(start.nodes.iter().filter(|_| !is_listed()).cloned());
@@ -169,6 +188,8 @@ impl Links {
 
     fn find(&self, parent: Option<&str>, call: &str) -> Option<(usize, &Start)> {
         let mut starts = self.starts.iter().enumerate();
-        starts.rfind(|(_, start)| start.parent.as_deref() == parent && start.call.as_deref() == Some(call))
+        starts.rfind(|(_, start)| {
+            start.parent.as_deref() == parent && start.call.as_deref() == Some(call)
+        })
     }
 }

@@ -54,7 +54,10 @@ struct Conversation {
     notes: Notes,
 }
 
-pub(crate) fn run(Args { host: Host::ClaudeCode }: Args, shared: &Shared) -> crate::failure::Result {
+pub(crate) fn run(
+    Args { host: Host::ClaudeCode }: Args,
+    shared: &Shared,
+) -> crate::failure::Result {
     let watchdog = std::thread::Builder::new().spawn(|| {
         std::thread::sleep(DEADLINE);
         Failure::check("the hook ran out of time, so the call is blocked").report();
@@ -92,7 +95,9 @@ fn handle(event: &Event, shared: &Shared) -> Result<Verdict> {
         "SubagentStart" => open()?.subagent_started(event)?,
         "SubagentStop" => open()?.subagent_stopped(event)?,
         "PermissionRequest" | "PermissionDenied" => {}
-        other if event.tool_name.is_some() => return Err(format!("{other:?} is not an event of a tool").into()),
+        other if event.tool_name.is_some() => {
+            return Err(format!("{other:?} is not an event of a tool").into());
+        }
         _ => {}
     }
     Ok(Verdict::Pass)
@@ -101,7 +106,9 @@ fn handle(event: &Event, shared: &Shared) -> Result<Verdict> {
 impl Conversation {
     fn open(event: &Event, shared: &Shared) -> Result<Conversation> {
         // The hook starts wherever the last `cd` led, which must not choose the policy or the store.
-        if let Some(project) = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|name| !name.is_empty()) {
+        if let Some(project) =
+            std::env::var_os("CLAUDE_PROJECT_DIR").filter(|name| !name.is_empty())
+        {
             enter(Path::new(&project))?;
         }
         let store = shared.store.as_ref().map_or_else(Store::from_env, Store::named)?;
@@ -131,5 +138,6 @@ fn run_id(store: &Store, session: &str) -> String {
 }
 
 fn enter(folder: &Path) -> Result {
-    Ok(std::env::set_current_dir(folder).map_err(|error| format!("{}: {error}", folder.display()))?)
+    Ok(std::env::set_current_dir(folder)
+        .map_err(|error| format!("{}: {error}", folder.display()))?)
 }

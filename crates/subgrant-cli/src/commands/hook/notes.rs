@@ -50,7 +50,8 @@ impl Notes {
     pub(super) fn await_call(&self, event: &Event, awaited: &Awaited) -> Result {
         let Some(path) = self.call_path(event) else { return Ok(()) };
         let bytes = serde_json::to_vec(awaited)?;
-        let written = self.created(&path).and_then(|mut file| io::Write::write_all(&mut file, &bytes));
+        let written =
+            self.created(&path).and_then(|mut file| io::Write::write_all(&mut file, &bytes));
         Ok(written.map_err(|error| at(&path, error))?)
     }
 
@@ -62,12 +63,17 @@ impl Notes {
     }
 
     fn call_path(&self, event: &Event) -> Option<PathBuf> {
-        let (agent, call) = (event.agent_id.as_deref().unwrap_or_default(), event.tool_use_id.as_ref()?);
-        Some(self.0.join(format!("call-{:.32}.json", Digest::of(&[agent.as_bytes(), b"\0", call.as_bytes()]))))
+        let (agent, call) =
+            (event.agent_id.as_deref().unwrap_or_default(), event.tool_use_id.as_ref()?);
+        Some(self.0.join(format!(
+            "call-{:.32}.json",
+            Digest::of(&[agent.as_bytes(), b"\0", call.as_bytes()])
+        )))
     }
 
     fn created(&self, path: &Path) -> io::Result<File> {
-        File::create(path).or_else(|_| create_private_folder(&self.0).and_then(|()| File::create(path)))
+        File::create(path)
+            .or_else(|_| create_private_folder(&self.0).and_then(|()| File::create(path)))
     }
 }
 

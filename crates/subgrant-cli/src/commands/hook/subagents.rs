@@ -22,7 +22,12 @@ impl Conversation {
         })
     }
 
-    pub(super) fn hand_off(&self, event: &Event, senders: &[Guard], input: &Object) -> Result<Verdict> {
+    pub(super) fn hand_off(
+        &self,
+        event: &Event,
+        senders: &[Guard],
+        input: &Object,
+    ) -> Result<Verdict> {
         let agent = match input.get("subagent_type") {
             None | Some(Value::Null) => DEFAULT_TYPE,
             Some(named) => named.as_str().ok_or("the call's `subagent_type` is not text")?,
@@ -32,7 +37,12 @@ impl Conversation {
             if let (None, Some(prompt)) = (&event.agent_id, &event.prompt_id) {
                 self.complete(&links.move_on(prompt))?;
             }
-            match self.start(senders, agent, task.unwrap_or_default(), event.tool_use_id.as_deref())? {
+            match self.start(
+                senders,
+                agent,
+                task.unwrap_or_default(),
+                event.tool_use_id.as_deref(),
+            )? {
                 Ok(nodes) => links.announce(Start::new(event, agent, nodes)),
                 Err(refusal) => return Ok(Verdict::Deny(refusal)),
             }
@@ -41,7 +51,9 @@ impl Conversation {
     }
 
     pub(super) fn after_hand_off(&self, event: &Event, succeeded: bool) -> Result {
-        let (parent, Some(call)) = (event.agent_id.as_deref(), &event.tool_use_id) else { return Ok(()) };
+        let (parent, Some(call)) = (event.agent_id.as_deref(), &event.tool_use_id) else {
+            return Ok(());
+        };
         self.notes.links(|links| match &event.started {
             Some(child) if succeeded => {
                 links.link(parent, call, child);
@@ -70,7 +82,10 @@ impl Conversation {
         links.bind(id, event.agent_type.as_deref().unwrap_or_default(), None);
         let guards = self.guards(&links.nodes_of(id))?;
         if let ([own, rivals @ ..], true) = (guards.as_slice(), is_new && guards.len() > 1) {
-            own.flag(FlagKind::AmbiguousParent, rivals.iter().map(|rival| rival.node_id().into()).collect())?;
+            own.flag(
+                FlagKind::AmbiguousParent,
+                rivals.iter().map(|rival| rival.node_id().into()).collect(),
+            )?;
         }
         Ok(guards)
     }
@@ -87,7 +102,9 @@ impl Conversation {
             Some(parent) => self.guards(&links.nodes_of(parent))?,
             None => vec![self.run.root().clone()],
         };
-        if let (Ok(nodes), Some(start)) = (self.start(&senders, &start.agent, "resumed", None)?, links.start(at)) {
+        if let (Ok(nodes), Some(start)) =
+            (self.start(&senders, &start.agent, "resumed", None)?, links.start(at))
+        {
             start.nodes = nodes;
         }
         Ok(())
@@ -105,7 +122,9 @@ impl Conversation {
         for sender in senders {
             match sender.handoff(agent, task, call) {
                 Ok(child) => nodes.push(child.node_id()),
-                Err(Error::Refused(refusal)) if refusal.reason.code != subgrant::ReasonCode::StoreUnavailable => {
+                Err(Error::Refused(refusal))
+                    if refusal.reason.code != subgrant::ReasonCode::StoreUnavailable =>
+                {
                     self.complete(&nodes)?;
                     return Ok(Err(refusal.to_string()));
                 }

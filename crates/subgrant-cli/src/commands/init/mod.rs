@@ -23,28 +23,45 @@ pub(crate) struct Args {
     settings: PathBuf,
 }
 
-pub(crate) fn run(Args { host: Host::ClaudeCode, settings: file }: Args, shared: &Shared) -> Result {
+pub(crate) fn run(
+    Args { host: Host::ClaudeCode, settings: file }: Args,
+    shared: &Shared,
+) -> Result {
     let store = shared.store()?;
     let folder = store.path().ok_or(Failure::usage("the hook needs a store that is a folder"))?;
     let before = match std::fs::read_to_string(&file) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         text => text.map_err(at(&file))?,
     };
-    let unmerged = |why| Failure::usage(format!("{}: {why}, so nothing was changed", file.display()));
+    let unmerged =
+        |why| Failure::usage(format!("{}: {why}, so nothing was changed", file.display()));
     let merged = settings::merged(&before, &hook_command(shared)?).map_err(unmerged)?;
 
     let policy = shared.policy_path();
     let is_new = create(&policy, STARTER).map_err(at(&policy))?;
     // The store holds a signing key.
-    create_private_folder(folder).and_then(|()| create(&folder.join(".gitignore"), "*\n")).map_err(at(folder))?;
+    create_private_folder(folder)
+        .and_then(|()| create(&folder.join(".gitignore"), "*\n"))
+        .map_err(at(folder))?;
     merged.iter().try_for_each(|text| replace(&file, text)).map_err(at(&file))?;
 
     let mut out = terminal::stdout();
     let (policy, file) = (inert(&policy.to_string_lossy()), inert(&file.to_string_lossy()));
-    writeln!(out, "{} {policy}", if is_new { "Wrote a starter policy to" } else { "Kept the policy in" })?;
-    writeln!(out, "{} {file}", if merged.is_some() { "Added the hook to" } else { "The hook is already in" })?;
+    writeln!(
+        out,
+        "{} {policy}",
+        if is_new { "Wrote a starter policy to" } else { "Kept the policy in" }
+    )?;
+    writeln!(
+        out,
+        "{} {file}",
+        if merged.is_some() { "Added the hook to" } else { "The hook is already in" }
+    )?;
     if settings::disables_hooks(&before) {
-        writeln!(out, "warning: `disableAllHooks` is set there, so nothing is guarded until it is removed")?;
+        writeln!(
+            out,
+            "warning: `disableAllHooks` is set there, so nothing is guarded until it is removed"
+        )?;
     }
     writeln!(out, "Next: edit the policy, run `subgrant check`, and start a new conversation.")?;
     Ok(out.flush()?)
@@ -55,7 +72,8 @@ fn hook_command(shared: &Shared) -> Result<String> {
     let own = std::env::current_exe()?.canonicalize()?;
     let path = std::env::var_os("PATH").unwrap_or_default();
     let name = own.file_name().unwrap_or_default();
-    let found = std::env::split_paths(&path).find_map(|folder| folder.join(name).canonicalize().ok());
+    let found =
+        std::env::split_paths(&path).find_map(|folder| folder.join(name).canonicalize().ok());
     // The bare name also serves whoever shares the settings file.
     let program = if found.as_ref() == Some(&own) { Path::new(name) } else { &own };
 

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-const EVENTS: [&str; 5] = ["PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart", "SubagentStop"];
+const EVENTS: [&str; 5] =
+    ["PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart", "SubagentStop"];
 
 /// A value as it stood in the file, or one that is ours to write.
 #[derive(Serialize)]
@@ -30,7 +31,8 @@ impl<'de> Deserialize<'de> for Part {
 pub(super) fn merged(text: &str, command: &str) -> Result<Option<String>, String> {
     let text = text.trim_start_matches('\u{feff}');
     let parsed = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text });
-    let mut settings: Members = parsed.map_err(|error| format!("it is not a JSON object ({error})"))?;
+    let mut settings: Members =
+        parsed.map_err(|error| format!("it is not a JSON object ({error})"))?;
     let mut events: Members = read(settings.get("hooks")).ok_or("its `hooks` is not an object")?;
     let mut is_changed = false;
     for event in EVENTS {
@@ -71,7 +73,9 @@ fn hooked(groups: Vec<Part>, command: &str) -> Option<Vec<Part>> {
             kept.push(Part::Ours(value));
         }
     }
-    if is_right && matches!(found.as_slice(), [hook] if hook.get("onFailure") == Some(&json!("block"))) {
+    if is_right
+        && matches!(found.as_slice(), [hook] if hook.get("onFailure") == Some(&json!("block")))
+    {
         return None;
     }
     // A command that the user has edited stays theirs.

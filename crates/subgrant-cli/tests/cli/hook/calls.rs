@@ -17,16 +17,31 @@ fn built_in_tools_are_mapped_and_any_other_is_denied() {
     let project = Project::new(FILES);
     project.0.write("src/secret/.env", "");
     let (inside, outside) = (project.0.path("src/new.py"), project.0.path("notes.txt"));
-    for (tool, key) in [("Read", "file_path"), ("Write", "file_path"), ("Edit", "file_path"), ("NotebookEdit", "notebook_path"), ("Glob", "path"), ("Grep", "path")] {
+    for (tool, key) in [
+        ("Read", "file_path"),
+        ("Write", "file_path"),
+        ("Edit", "file_path"),
+        ("NotebookEdit", "notebook_path"),
+        ("Glob", "path"),
+        ("Grep", "path"),
+    ] {
         is(project.call("main", tool, json!({key: inside, "more": 1})), "pass", "");
         is(project.call("main", tool, json!({key: outside})), "deny", "leads outside");
     }
     is(project.call("main", "Grep", json!({"path": "src"})), "deny", "holds a file that matches");
-    is(project.call("main", "Bash", json!({"command": "ls -l", "description": "List"})), "pass", "");
+    is(
+        project.call("main", "Bash", json!({"command": "ls -l", "description": "List"})),
+        "pass",
+        "",
+    );
     is(project.call("main", "WebSearch", json!({"query": "x"})), "pass", "");
     is(project.call("main", "WebFetch", json!({"url": "https://a.example"})), "deny", "web.fetch");
     is(project.call("main", "TodoWrite", json!({"todos": []})), "pass", "");
-    is(project.call("main", "PowerShell", json!({"command": "ls"})), "deny", "does not list this tool");
+    is(
+        project.call("main", "PowerShell", json!({"command": "ls"})),
+        "deny",
+        "does not list this tool",
+    );
 }
 
 #[test]
@@ -48,7 +63,9 @@ fn a_search_is_judged_on_the_folder_really_searched() {
 
 #[test]
 fn a_policy_overrides_a_built_in_tool() {
-    let project = Project::new("tools: {Read: doc.read, TodoWrite: todo.write}\nagents: {main: {scopes: [fs.read]}}");
+    let project = Project::new(
+        "tools: {Read: doc.read, TodoWrite: todo.write}\nagents: {main: {scopes: [fs.read]}}",
+    );
     is(project.call("main", "Read", json!({"file_path": "a"})), "deny", "doc.read");
     is(project.call("main", "TodoWrite", json!({})), "deny", "todo.write");
 }
@@ -56,7 +73,9 @@ fn a_policy_overrides_a_built_in_tool() {
 #[test]
 fn outcomes_are_recorded_and_a_held_call_asks() {
     let project = Project::new(FILES);
-    let send = |name, command: &str| project.send(name, "main", tool_use("Bash", json!({"command": command}), command));
+    let send = |name, command: &str| {
+        project.send(name, "main", tool_use("Bash", json!({"command": command}), command))
+    };
     is(send("PreToolUse", "ls"), "pass", "");
     is(send("PreToolUse", "make"), "ask", "unless a person approves");
     is(send("PreToolUse", "refused"), "ask", "");
@@ -76,10 +95,14 @@ fn outcomes_are_recorded_and_a_held_call_asks() {
 #[test]
 fn twenty_hooks_at_once_keep_one_ledger_and_an_exact_budget() {
     let project = Project::new(FILES);
-    let event = |n: u32| project.event("PreToolUse", "main", tool_use("WebSearch", json!({}), &n.to_string()));
+    let event = |n: u32| {
+        project.event("PreToolUse", "main", tool_use("WebSearch", json!({}), &n.to_string()))
+    };
     let hooks: Vec<_> = std::thread::scope(|scope| {
         let (project, event) = (&project, &event);
-        let threads: Vec<_> = (0..20).map(|n| scope.spawn(move || verdict(project.start(&event(n).to_string())))).collect();
+        let threads: Vec<_> = (0..20)
+            .map(|n| scope.spawn(move || verdict(project.start(&event(n).to_string()))))
+            .collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     assert_eq!(hooks.iter().filter(|verdict| *verdict == "pass").count(), 12, "{hooks:?}");
@@ -89,16 +112,34 @@ fn twenty_hooks_at_once_keep_one_ledger_and_an_exact_budget() {
 #[test]
 fn every_error_blocks() {
     let project = Project::new(FILES);
-    let good = project.event("PreToolUse", "main", tool_use("WebSearch", json!({"q": 1}), "t")).to_string();
-    let changed = [("\"q\":1", "\"q\":1,\"q\":2"), ("PreToolUse", "pretooluse"), ("tool_input", "input"), ("\"s1\"", "\"\""), ("{\"q\":1}", "[]")];
+    let good = project
+        .event("PreToolUse", "main", tool_use("WebSearch", json!({"q": 1}), "t"))
+        .to_string();
+    let changed = [
+        ("\"q\":1", "\"q\":1,\"q\":2"),
+        ("PreToolUse", "pretooluse"),
+        ("tool_input", "input"),
+        ("\"s1\"", "\"\""),
+        ("{\"q\":1}", "[]"),
+    ];
     let garbled = changed.map(|(from, to)| good.replace(from, to));
-    for input in garbled.iter().map(String::as_str).chain(["", "{}", "null", &good[..40], &"[".repeat(9_000)]) {
+    for input in garbled.iter().map(String::as_str).chain([
+        "",
+        "{}",
+        "null",
+        &good[..40],
+        &"[".repeat(9_000),
+    ]) {
         is(verdict(project.start(input)), "block", "");
     }
     assert_eq!(project.0.run(&["hook", "claude"]).code, 2);
     assert_eq!(project.0.run(&["hook", "claude-code", "--polcy"]).code, 2);
 
-    is(Project::new("agents: {main: {scope: []}}").call("main", "TodoWrite", json!({})), "block", "`scopes`");
+    is(
+        Project::new("agents: {main: {scope: []}}").call("main", "TodoWrite", json!({})),
+        "block",
+        "`scopes`",
+    );
     let unwritable = Project::new(FILES);
     unwritable.0.write(".subgrant", "a file, where a folder should be");
     is(unwritable.call("main", "WebSearch", json!({})), "block", ".subgrant");

@@ -13,9 +13,20 @@ fn the_starter_policy_checks_clean_and_suits_ordinary_work() {
     let checked = project.0.run(&["check", "--strict"]);
     assert_eq!(checked.code, 0, "{checked:?}");
 
-    let write = |name: &str| project.call("main", "Write", json!({"file_path": project.0.path(name), "content": ""}));
-    ["src/app.py", ".gitignore", ".github/ci.yml"].iter().for_each(|name| is(write(name), "pass", ""));
-    for name in [SETTINGS, ".git/hooks/pre-commit", "api/.env", "subgrant.yaml", ".subgrant/signing.key", "../x"] {
+    let write = |name: &str| {
+        project.call("main", "Write", json!({"file_path": project.0.path(name), "content": ""}))
+    };
+    ["src/app.py", ".gitignore", ".github/ci.yml"]
+        .iter()
+        .for_each(|name| is(write(name), "pass", ""));
+    for name in [
+        SETTINGS,
+        ".git/hooks/pre-commit",
+        "api/.env",
+        "subgrant.yaml",
+        ".subgrant/signing.key",
+        "../x",
+    ] {
         is(write(name), "deny", "");
     }
     is(project.call("main", "Glob", json!({"pattern": "**/*.py"})), "pass", "");
@@ -29,19 +40,24 @@ fn the_starter_policy_checks_clean_and_suits_ordinary_work() {
 fn settings_are_merged_once_and_nothing_in_them_is_lost() {
     let sandbox = Sandbox::new();
     let theirs = r#"{"matcher": "Bash", "hooks": [{"type": "command", "command": "lint é"}]}"#;
-    let before = format!("\u{feff}{{\"z\": 1.50,\r\n\"hooks\": {{\"Stop\": [], \"PreToolUse\": [{theirs}]}}, \"a\": 12345678901234567890123}}");
+    let before = format!(
+        "\u{feff}{{\"z\": 1.50,\r\n\"hooks\": {{\"Stop\": [], \"PreToolUse\": [{theirs}]}}, \"a\": 12345678901234567890123}}"
+    );
     sandbox.write(SETTINGS, before);
     sandbox.write("my policy.yaml", "kept");
     let init = [INIT, &["--policy", "my policy.yaml"]].concat();
     assert_eq!(sandbox.run(&init).code, 0);
 
     let after = sandbox.read(SETTINGS);
-    let places = ["\"z\": 1.50", "\"Stop\": []", theirs, "\"a\": 12345678901234567890123"].map(|kept| after.find(kept).unwrap());
+    let places = ["\"z\": 1.50", "\"Stop\": []", theirs, "\"a\": 12345678901234567890123"]
+        .map(|kept| after.find(kept).unwrap());
     assert!(places.is_sorted(), "{after}");
     let settings: Value = serde_json::from_str(&after).unwrap();
     let ours = &settings["hooks"]["PreToolUse"][1]["hooks"][0];
     assert_eq!(ours["onFailure"], "block");
-    assert!(ours["command"].as_str().unwrap().ends_with(" hook claude-code --policy 'my policy.yaml'"));
+    assert!(
+        ours["command"].as_str().unwrap().ends_with(" hook claude-code --policy 'my policy.yaml'")
+    );
     assert_eq!(&settings["hooks"]["SubagentStop"][0]["hooks"][0], ours);
 
     assert_eq!(sandbox.run(&init).code, 0);
@@ -52,12 +68,19 @@ fn settings_are_merged_once_and_nothing_in_them_is_lost() {
 fn a_hook_that_would_fail_open_is_put_right() {
     let sandbox = Sandbox::new();
     let command = "uvx subgrant hook claude-code";
-    let hooks = json!([{"type": "command", "command": command}, {"type": "command", "command": "lint"}]);
-    sandbox.write(SETTINGS, json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": hooks}]}}).to_string());
+    let hooks =
+        json!([{"type": "command", "command": command}, {"type": "command", "command": "lint"}]);
+    sandbox.write(
+        SETTINGS,
+        json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": hooks}]}}).to_string(),
+    );
     assert_eq!(sandbox.run(INIT).code, 0);
     let settings: Value = serde_json::from_str(&sandbox.read(SETTINGS)).unwrap();
     let ours = json!({"matcher": "*", "hooks": [{"type": "command", "command": command, "onFailure": "block"}]});
-    assert_eq!(settings["hooks"]["PreToolUse"], json!([{"matcher": "Bash", "hooks": [hooks[1]]}, ours]));
+    assert_eq!(
+        settings["hooks"]["PreToolUse"],
+        json!([{"matcher": "Bash", "hooks": [hooks[1]]}, ours])
+    );
 }
 
 #[test]

@@ -27,7 +27,8 @@ impl Project {
 
     /// An event of `agent`, which is `main` or `type:id`.
     fn event(&self, name: &str, agent: &str, more: Value) -> Value {
-        let mut event = json!({"hook_event_name": name, "session_id": "s1", "cwd": self.0.path("")});
+        let mut event =
+            json!({"hook_event_name": name, "session_id": "s1", "cwd": self.0.path("")});
         if let Some((kind, id)) = agent.split_once(':') {
             (event["agent_type"], event["agent_id"]) = (json!(kind), json!(id));
         }

@@ -72,7 +72,9 @@ fn a_forged_foreign_or_damaged_snapshot_is_ignored() {
     let body = str::from_utf8(&real[32..]).unwrap();
     let forged = body.replace("39000000000000000000", "0");
     assert_ne!(forged, body);
-    for snapshot in [[&real[..32], forged.as_bytes()].concat(), foreign, real[..100].to_vec(), vec![]] {
+    for snapshot in
+        [[&real[..32], forged.as_bytes()].concat(), foreign, real[..100].to_vec(), vec![]]
+    {
         project.0.write(LEDGER, &ledger);
         project.0.write(SNAPSHOT, snapshot);
         assert_eq!(calls_left(&project), 4);
