@@ -18,6 +18,7 @@ from subgrant._tool import guard_function, record
 
 if TYPE_CHECKING:
     from subgrant._native import _Clock
+    from subgrant.evidence import Signer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,6 +53,7 @@ class Gate:
         on_deny: Literal["return", "raise"] = "return",
         durability: Literal["os", "fsync"] = "os",
         clock: _Clock | None = None,
+        key: str | os.PathLike[str] | Signer | None = None,
     ) -> None:
         if on_deny not in ("return", "raise"):
             raise ValueError(f"on_deny is 'return' or 'raise', not {on_deny!r}")
@@ -59,7 +61,7 @@ class Gate:
         self.on_deny = on_deny
         self._asker = Asker(on_ask) if on_ask else None
         ask = self._asker.ask if self._asker else None
-        self._kernel = Kernel(policy, store, mode, context_fns or {}, ask, durability, clock)
+        self._kernel = Kernel(policy, store, mode, context_fns or {}, ask, durability, clock, key)
         self._frame: ContextVar[_Frame | None] = ContextVar("subgrant", default=None)
         self._tables = Tables()
         self._agent_names: set[str] = set()
@@ -206,6 +208,11 @@ class Run:
         """The ledger's file, if the store keeps one."""
         path = self._native.path
         return Path(path) if path else None
+
+    @property
+    def head(self) -> str:
+        """The last entry's hash. Kept out of the store's reach, it exposes any later rewrite."""
+        return self._native.head
 
     def approvals(self) -> list[Approval]:
         """The held calls that await an answer."""

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, Protocol, TypedDict, final
 
 from typing_extensions import Unpack
@@ -316,6 +317,7 @@ class Kernel:
         on_ask: Callable[[Approval], tuple[bool, str] | None] | None,
         durability: str,
         clock: _Clock | None,
+        key: object,
     ) -> Kernel: ...
     def run(self, name: str | None, principal: str | None) -> NativeRun: ...
     @property
@@ -342,4 +344,17 @@ class NativeRun:
     def approve(self, approval_id: str, by: str) -> None: ...
     def reject(self, approval_id: str, by: str) -> None: ...
     def approvals(self) -> list[Approval]: ...
+    @property
+    def head(self) -> str: ...
     def close(self) -> None: ...
+
+def verify_evidence(source: _Path | bytes, checks: _Json, page: _Path | None) -> dict[str, Any]: ...
+def export_bundle(
+    source: _Path | bytes,
+    bundle: _Path,
+    key: object,
+    hs256_key: bytes | None,
+    format: str,
+    redact: bool,
+) -> dict[str, Any]: ...
+def generate_key_file(path: _Path, alg: str) -> Path | None: ...

@@ -57,6 +57,12 @@ impl From<subgrant::StoreError> for Failure {
     }
 }
 
+impl From<subgrant::keys::KeyError> for Failure {
+    fn from(error: subgrant::keys::KeyError) -> Failure {
+        Failure::usage(error)
+    }
+}
+
 impl From<subgrant::Error> for Failure {
     fn from(error: subgrant::Error) -> Failure {
         match error {

@@ -11,6 +11,7 @@ use subgrant_core::policy::Policy as Compiled;
 
 use crate::callbacks::{attempt, configure, engine};
 use crate::errors::OrRaise;
+use crate::evidence::UsersSigner;
 use crate::guard::Guard;
 use crate::permit::{Approval, Permit};
 use crate::value::{snapshot, text, to_dict};
@@ -21,6 +22,7 @@ pub(crate) struct Kernel(pub(crate) Gate);
 #[pymethods]
 impl Kernel {
     #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are `Gate`'s own")]
     fn new(
         policy: Option<&Bound<'_, PyAny>>,
         store: Option<PathBuf>,
@@ -29,11 +31,18 @@ impl Kernel {
         on_ask: Option<Py<PyAny>>,
         durability: &str,
         clock: Option<Py<PyAny>>,
+        key: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Kernel> {
         let mut builder = Gate::builder().mode(mode.parse().or_raise()?);
         configure(&mut builder.options, clock, None, durability)?;
         if let Some(store) = store {
             builder = builder.store(Store::named(store).or_raise()?);
+        }
+        if let Some(key) = key {
+            builder = match key.extract::<PathBuf>() {
+                Ok(file) => builder.key_file(file).or_raise()?,
+                Err(_) => builder.key(UsersSigner::of(key)?),
+            };
         }
         builder = match policy {
             None => builder,
@@ -154,6 +163,11 @@ impl NativeRun {
 
     fn approvals(&self, py: Python<'_>) -> PyResult<Vec<Approval>> {
         Ok(self.engine(py, Run::approvals)?.into_iter().map(Approval).collect())
+    }
+
+    #[getter]
+    fn head(&self, py: Python<'_>) -> PyResult<String> {
+        self.engine(py, Run::head)
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

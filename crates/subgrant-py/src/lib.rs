@@ -5,6 +5,7 @@ mod callbacks;
 mod chain;
 mod decision;
 mod errors;
+mod evidence;
 mod gate;
 mod guard;
 mod permit;
@@ -18,6 +19,8 @@ mod _native {
     use crate::chain::{canonical, check_chain, hash_entry, parse_entry};
     #[pymodule_export]
     use crate::decision::{Decision, Reason};
+    #[pymodule_export]
+    use crate::evidence::{export_bundle, generate_key_file, verify_evidence};
     #[pymodule_export]
     use crate::gate::{Kernel, NativeRun};
     #[pymodule_export]

@@ -11,6 +11,7 @@ use subgrant_core::entry::Root;
 use subgrant_core::policy::Policy as Pinned;
 use subgrant_core::reason::quoted;
 
+use crate::keys::{Signer, SigningKey};
 use crate::ledger::{Ledger, Options, random_bytes, timestamp};
 use crate::platform::PerProcess;
 use crate::store::Location;
@@ -286,6 +287,19 @@ impl GateBuilder {
     pub fn durability(mut self, durability: Durability) -> GateBuilder {
         self.options.durability = durability;
         self
+    }
+
+    /// Signs checkpoints and seals with this key, in place of the store folder's own.
+    pub fn key(mut self, signer: impl Signer + 'static) -> GateBuilder {
+        self.options.signer = Some(Arc::new(signer));
+        self
+    }
+
+    /// As [`key`](Self::key), with the private key in this file, which no path rule then admits.
+    pub fn key_file(mut self, path: impl AsRef<Path>) -> Result<GateBuilder, Error> {
+        let path = path.as_ref();
+        self.options.key_file = Some(path.canonicalize().unwrap_or_else(|_| path.into()));
+        Ok(self.key(SigningKey::load(path)?))
     }
 
     /// Computes context for one tool from its arguments. An error denies the call.

@@ -11,7 +11,9 @@ use subgrant_core::entry::{Encoder, Entry, Event, Link, Root};
 use subgrant_core::state::{Phase, Replay, State};
 use subgrant_core::time::Timestamp;
 
+use crate::keys::Signer;
 use crate::platform::PerProcess;
+use crate::signing::CHECKPOINT_EVERY;
 use crate::snapshot::Snapshot;
 use crate::store::{Location, Log};
 use crate::{Answer, Approval, Durability, Object, StoreError};
@@ -38,6 +40,10 @@ pub struct Options {
     pub(crate) store_folder: Option<PathBuf>,
     /// Whether opening a run in the store folder starts from its snapshot, and keeps that fresh.
     pub(crate) snapshots: bool,
+    /// Signs in place of the store folder's own key.
+    pub(crate) signer: Option<Arc<dyn Signer>>,
+    /// The file that holds that key, which no path rule admits.
+    pub(crate) key_file: Option<PathBuf>,
 }
 
 pub(crate) struct Ledger {
@@ -69,6 +75,7 @@ pub(crate) struct Transaction<'a> {
     now: Timestamp,
     /// The lines appended, if a sink wants them.
     appended: Option<&'a mut Vec<String>>,
+    checkpoint_due: bool,
 }
 
 impl Ledger {
@@ -105,11 +112,16 @@ impl Ledger {
         let policy_file = root.policy.as_ref().and_then(|policy| policy.source.as_ref());
         let own_files = [location.path(), options.store_folder.as_deref()].into_iter().flatten();
         let protected = own_files
+            .chain(options.key_file.as_deref())
             .chain(policy_file.map(|source| source.file.as_ref()))
             .map(|path| path.canonicalize().unwrap_or_else(|_| path.into()))
             .collect();
         let live = PerProcess::new(Some(live));
-        Ok((Arc::new(Ledger { id, root, location, options, protected, live }), created))
+        let ledger = Arc::new(Ledger { id, root, location, options, protected, live });
+        if created {
+            ledger.try_checkpoint();
+        }
+        Ok((ledger, created))
     }
 
     /// Runs `work` with the ledger locked and up to date. It must call no code of the user's.
@@ -119,7 +131,7 @@ impl Ledger {
         work: impl FnOnce(&mut Transaction<'_>) -> Result<R, E>,
     ) -> Result<R, E> {
         let (time, mut appended) = (read_clock(&self.options, &self.location)?, Vec::new());
-        let result = {
+        let (result, checkpoint_due) = {
             let poisoned =
                 |_| self.location.error(ErrorKind::Other, "an earlier call on it panicked");
             let mut slot = self.live.get().lock().map_err(poisoned)?;
@@ -128,9 +140,13 @@ impl Ledger {
                 empty => empty.insert(self.reload(time)?),
             };
             let wanted = (!self.options.sinks.is_empty()).then_some(&mut appended);
-            work(&mut Transaction::begin(live, &self.location, time, wanted)?)
+            let mut transaction = Transaction::begin(live, &self.location, time, wanted)?;
+            (work(&mut transaction), transaction.checkpoint_due)
         };
         notify(&self.options.sinks, &appended);
+        if checkpoint_due {
+            self.try_checkpoint();
+        }
         result
     }
 
@@ -173,7 +189,8 @@ impl<'a> Transaction<'a> {
         appended: Option<&'a mut Vec<String>>,
     ) -> Result<Transaction<'a>, StoreError> {
         // Made first, so that a failure below still unlocks.
-        let mut transaction = Transaction { now: live.latest, live, location, appended };
+        let mut transaction =
+            Transaction { now: live.latest, live, location, appended, checkpoint_due: false };
         let Live { log, state, replay, latest, .. } = &mut *transaction.live;
         let torn = log.lock(&mut |line| replay.step(state, line).map(drop))?;
         let time =
@@ -209,6 +226,12 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// Appends an entry that was dated in an earlier transaction, since which nothing was appended.
+    pub(crate) fn append_dated(&mut self, entry: Entry) -> Result<(), StoreError> {
+        self.now = entry.ts;
+        self.append(entry.event)
+    }
+
     /// All the lines so far.
     pub(crate) fn contents(&mut self) -> Result<Vec<u8>, StoreError> {
         self.live.log.contents()
@@ -234,6 +257,7 @@ impl<'a> Transaction<'a> {
         let unwritable = |error| self.location.error(ErrorKind::InvalidInput, error);
         let (line, hash) = encoder.encode(state.next_link(), &entry).map_err(unwritable)?;
         log.append(line)?;
+        self.checkpoint_due |= state.entry_count() % CHECKPOINT_EVERY == 0;
         state.apply(&entry, hash);
         self.appended.iter_mut().for_each(|appended| appended.push(line.into()));
         Ok(())

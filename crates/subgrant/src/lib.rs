@@ -34,6 +34,7 @@ mod call;
 mod custom;
 mod decision;
 mod error;
+pub mod evidence;
 mod gate;
 mod guard;
 pub mod keys;
@@ -43,6 +44,7 @@ mod permit;
 mod platform;
 mod policy;
 mod run;
+mod signing;
 mod snapshot;
 mod store;
 pub mod token;
@@ -70,6 +72,8 @@ pub use subgrant_core::state::ApprovalStatus;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::custom::code_for;
+    pub use crate::evidence::reader::{Reader, Step};
+    pub use crate::evidence::story;
     pub use crate::ledger::{Clock, Options, Sink};
     pub use crate::paths::real_paths;
     pub use crate::platform::create_private_folder;

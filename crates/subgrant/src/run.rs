@@ -111,11 +111,20 @@ impl Run {
     }
 
     /// Ends the run for good: every later call is denied. Closing it again does nothing.
+    ///
+    /// If there is a key, the ledger is then sealed. Should that fail, the run is closed all the
+    /// same, and closing it again retries the seal.
     pub fn close(&self) -> Result<(), Error> {
         self.root.ledger.transact(|transaction| match transaction.state()?.phase() {
-            Phase::Open => Ok(transaction.append(Event::Close(None))?),
+            Phase::Open => transaction.append(Event::Close(None)),
             Phase::Closed | Phase::Sealed => Ok(()),
-        })
+        })?;
+        self.root.ledger.sign(Event::Seal, Phase::Closed)
+    }
+
+    /// The hash of the last entry. Kept out of the store's reach, it exposes any later rewrite.
+    pub fn head(&self) -> Result<String, Error> {
+        self.root.look(|state, _, _| state.head().to_string())
     }
 
     /// Whether the run has been closed.

@@ -3,12 +3,17 @@
 mod approvals;
 mod check;
 mod demo;
+mod export;
 mod hook;
 mod init;
+mod keygen;
 mod learn;
+mod report;
 mod scenarios;
 mod schema;
 mod token;
+mod verify;
+mod view;
 mod why;
 
 use crate::failure::Result;
@@ -41,6 +46,16 @@ pub(crate) enum Command {
     Hook(hook::Args),
     /// Write a starter policy, and add the hook to Claude Code's settings
     Init(init::Args),
+    /// Check a ledger or a bundle offline, ours or attenu-guard's
+    Verify(verify::Args),
+    /// Show a run's tree of agents, and what each did
+    View(view::Args),
+    /// Verify a ledger or a bundle, and write one HTML page about it
+    Report(report::Args),
+    /// Write a ledger out as a signed bundle for an auditor
+    Export(export::Args),
+    /// Make a signing key and its public key
+    Keygen(keygen::Args),
 }
 
 impl Command {
@@ -55,6 +70,11 @@ impl Command {
             Command::Scenarios(args) => scenarios::run(args, shared),
             Command::Schema => schema::run(),
             Command::Token(args) => token::run(args, shared),
+            Command::Verify(args) => verify::run(args, shared),
+            Command::View(args) => view::run(args, shared),
+            Command::Report(args) => report::run(args, shared),
+            Command::Export(args) => export::run(args, shared),
+            Command::Keygen(args) => keygen::run(args),
             Command::Why(args) => why::run(args, shared),
             Command::Hook(args) => hook::run(args, shared),
             Command::Init(args) => init::run(args, shared),

@@ -198,7 +198,7 @@ impl Ceiling {
 
     /// Whether one reported value passes. Totals and custom ceilings are judged elsewhere.
     #[inline]
-    pub(crate) fn passes(&self, value: &Value) -> bool {
+    pub fn passes(&self, value: &Value) -> bool {
         let is_scalar = matches!(value, Value::Bool(_) | Value::Number(_) | Value::String(_));
         let number = value.as_number().map(Number::get);
         match &self.bound {

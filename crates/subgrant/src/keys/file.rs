@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use super::{Algorithm, KeyError, Signer, SigningKey};
-use crate::platform;
+use crate::{Store, platform};
 
 const MAX_KEY_BYTES: u64 = 1 << 16;
 
@@ -62,6 +62,16 @@ impl SigningKey {
             made(&public, pem)?;
         }
         Ok(key)
+    }
+
+    /// The key of the store that the file `ledger` lies in, if that has one, or else of `store`.
+    pub fn for_ledger(ledger: impl AsRef<Path>, store: &Store) -> Result<SigningKey, KeyError> {
+        let ledger = ledger.as_ref().canonicalize().unwrap_or_default();
+        let around = ledger.parent().filter(|runs| runs.ends_with("runs")).and_then(Path::parent);
+        let folder = around.filter(|folder| folder.join("signing.key").exists()).or(store.path());
+        SigningKey::of_store(
+            folder.ok_or_else(|| KeyError::new("this store keeps no key: name one"))?,
+        )
     }
 }
 

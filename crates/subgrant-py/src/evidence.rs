@@ -1,0 +1,162 @@
+//! The native half of `subgrant.evidence`.
+
+use std::fs::File;
+use std::io::{Cursor, Read};
+use std::path::PathBuf;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use subgrant::evidence::{Export, Format, Verifier, Witnesses};
+use subgrant::keys::{Algorithm, KeyError, Signer, SigningKey, VerifyingKey};
+use subgrant::{Store, Value};
+
+use crate::callbacks::{attempt, engine};
+use crate::errors::OrRaise;
+use crate::value::to_python;
+
+/// A ledger's text, or the path of its file.
+#[derive(FromPyObject)]
+pub(crate) enum Source {
+    Text(pyo3::pybacked::PyBackedBytes),
+    File(PathBuf),
+}
+
+impl Source {
+    fn open(self) -> PyResult<(String, Box<dyn Read + Send>)> {
+        match self {
+            Source::Text(text) => Ok(("the ledger".into(), Box::new(Cursor::new(text)))),
+            Source::File(path) => {
+                let name = path.display().to_string();
+                let named =
+                    |e: std::io::Error| std::io::Error::new(e.kind(), format!("{name}: {e}"));
+                let file = File::open(path).map_err(named)?;
+                Ok((name, Box::new(file)))
+            }
+        }
+    }
+}
+
+/// A key that Python code holds, such as a client of a KMS.
+pub(crate) struct UsersSigner {
+    signer: Py<PyAny>,
+    public: VerifyingKey,
+}
+
+impl UsersSigner {
+    pub(crate) fn of(signer: &Bound<'_, PyAny>) -> PyResult<UsersSigner> {
+        signer.getattr("sign")?;
+        let public = public_key(&signer.getattr("public_key")?)?;
+        Ok(UsersSigner { signer: signer.clone().unbind(), public })
+    }
+}
+
+impl Signer for UsersSigner {
+    fn verifying_key(&self) -> VerifyingKey {
+        self.public.clone()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
+        let sign = |py: Python<'_>| {
+            self.signer.call_method1(py, "sign", (PyBytes::new(py, message),))?.extract(py)
+        };
+        attempt(sign).map_err(|error| KeyError::new(format!("the signer failed: {error}")))
+    }
+}
+
+fn public_key(key: &Bound<'_, PyAny>) -> PyResult<VerifyingKey> {
+    match (key.cast::<PyBytes>(), key.extract::<&str>()) {
+        (Ok(bytes), _) => VerifyingKey::from_bytes(bytes.as_bytes()),
+        (_, Ok(text)) => VerifyingKey::parse_or_load(text),
+        _ => VerifyingKey::load(key.extract::<PathBuf>()?),
+    }
+    .or_raise()
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Checks<'py> {
+    pubkeys: Vec<Bound<'py, PyAny>>,
+    hs256_key: Option<Vec<u8>>,
+    head: Option<String>,
+    witness_keys: Option<PathBuf>,
+    open: bool,
+    allow_unenforced: bool,
+    strict: bool,
+}
+
+impl Checks<'_> {
+    fn verifier(self) -> PyResult<Verifier> {
+        let mut verifier = Verifier::new()
+            .open(self.open)
+            .allow_unenforced(self.allow_unenforced)
+            .strict(self.strict);
+        for key in &self.pubkeys {
+            verifier = verifier.key(public_key(key)?);
+        }
+        if let Some(secret) = self.hs256_key {
+            verifier = verifier.key(VerifyingKey::hs256(&secret).or_raise()?);
+        }
+        if let Some(path) = self.witness_keys {
+            verifier = verifier.witnesses(Witnesses::load(path).or_raise()?);
+        }
+        self.head.iter().try_fold(verifier, |verifier, head| verifier.head(head)).or_raise()
+    }
+}
+
+/// Verifies `source` and, given `page`, writes a report there.
+#[pyfunction]
+pub(crate) fn verify_evidence<'py>(
+    py: Python<'py>,
+    source: Source,
+    checks: Checks<'py>,
+    page: Option<PathBuf>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (verifier, (name, source)) = (checks.verifier()?, source.open()?);
+    let verdict = py.detach(|| match page {
+        Some(page) => verifier.report(&name, source, page),
+        None => verifier.verify_named(&name, source),
+    });
+    let verdict = verdict.or_raise()?;
+    to_python(py, &Value::of(&verdict))
+}
+
+#[pyfunction]
+pub(crate) fn export_bundle<'py>(
+    py: Python<'py>,
+    source: Source,
+    bundle: PathBuf,
+    key: Option<&Bound<'py, PyAny>>,
+    hs256_key: Option<Vec<u8>>,
+    format: &str,
+    redact: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    let format = match format {
+        "subgrant" => Format::Subgrant,
+        "attenu" => Format::Attenu,
+        _ => return Err(PyValueError::new_err("format is 'subgrant' or 'attenu'")),
+    };
+    let path = if let Source::File(path) = &source { path.clone() } else { PathBuf::new() };
+    let (name, source) = source.open()?;
+    let signer: Box<dyn Signer> = match (key, hs256_key) {
+        (Some(_), Some(_)) => return Err(PyValueError::new_err("give key or hs256_key, not both")),
+        (None, Some(secret)) => {
+            Box::new(SigningKey::from_bytes(Algorithm::Hs256, &secret).or_raise()?)
+        }
+        (None, None) => {
+            Box::new(SigningKey::for_ledger(path, &Store::from_env().or_raise()?).or_raise()?)
+        }
+        (Some(key), None) => match key.extract::<PathBuf>() {
+            Ok(file) => Box::new(SigningKey::load(file).or_raise()?),
+            Err(_) => Box::new(UsersSigner::of(key)?),
+        },
+    };
+    let export = Export::new(&*signer).format(format).redact(redact);
+    let (exported, owed) = engine(py, true, || export.write(&name, source, bundle));
+    to_python(py, &Value::of(&owed.and(exported.or_raise())?))
+}
+
+#[pyfunction]
+pub(crate) fn generate_key_file(path: PathBuf, alg: &str) -> PyResult<Option<PathBuf>> {
+    alg.parse().and_then(SigningKey::generate).and_then(|key| key.save(path)).or_raise()
+}
