@@ -468,7 +468,8 @@ def test_shadow_run_blocks_nothing(stage):
 def test_observe_learn_enforce(stage):
     stage.build(pair(stage, QUERY), None, gate={"mode": "observe"})
     observed = stage.play()
-    assert observed.allowed == [("root/worker", "crm_query")]
+    # Where the lead is one node of a graph, the graph is what is on top.
+    assert observed.allowed in ([("root/worker", "crm_query")], [(f"root/{WORKER}", "crm_query")])
     learned = stage.folder / "subgrant.yaml"
     command("learn", observed.path, "-o", learned)
 
