@@ -127,6 +127,19 @@ def test_built_graph_is_refused(world, gate):
     assert protect(guarded, gate) is guarded
 
 
+@pytest.mark.each("path")
+def test_unprotected_agent_is_stopped_or_observed(stage):
+    team = pair(stage, QUERY)
+    stage.build(team, reader_policy(), late_children=True)
+    assert [flag["names"] for flag in stage.play().events("flag")] == [["worker"]]
+    assert stage.world.effects == []
+    assert team.was_told("protect(create_agent, gate)")
+
+    stage.build(team, None, gate={"mode": "observe"}, late_children=True)
+    assert [flag["names"] for flag in stage.play().events("flag")] == [["worker"]]
+    assert stage.ran("crm_query") == [4200]
+
+
 def test_unguarded_agent_is_accepted_by_name(stage):
     rules, accepted = reader_policy(), {"unguarded": ["worker"]}
     stage.build(pair(stage, EXPORT), rules, late_children=True, options=accepted)
