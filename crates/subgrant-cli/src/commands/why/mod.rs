@@ -3,18 +3,18 @@
 mod change;
 mod origin;
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use subgrant::{Reason, Value};
-use subgrant_core::entry::{Entry, Event, MAX_LINE_BYTES};
-use subgrant_core::state::{Replay, State};
+use subgrant_core::entry::{Entry, Event};
+use subgrant_core::state::State;
 use subgrant_core::{NodeId, Text};
 
 use crate::failure::{Failure, Result};
 use crate::options::Shared;
+use crate::recording;
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD, inert};
 use origin::Origin;
 
@@ -54,9 +54,7 @@ struct Cause {
 }
 
 pub(crate) fn run(args: Args, shared: &Shared) -> Result {
-    let in_store = || Ok::<_, Failure>(shared.store()?.ledger_path(&args.ledger.to_string_lossy()));
-    let path = if args.ledger.is_file() { None } else { in_store()?.filter(|path| path.exists()) };
-    let (state, entry) = replay(&path.unwrap_or(args.ledger), args.seq)?;
+    let (state, entry) = entry_at(&args.ledger, args.seq, shared)?;
     let explanation = explain(&state, &entry, args.seq).ok_or_else(|| {
         let (seq, event) = (args.seq, entry.event.name());
         Failure::usage(format!("entry {seq} is `{event}`, which decides no call or hand-off"))
@@ -71,29 +69,20 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
 }
 
 /// The entry at `seq`, and the state just after it.
-fn replay(path: &std::path::Path, seq: u64) -> Result<(State, Entry)> {
-    let unreadable = |error| Failure::usage(format!("{}: {error}", path.display()));
-    let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
-    let (mut replay, mut state, mut count) = (Replay::default(), None, 0);
-    loop {
-        let mut line = Vec::new();
-        let mut bounded = reader.by_ref().take(MAX_LINE_BYTES as u64 + 2);
-        if bounded.read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
-            return Err(Failure::usage(format!(
-                "there is no entry {seq}: the ledger has {count}, from 0"
-            )));
+fn entry_at(ledger: &Path, seq: u64, shared: &Shared) -> Result<(State, Entry)> {
+    let (mut found, mut count) = (None, 0);
+    let read = recording::read(ledger, shared, |state, entry| {
+        count = state.entry_count();
+        if count <= seq {
+            return Ok(());
         }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if line.is_empty() {
-            continue;
-        }
-        let broken = |fault| Failure::check(format!("entry {count} does not verify: {fault}"));
-        let entry = replay.step(&mut state, line).map_err(broken)?;
-        if let Some(state) = state.take_if(|_| count == seq) {
-            return Ok((state, entry));
-        }
-        count += 1;
-    }
+        found = Some((state.clone(), entry.clone()));
+        // What follows has no bearing, so the reading ends here.
+        Err(Failure::silent(0))
+    });
+    let absent =
+        || Failure::usage(format!("there is no entry {seq}: the ledger has {count}, from 0"));
+    found.ok_or_else(|| read.err().unwrap_or_else(absent))
 }
 
 fn explain(state: &State, entry: &Entry, seq: u64) -> Option<Explanation> {

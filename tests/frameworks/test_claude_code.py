@@ -1,0 +1,144 @@
+"""The real Claude Code program, running `subgrant hook claude-code` as `subgrant init` sets it up."""
+
+import json
+import shutil
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from scripted.mock_messages import MockMessages, ToolUse
+
+PACKAGE = "claude-agent-sdk"
+
+TEAM = """
+version: 1
+root: main
+agents:
+  main:
+    scopes: [fs.read, fs.write, shell.run]
+    delegates: [lead]
+  lead:
+    hands_down: {fs.write: {args: {path: {under: [out]}, "*": any}}}
+    delegates: [general-purpose]
+  general-purpose:
+    scopes: [fs.write, shell.run]
+"""
+
+
+class Project:
+    def __init__(self, folder):
+        self.home, self.root = folder / "home", folder / "project"
+        self.home.mkdir()
+        (self.root / "out").mkdir(parents=True)
+        self.settings = self.root / ".claude" / "settings.json"
+        self.results = {}
+        self.subgrant("init", "claude-code")
+
+    def subgrant(self, *args):
+        return subprocess.run(["subgrant", *args], cwd=self.root, check=True, capture_output=True)
+
+    def write(self, name):
+        return ToolUse("Write", {"file_path": str(self.root / name), "content": "x"})
+
+    def converse(self, script):
+        """Runs Claude Code. `script` has the turns of each agent, by a word in its prompt."""
+
+        def model(conversation):
+            self.results.update(conversation.results)
+            turns = next((it for word, it in script.items() if word in conversation.prompt), [])
+            return turns[conversation.turn] if conversation.turn < len(turns) else "done"
+
+        program = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
+        lead = json.dumps({"lead": {"description": "Leads", "prompt": "You lead."}})
+        with MockMessages(model) as server:
+            subprocess.run(
+                [program, "-p", "MAIN", "--agents", lead, "--allowedTools", "Agent,Bash,Write"],
+                cwd=self.root,
+                env=server.environment(self.home),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                check=True,
+            )
+
+    def verified_entries(self):
+        (ledger,) = (self.root / ".subgrant" / "runs").iterdir()
+        self.subgrant("verify", ledger)
+        return [json.loads(line) for line in ledger.read_text().splitlines()]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def agent(kind, prompt, **more):
+    return ToolUse("Agent", {"subagent_type": kind, "description": prompt, "prompt": prompt, **more})
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_a_nested_sub_agents_over_reach_never_runs(project, background):
+    (project.root / "subgrant.yaml").write_text(TEAM)
+    outside, command = project.write("escaped"), ToolUse("Bash", {"command": "touch ran"})
+    project.converse(
+        {
+            "MAIN": [
+                [ToolUse("Bash", {"command": "cd out"})],
+                [project.write("by-main"), agent("lead", "LEAD", run_in_background=background)],
+            ],
+            "LEAD": [[project.write("out/by-lead"), agent("general-purpose", "LEAF")]],
+            "LEAF": [[project.write("out/by-leaf"), outside, command, agent("lead", "NEVER")]],
+            "NEVER": [[project.write("out/never")]],
+        }
+    )
+    made = {path.name for path in [*project.root.iterdir(), *(project.root / "out").iterdir()]}
+    assert made == {".claude", ".subgrant", "subgrant.yaml", "out", "by-main", "by-leaf"}
+    assert "leads outside" in project.results[outside.id]
+    assert 'does not hold the permission "shell.run"' in project.results[command.id]
+
+    events = [entry["event"] for entry in project.verified_entries()]
+    counted = ("spawn", "spawn_denied", "allow", "outcome", "deny", "done")
+    assert [events.count(event) for event in counted] == [2, 1, 3, 3, 3, 2]
+
+
+@pytest.mark.parametrize("behavior", ["allow", "deny"])
+def test_a_held_call_goes_to_the_users_prompt(project, behavior):
+    answer = {"hookEventName": "PermissionRequest", "decision": {"behavior": behavior}}
+    user = {"type": "command", "command": f"echo '{json.dumps({'hookSpecificOutput': answer})}'"}
+    settings = json.loads(project.settings.read_text())
+    settings["hooks"]["PermissionRequest"] = [{"hooks": [user]}]
+    project.settings.write_text(json.dumps(settings))
+
+    project.converse({"MAIN": [[ToolUse("Bash", {"command": "touch ran"})]]})
+    events = [entry["event"] for entry in project.verified_entries()]
+    assert (project.root / "ran").exists() == (behavior == "allow")
+    ending = ["approve", "allow", "outcome"] if behavior == "allow" else ["root", "deny"]
+    assert events[-3:] == ending
+
+
+def rehook(project, command):
+    settings = json.loads(project.settings.read_text())
+    settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"] = command
+    project.settings.write_text(json.dumps(settings))
+
+
+def block_store(project):
+    shutil.rmtree(project.root / ".subgrant")
+    (project.root / ".subgrant").write_text("not a folder")
+
+
+FAULTS = {
+    "not valid YAML": lambda it: (it.root / "subgrant.yaml").write_text("agents: ["),
+    "not a Claude Code hook event": lambda it: rehook(it, "tr : = | subgrant hook claude-code"),
+    ".subgrant": block_store,
+    "uninstalled": lambda it: rehook(it, "./uninstalled hook claude-code"),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_blocks_the_call(project, message):
+    FAULTS[message](project)
+    call = project.write("out/ran")
+    project.converse({"MAIN": [[call]]})
+    assert not (project.root / "out" / "ran").exists()
+    assert message in project.results[call.id]
