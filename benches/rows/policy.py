@@ -58,7 +58,9 @@ def hook_row(folder: Path, entries: int) -> Row:
     hook, given = [program, "hook", "claude-code"], json.dumps({**event, **call}).encode()
     wall_time(hook, given, folder, 1)()
     floor = {"/bin/true": wall_time(["/bin/true"], b"", folder)}
-    return Row(f"One hook process, run of {entries:,} entries", wall_time(hook, given, folder), floor)
+    return Row(
+        f"One hook process, run of {entries:,} entries", wall_time(hook, given, folder), floor
+    )
 
 
 def rows(scratch: Path) -> Iterator[Row]:

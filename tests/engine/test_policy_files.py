@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
@@ -63,7 +64,8 @@ def test_python_decides_as_the_command_does(folder, policy, steps, monkeypatch):
     now, step, held = [1e9], {}, {}
     computing = {step["call"] for step in steps if "context" in step}
     context_fns = dict.fromkeys(computing, lambda _: step.get("context", {}))
-    gate = subgrant.Gate(policy, store=":memory:", context_fns=context_fns, clock=lambda: now[0])
+    clock = SimpleNamespace(now=lambda: now[0])
+    gate = subgrant.Gate(policy, store=":memory:", context_fns=context_fns, clock=clock)
     with gate.run() as run:
         nodes = {None: run.root, run.root.agent_id: run.root}
         for step in steps:

@@ -25,6 +25,24 @@ agents:
     scopes: [fs.write, shell.run]
 """
 
+PROMPTING = [
+    *("--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
+    *("--permission-prompt-tool", "stdio"),
+]
+
+
+def answer_prompts(claude, user):
+    def send(**message):
+        print(json.dumps(message), file=claude.stdin, flush=True)
+
+    send(type="user", message={"role": "user", "content": "MAIN"})
+    for message in map(json.loads, claude.stdout):
+        if message["type"] == "control_request":
+            answer = {"request_id": message["request_id"], "response": user(message["request"])}
+            send(type="control_response", response={"subtype": "success", **answer})
+        elif message["type"] == "result":
+            claude.stdin.close()
+
 
 class Project:
     def __init__(self, folder):
@@ -41,7 +59,7 @@ class Project:
     def write(self, name):
         return ToolUse("Write", {"file_path": str(self.root / name), "content": "x"})
 
-    def converse(self, script):
+    def converse(self, script, user=None):
         """Runs Claude Code. `script` has the turns of each agent, by a word in its prompt."""
 
         def model(conversation):
@@ -52,14 +70,14 @@ class Project:
         program = Path(find_spec("claude_agent_sdk").origin).with_name("_bundled") / "claude"
         lead = json.dumps({"lead": {"description": "Leads", "prompt": "You lead."}})
         with MockMessages(model) as server:
-            subprocess.run(
-                [program, "-p", "MAIN", "--agents", lead, "--allowedTools", "Agent,Bash,Write"],
-                cwd=self.root,
-                env=server.environment(self.home),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                check=True,
-            )
+            command = [program, "-p", "--agents", lead, "--allowedTools", "Agent,Bash,Write"]
+            options = {"cwd": self.root, "env": server.environment(self.home), "text": True}
+            if user is None:
+                subprocess.run(command, input="MAIN", capture_output=True, check=True, **options)
+            else:
+                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+                with subprocess.Popen([*command, *PROMPTING], **pipes, **options) as claude:
+                    answer_prompts(claude, user)
 
     def verified_entries(self):
         (ledger,) = (self.root / ".subgrant" / "runs").iterdir()
@@ -73,7 +91,9 @@ def project(tmp_path):
 
 
 def agent(kind, prompt, **more):
-    return ToolUse("Agent", {"subagent_type": kind, "description": prompt, "prompt": prompt, **more})
+    return ToolUse(
+        "Agent", {"subagent_type": kind, "description": prompt, "prompt": prompt, **more}
+    )
 
 
 @pytest.mark.parametrize("background", [False, True])
@@ -103,16 +123,19 @@ def test_a_nested_sub_agents_over_reach_never_runs(project, background):
 
 @pytest.mark.parametrize("behavior", ["allow", "deny"])
 def test_a_held_call_goes_to_the_users_prompt(project, behavior):
-    answer = {"hookEventName": "PermissionRequest", "decision": {"behavior": behavior}}
-    user = {"type": "command", "command": f"echo '{json.dumps({'hookSpecificOutput': answer})}'"}
-    settings = json.loads(project.settings.read_text())
-    settings["hooks"]["PermissionRequest"] = [{"hooks": [user]}]
-    project.settings.write_text(json.dumps(settings))
+    prompts = []
 
-    project.converse({"MAIN": [[ToolUse("Bash", {"command": "touch ran"})]]})
+    def user(request):
+        prompts.append(request["decision_reason"])
+        return {"behavior": behavior, "updatedInput": request["input"], "message": "No."}
+
+    project.converse({"MAIN": [[ToolUse("Bash", {"command": "touch ran"})]]}, user)
+    assert len(prompts) == 1 and "unless a person approves" in prompts[0]
     events = [entry["event"] for entry in project.verified_entries()]
     assert (project.root / "ran").exists() == (behavior == "allow")
-    ending = ["approve", "allow", "outcome"] if behavior == "allow" else ["root", "deny"]
+    ending = (
+        ["approve", "allow", "outcome"] if behavior == "allow" else ["root", "checkpoint", "deny"]
+    )
     assert events[-3:] == ending
 
 

@@ -81,10 +81,10 @@ impl Conversation {
         let is_new = links.nodes_of(id).is_empty();
         links.bind(id, event.agent_type.as_deref().unwrap_or_default(), None);
         let guards = self.guards(&links.nodes_of(id))?;
-        if let ([own, rivals @ ..], true) = (guards.as_slice(), is_new && guards.len() > 1) {
+        if let Some(own) = guards.first().filter(|_| is_new && guards.len() > 1) {
             own.flag(
                 FlagKind::AmbiguousParent,
-                rivals.iter().map(|rival| rival.node_id().into()).collect(),
+                guards.iter().map(|guard| guard.node_id().into()).collect(),
             )?;
         }
         Ok(guards)
