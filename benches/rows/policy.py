@@ -9,8 +9,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import subgrant
 from harness import Row, Sample, cpu
+
+import subgrant
 
 
 def large_policy() -> str:

@@ -1,4 +1,4 @@
-"""The real Claude Code program, running `subgrant hook claude-code` as `subgrant init` sets it up."""
+"""The real Claude Code program, running the hook as `subgrant init` sets it up."""
 
 import json
 import shutil

@@ -118,15 +118,15 @@ fn an_allow_lists_what_it_was_within_and_an_edited_ledger_is_refused() {
     let sandbox = Sandbox::new();
     let ledger = ".subgrant/runs/r.jsonl";
     worker(&sandbox).admit(ToolCall::new("pay", json!({"n": 30, "r": 1}))).finish().unwrap();
-    let ran = sandbox.run(&["why", ledger, "2"]);
+    let ran = sandbox.run(&["why", ledger, "3"]);
     assert!(
-        ran.out.starts_with("entry 2: lead > worker (r:n1) asked to call pay (it.pay): allowed"),
+        ran.out.starts_with("entry 3: lead > worker (r:n1) asked to call pay (it.pay): allowed"),
         "{ran:?}"
     );
     assert!(ran.out.contains("subgrant.yaml:16: total spend <= 100, with 30 used"), "{ran:?}");
 
-    assert_eq!(["3", "4"].map(|seq| sandbox.run(&["why", "r", seq]).code), [1, 1]);
+    assert_eq!(["4", "5"].map(|seq| sandbox.run(&["why", "r", seq]).code), [1, 1]);
     assert_eq!(sandbox.run(&["why", "absent", "0"]).code, 1);
     sandbox.write(ledger, sandbox.read(ledger).replace("\"spend\":30", "\"spend\":3"));
-    assert_eq!(sandbox.run(&["why", "r", "2"]).code, 2);
+    assert_eq!(sandbox.run(&["why", "r", "3"]).code, 2);
 }

@@ -21,7 +21,14 @@ pub(super) fn parse(text: &str) -> Result<Node, Vec<Problem>> {
     match builder.stream() {
         Ok(top) if builder.problems.is_empty() => return Ok(top),
         Ok(_) => {}
-        Err(problem) => builder.problems.push(problem),
+        Err(mut problem) => {
+            // The parser notices such a slip on its line, or on the next.
+            let near = text.lines().skip((problem.at.line as usize).saturating_sub(2)).take(2);
+            if let Some(cause) = near.flat_map(|line| line.split(' ')).find_map(slip) {
+                problem.message = format!("{} ({cause})", problem.message);
+            }
+            builder.problems.push(problem);
+        }
     }
     Err(builder.problems)
 }
@@ -110,6 +117,9 @@ impl<'a> Builder<'a> {
                 self.grow(Size { values: 0, bytes: text.len(), depth }, at)?;
                 let is_text =
                     self.is_tagged(tag.as_deref(), "str", at) || style != ScalarStyle::Plain;
+                if let Some(cause) = slip(&text).filter(|_| !is_text) {
+                    self.note(at, format!("{cause}: fix it, or put the text in quotes"));
+                }
                 (anchor, if is_text { string(&text) } else { plain(&text) })
             }
             Event::SequenceStart(anchor, tag) => {
@@ -242,6 +252,17 @@ fn plain(text: &str) -> Kind {
         },
     };
     Kind::Scalar(value, text.into())
+}
+
+/// What YAML would take for part of an unquoted text, though its author meant it as syntax.
+fn slip(text: &str) -> Option<&'static str> {
+    if text.starts_with("//") || text.starts_with("/* ") {
+        Some("a comment starts with `#`")
+    } else if text.starts_with(['“', '”', '„', '‘', '’']) {
+        Some("a curly quote is not a quote")
+    } else {
+        text.contains('\u{a0}').then_some("a no-break space is not a space")
+    }
 }
 
 fn string(text: &str) -> Kind {

@@ -158,6 +158,12 @@ fn a_slip_never_leaves_a_grant_without_its_rule() {
     );
     refused(&with_agent("{scopes: {fs.read: {args: {*: any}}}}"), "needs quotes");
     refused(&with_agent("{scopes: !include more.yaml}"), "tags are not supported");
+    refused(&DESK.replace("\"**/.env*\"", "“**/.env*”"), "curly quote");
+    refused(
+        &DESK.replace("[\"**/.env", "[ // secrets\n          \"**/.env"),
+        "a comment starts with `#`",
+    );
+    refused(&DESK.replace("root: ", "root:\u{a0}"), "no-break space");
     refused(&format!("{DESK}---\n{DESK}"), "a second document");
     refused(&DESK.replace("        ask_unless", "\0        ask_unless"), "NUL");
     refused(&DESK.replace("version: 1", "version: 2"), "the only version");

@@ -86,5 +86,5 @@ fn a_snapshot_of_an_earlier_run_of_the_same_name_is_ignored() {
     let project = snapshotted();
     fs::remove_file(project.0.path(LEDGER)).unwrap();
     assert_eq!(calls_left(&project), 9);
-    assert_eq!(project.entries().len(), 10);
+    assert_eq!(project.count("allow"), 9);
 }
