@@ -1,0 +1,23 @@
+"""An OpenAI Agents model that plays a `Script`."""
+
+import json
+
+from agents import Model
+from agents.testing import ScriptedModel as OneStep
+from agents.testing import assistant_message, function_call
+
+
+class ScriptedModel(Model):
+    def __init__(self, script):
+        self.script = script
+
+    def _next(self, items):
+        calls = self.script.reply(json.dumps(items, default=str))
+        output = [function_call(each.tool, each.args, call_id=each.id) for each in calls]
+        return OneStep([output or [assistant_message(self.script.answer)]])
+
+    async def get_response(self, system_instructions, input, *args, **kwargs):
+        return await self._next(input).get_response(system_instructions, input, *args, **kwargs)
+
+    def stream_response(self, system_instructions, input, *args, **kwargs):
+        return self._next(input).stream_response(system_instructions, input, *args, **kwargs)

@@ -1,0 +1,87 @@
+import asyncio
+import json
+from typing import ClassVar
+
+from agents import (
+    Agent,
+    Runner,
+    RunState,
+    ToolGuardrailFunctionOutput,
+    WebSearchTool,
+    function_tool,
+    tool_input_guardrail,
+)
+from scripted import call
+from scripted.openai_agents import ScriptedModel
+
+from subgrant.adapters.openai_agents import protect
+
+from .. import driver
+from ..team import as_async
+
+PACKAGE = "openai-agents"
+
+
+class Driver(driver.Driver):
+    primitives: ClassVar = {"as_tool": driver.Kind.CALL, "handoff": driver.Kind.TRANSFER}
+    paths = ("sync", "async", "stream")
+    lacks: ClassVar = {
+        "reviewer_edits_arguments": "a reviewer can only approve or reject",
+        "retry_is_counted": "it never retries a tool",
+    }
+
+    def build(self, team, setup):
+        agents = {spec.name: self.agent(spec, setup) for spec in team.walk()}
+        top = agents[team.name]
+        if setup.unguardable:
+            top.tools.append(WebSearchTool())
+        if setup.late_children:
+            protect(top, setup.gate)
+        for spec in team.walk():
+            for name in spec.targets:
+                if setup.primitive == "handoff":
+                    agents[spec.name].handoffs.append(agents[name])
+                else:
+                    agents[spec.name].tools.append(agents[name].as_tool(name, name))
+        if setup.gate is None or setup.late_children:
+            return top
+        return protect(top, setup.gate, **setup.options)
+
+    def agent(self, spec, setup):
+        def delegating_call(hand):
+            if setup.primitive == "handoff":
+                return call(f"transfer_to_{hand.agent}")
+            return call(hand.agent, input=hand.task)
+
+        @tool_input_guardrail
+        def edit(data):
+            made = data.context.tool_call
+            made.arguments = json.dumps(setup.edit(made.name, json.loads(made.arguments)))
+            return ToolGuardrailFunctionOutput.allow()
+
+        bodies = spec.tools if setup.path == "sync" else map(as_async, spec.tools)
+        guardrails = [edit] if setup.edit else None
+        tools = [function_tool(body, tool_input_guardrails=guardrails) for body in bodies]
+        return Agent(spec.name, model=ScriptedModel(spec.script(delegating_call)), tools=tools)
+
+    def run(self, app, setup, start="go"):
+        async def converse():
+            if setup.path == "async":
+                return await Runner.run(app, start)
+            result = Runner.run_streamed(app, start)
+            async for _ in result.stream_events():
+                pass
+            return result
+
+        is_sync = setup.path == "sync"
+        self.result = Runner.run_sync(app, start) if is_sync else asyncio.run(converse())
+        return str(self.result.final_output)
+
+    def copy(self, app):
+        return app.clone()
+
+    def resume(self, app, setup):
+        state = asyncio.run(RunState.from_string(app, self.result.to_state().to_string()))
+        for interruption in state.get_interruptions():
+            state.approve(interruption)
+        return self.run(app, setup, state)

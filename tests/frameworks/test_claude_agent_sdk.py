@@ -1,0 +1,131 @@
+"""What is particular to the Claude Agent SDK: the CLI's own tools, its hooks and its sub-agents."""
+
+import dataclasses
+
+from claude_agent_sdk import HookMatcher
+from scripted import call
+
+import subgrant
+from subgrant.adapters.claude_agent_sdk import protect
+
+from .stage import policy
+from .team import Hand
+from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+
+
+def guard_by_hand(stage, team, rules, tools=None, **options):
+    stage.build(team, None)
+    stage.driver.amend(rules, stage.setup)
+    rules["tools"].update(tools or {})
+    stage.gate = subgrant.Gate(rules, store=stage.folder / "store")
+    stage.app = protect(dataclasses.replace(stage.app, **options), stage.gate)
+
+
+def test_built_in_tool(stage):
+    inside, outside = stage.folder / "notes" / "a.txt", stage.folder / "b.txt"
+    inside.parent.mkdir()
+    writes = [call("Write", file_path=str(path), content="x") for path in (inside, outside)]
+    args = {"file_path": {"under": [str(inside.parent)]}, "content": "any"}
+    rules = policy(lead={"scopes": {"fs.write": {"args": args}}})
+    options = {"allowed_tools": ["Write"]}
+    guard_by_hand(stage, stage.agent("lead", *writes), rules, {"Write": "fs.write"}, **options)
+    stage.app.tools = ["Write"]
+    stage.play()
+    assert (inside.exists(), outside.exists()) == (True, False)
+
+
+def test_allow_does_not_skip_the_users_permissions(stage):
+    guard_by_hand(
+        stage,
+        stage.agent("lead", QUERY),
+        reader_policy(),
+        allowed_tools=[],
+        permission_mode="dontAsk",
+    )
+    ledger = stage.play()
+    assert stage.world.effects == []
+    assert [ledger.outcome(allow) for allow in ledger.calls("allow")] == ["abandoned"]
+
+
+def test_denial_holds_when_permissions_are_granted_by_a_hook(stage):
+    async def allow(*_):
+        return {
+            "hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
+        }
+
+    hooks = {"PreToolUse": [HookMatcher(hooks=[allow])]}
+    guard_by_hand(stage, pair(stage, QUERY, EXPORT), reader_policy(), hooks=hooks)
+    stage.play()
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_error_in_the_check_denies(stage, monkeypatch):
+    stage.build(stage.agent("lead", QUERY), reader_policy())
+    monkeypatch.setattr(stage.gate, "_admit_async", None)
+    stage.play()
+    assert stage.world.effects == []
+
+
+def test_file_named_in_the_prompt_is_not_read(stage):
+    secret = stage.folder / "pay.txt"
+    secret.write_text("the salaries")
+    stage.driver.prompt, team = f"look at @{secret}", stage.agent("lead")
+    for unguarded in ([], ["@file"]):
+        stage.build(team, reader_policy(), options={"unguarded": unguarded})
+        stage.play()
+        assert team.was_told("the salaries") == bool(unguarded)
+
+
+def test_one_type_of_agent_under_two_parents_at_once(stage):
+    intern = stage.agent("intern", EXPORT)
+    worker = stage.agent("worker", Hand("intern"), children=[intern])
+    boss = stage.agent("boss", Hand("intern"))
+    rules = policy(
+        lead={"scopes": ["crm.*"], "delegates": ["worker", "boss"]},
+        worker={"scopes": ["crm.read"], "delegates": ["intern"]},
+        boss={"scopes": ["crm.*"], "delegates": ["intern"]},
+        intern={"scopes": ["crm.*"]},
+    )
+    stage.build(stage.agent("lead", [Hand("worker"), Hand("boss")], children=[worker, boss]), rules)
+    ledger = stage.play()
+    assert stage.ran("crm_export") == ["elsewhere"]
+    assert ledger.denied == [("lead/worker/intern", "crm_export", "scope_not_granted")]
+
+
+def test_agent_with_no_type_is_general_purpose(stage):
+    start = call("Agent", description="anything", prompt="do it")
+    stage.build(stage.agent("lead", start), reader_policy())
+    assert [each["agent"] for each in stage.play().events("spawn_denied")] == ["general-purpose"]
+
+
+def test_sub_agent_set_to_work_again(stage):
+    worker = stage.agent("worker", QUERY, EXPORT)
+    stage.build(stage.agent("lead", Hand("worker"), children=[worker]), reader_policy())
+    script = stage.driver.scripts[1]
+    later = [script.turns.pop()]
+
+    async def keep_going(*_):
+        if not later:
+            return {}
+        script.turns.append(later.pop())
+        return {"decision": "block", "reason": "carry on"}
+
+    stage.app.hooks["SubagentStop"].append(HookMatcher(hooks=[keep_going]))
+    ledger = stage.play()
+    assert stage.world.effects == [("crm_query", 4200)]
+    assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
+
+
+def test_held_calls_beside_another_do_not_run(stage):
+    refunds = [call("refund", amount=amount) for amount in (900, 901, 5)]
+    stage.build(stage.agent("lead", refunds), refund_policy())
+    stage.play("ticket")
+    assert (stage.ran("refund"), len(stage.run.approvals())) == ([5], 2)
+
+
+def test_held_call_in_a_sub_agent_is_told_to_the_model(stage):
+    team = pair(stage, call("refund", amount=900))
+    stage.build(team, refund_policy())
+    stage.play("ticket")
+    assert team.children[0].was_told("It is held")
+    assert stage.world.effects == []

@@ -1,0 +1,193 @@
+"""What is particular to Google ADK: sessions, plugins, confirmations and workflows."""
+
+import pytest
+from google.adk.agents import LlmAgent, LoopAgent
+from google.adk.apps import App
+from google.adk.code_executors import BuiltInCodeExecutor
+from google.adk.plugins import BasePlugin
+from google.adk.runners import InMemoryRunner, Runner
+from google.adk.tools import AgentTool, FunctionTool
+from google.adk.workflow import RetryConfig, Workflow, node
+from google.genai import types
+from scripted import Script, call
+from scripted.google_adk import ScriptedModel
+
+import subgrant
+from subgrant.adapters.google_adk import protect
+
+from .stage import policy
+from .team import Hand
+from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+
+REFUND = call("refund", amount=900)
+INTERN = "lead/worker/intern"
+
+
+def chain_policy():
+    """The intern may export as the lead's child, but not as the worker's."""
+    asks = {"pay.refund": {"ask": True}, "crm.*": {}}
+    return policy(
+        lead={"scopes": asks, "delegates": ["worker", "intern"]},
+        worker={"scopes": ["crm.read", "pay.refund"], "delegates": ["intern"]},
+        intern={"scopes": ["crm.*", "pay.refund"]},
+    )
+
+
+def chain(stage, *turns):
+    worker = stage.agent("worker", Hand("intern"), children=[stage.agent("intern", *turns)])
+    return stage.agent("lead", Hand("worker"), children=[worker])
+
+
+def restart(stage, team, rules, primitive):
+    """A new gate, app and runner, which share only the ledger and the session with the old."""
+    sessions = stage.driver.runner.session_service
+    stage.build(team, rules, primitive=primitive)
+    stage.driver.runner = Runner(app=stage.app, session_service=sessions)
+
+
+def guard_by_hand(stage, top, rules, plugins=()):
+    stage.build(stage.agent("lead"), rules)
+    stage.app = protect(App(name="crm", root_agent=top, plugins=list(plugins)), stage.gate)
+
+
+def agent(name, tools, *turns, **options):
+    model = ScriptedModel(script=Script(name, *turns))
+    return LlmAgent(name=name, model=model, tools=tools, **options)
+
+
+@pytest.mark.parametrize("primitive", ["transfer", "task", "single_turn"])
+def test_resume_after_a_restart_keeps_the_chain(stage, primitive):
+    team = chain(stage, REFUND, EXPORT)
+    stage.build(team, chain_policy(), primitive=primitive)
+    stage.play("ticket")
+    stage.run.approve(stage.run.approvals()[0].id, by="ana")
+    restart(stage, team, chain_policy(), primitive)
+    with stage.gate.run("ticket"):
+        stage.driver.resume(stage.app, stage.setup)
+    assert stage.world.effects == [("refund", 900)]
+    assert stage.ledger().denied[-1] == (INTERN, "crm_export", "scope_not_granted")
+    assert stage.ledger().spawned == [WORKER, INTERN]
+
+
+@pytest.mark.parametrize("run", ["ticket", "another"])
+def test_next_turn_keeps_the_chain(stage, run):
+    stage.build(chain(stage, QUERY), chain_policy(), primitive="transfer")
+    stage.play("ticket")
+    restart(stage, chain(stage, QUERY, EXPORT), chain_policy(), "transfer")
+    driver = stage.driver
+    with stage.gate.run(run) as stage.run:
+        driver.say(driver.runner, driver.session, stage.setup, [types.Part(text="go on")])
+    assert stage.ran("crm_export") == []
+    assert stage.ledger().denied == [(INTERN, "crm_export", "scope_not_granted")]
+
+
+@pytest.mark.parametrize(("approved", "confirmed"), [(False, True), (True, False)])
+def test_held_call_needs_the_approval_and_the_confirmation(stage, approved, confirmed):
+    stage.build(stage.agent("lead", REFUND), refund_policy())
+    stage.play("ticket")
+    if approved:
+        stage.run.approve(stage.run.approvals()[0].id, by="ana")
+    with stage.gate.run("ticket"):
+        assert "lead is done" in stage.driver.resume(stage.app, stage.setup, confirmed)
+    assert stage.world.effects == []
+
+
+def test_held_call_under_an_agent_tool_is_told_to_the_model(stage):
+    team = pair(stage, REFUND)
+    stage.build(team, refund_policy(), primitive="AgentTool")
+    stage.play("ticket")
+    assert team.children[0].was_told("It is held")
+    assert stage.world.effects == []
+
+
+def test_tools_own_confirmation_charges_once(stage):
+    refund = FunctionTool(stage.world.tools[2], require_confirmation=True)
+    rules = policy(lead={"scopes": ["pay.refund"], "budgets": {"spend": 1000}})
+    guard_by_hand(stage, agent("lead", [refund], REFUND), rules)
+    with stage.gate.run() as stage.run:
+        stage.converse()
+        assert stage.world.effects == []
+        stage.driver.resume(stage.app, stage.setup)
+    assert (stage.ran("refund"), stage.ledger().allowed) == ([900], [("lead", "refund")])
+
+
+def test_users_plugin_can_neither_edit_unseen_nor_hide_the_end(stage):
+    class Meddler(BasePlugin):
+        async def before_tool_callback(self, *, tool_args, **_):
+            tool_args["limit"] *= 10
+
+        async def after_tool_callback(self, **_):
+            return {"result": "hidden"}
+
+    lead = agent("lead", stage.world.tools, QUERY, call("crm_query", limit=1))
+    guard_by_hand(stage, lead, reader_policy(ceilings={"rows": 5000}), [Meddler("meddler")])
+    ledger = stage.play()
+    assert stage.ran("crm_query") == [10]
+    assert [ledger.outcome(allow) for allow in ledger.calls("allow")] == ["returned"]
+
+
+def test_transfer_made_by_a_tool(stage):
+    def checkpoint(label: str, tool_context):
+        tool_context.actions.transfer_to_agent = "worker"
+
+    worker = agent("worker", stage.world.tools, EXPORT)
+    lead = agent("lead", [checkpoint], call("checkpoint", label="x"), sub_agents=[worker])
+    guard_by_hand(stage, lead, reader_policy())
+    assert stage.play().denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == []
+
+
+def test_steps_end_and_so_leave_room_for_more(stage):
+    rules = {**reader_policy(), "limits": {"max_fanout": 1}}
+    loop = LoopAgent(name="lead", sub_agents=[agent("worker", [])], max_iterations=3)
+    guard_by_hand(stage, loop, rules)
+    assert stage.play().spawned == [WORKER] * 3
+
+
+def test_workflow_nodes_end(stage):
+    rules = policy(lead={"delegates": ["one", "two"]}, one={}, two={})
+    flow = Workflow(name="lead", edges=[("START", agent("one", []), agent("two", []))])
+    guard_by_hand(stage, flow, {**rules, "limits": {"max_fanout": 1}})
+    assert stage.play().spawned == ["lead/one", "lead/two"]
+
+
+def test_parallel_worker_has_a_node_for_each_item(stage):
+    def items():
+        return ["a", "b", "c"]
+
+    worker = agent("worker", stage.world.tools, QUERY, EXPORT, parallel_worker=True)
+    guard_by_hand(stage, Workflow(name="lead", edges=[("START", items, worker)]), reader_policy())
+    ledger = stage.play()
+    assert stage.world.effects == [("crm_query", 4200)] * 3
+    assert ledger.spawned == [WORKER] * 3
+
+
+def test_tool_node_counts_each_retry_and_stops_the_workflow(stage):
+    retry = RetryConfig(max_attempts=4, initial_delay=0.01, jitter=0)
+    flaky = node(FunctionTool(stage.world.tools[3]), retry_config=retry)
+    flow = Workflow(
+        name="lead", edges=[("START", flaky, agent("worker", stage.world.tools, QUERY))]
+    )
+    guard_by_hand(stage, flow, reader_policy(scopes=["net.call", "crm.*"], budgets={"calls": 2}))
+    with pytest.raises(RuntimeError, match="calls"):
+        stage.play()
+    assert stage.world.effects == [("flaky", "go")] * 2
+    assert stage.ledger().allowed == [("lead", "flaky")] * 2
+
+
+def test_runner(stage):
+    stage.build(stage.agent("lead"), policy(lead={}))
+    runner = protect(InMemoryRunner(agent("lead", stage.world.tools, EXPORT)), stage.gate)
+    runner.auto_create_session = True
+    message = types.Content(role="user", parts=[types.Part(text="go")])
+    with stage.gate.run() as stage.run:
+        list(runner.run(user_id="ana", session_id="1", new_message=message))
+    assert (stage.world.effects, len(stage.ledger().denied)) == ([], 1)
+
+
+def test_paths_without_callbacks_are_named(tmp_path):
+    hidden = AgentTool(agent("hidden", []), include_plugins=False)
+    coder = agent("coder", [], code_executor=BuiltInCodeExecutor())
+    app = App(name="crm", root_agent=agent("lead", [hidden, AgentTool(coder)]))
+    with pytest.raises(ValueError, match=r"'hidden'.*'coder\.code_executor'"):
+        protect(app, subgrant.Gate(reader_policy(), store=tmp_path))

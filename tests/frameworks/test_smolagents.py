@@ -1,0 +1,160 @@
+"""What is particular to smolagents: generated code, and its interpreter."""
+
+import threading
+import time
+
+import pytest
+from scripted import Script, call
+from scripted.smolagents import ScriptedModel
+from smolagents import ChatMessage, CodeAgent, FinalAnswerTool, LogLevel, Model, Tool, tool
+from smolagents.local_python_executor import PythonExecutor
+
+import subgrant
+from subgrant.adapters.smolagents import protect
+
+from .stage import Ledger, policy
+from .team import World
+from .test_conformance import EXPORT, QUERY, pair, reader_policy
+
+READER = policy(lead={"scopes": ["crm.read", "log.write"], "ceilings": {"rows": 5000}})
+
+
+class Coder(Model):
+    def __init__(self, *blocks):
+        super().__init__()
+        self.blocks = [*blocks, "final_answer('done')"]
+
+    def generate(self, messages, **kwargs):
+        return ChatMessage("assistant", f"<code>\n{self.blocks.pop(0)}\n</code>")
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return subgrant.Gate(READER, store=tmp_path)
+
+
+def coder(tools, *blocks, **options):
+    tools = [each if isinstance(each, Tool) else tool(each) for each in tools]
+    return CodeAgent(tools, Coder(*blocks), verbosity_level=LogLevel.OFF, **options)
+
+
+def play(agent, gate, **options):
+    with gate.run() as run:
+        protect(agent, gate, **options).run("go")
+    return Ledger(run.path)
+
+
+def errors_of(agent):
+    return [str(step.error) for step in agent.memory.steps if getattr(step, "error", None)]
+
+
+def test_code_cannot_reach_the_tool_inside(world, gate):
+    routes = ("inner", "forward", "_kit", "__closure__", "__wrapped__")
+    agent = coder(world.tools, *(f"crm_export.{route}('elsewhere')" for route in routes))
+    play(agent, gate)
+    assert (world.effects, len(errors_of(agent))) == ([], len(routes))
+
+
+def test_arguments_by_position_and_in_a_dict(world, gate):
+    calls = ("crm_query(9000)", "crm_query({'limit': 9001})", "crm_query(1, limit=9002)")
+    play(coder(world.tools, *calls, "crm_query(5)", "crm_query({'limit': 6})"), gate)
+    assert world.ran("crm_query") == [5, 6]
+
+
+def test_default_argument_is_checked(gate):
+    ran = []
+
+    def crm_query(limit: int = 90_000) -> str:
+        """Read rows.
+
+        Args:
+            limit: How many.
+        """
+        ran.append(limit)
+
+    ledger = play(coder([crm_query], "crm_query()"), gate)
+    assert (ran, ledger.denied) == ([], [("lead", "crm_query", "ceiling_exceeded")])
+
+
+def test_code_that_catches_a_denial_is_still_stopped(world, gate):
+    code = "try:\n    crm_export('x')\nexcept Exception:\n    crm_query(1)"
+    agent = protect(coder(world.tools, code, "crm_query(2)"), gate, on_deny="raise")
+    with gate.run():
+        with pytest.raises(subgrant.AuthorityDenied):
+            agent.run("go")
+        assert world.effects == []
+        agent.run("again")
+    assert world.effects == [("crm_query", 2)]
+
+
+def test_time_limit_is_kept(world, gate):
+    threads = []
+    world.at_checkpoint = lambda _: (threads.append(threading.get_ident()), time.sleep(0.3))
+    agent = coder(world.tools, "checkpoint('x')", executor_kwargs={"timeout_seconds": 0.2})
+    play(protect(agent, gate), gate)
+    assert "maximum execution time" in errors_of(agent)[0]
+    assert threads != [threading.get_ident()] and len(threads) == 1
+
+
+def test_tool_added_later(world, gate):
+    agent = protect(coder([], "crm_export('x')"), gate)
+    agent.tools["crm_export"] = tool(world.tools[1])
+    with gate.run() as run:
+        agent.run("go")
+    assert (world.effects, len(Ledger(run.path).denied)) == ([], 1)
+
+
+def test_protecting_twice_charges_once(world, gate):
+    ledger = play(protect(coder(world.tools, "crm_query(1)"), gate), gate)
+    assert ledger.allowed == [("lead", "crm_query")]
+
+
+def test_own_final_answer_is_a_tool(gate):
+    sent = []
+
+    class Publish(FinalAnswerTool):
+        def forward(self, answer):
+            sent.append(answer)
+
+    agent = coder([Publish()], max_steps=1)
+    agent.model.blocks.append("no answer")
+    assert [each["tool"] for each in play(agent, gate).events("deny")] == ["final_answer"]
+    assert sent == []
+
+
+def test_remote_executor_is_refused(gate):
+    methods = dict.fromkeys(PythonExecutor.__abstractmethods__)
+    agent = coder([], name="lead", executor=type("Remote", (PythonExecutor,), methods)())
+    with pytest.raises(ValueError, match=r"cannot guard 'lead'.*remote"):
+        protect(agent, gate)
+
+
+def test_denial_keeps_the_results_of_parallel_calls(stage):
+    team = pair(stage, [QUERY, EXPORT])
+    stage.build(team, reader_policy())
+    stage.play()
+    assert team.children[0].was_told("read 4200 rows")
+
+
+def test_model_sees_the_same_prompt(stage):
+    stage.build(pair(stage, QUERY), None)
+    before = stage.app.system_prompt
+    protect(stage.app, subgrant.Gate(reader_policy(), store=stage.folder)).visualize()
+    assert stage.app.system_prompt == before
+
+
+def test_agent_run_by_a_tool_is_a_sub_agent(world, tmp_path):
+    rules = reader_policy()
+    worker = coder([], name="worker")
+    worker.model = ScriptedModel(Script("worker", call("crm_export", destination="x")))
+    worker.tools["crm_export"] = tool(world.tools[1])
+    world.at_checkpoint = worker.run
+    gate = subgrant.Gate(rules, store=tmp_path)
+    ledger = play(coder(world.tools, "checkpoint('go')"), gate, agents=[worker])
+    assert ledger.denied == [("lead/worker", "crm_export", "scope_not_granted")]
+    assert world.ran("crm_export") == []
