@@ -5,10 +5,11 @@ import tempfile
 from pathlib import Path
 
 import crm
-import subgrant
 from deepagents import create_deep_agent
 from scripted import LIVE, call, live_model
 from scripted.langgraph import ScriptedModel
+
+import subgrant
 from subgrant import Authority, RowLimit
 
 

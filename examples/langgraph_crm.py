@@ -1,10 +1,11 @@
 """A LangChain agent's poisoned sub-agent may read the CRM, but not export it."""
 
 import crm
-import subgrant
 from langchain.agents import create_agent
 from scripted import LIVE, call, live_model
 from scripted.langgraph import ScriptedModel
+
+import subgrant
 
 
 def model(script):

@@ -1,10 +1,11 @@
 """A Pydantic AI agent's poisoned sub-agent may read the CRM, but not export it."""
 
 import crm
-import subgrant
 from pydantic_ai import Agent
 from scripted import LIVE, call, live_model
 from scripted.pydantic_ai import scripted_model
+
+import subgrant
 
 
 def model(script):

@@ -14,7 +14,7 @@ class ScriptedModel(BaseLLM):
     def call(self, messages, *args, **kwargs):
         calls = self.script.reply(json.dumps(messages, default=str))
         if not calls:
-            return f"Final Answer: {self.script.answer}"
+            return self.script.answer if self.native else f"Final Answer: {self.script.answer}"
         if not self.native:
             (only,) = calls
             return f"Thought: {only.id}\nAction: {only.tool}\nAction Input: {json.dumps(only.args)}"
@@ -28,3 +28,6 @@ class ScriptedModel(BaseLLM):
 
     def supports_function_calling(self):
         return self.native
+
+    def get_input_tokens_count(self, *args, **kwargs):
+        return 0

@@ -26,4 +26,5 @@ class ScriptedModel(BaseLlm):
         content = types.Content(role="model", parts=parts or [types.Part(text=answer)])
         if stream and not calls:
             yield LlmResponse(content=content, partial=True)
-        yield LlmResponse(content=content)
+        usage = types.GenerateContentResponseUsageMetadata(total_token_count=0)
+        yield LlmResponse(content=content, usage_metadata=usage)

@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 
 import pytest
 from scripted import call
+
 from subgrant import AuthorityDenied, AuthorityError
 
 from .driver import Kind

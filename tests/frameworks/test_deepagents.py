@@ -4,7 +4,6 @@ import re
 import runpy
 
 import pytest
-import subgrant
 from deepagents import (
     GeneralPurposeSubagentProfile,
     HarnessProfile,
@@ -18,6 +17,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from scripted import Script, call
 from scripted.langgraph import ScriptedModel
+
+import subgrant
 from subgrant.adapters.deepagents import protect
 
 from . import catalog

@@ -15,27 +15,9 @@ from scripted.google_adk import ScriptedModel
 import subgrant
 from subgrant.adapters.google_adk import protect
 
+from .chains import INTERN, REFUND, chain, chain_policy
 from .stage import policy
-from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
-
-REFUND = call("refund", amount=900)
-INTERN = "lead/worker/intern"
-
-
-def chain_policy():
-    """The intern may export as the lead's child, but not as the worker's."""
-    asks = {"pay.refund": {"ask": True}, "crm.*": {}}
-    return policy(
-        lead={"scopes": asks, "delegates": ["worker", "intern"]},
-        worker={"scopes": ["crm.read", "pay.refund"], "delegates": ["intern"]},
-        intern={"scopes": ["crm.*", "pay.refund"]},
-    )
-
-
-def chain(stage, *turns):
-    worker = stage.agent("worker", Hand("intern"), children=[stage.agent("intern", *turns)])
-    return stage.agent("lead", Hand("worker"), children=[worker])
 
 
 def restart(stage, team, rules, primitive):

@@ -8,7 +8,6 @@ from collections import defaultdict
 from contextlib import suppress
 
 import pytest
-import subgrant
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware, hook_config
 from langchain_core.messages import AIMessage
@@ -18,6 +17,8 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from scripted import Script, call
 from scripted.langgraph import ScriptedModel
+
+import subgrant
 from subgrant.adapters.langgraph import protect
 
 from .stage import Ledger, policy

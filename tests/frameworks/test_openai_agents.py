@@ -12,8 +12,8 @@ from scripted import call
 import subgrant
 from subgrant.adapters.openai_agents import protect
 
+from .chains import INTERN, REFUND, chain, chain_policy
 from .stage import policy
-from .team import Hand
 from .test_conformance import (
     CHECKPOINT,
     EXPORT,
@@ -23,24 +23,6 @@ from .test_conformance import (
     reader_policy,
     refund_policy,
 )
-
-REFUND = call("refund", amount=900)
-INTERN = "lead/worker/intern"
-
-
-def chain_policy():
-    """The intern may export as the lead's child, but not as the worker's."""
-    asks = {"pay.refund": {"ask": True}, "crm.*": {}, "log.write": {}}
-    return policy(
-        lead={"scopes": asks, "delegates": ["worker", "intern"]},
-        worker={"scopes": ["crm.read", "pay.refund", "log.write"], "delegates": ["intern"]},
-        intern={"scopes": ["crm.*", "pay.refund", "log.write"]},
-    )
-
-
-def chain(stage, *turns):
-    worker = stage.agent("worker", Hand("intern"), children=[stage.agent("intern", *turns)])
-    return stage.agent("lead", Hand("worker"), children=[worker])
 
 
 def guard_by_hand(stage, team, rules, change, **setup):

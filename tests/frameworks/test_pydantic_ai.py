@@ -1,13 +1,14 @@
 """What is particular to Pydantic AI: overrides, output functions and validated arguments."""
 
 import pytest
-import subgrant
 from pydantic import BaseModel
 from pydantic_ai import Agent, ToolOutput, UnexpectedModelBehavior
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.native_tools import WebSearchTool
 from scripted import Script, call
 from scripted.pydantic_ai import scripted_model
+
+import subgrant
 from subgrant.adapters.pydantic_ai import protect
 
 from .stage import Ledger, policy

@@ -5,6 +5,7 @@ from deepagents.backends import StateBackend
 from langgraph.checkpoint.memory import InMemorySaver
 from scripted import call
 from scripted.langgraph import ScriptedModel
+
 from subgrant.adapters.deepagents import protect
 
 from .. import driver

@@ -16,6 +16,7 @@ from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command
 from scripted import call
 from scripted.langgraph import ScriptedModel
+
 from subgrant.adapters.langgraph import protect
 
 from .. import driver

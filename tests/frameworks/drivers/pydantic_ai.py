@@ -8,6 +8,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Nat
 from pydantic_ai.native_tools import WebSearchTool
 from scripted import call
 from scripted.pydantic_ai import scripted_model
+
 from subgrant.adapters.pydantic_ai import protect
 
 from .. import driver
