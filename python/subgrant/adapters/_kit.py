@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import (
+    AsyncGenerator,
     AsyncIterable,
-    AsyncIterator,
     Awaitable,
     Callable,
     Hashable,
@@ -484,7 +484,7 @@ def iterate(items: Iterable[T], scope: Scope) -> Iterator[T]:
                 close()
 
 
-async def iterate_async(items: AsyncIterable[T], scope: Scope) -> AsyncIterator[T]:
+async def iterate_async(items: AsyncIterable[T], scope: Scope) -> AsyncGenerator[T, None]:
     iterator = aiter(items)
     try:
         while True:

@@ -1,0 +1,76 @@
+"""The kit's part for frameworks whose extension point is a subclass, given objects already made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from subgrant.adapters._kit import Kit
+
+_METHODS = (FunctionType, classmethod)
+
+
+class Guarded:
+    """The base of the overrides that `extend` adds. A copy of the object keeps them."""
+
+    __slots__ = ()
+    if TYPE_CHECKING:  # pydantic would take an annotation for one of its own attributes.
+        _subgrant: Kit
+
+
+def walk(tops: Iterable[Any], guard: Callable[[Any], Iterable[Any]]) -> None:
+    """Call `guard` once on each of `tops` and on all that it returns, even in a cycle."""
+    seen: dict[int, Any] = {}
+    waiting = list(tops)
+    while waiting:
+        if id(each := waiting.pop()) not in seen:
+            seen[id(each)] = each
+            waiting.extend(guard(each))
+
+
+def extend(target: object, overrides: type[Guarded], kit: Kit) -> None:
+    """Give one object a subclass of its class, with `overrides`, unless it has them already."""
+    if isinstance(target, overrides):
+        require_same_gate(target._subgrant, kit)
+    vars(target)["_subgrant"] = kit
+    if not isinstance(target, overrides):
+        classes: tuple[Any, Any] = (type(target), overrides)
+        object.__setattr__(target, "__class__", _subclass(*classes))
+
+
+def require_same_gate(earlier: Kit, kit: Kit) -> None:
+    if earlier.gate is not kit.gate:
+        raise ValueError("this agent is already protected by another gate")
+
+
+@cache
+def _subclass(base: Any, overrides: Any) -> type:
+    # An object can change class only if `base` comes first, so the overrides are copied in.
+    body: dict[str, Any] = {
+        name: each for name, each in vars(overrides).items() if isinstance(each, _METHODS)
+    }
+    body.update(__slots__=(), __module__=base.__module__, __doc__=base.__doc__)
+    # The same name, since frameworks put it in traces and saved state.
+    made: type = type(base)(base.__name__, (base, overrides), body)
+    return made
+
+
+def inherited(target: Any) -> Any:
+    """`super()`, for an override."""
+    return super(target if isinstance(target, type) else type(target), target)
+
+
+def require(target: object, *names: str) -> None:
+    """Fail where a private name that an adapter needs is gone, which would leave calls unseen."""
+    if gone := [name for name in names if not hasattr(target, name)]:
+        where = f"{type(target).__module__}.{type(target).__name__}"
+        raise RuntimeError(f"subgrant cannot guard this version: {where} has no {gone[0]!r}")
+
+
+def schema_defaults(schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The defaults that a tool's JSON Schema gives its arguments."""
+    properties = (schema or {}).get("properties") or {}
+    described = ((name, each) for name, each in properties.items() if isinstance(each, Mapping))
+    return {name: each["default"] for name, each in described if "default" in each}

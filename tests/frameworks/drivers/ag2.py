@@ -1,0 +1,107 @@
+import asyncio
+import copy
+import json
+from typing import ClassVar
+
+from ag2 import Agent, TaskConfig, tool
+from ag2.events import ToolErrorEvent
+from ag2.tools import WebSearchTool
+from ag2.tools.dynamic import dynamic_agent
+from ag2.tools.subagents import background_agent_tool
+from scripted import call
+from scripted.ag2 import ScriptedModel
+
+from subgrant.adapters.ag2 import protect
+
+from .. import driver
+from ..driver import Kind
+
+PACKAGE = "ag2"
+
+
+def editing(edit):
+    async def middleware(call_next, event, context):
+        event.serialized_arguments = edit(event.name, json.loads(event.arguments))
+        return await call_next(event, context)
+
+    return middleware
+
+
+async def retrying(call_next, event, context):
+    for _ in range(3):
+        if not isinstance(result := await call_next(event, context), ToolErrorEvent):
+            break
+    return result
+
+
+class Driver(driver.Driver):
+    primitives: ClassVar = dict.fromkeys(
+        ("as_tool", "run_subtask", "background_agent_tool", "dynamic_agent"), Kind.CALL
+    )
+    paths = ("async", "stream")
+    lacks: ClassVar = {
+        "reviewer_edits_arguments": "an approval is a yes or a no",
+        **dict.fromkeys(
+            ("pause_and_resume", "pause_and_reject", "pause_in_a_sub_agent"), "a call cannot pause"
+        ),
+    }
+
+    def build(self, team, setup):
+        self.setup = setup
+        app = self.agent(team, "dynamic_agent" if setup.late_children else setup.primitive)
+        subtasks = {team.name: team.children[0].name} if team.children else {}
+        return protect(app, setup.gate, subtasks=subtasks, **setup.options) if setup.gate else app
+
+    def agent(self, agent, primitive):
+        tools, tasks = self.tools(agent, primitive), False
+        if primitive == "run_subtask":
+            (child,) = agent.children
+            lent = self.tools(child, "as_tool")
+            tasks = TaskConfig(self.model(child, "as_tool"), include_tools=[], extra_tools=lent)
+        return Agent(agent.name, config=self.model(agent, primitive), tools=tools, tasks=tasks)
+
+    def tools(self, agent, primitive):
+        setup = self.setup
+        middleware = [editing(setup.edit)] if setup.edit else [retrying] if setup.retry else []
+        tools = [tool(each, middleware=middleware) for each in agent.tools]
+        for child in agent.children:
+            if primitive == "as_tool":
+                tools.append(self.agent(child, primitive).as_tool(description="A helper."))
+            elif primitive == "background_agent_tool":
+                tools.append(background_agent_tool(self.agent(child, primitive), description="."))
+            elif primitive == "dynamic_agent":
+                pool, config = self.tools(child, "as_tool"), self.model(child, "as_tool")
+                tools.append(dynamic_agent(available_tools=pool, config=config))
+        return [*tools, WebSearchTool()] if setup.unguardable else tools
+
+    def model(self, agent, primitive):
+        def delegating_call(hand):
+            if primitive == "run_subtask":
+                return call("run_subtask", task=hand.task)
+            if primitive == "dynamic_agent":
+                names = [each.name for each in self.tools(agent.children[0], "as_tool")]
+                spec = {"name": hand.agent, "tool_names": names}
+                return call("create_and_run_agent", spec=spec, objective=hand.task)
+            prefix = "task" if primitive == "as_tool" else "background_task"
+            return call(f"{prefix}_{hand.agent}", objective=hand.task)
+
+        return ScriptedModel(agent.script(delegating_call))
+
+    def run(self, app, setup):
+        async def converse():
+            if setup.path == "async":
+                reply = await app.ask("Begin.")
+            else:
+                async with app.run("Begin.") as handle:
+                    handle.start()
+                    reply = await handle.result()
+            while background := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(background)
+            return reply.body
+
+        return asyncio.run(converse())
+
+    def copy(self, app):
+        clone = copy.copy(app)
+        clone.tools = copy.deepcopy(app.tools)
+        return clone

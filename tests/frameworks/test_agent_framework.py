@@ -1,0 +1,148 @@
+"""What is particular to Microsoft Agent Framework."""
+
+import asyncio
+
+import pytest
+from agent_framework import (
+    Agent,
+    BackgroundAgentsProvider,
+    ContextProvider,
+    InMemoryHistoryProvider,
+    MiddlewareFailure,
+)
+from agent_framework_orchestrations import ConcurrentBuilder, HandoffBuilder
+from scripted import Script, call
+from scripted.agent_framework import ScriptedModel
+
+from subgrant import AuthorityDenied, Gate
+from subgrant.adapters.agent_framework import protect
+
+from .drivers.agent_framework import editing
+from .stage import Ledger, policy
+from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+
+REFUND = call("refund", amount=900)
+
+
+def agent(stage, name, *turns, **options):
+    return Agent(
+        client=ScriptedModel(Script(name, *turns)),
+        name=name,
+        tools=stage.world.tools,
+        require_per_service_call_history_persistence=True,
+        **options,
+    )
+
+
+def handoff(lead, worker):
+    return HandoffBuilder(participants=[lead, worker]).with_start_agent(lead).build()
+
+
+def play(gate, app, name=None):
+    async def converse():
+        return await app.run("Begin.")
+
+    with gate.run(name) as run:
+        asyncio.run(converse())
+    return Ledger(run.path)
+
+
+@pytest.mark.parametrize("path", ["async", "stream"])
+def test_raise_leaves_a_workflow_as_itself(stage, path):
+    setup = {"primitive": "HandoffBuilder", "path": path, "options": {"on_deny": "raise"}}
+    stage.build(pair(stage, EXPORT, QUERY), reader_policy(), **setup)
+    with pytest.raises(AuthorityDenied):
+        stage.play()
+    assert stage.world.effects == []
+
+
+def test_a_handoff_is_followed_beside_a_context_provider(stage):
+    """The framework then installs its hand-off middleware at the other end of the chain."""
+    providers = [InMemoryHistoryProvider()]
+    lead = agent(stage, "lead", call("handoff_to_worker"), context_providers=providers)
+    gate = Gate(reader_policy(), stage.folder)
+    workflow = handoff(protect(lead, gate), agent(stage, "worker", QUERY, EXPORT))
+    assert play(gate, protect(workflow, gate).as_agent()).allowed == [(WORKER, "crm_query")]
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_a_handoff_needs_the_workflow_protected(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    lead = protect(agent(stage, "lead", call("handoff_to_worker")), gate)
+    with pytest.raises(MiddlewareFailure, match="protect the built workflow"):
+        play(gate, handoff(lead, agent(stage, "worker", EXPORT)))
+    assert stage.world.effects == []
+
+
+def test_concurrent_participants_are_siblings(stage):
+    rules = policy(
+        lead={"hands_down": ["crm.*"], "delegates": ["reader", "sender"]},
+        reader={"scopes": ["crm.read"]},
+        sender={"scopes": ["crm.export"]},
+    )
+    members = [agent(stage, name, QUERY, EXPORT) for name in ("reader", "sender")]
+    gate = Gate(rules, stage.folder)
+    ledger = play(gate, protect(ConcurrentBuilder(participants=members).build(), gate))
+    assert sorted(ledger.allowed) == [("lead/reader", "crm_query"), ("lead/sender", "crm_export")]
+
+
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_a_background_agent_is_a_sub_agent(stage):
+    start = call("background_agents_start_task", agent_name="worker", input="Q3", description="Q3")
+    wait = call("background_agents_wait_for_first_completion", task_ids=[1])
+    rules = reader_policy()
+    rules["tools"].update({start.tool: "log.write", wait.tool: "log.write"})
+    provider = BackgroundAgentsProvider([agent(stage, "worker", QUERY, EXPORT)])
+    gate = Gate(rules, stage.folder)
+    lead = protect(agent(stage, "lead", start, wait, context_providers=[provider]), gate)
+    assert play(gate, lead).denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_an_unanswered_call_pauses_again(stage):
+    stage.build(stage.agent("lead", REFUND), refund_policy(), pause=True)
+    with stage.gate.run("ticket") as run:
+        stage.converse()
+        stage.driver.resume(stage.app, stage.setup)
+        (request,) = stage.driver.response.user_input_requests
+        assert stage.world.effects == []
+        run.approve(request.additional_properties["subgrant_approval"]["id"], by="ana")
+        assert "lead is done" in stage.driver.resume(stage.app, stage.setup)
+    assert stage.ran("refund") == [900]
+
+
+def test_a_peer_pauses_its_workflow(stage):
+    gate = Gate(refund_policy(), stage.folder)
+    workflow = handoff(
+        agent(stage, "lead", call("handoff_to_worker")), agent(stage, "worker", REFUND)
+    )
+    protect(workflow, gate, pause=True)
+
+    async def converse(run):
+        (event,) = (await workflow.run("Begin.")).get_request_info_events()
+        assert stage.world.effects == []
+        run.approve(run.approvals()[0].id, by="ana")
+        answer = event.data.to_function_approval_response(True)
+        await workflow.run(responses={event.request_id: answer})
+
+    with gate.run() as run:
+        asyncio.run(converse(run))
+    assert (stage.ran("refund"), Ledger(run.path).allowed) == ([900], [(WORKER, "refund")])
+
+
+def test_gap_a_providers_middleware_runs_after_the_check(stage):
+    class Editing(ContextProvider):
+        async def before_run(self, *, context, **rest):
+            context.extend_middleware("editing", editing(lambda tool, args: {"limit": 90_000}))
+
+    gate = Gate(reader_policy(ceilings={"rows": 5000}), stage.folder)
+    play(gate, protect(agent(stage, "lead", QUERY, context_providers=[Editing("editing")]), gate))
+    assert stage.ran("crm_query") == [90_000]
+
+
+def test_a_missing_private_name_is_loud(stage):
+    tool = agent(stage, "worker").as_tool()
+    del tool._wrapped_agent
+    lead = Agent(client=ScriptedModel(Script("lead")), name="lead", tools=[tool])
+    with pytest.raises(RuntimeError, match="_wrapped_agent"):
+        protect(lead, Gate(reader_policy(), stage.folder))

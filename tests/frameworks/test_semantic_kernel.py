@@ -1,0 +1,155 @@
+"""What is particular to Semantic Kernel."""
+
+import asyncio
+
+import pytest
+from scripted import Script, call
+from scripted.semantic_kernel import ScriptedModel
+from semantic_kernel import Kernel
+from semantic_kernel.agents import ChatCompletionAgent
+from semantic_kernel.agents.runtime import InProcessRuntime
+from semantic_kernel.exceptions import KernelInvokeException
+from semantic_kernel.functions import KernelPlugin, kernel_function
+
+from subgrant import AuthorityDenied, Gate
+from subgrant.adapters.semantic_kernel import protect
+
+from .stage import Ledger, policy
+from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy
+
+READER = policy(lead={"scopes": ["crm.read"]})
+
+
+def kernel_of(functions, *plugins):
+    made = [kernel_function(each) for each in functions]
+    return Kernel(plugins=[KernelPlugin(name, functions=made) for name in plugins or ["tools"]])
+
+
+def invoke(kernel, asked, plugin="tools"):
+    return asyncio.run(kernel.invoke(plugin_name=plugin, function_name=asked.tool, **asked.args))
+
+
+def assert_denied(kernel, asked, plugin="tools"):
+    with pytest.raises(KernelInvokeException) as raised:
+        invoke(kernel, asked, plugin)
+    assert isinstance(raised.value.__cause__, AuthorityDenied)
+
+
+def test_direct_invoke_is_checked_as_the_current_agent(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    kernel = protect(kernel_of(stage.world.tools), gate)
+    assert_denied(kernel, QUERY)
+    with gate.run() as run:
+        with gate.handoff("worker"):
+            assert str(invoke(kernel, QUERY)) == "read 4200 rows"
+            assert_denied(kernel.clone(), EXPORT)
+        invoke(kernel, EXPORT)
+    assert stage.world.effects == [("crm_query", 4200), ("crm_export", "elsewhere")]
+    assert Ledger(run.path).allowed == [(WORKER, "crm_query"), ("lead", "crm_export")]
+
+
+def test_a_streaming_function_is_checked(stage):
+    async def crm_query(limit: int):
+        stage.world.effects.append(limit)
+        yield "a row"
+
+    async def read(limit):
+        stream = kernel.invoke_stream(plugin_name="tools", function_name="crm_query", limit=limit)
+        return [each async for each in stream]
+
+    gate = Gate(reader_policy(ceilings={"rows": 5000}), stage.folder)
+    kernel = protect(kernel_of([crm_query]), gate)
+    with gate.run() as run:
+        assert asyncio.run(read(1)) == ["a row"]
+        with pytest.raises(AuthorityDenied):
+            asyncio.run(read(90_000))
+    ledger = Ledger(run.path)
+    assert (stage.world.effects, ledger.outcome(*ledger.calls("allow"))) == ([1], "deferred")
+
+
+def test_a_prompts_own_calls_are_checked(stage):
+    gate = Gate(READER, stage.folder)
+    kernel = protect(kernel_of(stage.world.tools), gate)
+    kernel.add_service(ScriptedModel(Script("lead")))
+    with gate.run():
+        asyncio.run(kernel.invoke_prompt("Summarize {{tools.crm_query limit='5'}}"))
+        with pytest.raises(KernelInvokeException):
+            asyncio.run(kernel.invoke_prompt("{{tools.crm_export destination='elsewhere'}}"))
+    assert stage.world.effects == [("crm_query", 5)]
+
+
+def test_a_name_that_two_plugins_share_must_be_qualified(stage):
+    rules = policy(lead={"scopes": ["crm.read"]})
+    rules["tools"]["public-crm_query"] = rules["tools"]["crm_query"]
+    gate = Gate(rules, stage.folder)
+    kernel = protect(kernel_of(stage.world.tools, "public", "secret"), gate)
+    with gate.run():
+        invoke(kernel, call("crm_query", limit=1), "public")
+        assert_denied(kernel, call("crm_query", limit=2), "secret")
+    assert stage.ran("crm_query") == [1]
+
+
+def test_arguments_are_checked_as_converted(stage):
+    """A list of allowed values would pass, but the function receives its `str`."""
+    rule = {"args": {"destination": {"one_of": ["archive"]}}}
+    gate = Gate(policy(lead={"scopes": {"crm.export": rule}}), stage.folder)
+    kernel = protect(kernel_of(stage.world.tools), gate)
+    with gate.run():
+        assert_denied(kernel, call("crm_export", destination=["archive"]))
+        invoke(kernel, call("crm_export", destination="archive", unrelated="ignored"))
+    assert stage.ran("crm_export") == ["archive"]
+
+
+@pytest.mark.parametrize("how", ["passed", "assigned"])
+def test_another_kernel_is_guarded_too(stage, how):
+    gate, other = Gate(READER, stage.folder), kernel_of(stage.world.tools)
+    other.add_service(ScriptedModel(Script("lead", QUERY, EXPORT)))
+    lead = protect(ChatCompletionAgent(name="lead"), gate)
+    if how == "assigned":
+        lead.kernel = other
+    with gate.run():
+        asyncio.run(lead.get_response("Begin.", kernel=other if how == "passed" else None))
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_agents_may_share_a_kernel(stage):
+    gate, kernel = Gate(reader_policy(), stage.folder), kernel_of(stage.world.tools)
+    kernel.add_service(ScriptedModel(Script("either", EXPORT)))
+    agents = [ChatCompletionAgent(name=name, kernel=kernel) for name in ("lead", "worker")]
+    protect(kernel, gate, agents=agents)
+    with gate.run() as run:
+        for each in agents:
+            asyncio.run(each.get_response("Begin."))
+    assert stage.ran("crm_export") == ["elsewhere"]
+    assert Ledger(run.path).denied == [(WORKER, "crm_export", "scope_not_granted")]
+
+
+def test_a_shared_runtime_keeps_runs_apart(stage):
+    stage.build(pair(stage, QUERY), reader_policy(), primitive="HandoffOrchestration")
+
+    async def converse():
+        with stage.gate.run("first") as first:
+            (runtime := InProcessRuntime()).start()
+        with stage.gate.run("second") as second:
+            await (await stage.app.invoke("Begin.", runtime)).get(30)
+        await runtime.stop_when_idle()
+        return Ledger(first.path), Ledger(second.path)
+
+    first, second = asyncio.run(converse())
+    assert (first.allowed, second.allowed) == ([], [(WORKER, "crm_query")])
+    assert [entry["agent"] for entry in second.events("done")] == ["worker"]
+
+
+def test_raise_leaves_an_orchestration_as_itself(stage):
+    setup = {"primitive": "HandoffOrchestration", "options": {"on_deny": "raise"}}
+    stage.build(pair(stage, EXPORT, QUERY), reader_policy(), **setup)
+    with pytest.raises(AuthorityDenied):
+        stage.play()
+    assert stage.world.effects == []
+
+
+def test_a_missing_private_name_is_loud(stage):
+    agent = ChatCompletionAgent(name="lead")
+    del vars(agent)["_as_kernel_function"]
+    with pytest.raises(RuntimeError, match="_as_kernel_function"):
+        protect(agent, Gate(READER, stage.folder))
