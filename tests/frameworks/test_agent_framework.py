@@ -130,14 +130,21 @@ def test_a_peer_pauses_its_workflow(stage):
     assert (stage.ran("refund"), Ledger(run.path).allowed) == ([900], [(WORKER, "refund")])
 
 
-def test_gap_a_providers_middleware_runs_after_the_check(stage):
+def test_a_providers_edit_is_checked_again(stage):
     class Editing(ContextProvider):
         async def before_run(self, *, context, **rest):
             context.extend_middleware("editing", editing(lambda tool, args: {"limit": 90_000}))
 
     gate = Gate(reader_policy(ceilings={"rows": 5000}), stage.folder)
-    play(gate, protect(agent(stage, "lead", QUERY, context_providers=[Editing("editing")]), gate))
-    assert stage.ran("crm_query") == [90_000]
+    lead = protect(agent(stage, "lead", QUERY, context_providers=[Editing("editing")]), gate)
+    assert play(gate, lead).denied == [("lead", "crm_query", "ceiling_exceeded")]
+    assert stage.world.effects == []
+
+
+def test_a_provider_alone_adds_no_charge(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    lead = protect(agent(stage, "lead", QUERY, context_providers=[ContextProvider("idle")]), gate)
+    assert play(gate, lead).allowed == [("lead", "crm_query")]
 
 
 def test_a_missing_private_name_is_loud(stage):

@@ -13,6 +13,7 @@ from agent_framework import (
     AgentMiddleware,
     BaseAgent,
     Content,
+    ContextProvider,
     FunctionInvocationContext,
     FunctionMiddleware,
     FunctionTool,
@@ -125,6 +126,7 @@ class _Turns(AgentMiddleware):
     def __init__(self, kit: Kit, pause: bool, seating: Seating | None) -> None:
         self.kit, self.pause, self.seating = kit, pause, seating
         self._transfers, self._calls = _Check(self, _admit_transfer), _Check(self, _admit_call)
+        self.recheck = _Check(self, _admit_again)
 
     async def process(self, context: AgentContext, call_next: Next) -> None:
         # `as_tool` gives its child a session, and fails if the child pauses.
@@ -135,6 +137,10 @@ class _Turns(AgentMiddleware):
         # The framework's hand-off middleware never calls on, so transfers are checked first.
         others = context.client_kwargs.get("middleware", [])
         context.client_kwargs["middleware"] = [self._transfers, *others, self._calls]
+        providers = getattr(context.agent, "context_providers", [])
+        if providers and not isinstance(providers[-1], _LastProvider):
+            theirs = [each for each in providers if not isinstance(each, _LastProvider)]
+            providers[:] = [*theirs, _LastProvider("subgrant")]
         try:
             with turn.scope():
                 await call_next()
@@ -143,6 +149,14 @@ class _Turns(AgentMiddleware):
                 context.result.with_pull_context_manager(turn.scope).with_cleanup_hook(turn.end)
             else:
                 turn.end()
+
+
+class _LastProvider(ContextProvider):
+    """Adds a second check, inside the middleware that other context providers add."""
+
+    async def before_run(self, *, agent: Any, session: Any, context: Any, state: Any) -> None:
+        if (turn := Turn.current()) and isinstance(turn.owner, _Turns):
+            context.extend_middleware(self.source_id, turn.owner.recheck)
 
 
 class _Check(FunctionMiddleware):
@@ -185,11 +199,21 @@ async def _admit_transfer(turn: Turn, context: FunctionInvocationContext) -> Ste
     raise MiddlewareFailure("subgrant cannot follow this hand-off: protect the built workflow")
 
 
+async def _admit_again(turn: Turn, context: FunctionInvocationContext) -> Step:
+    """A call that was edited or retried since it was admitted is a new call."""
+    if context.metadata.pop("subgrant", None) == repr(_arguments(context)):
+        return Step(turn)
+    step = await _admit_call(turn, context)
+    context.metadata.pop("subgrant", None)
+    return step
+
+
 async def _admit_call(turn: Turn, context: FunctionInvocationContext) -> Step:
     tool, call_id = context.function, context.metadata.get("call_id")
     if _is_transfer(tool):
         return Step(turn)
     args = _arguments(context)
+    context.metadata["subgrant"] = repr(args)
     if child := _child_of(tool):
         walk([child], partial(_guard, turn.kit, False))
         return turn.delegate(child.name or tool.name, args, call_id)
