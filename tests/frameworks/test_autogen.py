@@ -3,7 +3,12 @@
 import asyncio
 
 import pytest
-from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.agents import (
+    AssistantAgent,
+    MessageFilterAgent,
+    MessageFilterConfig,
+    SocietyOfMindAgent,
+)
 from autogen_agentchat.conditions import HandoffTermination, TextMentionTermination
 from autogen_agentchat.messages import HandoffMessage
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
@@ -25,9 +30,10 @@ def assistant(stage, name, *turns, tools=(), **options):
     return AssistantAgent(name, model, tools=tools, max_tool_iterations=9, **options)
 
 
-def test_raise_leaves_a_swarm_as_itself(stage):
+@pytest.mark.parametrize("primitive", ["Swarm", "TeamTool"])
+def test_raise_leaves_a_team_as_itself(stage, primitive):
     options = {"on_deny": "raise"}
-    stage.build(pair(stage, EXPORT, QUERY), reader_policy(), primitive="Swarm", options=options)
+    stage.build(pair(stage, EXPORT, QUERY), reader_policy(), primitive=primitive, options=options)
     with pytest.raises(AuthorityDenied):
         stage.play()
     assert stage.world.effects == []
@@ -99,6 +105,18 @@ def test_a_team_tool_bounds_its_members(stage):
         asyncio.run(lead.run(task="Begin."))
     assert stage.world.effects == [("crm_query", 4200)]
     assert Ledger(run.path).denied == [("lead/research/b", "crm_export", "scope_not_granted")]
+
+
+def test_agents_inside_wrappers_are_guarded(stage):
+    worker = assistant(stage, "worker", QUERY, EXPORT)
+    filtered = MessageFilterAgent("filtered", worker, MessageFilterConfig(per_source=[]))
+    team = RoundRobinGroupChat([filtered], max_turns=1)
+    gate = Gate(reader_policy(), stage.folder)
+    society = protect(SocietyOfMindAgent("society", team, ScriptedModel(Script("society"))), gate)
+    with gate.run() as run:
+        asyncio.run(society.run(task="Begin."))
+    assert stage.world.effects == [("crm_query", 4200)]
+    assert Ledger(run.path).denied == [(WORKER, "crm_export", "scope_not_granted")]
 
 
 def test_a_shared_runtime_keeps_runs_apart(stage):
