@@ -14,7 +14,7 @@ from subgrant._asking import Asker, OnAsk
 from subgrant._errors import AuthorityError
 from subgrant._native import Approval, Guard, Kernel, NativeRun, Permit
 from subgrant._tables import Tables
-from subgrant._tool import guard_function, record
+from subgrant._tool import guard_function, off_loop, record
 
 if TYPE_CHECKING:
     from subgrant._native import _Clock
@@ -136,14 +136,14 @@ class Gate:
         self, guard: Guard | None, tool: str, args: Any, **options: Any
     ) -> Permit:
         """As `_admit`, but waits for `on_ask` without stalling the event loop."""
-        permit = self._admit(guard, tool, args, ask=False, **options)
+        permit = await off_loop(guard, self._admit, guard, tool, args, ask=False, **options)
         if guard is None or self._asker is None:
             return permit
-        approval = permit._approval()
+        approval = await off_loop(guard, permit._approval) if permit.approval_id else None
         if approval is None or (answer := await self._asker.ask_async(approval)) is None:
             return permit
-        permit._answer(*answer)
-        return guard.admit(tool, args, ask=False, **options)
+        await off_loop(guard, permit._answer, *answer)
+        return await off_loop(guard, guard.admit, tool, args, ask=False, **options)
 
     @staticmethod
     def _is_pause(error: BaseException) -> bool:

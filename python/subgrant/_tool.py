@@ -7,14 +7,15 @@ import inspect
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from subgrant._errors import AuthorityDenied, AuthorityError, StoreError
-from subgrant._native import Permit, __version__
+from subgrant._native import Guard, Permit, __version__
 
 if TYPE_CHECKING:
     from subgrant._gate import Gate
 
+T = TypeVar("T")
 Errors = tuple[type[BaseException], ...]
 
 _ADAPTER = {"module": "subgrant", "version": __version__, "hook_path": "Gate.tool"}
@@ -111,3 +112,12 @@ def by_name(
         elif position > 0 or name not in ("self", "cls"):
             named[name] = value
     return named
+
+
+async def off_loop(guard: Guard | None, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Call `work` where it cannot stall the event loop: on a thread, if `guard`'s store is remote."""
+    if guard is None or not guard._is_remote:
+        return work(*args, **kwargs)
+    import asyncio
+
+    return await asyncio.to_thread(work, *args, **kwargs)

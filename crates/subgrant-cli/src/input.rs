@@ -5,6 +5,8 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use subgrant::Error;
+
 use crate::failure::{Failure, Result};
 use crate::options::Shared;
 
@@ -14,7 +16,7 @@ const PATIENCE: Duration = Duration::from_millis(300);
 /// An open ledger or bundle. If reading it takes long, a terminal shows how far it has got.
 pub(crate) struct Input {
     pub(crate) path: PathBuf,
-    file: File,
+    file: Box<dyn Read>,
     progress: Option<Progress>,
 }
 
@@ -27,25 +29,34 @@ struct Progress {
 
 impl Input {
     pub(crate) fn open(ledger: &Path, shared: &Shared) -> Result<Input> {
-        let mut path = ledger.to_path_buf();
         // A folder may well have a run's name.
-        if !ledger.exists() || ledger.is_dir() {
-            let in_store = shared.store()?.ledger_path(&ledger.to_string_lossy());
-            let missing = || {
-                format!("{}: there is no such file, nor such a run in the store", ledger.display())
-            };
-            path =
-                in_store.filter(|path| path.exists()).ok_or_else(|| Failure::usage(missing()))?;
-        }
-        let file =
-            File::open(&path).map_err(|e| Failure::usage(format!("{}: {e}", path.display())))?;
-        let total = file.metadata()?.len();
+        let (path, file): (PathBuf, Box<dyn Read>) = if ledger.exists() && !ledger.is_dir() {
+            let named = |error| Failure::usage(format!("{}: {error}", ledger.display()));
+            (ledger.into(), Box::new(File::open(ledger).map_err(named)?))
+        } else {
+            let (store, run) = (shared.store()?, ledger.to_string_lossy());
+            let file = store.read(&run).map_err(|error| match error {
+                Error::Store(error) if error.kind() != io::ErrorKind::NotFound => error.into(),
+                _ => Failure::usage(format!(
+                    "{run}: there is no such file, nor such a run in the store"
+                )),
+            })?;
+            (store.ledger_path(&run).unwrap_or(ledger.into()), file)
+        };
+        let total =
+            path.metadata().ok().filter(|found| found.is_file()).map_or(0, |found| found.len());
         let progress = Progress { total, done: 0, since: Instant::now(), is_shown: false };
         Ok(Input {
             path,
             file,
             progress: (total > 0 && io::stderr().is_terminal()).then_some(progress),
         })
+    }
+
+    /// For a reader whose own output would be mixed up with the progress.
+    pub(crate) fn quietly(mut self) -> Input {
+        self.progress = None;
+        self
     }
 
     pub(crate) fn name(&self) -> String {

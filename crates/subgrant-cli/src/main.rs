@@ -2,6 +2,7 @@
 
 mod commands;
 mod failure;
+mod http;
 mod input;
 mod options;
 mod recording;

@@ -25,3 +25,19 @@ impl Shared {
         self.policy.clone().unwrap_or_else(|| "subgrant.yaml".into())
     }
 }
+
+/// Who the ledger says gave an order.
+#[derive(clap::Args)]
+pub(crate) struct Operator {
+    /// Your name, for the ledger [default: your login name]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Operator {
+    pub(crate) fn name(&self) -> String {
+        let set = |name| std::env::var(name).ok().filter(|login| !login.is_empty());
+        let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(set);
+        self.by.clone().or_else(login).unwrap_or("operator".into())
+    }
+}

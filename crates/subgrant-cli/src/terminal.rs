@@ -19,3 +19,15 @@ pub(crate) fn stdout() -> BufWriter<anstream::AutoStream<std::io::StdoutLock<'st
 pub(crate) fn inert_lines(text: &str) -> String {
     text.lines().map(inert).collect::<Vec<_>>().join("\n")
 }
+
+/// JSON text that means the same, with whatever could act on a terminal written as an escape.
+pub(crate) fn inert_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        match subgrant_core::reason::acts_on_a_terminal(c) {
+            true => shown.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => shown.push(c),
+        }
+    }
+    shown
+}

@@ -412,6 +412,11 @@ impl Guard {
         this.py().import("subgrant._audit")?.call_method1("RunLog", (this,))
     }
 
+    #[getter]
+    fn _is_remote(&self) -> bool {
+        self.guard.is_remote()
+    }
+
     fn _ledger_text(&self, py: Python<'_>) -> PyResult<String> {
         self.engine(py, subgrant::Guard::ledger_text)
     }

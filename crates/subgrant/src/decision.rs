@@ -66,6 +66,13 @@ impl Decision {
         Decision { call_id: None, denial: denial.map(Box::new) }
     }
 
+    /// A denial whose entry, and so its id, is still to come.
+    pub(crate) fn awaiting_its_entry(deny: &subgrant_core::entry::Deny) -> Decision {
+        let denial =
+            Denial { reasons: deny.reasons.clone(), disposition: deny.disposition, approval: None };
+        Decision { call_id: None, denial: Some(Box::new(denial)) }
+    }
+
     #[cold]
     pub(crate) fn refused(reason: Reason) -> Decision {
         Decision::unrecorded(vec![reason])

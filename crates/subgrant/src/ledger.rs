@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use subgrant_core::Text;
 use subgrant_core::entry::{Encoder, Entry, Event, Link, Root};
@@ -15,7 +15,8 @@ use crate::keys::Signer;
 use crate::platform::PerProcess;
 use crate::signing::CHECKPOINT_EVERY;
 use crate::snapshot::Snapshot;
-use crate::store::{Location, Log};
+use crate::spool::Spool;
+use crate::store::{Access, Location, Log};
 use crate::{Answer, Approval, Durability, Object, StoreError};
 
 /// Tells the time, or None if it cannot.
@@ -41,7 +42,7 @@ pub struct Options {
     /// Whether opening a run in the store folder starts from its snapshot, and keeps that fresh.
     pub(crate) snapshots: bool,
     /// Signs in place of the store folder's own key.
-    pub(crate) signer: Option<Arc<dyn Signer>>,
+    pub signer: Option<Arc<dyn Signer>>,
     /// The file that holds that key, which no path rule admits.
     pub(crate) key_file: Option<PathBuf>,
 }
@@ -53,6 +54,7 @@ pub(crate) struct Ledger {
     pub(crate) options: Options,
     /// The real paths that no path rule admits.
     pub(crate) protected: Vec<PathBuf>,
+    pub(crate) spool: Option<Spool>,
     live: PerProcess<Live>,
 }
 
@@ -76,6 +78,8 @@ pub(crate) struct Transaction<'a> {
     /// The lines appended, if a sink wants them.
     appended: Option<&'a mut Vec<String>>,
     checkpoint_due: bool,
+    /// How the last append went, if there was one.
+    last_append: Option<Result<(), ErrorKind>>,
 }
 
 impl Ledger {
@@ -117,7 +121,10 @@ impl Ledger {
             .map(|path| path.canonicalize().unwrap_or_else(|_| path.into()))
             .collect();
         let live = PerProcess::new(Some(live));
-        let ledger = Arc::new(Ledger { id, root, location, options, protected, live });
+        // The spool is drained on a thread of its own, where the user's clock must not be called.
+        let spool =
+            (location.is_remote() && options.clock.is_none()).then(|| Spool::of(&root)).flatten();
+        let ledger = Arc::new(Ledger { id, root, location, options, protected, spool, live });
         if created {
             ledger.try_checkpoint();
         }
@@ -130,6 +137,72 @@ impl Ledger {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<R, E>,
     ) -> Result<R, E> {
+        self.transact_as(Access::Write, self.begin_waiting(), work)
+    }
+
+    /// As [`Ledger::transact`], for work that appends nothing.
+    #[inline]
+    pub(crate) fn consult<R, E: From<StoreError>>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.transact_as(Access::Read, self.begin_waiting(), work)
+    }
+
+    /// As [`Ledger::transact`], for work that can be done again, which saves a remote store a round trip.
+    #[inline]
+    pub(crate) fn transact_on<I: Clone, R, E: From<StoreError>>(
+        &self,
+        input: I,
+        work: impl Fn(&mut Transaction<'_>, I) -> Result<R, E>,
+    ) -> Result<R, E> {
+        match self.begin_waiting() {
+            Some(since) => self.transact_hopefully(since, input, work),
+            None => self.transact_as(Access::Write, None, |transaction| work(transaction, input)),
+        }
+    }
+
+    /// Works from the local copy. That stands only if it is appended, which proves the copy current.
+    pub(crate) fn transact_hopefully<I: Clone, R, E: From<StoreError>>(
+        &self,
+        since: Instant,
+        input: I,
+        work: impl Fn(&mut Transaction<'_>, I) -> Result<R, E>,
+    ) -> Result<R, E> {
+        for access in [Access::Hopeful, Access::Write, Access::Write] {
+            let attempt = self.transact_as(access, Some(since), |transaction| {
+                Ok::<_, StoreError>((work(transaction, input.clone()), transaction.last_append))
+            });
+            match attempt {
+                Ok((_, Some(Err(ErrorKind::WouldBlock)))) => {}
+                Ok((_, None)) if access == Access::Hopeful => {}
+                Ok((result, _)) => return result,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.transact_as(Access::Write, Some(since), |transaction| work(transaction, input))
+    }
+
+    /// When the wait for a remote store began. Spooled denials go first, to keep the order of calls.
+    #[inline]
+    fn begin_waiting(&self) -> Option<Instant> {
+        let since = self.location.is_remote().then(Instant::now)?;
+        Some(self.drain(since).map_or(since, |()| Instant::now()))
+    }
+
+    /// Looks at the local copy as it stands, unless another thread is using it.
+    pub(crate) fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> Option<R> {
+        self.live.get().try_lock().ok()?.as_ref()?.state.as_ref().map(look)
+    }
+
+    #[inline]
+    fn transact_as<R, E: From<StoreError>>(
+        &self,
+        access: Access,
+        since: Option<Instant>,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<R, E>,
+    ) -> Result<R, E> {
         let (time, mut appended) = (read_clock(&self.options, &self.location)?, Vec::new());
         let (result, checkpoint_due) = {
             let poisoned =
@@ -139,6 +212,9 @@ impl Ledger {
                 Some(live) => live,
                 empty => empty.insert(self.reload(time)?),
             };
+            if let Some(since) = since {
+                live.log.intend(access, since);
+            }
             let wanted = (!self.options.sinks.is_empty()).then_some(&mut appended);
             let mut transaction = Transaction::begin(live, &self.location, time, wanted)?;
             (work(&mut transaction), transaction.checkpoint_due)
@@ -155,7 +231,7 @@ impl Ledger {
         &self,
         look: impl FnOnce(&State, Timestamp) -> R,
     ) -> Result<R, StoreError> {
-        self.transact(|transaction| Ok(look(transaction.state()?, transaction.now())))
+        self.consult(|transaction| Ok(look(transaction.state()?, transaction.now())))
     }
 
     /// Folds the ledger afresh, in a fork that was made while another thread was using it.
@@ -189,12 +265,20 @@ impl<'a> Transaction<'a> {
         appended: Option<&'a mut Vec<String>>,
     ) -> Result<Transaction<'a>, StoreError> {
         // Made first, so that a failure below still unlocks.
-        let mut transaction =
-            Transaction { now: live.latest, live, location, appended, checkpoint_due: false };
+        let mut transaction = Transaction {
+            now: live.latest,
+            live,
+            location,
+            appended,
+            checkpoint_due: false,
+            last_append: None,
+        };
         let Live { log, state, replay, latest, .. } = &mut *transaction.live;
         let torn = log.lock(&mut |line| replay.step(state, line).map(drop))?;
-        let time =
-            time.or_else(|| timestamp(SystemTime::now())).ok_or_else(|| no_time(location))?;
+        let time = time
+            .or_else(|| log.now())
+            .or_else(|| timestamp(SystemTime::now()))
+            .ok_or_else(|| no_time(location))?;
         *latest = time.max(*latest).max(state.as_ref().map(State::latest).unwrap_or_default());
         transaction.now = *latest;
 
@@ -220,7 +304,9 @@ impl<'a> Transaction<'a> {
     /// Appends an event that was decided from [`Transaction::state`], and applies it.
     #[inline]
     pub(crate) fn append(&mut self, event: Event) -> Result<(), StoreError> {
-        self.append_one(event)?;
+        let appended = self.append_one(event);
+        self.last_append = Some(appended.as_ref().copied().map_err(StoreError::kind));
+        appended?;
         // The event stands even if what it entails cannot be written yet: the next writer must.
         let _ = self.settle();
         Ok(())

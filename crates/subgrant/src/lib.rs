@@ -46,6 +46,7 @@ mod policy;
 mod run;
 mod signing;
 mod snapshot;
+mod spool;
 mod store;
 pub mod token;
 
@@ -76,6 +77,8 @@ pub mod internal {
     pub use crate::evidence::story;
     pub use crate::ledger::{Clock, Options, Sink};
     pub use crate::paths::real_paths;
-    pub use crate::platform::create_private_folder;
+    pub use crate::platform::{create_private_folder, state_folder, write_whole};
     pub use crate::policy::source;
+    pub use crate::spool::run_key;
+    pub use crate::store::postgres::tls::tls_provider;
 }

@@ -100,6 +100,33 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
+/// Replaces a file, whole or not at all, by one that only its owner can read.
+pub fn write_whole(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    create_private_folder(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    io::Write::write_all(&mut draft, contents)?;
+    Ok(draft.persist(&path).map(drop)?)
+}
+
+/// Where this user keeps what belongs to a host and not to a store: spools and cursors.
+pub fn state_folder() -> Option<std::path::PathBuf> {
+    let set = |name| std::path::absolute(std::env::var_os(name)?).ok();
+    set("SUBGRANT_STATE").or_else(|| {
+        let shared = set("XDG_STATE_HOME").or_else(|| set("LOCALAPPDATA"));
+        Some(shared.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("subgrant"))
+    })
+}
+
+/// Has the first function that is given here run when the process exits normally.
+#[expect(unsafe_code, reason = "the standard library has no exit hooks")]
+pub(crate) fn at_exit(hook: extern "C" fn()) {
+    static REGISTERED: std::sync::Once = std::sync::Once::new();
+    // SAFETY: the hook is a plain function that lives as long as the process.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(hook) });
+}
+
 /// Which file is at `path` now, and its length.
 #[inline]
 pub(crate) fn id_and_length(path: &Path) -> io::Result<(FileId, u64)> {

@@ -28,7 +28,8 @@ impl Run {
         Run::open_with(store, id, Options { snapshots: true, ..Options::default() })
     }
 
-    fn open_with(store: &Store, id: &str, options: Options) -> Result<Run, Error> {
+    #[doc(hidden)]
+    pub fn open_with(store: &Store, id: &str, options: Options) -> Result<Run, Error> {
         let options = Options { store_folder: store.path().map(Into::into), ..options };
         Ok(Run::of(Ledger::open::<Error>(store.locate(id)?, options, None)?.0, false))
     }

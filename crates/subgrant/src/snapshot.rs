@@ -3,7 +3,7 @@
 //! One that is missing, stale or not made with the store's key is ignored. `verify` never reads them.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use subgrant_core::digest::Digest;
@@ -61,10 +61,11 @@ impl<'a> Snapshot<'a> {
         }
         let body = [serde_json::to_vec(&mark?).ok()?, state.snapshot()?].join(&b'\n');
         let (mac, path) = (self.key()?.sign(&body).ok()?, self.path()?);
-        platform::create_private_folder(path.parent()?).ok()?;
-        let mut draft = tempfile::NamedTempFile::new_in(path.parent()?).ok()?;
-        draft.write_all(&[mac, body].concat()).ok()?;
-        draft.persist(path).ok().map(drop)
+        platform::write_whole(&path, &[mac, body].concat()).ok()
+    }
+
+    pub(crate) fn discard(&self) -> Option<()> {
+        std::fs::remove_file(self.path()?).ok()
     }
 
     fn path(&self) -> Option<PathBuf> {

@@ -27,9 +27,8 @@ pub(crate) struct AnswerArgs {
     run: String,
     /// The held call's id, as `approvals` shows it
     id: String,
-    /// Who answers, for the ledger [default: the user's login name]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
+    #[command(flatten)]
+    operator: crate::options::Operator,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -70,9 +69,7 @@ pub(crate) fn list(args: ListArgs, shared: &Shared) -> Result {
 
 pub(crate) fn answer(args: AnswerArgs, approves: bool, shared: &Shared) -> Result {
     let run = open(&args.run, shared)?;
-    let login = || ["USER", "LOGNAME", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
-    let by =
-        args.by.or_else(|| login().filter(|name| !name.is_empty())).unwrap_or("operator".into());
+    let by = args.operator.name();
     if approves { run.approve(&args.id, &by) } else { run.reject(&args.id, &by) }?;
 
     let mut out = terminal::stdout();

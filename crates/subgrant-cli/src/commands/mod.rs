@@ -1,7 +1,9 @@
 //! One module for each command.
 
 mod approvals;
+mod archive;
 mod check;
+mod close;
 mod demo;
 mod export;
 mod hook;
@@ -9,8 +11,11 @@ mod init;
 mod keygen;
 mod learn;
 mod report;
+mod revoke;
+mod runs;
 mod scenarios;
 mod schema;
+mod tail;
 mod token;
 mod verify;
 mod view;
@@ -54,6 +59,16 @@ pub(crate) enum Command {
     Report(report::Args),
     /// Write a ledger out as a signed bundle for an auditor
     Export(export::Args),
+    /// List the runs in the store
+    Runs(runs::Args),
+    /// Print a run's entries as JSON lines, or send them as OpenTelemetry spans
+    Tail(tail::Args),
+    /// Take authority back from a run, a node or an agent, from the next call on
+    Revoke(revoke::Args),
+    /// End a run for good, and seal it
+    Close(close::Args),
+    /// Export every closed run as a bundle, and perhaps prune it from the store
+    Archive(archive::Args),
     /// Make a signing key and its public key
     Keygen(keygen::Args),
 }
@@ -74,6 +89,11 @@ impl Command {
             Command::View(args) => view::run(args, shared),
             Command::Report(args) => report::run(args, shared),
             Command::Export(args) => export::run(args, shared),
+            Command::Runs(args) => runs::run(args, shared),
+            Command::Tail(args) => tail::run(args, shared),
+            Command::Revoke(args) => revoke::run(args, shared),
+            Command::Close(args) => close::run(args, shared),
+            Command::Archive(args) => archive::run(args, shared),
             Command::Keygen(args) => keygen::run(args),
             Command::Why(args) => why::run(args, shared),
             Command::Hook(args) => hook::run(args, shared),

@@ -83,6 +83,8 @@ struct Wire<'a> {
     reasons: Option<Vec<Reason>>,
     disposition: Option<Disposition>,
     strike: Option<bool>,
+    spool_id: Option<Str<'a>>,
+    decided_at: Option<u64>,
 
     body_state: Option<BodyState>,
     duration_ms: Option<u64>,
@@ -165,6 +167,7 @@ impl Wire<'_> {
                 disposition: self.disposition,
                 approval: self.approval_id.take(),
                 strike: self.strike.unwrap_or_default(),
+                spooled: self.spooled()?,
             })),
             "outcome" => {
                 let hash = self.invoked_params_hash.take();
@@ -319,6 +322,12 @@ impl Wire<'_> {
             return Err(Invalid::new("its `reason` is not the first of its `reasons`"));
         }
         Ok(all)
+    }
+
+    fn spooled(&mut self) -> Result<Option<super::Spooled>, Invalid> {
+        let Some(id) = self.spool_id.take() else { return Ok(None) };
+        let id = u64::from_str_radix(&id.0, 16).map_err(Invalid::new)?;
+        Ok(Some(super::Spooled { id, decided_at: need!(self.decided_at) }))
     }
 
     fn signature(&mut self) -> Result<Signature, Invalid> {

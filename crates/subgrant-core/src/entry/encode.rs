@@ -200,6 +200,7 @@ impl Writer<'_> {
                     reasons: &deny.reasons,
                     disposition: deny.disposition.map(|disposition| disposition.as_str()),
                     strike: deny.strike,
+                    spooled: deny.spooled,
                     ..Verdict::default()
                 },
             ),
@@ -284,6 +285,7 @@ impl Writer<'_> {
             "call_id": id,
             "capture": allowed.then(|| trace.capture.as_str()),
             "context": &call.context,
+            "decided_at": verdict.spooled.map(|spooled| spooled.decided_at),
             "disposition": verdict.disposition,
             "external_id": trace.external_id.as_ref(),
             "held_params_hash": trace.params.digest().filter(|_| !allowed),
@@ -294,6 +296,7 @@ impl Writer<'_> {
             "reason": verdict.reasons.first().map(|reason| reason.code.as_str()),
             "reasons": reasons(verdict.reasons),
             "scope": &call.scope,
+            "spool_id": verdict.spooled.map(|spooled| format!("{:016x}", spooled.id)).as_deref(),
             "strike": verdict.strike.then_some(Value::Bool(true)),
             "tool": Nullable(call.tool.as_ref()),
             "would_deny": reasons(verdict.would_deny),
@@ -356,6 +359,7 @@ struct Verdict<'a> {
     would_deny: &'a [Reason],
     disposition: Option<&'static str>,
     strike: bool,
+    spooled: Option<super::Spooled>,
     unlisted: bool,
 }
 

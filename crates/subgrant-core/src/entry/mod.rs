@@ -173,6 +173,17 @@ pub struct Deny {
     pub approval: Option<Text>,
     /// Whether it counts toward the run's strikes.
     pub strike: bool,
+    /// Set if it was given before it was recorded.
+    pub spooled: Option<Spooled>,
+}
+
+/// Marks a denial that was decided from a host's local copy, and appended afterwards.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spooled {
+    /// Random, so that it is appended only once.
+    pub id: u64,
+    /// How many entries that copy had.
+    pub decided_at: u64,
 }
 
 /// The end of an allowed call.

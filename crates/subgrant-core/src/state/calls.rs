@@ -14,6 +14,9 @@ use crate::reason::{Disposition, Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
 use crate::{NodeId, Text};
 
+/// The most that is kept of an argument that broke a rule.
+pub(super) const REFUSED_ARGUMENT_BYTES: usize = 4096;
+
 /// A call, before it is decided.
 #[derive(Clone, Debug, Default)]
 pub struct CallRequest {
@@ -130,7 +133,7 @@ impl State {
             });
         };
         // What broke a rule may be huge, or have no canonical form.
-        call.args = bounded_args(&call.args, 4096);
+        call.args = bounded_args(&call.args, REFUSED_ARGUMENT_BYTES);
         if self.only_notes(first) && !is_callers_refusal {
             return Event::Allow(Allow {
                 id,
@@ -156,6 +159,7 @@ impl State {
             disposition,
             approval,
             strike,
+            spooled: None,
         }))
     }
 
@@ -196,7 +200,7 @@ impl State {
     }
 
     /// Why `node` can make no call at all.
-    pub(super) fn inactivity(&self, node: &Node, now: Timestamp) -> Option<Reason> {
+    pub fn inactivity(&self, node: &Node, now: Timestamp) -> Option<Reason> {
         if node.revoked {
             return Some(Reason::new(ReasonCode::Revoked, "this agent's authority was revoked"));
         }
@@ -316,6 +320,7 @@ impl State {
     }
 
     pub(super) fn apply_deny(&mut self, deny: &Deny, now: Timestamp) {
+        self.spooled.extend(deny.spooled.map(|spooled| spooled.id));
         self.approvals.note(deny, now, now.after(self.root.limits.approval_ttl));
         let Some(strikes) = self.root.limits.strikes.filter(|_| deny.strike) else { return };
         let Some(node) = self.node_mut(deny.id.node()) else { return };

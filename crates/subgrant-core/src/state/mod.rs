@@ -7,6 +7,7 @@ mod approval;
 mod calls;
 mod replay;
 mod snapshot;
+mod spooled;
 mod token;
 mod tree;
 
@@ -50,6 +51,8 @@ pub struct State {
     calls: calls::Calls,
     approvals: approval::Approvals,
     flags: HashSet<Flag>,
+    /// The ids of the denials that came from a spool.
+    spooled: HashSet<u64>,
     tokens: token::Tokens,
     /// A node that has struck out and whose `kill` is not yet written, with the scope and count.
     struck_out: Option<(NodeId, Text, u32)>,
@@ -175,6 +178,7 @@ impl State {
             calls: calls::Calls::default(),
             approvals: approval::Approvals::default(),
             flags: HashSet::default(),
+            spooled: HashSet::default(),
             tokens,
             struck_out: None,
         }

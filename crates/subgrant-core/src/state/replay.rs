@@ -123,6 +123,9 @@ impl State {
         match event {
             Event::Root(_) => Err(Fault::new("missing_root", "a ledger has only one root")),
             Event::Allow(allow) => self.audit_allow(allow, *now),
+            Event::Deny(deny) if !self.admits_spooled(deny) => {
+                Err(invalid("it is a spooled denial that is repeated, or has effects"))
+            }
             Event::Deny(deny) => self.caller(deny.id).map(drop),
             Event::Spawn(spawn @ Spawn { origin: Some(origin), .. }) => {
                 self.audit_hop(spawn, origin, *now)

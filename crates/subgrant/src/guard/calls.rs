@@ -48,7 +48,7 @@ impl Guard {
     #[inline]
     fn dry_run(&self, call: &Call) -> Decision {
         let CallRequest { call: judged, trace, .. } = &call.request;
-        let reasons = self.ledger.transact(|transaction| {
+        let reasons = self.ledger.consult(|transaction| {
             let state = transaction.state()?;
             Ok(match state.phase() {
                 Phase::Open => {
@@ -153,7 +153,12 @@ impl Guard {
 
     #[inline]
     fn decide(&self, request: CallRequest) -> Decision {
-        let decided = self.ledger.transact(|transaction| {
+        if self.is_remote()
+            && let Some(denial) = self.ledger.deny_at_once(self.node, &self.authority.0, &request)
+        {
+            return denial;
+        }
+        let decided = self.ledger.transact_on(request, |transaction, request| {
             let state = transaction.state()?;
             if state.phase() != Phase::Open {
                 return Ok(Decision::refused(run_closed()));
@@ -169,7 +174,7 @@ impl Guard {
         &self,
         id: CallId,
         outcome: Outcome,
-        then: impl FnOnce(&Transaction<'_>) -> R,
+        then: impl Fn(&Transaction<'_>) -> R,
     ) -> Result<R, Error> {
         let Outcome { state, took, error_code, invoked, receipt } = outcome;
         if receipt.as_ref().is_some_and(|receipt| !is_receipt(receipt)) {
@@ -182,7 +187,7 @@ impl Guard {
         let (params, duration_ms) =
             (params.unwrap_or_default(), took.as_millis().try_into().unwrap_or(u64::MAX));
         let outcome = entry::Outcome { id, state, error_code, duration_ms, params, receipt };
-        self.act(|transaction| {
+        self.act_on(outcome, |transaction, outcome| {
             let state = transaction.state()?;
             let checked = state.issued(id).then(|| state.check_outcome(self.node, &outcome));
             checked.unwrap_or(Err(OutcomeError::UnknownCall)).map_err(|error| match error {

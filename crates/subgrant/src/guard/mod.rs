@@ -147,7 +147,7 @@ impl Guard {
 
     /// The whole ledger so far, one JSON entry to a line.
     pub fn ledger_text(&self) -> Result<String, Error> {
-        let bytes = self.ledger.transact(|transaction| transaction.contents())?;
+        let bytes = self.ledger.consult(|transaction| transaction.contents())?;
         String::from_utf8(bytes).map_err(|error| Error::Invalid(error.to_string()))
     }
 
@@ -170,7 +170,7 @@ impl Guard {
     /// Looks at the run's up-to-date state.
     #[doc(hidden)]
     pub fn look<R>(&self, look: impl FnOnce(&State, &Node, Timestamp) -> R) -> Result<R, Error> {
-        self.ledger.transact(|transaction| {
+        self.ledger.consult(|transaction| {
             let state = transaction.state()?;
             Ok(look(state, self.node_in(state)?, transaction.now()))
         })
@@ -181,6 +181,12 @@ impl Guard {
     #[inline]
     pub fn may_wait(&self) -> bool {
         !matches!(self.ledger.location, Location::Memory)
+    }
+
+    /// Whether a call waits on a network, so that a binding should keep it off an event loop.
+    #[doc(hidden)]
+    pub fn is_remote(&self) -> bool {
+        self.ledger.location.is_remote()
     }
 
     fn shares_run_with(&self, other: &Guard) -> bool {
@@ -207,6 +213,19 @@ impl Guard {
     ) -> Result<R, Error> {
         self.ledger.transact(|transaction| match transaction.state()?.phase() {
             Phase::Open => work(transaction),
+            Phase::Closed | Phase::Sealed => Err(Error::run_closed()),
+        })
+    }
+
+    /// As [`Guard::act`], for work that can be done again.
+    #[inline]
+    pub(crate) fn act_on<I: Clone, R>(
+        &self,
+        input: I,
+        work: impl Fn(&mut Transaction<'_>, I) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        self.ledger.transact_on(input, |transaction, input| match transaction.state()?.phase() {
+            Phase::Open => work(transaction, input),
             Phase::Closed | Phase::Sealed => Err(Error::run_closed()),
         })
     }

@@ -25,7 +25,10 @@ impl Guard {
     /// Starts a child that holds the meet of this agent's authority and `request`.
     pub fn delegate(&self, agent: &str, request: &Authority, task: &str) -> Result<Guard, Error> {
         let request = spawn_request(agent, task, request.anchored()?, None);
-        refusing(agent, self.act(|transaction| self.spawn(transaction, request)))
+        refusing(
+            agent,
+            self.act_on(request, |transaction, request| self.spawn(transaction, request)),
+        )
     }
 
     /// Starts the child that the run's policy gives `agent`.
@@ -34,14 +37,17 @@ impl Guard {
     /// is live.
     pub fn handoff(&self, agent: &str, task: &str, call_id: Option<&str>) -> Result<Guard, Error> {
         let request = self.declared_request(agent, task, call_id)?;
-        refusing(agent, self.act(|transaction| self.spawn(transaction, request)))
+        refusing(
+            agent,
+            self.act_on(request, |transaction, request| self.spawn(transaction, request)),
+        )
     }
 
     /// Passes control to `agent`. An ancestor is resumed, which completes the agents in between;
     /// anyone else gets a [hand-off](Guard::handoff).
     pub fn transfer(&self, agent: &str, task: &str, call_id: Option<&str>) -> Result<Guard, Error> {
         let request = self.declared_request(agent, task, call_id)?;
-        let transferred = self.act(|transaction| {
+        let transferred = self.act_on(request, |transaction, request| {
             let state = transaction.state()?;
             let Some(ancestor) = state.lineage(self.node).find(|node| node.agent == agent) else {
                 return self.spawn(transaction, request);
@@ -95,7 +101,7 @@ impl Guard {
 
     /// Ends this agent's part: it can no longer call or hand off. Its children carry on.
     pub fn complete(&self) -> Result<Completion, Error> {
-        let completed = self.act(|transaction| {
+        let completed = self.act_on((), |transaction, ()| {
             let state = transaction.state()?;
             let (node, pending) = (self.node_in(state)?, state.pending_calls(&[self.node]));
             if node.done {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use subgrant_core::entry::MAX_LINE_BYTES;
 
-use super::{Durability, Fold, Log, Mark};
+use super::{Durability, Fold, Log, Mark, archived, tampered, unverified};
 use crate::StoreError;
 use crate::platform::{self, FileId, UnsharedFile};
 
@@ -16,6 +16,8 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Enough of a line's end to take in its time.
 const TAIL_BYTES: usize = 64;
+
+const ARCHIVED: &str = "archived";
 
 /// How every root entry starts.
 const ROOT_OPENING: &[u8] = br#"{"agent":""#;
@@ -42,6 +44,9 @@ impl FileLog {
         durability: Durability,
     ) -> Result<FileLog, StoreError> {
         let open = || {
+            if create && !path.exists() && path.with_extension(ARCHIVED).exists() {
+                return Err(archived());
+            }
             let file = open_file(path, create)?;
             let metadata = own(&file)?.metadata()?;
             if !metadata.is_file() {
@@ -105,8 +110,7 @@ impl FileLog {
                         self.torn = true;
                         return Ok(line.len() as u64);
                     }
-                    let cause = format!("entry {} does not verify: {fault}", self.lines);
-                    return Err(io::Error::new(ErrorKind::InvalidData, cause));
+                    return Err(unverified(self.lines, &fault));
                 }
                 self.lines += 1;
             }
@@ -196,8 +200,10 @@ fn own(file: &UnsharedFile) -> io::Result<&File> {
     file.get().ok_or_else(|| io::Error::other("the process forked while it was writing"))
 }
 
-fn tampered(how: &str) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, format!("it was {how} while in use"))
+/// Removes a ledger, leaving a mark that keeps its name from being used again.
+pub(super) fn prune(path: &Path, head: &str) -> io::Result<()> {
+    platform::write_whole(&path.with_extension(ARCHIVED), head.as_bytes())?;
+    std::fs::remove_file(path)
 }
 
 fn wait_for_lock(file: &File) -> io::Result<()> {

@@ -2,13 +2,19 @@
 
 mod file;
 mod memory;
+pub(crate) mod postgres;
 
-use std::io;
+use std::fmt;
+use std::io::{self, BufRead, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use subgrant_core::entry::Fault;
 use subgrant_core::reason::quoted;
 
+use subgrant_core::time::Timestamp;
+
+use self::postgres::Database;
 use crate::{Error, StoreError, platform};
 
 /// Where a [`Gate`](crate::Gate) keeps its runs.
@@ -21,6 +27,7 @@ pub struct Store(Kind);
 enum Kind {
     Memory,
     Folder(PathBuf),
+    Postgres(Database),
 }
 
 impl Store {
@@ -35,11 +42,14 @@ impl Store {
         Store(Kind::Memory)
     }
 
-    /// The store that a setting names: `:memory:`, or a folder.
+    /// The store that a setting names: `:memory:`, a `postgres://` URL, or a folder.
     pub fn named(name: impl AsRef<Path>) -> Result<Store, Error> {
         match name.as_ref().to_str() {
             Some(":memory:") => Ok(Store::memory()),
             Some("") => Err(Error::Invalid("the store's name is empty".into())),
+            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                Ok(Store(Kind::Postgres(Database::at(url)?)))
+            }
             // Only the scheme is repeated, since the rest may hold a password.
             Some(text) if let Some((scheme, _)) = text.split_once("://") => {
                 Err(Error::Invalid(format!("there is no store of the kind {}", quoted(scheme))))
@@ -61,7 +71,11 @@ impl Store {
 
     /// The ids of the runs in the store, sorted.
     pub fn runs(&self) -> Result<Vec<String>, StoreError> {
-        let Some(folder) = self.path() else { return Ok(Vec::new()) };
+        let folder = match &self.0 {
+            Kind::Memory => return Ok(Vec::new()),
+            Kind::Folder(folder) => folder,
+            Kind::Postgres(database) => return database.runs(),
+        };
         let failed = |error: io::Error| StoreError::at(folder, &error);
         let mut ids = Vec::new();
         for file in std::fs::read_dir(folder.join("runs")).map_err(failed)? {
@@ -71,6 +85,41 @@ impl Store {
         }
         ids.sort();
         Ok(ids)
+    }
+
+    /// A run's ledger, one entry to a line. After its end, reading again finds what has been added.
+    pub fn read(&self, run: &str) -> Result<Box<dyn Read + Send>, Error> {
+        let location = self.locate(run)?;
+        let failed = |error: io::Error| location.error(error.kind(), error);
+        Ok(match &location {
+            Location::Memory => {
+                return Err(location
+                    .error(ErrorKind::NotFound, "only its own run can read it")
+                    .into());
+            }
+            Location::File(path) => Box::new(std::fs::File::open(path).map_err(failed)?),
+            Location::Postgres(database, run) => {
+                let mut rows = io::BufReader::new(database.reader(run));
+                if rows.fill_buf().map_err(failed)?.is_empty() {
+                    return Err(failed(no_such_run()).into());
+                }
+                Box::new(rows)
+            }
+        })
+    }
+
+    /// Removes a closed run, leaving its last hash, so that its id can never start with a fresh budget.
+    #[doc(hidden)]
+    pub fn prune(&self, run: &str, head: &str) -> Result<(), Error> {
+        match self.locate(run)? {
+            Location::Memory => {}
+            Location::File(path) => {
+                file::prune(&path, head).map_err(|error| StoreError::at(&path, &error))?;
+                self.path().map(|folder| crate::snapshot::Snapshot::of(folder, &path).discard());
+            }
+            Location::Postgres(database, run) => database.prune(&run, head)?,
+        }
+        Ok(())
     }
 
     /// The file that holds a run's ledger, or would.
@@ -87,7 +136,10 @@ impl Store {
                 quoted(run)
             )));
         }
-        Ok(self.ledger_path(run).map_or(Location::Memory, Location::File))
+        Ok(match &self.0 {
+            Kind::Postgres(database) => Location::Postgres(database.clone(), run.into()),
+            _ => self.ledger_path(run).map_or(Location::Memory, Location::File),
+        })
     }
 }
 
@@ -114,6 +166,7 @@ pub enum Durability {
 pub(crate) enum Location {
     Memory,
     File(PathBuf),
+    Postgres(Database, String),
 }
 
 impl Location {
@@ -125,6 +178,12 @@ impl Location {
         if let Location::File(path) = self { Some(path) } else { None }
     }
 
+    /// Whether using it waits on a network.
+    #[inline]
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Location::Postgres(..))
+    }
+
     /// Opens the ledger, making an empty one if `create`.
     pub(crate) fn open(
         &self,
@@ -134,6 +193,9 @@ impl Location {
         match self {
             Location::Memory if create => Ok(Box::new(memory::MemoryLog::new())),
             Location::Memory => Err(memory::not_shared()),
+            Location::Postgres(database, run) => {
+                Ok(database.log(run, if create { Access::Write } else { Access::Read }))
+            }
             Location::File(path) => {
                 if let Some(folder) = path.parent().filter(|_| create) {
                     platform::create_private_folder(folder)
@@ -145,12 +207,48 @@ impl Location {
     }
 
     pub(crate) fn error(&self, kind: io::ErrorKind, cause: impl ToString) -> StoreError {
-        StoreError::new(
-            self.path().unwrap_or("the ledger in memory".as_ref()).display(),
-            kind,
-            cause,
-        )
+        StoreError::new(self, kind, cause)
     }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Location::Memory => f.write_str("the ledger in memory"),
+            Location::File(path) => path.display().fmt(f),
+            Location::Postgres(database, run) => f.write_str(&database.place_of(run)),
+        }
+    }
+}
+
+/// What a transaction needs of a store across the network. The others always lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// To be up to date.
+    Read,
+    /// To be up to date, and to stay so until its first append.
+    Write,
+    /// Nothing: if it is behind, its append fails as `WouldBlock` and changes nothing.
+    Hopeful,
+}
+
+fn tampered(how: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, format!("it was {how} while in use"))
+}
+
+fn unverified(seq: impl fmt::Display, fault: &Fault) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, format!("entry {seq} does not verify: {fault}"))
+}
+
+fn no_such_run() -> io::Error {
+    io::Error::new(ErrorKind::NotFound, "there is no such run")
+}
+
+fn archived() -> io::Error {
+    io::Error::new(
+        ErrorKind::AlreadyExists,
+        "it was closed and archived, so its id cannot be used again",
+    )
 }
 
 /// Checks and applies a line that someone else appended.
@@ -178,6 +276,15 @@ pub(crate) trait Log: Send {
 
     /// All the lines so far.
     fn contents(&mut self) -> Result<Vec<u8>, StoreError>;
+
+    /// Says what the next lock is for, and when the wait that must end in an answer began.
+    fn intend(&mut self, _access: Access, _since: Instant) {}
+
+    /// The time for the entries that follow a lock, if the store keeps its own.
+    #[inline]
+    fn now(&mut self) -> Option<Timestamp> {
+        None
+    }
 
     /// How far it has been folded, if it is a file.
     fn mark(&self) -> Option<Mark> {

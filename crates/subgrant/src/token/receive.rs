@@ -85,31 +85,32 @@ pub(super) fn receive(
         Some(ledger) => ledger,
         None => gate.received.keep(open(gate, checked, account)?, now),
     };
-    let guard = ledger.transact(|transaction| -> Result<Guard, Error> {
-        let (now, mut above) = (transaction.now(), checked.at(account.first)?.0);
-        for place in account.first + 1..checked.hops.len() {
-            let (state, (token, hop)) = (transaction.state()?, checked.at(place)?);
-            if state.token_node(&token.hash).is_none() {
-                let (parent, origin) =
-                    (live(state, above, now)?, checked.origin(place..place + 1)?);
-                let spawn =
-                    state.decide_hop(parent, within(state.policy(), &hop.authority), origin);
-                transaction.append(Event::Spawn(spawn))?;
+    let guard =
+        ledger.transact_on(proof.as_ref(), |transaction, proof| -> Result<Guard, Error> {
+            let (now, mut above) = (transaction.now(), checked.at(account.first)?.0);
+            for place in account.first + 1..checked.hops.len() {
+                let (state, (token, hop)) = (transaction.state()?, checked.at(place)?);
+                if state.token_node(&token.hash).is_none() {
+                    let (parent, origin) =
+                        (live(state, above, now)?, checked.origin(place..place + 1)?);
+                    let spawn =
+                        state.decide_hop(parent, within(state.policy(), &hop.authority), origin);
+                    transaction.append(Event::Spawn(spawn))?;
+                }
+                above = token;
             }
-            above = token;
-        }
-        let state = transaction.state()?;
-        let guard = Guard::root_of(ledger.clone()).beside(live(state, above, now)?);
-        if let Some(Proof { id, expires }) = proof {
-            let present = Present { node: guard.node, proof: id, expires };
-            if state.is_replay(&present, now) {
-                let why = "the proof of possession was already used";
-                return Err(HolderBindingFailed.because(why).into());
+            let state = transaction.state()?;
+            let guard = Guard::root_of(ledger.clone()).beside(live(state, above, now)?);
+            if let Some(Proof { id, expires }) = proof {
+                let present = Present { node: guard.node, proof: id.clone(), expires: *expires };
+                if state.is_replay(&present, now) {
+                    let why = "the proof of possession was already used";
+                    return Err(HolderBindingFailed.because(why).into());
+                }
+                transaction.append(Event::Present(present))?;
             }
-            transaction.append(Event::Present(present))?;
-        }
-        Ok(guard)
-    })?;
+            Ok(guard)
+        })?;
     Ok(Run::under(guard))
 }
 

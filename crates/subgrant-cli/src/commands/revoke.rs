@@ -1,0 +1,87 @@
+//! `subgrant revoke`
+
+use std::io::Write;
+
+use serde_json::json;
+use subgrant::{Error, ReasonCode, Run};
+
+use crate::failure::{Failure, Result};
+use crate::options::{Operator, Shared};
+use crate::terminal::{inert, stdout};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The run. With no other option, all of it is revoked
+    #[arg(required_unless_present = "all_runs")]
+    run: Option<String>,
+    /// Only this node, and all below it
+    #[arg(long, value_name = "ID", conflicts_with = "agent")]
+    node: Option<String>,
+    /// Every node of this agent, which is also banned from the run
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Do that in every open run
+    #[arg(long, requires = "agent", conflicts_with = "run")]
+    all_runs: bool,
+    #[command(flatten)]
+    operator: Operator,
+    /// Print what was revoked as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: Args, shared: &Shared) -> Result {
+    let (store, by) = (shared.store()?, args.operator.name());
+    let revoke_in = |id: &str| {
+        let run = Run::open(&store, id)?;
+        match &args.agent {
+            Some(agent) => Ok((run.revoke_agent(agent, &by)?, knows(&run, agent)?)),
+            None => run.revoke(args.node.as_deref(), &by).map(|nodes| (nodes, true)),
+        }
+    };
+    let (mut out, mut report, mut missed, mut is_known) = (stdout(), Vec::new(), Vec::new(), false);
+    for id in args.run.clone().map_or_else(|| store.runs(), |id| Ok(vec![id]))? {
+        let nodes = match revoke_in(&id) {
+            Ok((nodes, known)) => {
+                is_known |= known;
+                nodes
+            }
+            Err(error) if !args.all_runs => return Err(error.into()),
+            Err(Error::Refused(refusal)) if refusal.reason.code == ReasonCode::RunClosed => {
+                continue;
+            }
+            // One run that cannot be reached must not leave the agent at work in the others.
+            Err(error) => {
+                missed.push(error.to_string());
+                continue;
+            }
+        };
+        report.push(json!({"run": id, "revoked": nodes, "banned": args.agent}));
+        if !args.json {
+            let banned = args.agent.as_deref().map(|agent| format!("banned {}; ", inert(agent)));
+            let nodes = if nodes.is_empty() { "no live node".into() } else { nodes.join(", ") };
+            // Not `?`: a reader that has left must not stop the revoke half way.
+            let _ = writeln!(out, "{id}: {}revoked {nodes}", banned.unwrap_or_default());
+        }
+    }
+    if args.json {
+        writeln!(out, "{:#}", json!(report))?;
+    }
+    out.flush()?;
+    if let (Some(agent), false) = (&args.agent, is_known) {
+        eprintln!("subgrant: no open run here knows an agent called {agent:?}: check the name");
+    }
+    match missed.len() {
+        0 => Ok(()),
+        count => {
+            Err(Failure::check(format!("{count} runs were not reached:\n{}", missed.join("\n"))))
+        }
+    }
+}
+
+fn knows(run: &Run, agent: &str) -> std::result::Result<bool, Error> {
+    run.root().look(|state, _, _| {
+        state.nodes().iter().any(|node| node.agent == agent)
+            || state.policy().is_some_and(|policy| policy.agents.contains_key(agent))
+    })
+}

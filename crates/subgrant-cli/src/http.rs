@@ -1,0 +1,17 @@
+//! The HTTP client.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+/// A client that trusts the system's issuers, follows no redirect, and takes any status as an answer.
+pub(crate) fn agent(timeout: Option<Duration>) -> ureq::Agent {
+    let issuers = rustls_native_certs::load_native_certs().certs;
+    let issuers = issuers.iter().map(|issuer| Certificate::from_der(issuer).to_owned());
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::from(issuers))
+        .unversioned_rustls_crypto_provider(Arc::new(subgrant::internal::tls_provider()));
+    let config = ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(timeout);
+    config.max_redirects(0).http_status_as_error(false).build().into()
+}

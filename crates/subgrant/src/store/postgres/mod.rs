@@ -1,0 +1,131 @@
+//! Ledgers in PostgreSQL, shared between hosts.
+
+mod address;
+mod connection;
+mod log;
+mod pool;
+mod schema;
+pub(crate) mod tls;
+
+use std::fmt;
+use std::io::{self, Cursor, Read};
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
+
+use super::{Access, Log};
+use crate::{Error, StoreError};
+
+/// One database. Its clones share a pool, which connects when it is first needed.
+#[derive(Clone)]
+pub(crate) struct Database(Arc<pool::Pool>);
+
+impl Database {
+    pub(crate) fn at(url: &str) -> Result<Database, Error> {
+        let address = address::Address::parse(url);
+        let address = address
+            .map_err(|why| Error::Invalid(format!("the PostgreSQL URL cannot be used: {why}")))?;
+        Ok(Database(Arc::new(pool::Pool::new(address))))
+    }
+
+    pub(crate) fn log(&self, run: &str, access: Access) -> Box<dyn Log> {
+        Box::new(log::PostgresLog::new(self.clone(), run, access))
+    }
+
+    pub(crate) fn runs(&self) -> Result<Vec<String>, StoreError> {
+        let names = |rows: Vec<Row>| {
+            rows.iter().map(|row| row.try_get(0).map_err(io::Error::other)).collect()
+        };
+        self.query(schema::RUNS, &[])
+            .and_then(names)
+            .map_err(|error| StoreError::new(self, error.kind(), error))
+    }
+
+    /// Replaces a run's rows by one, before the first, that holds its last hash.
+    pub(crate) fn prune(&self, run: &str, head: &str) -> Result<(), StoreError> {
+        self.query(schema::PRUNE, &[&run, &head])
+            .map(drop)
+            .map_err(|error| self.failure(run, &error))
+    }
+
+    pub(crate) fn reader(&self, run: &str) -> Rows {
+        Rows { database: self.clone(), run: run.into(), next: 0, page: Cursor::default() }
+    }
+
+    fn query(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> io::Result<Vec<Row>> {
+        let deadline = self.deadline(Instant::now());
+        self.0
+            .lend(deadline)?
+            .run(|connection| connection.run(deadline, |session| session.client.query(sql, values)))
+    }
+
+    fn deadline(&self, since: Instant) -> Instant {
+        since + self.0.address.timeout
+    }
+
+    fn failure(&self, run: &str, error: &io::Error) -> StoreError {
+        StoreError::new(self.place_of(run), error.kind(), error)
+    }
+
+    pub(crate) fn place_of(&self, run: &str) -> String {
+        format!("the run {run} in {self}")
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.address.label)
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl PartialEq for Database {
+    fn eq(&self, other: &Database) -> bool {
+        self.0.address.config == other.0.address.config
+    }
+}
+
+impl Eq for Database {}
+
+/// A run's rows, read as the lines of a file.
+pub(crate) struct Rows {
+    database: Database,
+    run: String,
+    next: i64,
+    page: Cursor<Vec<u8>>,
+}
+
+impl Rows {
+    fn turn_page(&mut self) -> io::Result<()> {
+        let (run, next, deadline) = (&self.run, self.next, self.database.deadline(Instant::now()));
+        let rows = self.database.0.lend(deadline)?.run(|connection| {
+            connection.run(deadline, |session| async move {
+                session.client.query(&session.statements.page, &[run, &next]).await
+            })
+        })?;
+        let mut page = Vec::new();
+        for row in rows {
+            page.extend_from_slice(row.try_get::<_, &str>(1).map_err(io::Error::other)?.as_bytes());
+            page.push(b'\n');
+            self.next = row.try_get::<_, i64>(0).map_err(io::Error::other)? + 1;
+        }
+        self.page = Cursor::new(page);
+        Ok(())
+    }
+}
+
+impl Read for Rows {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.page.position() == self.page.get_ref().len() as u64 {
+            self.turn_page()?;
+        }
+        self.page.read(buffer)
+    }
+}
