@@ -46,11 +46,7 @@ impl Input {
         let total =
             path.metadata().ok().filter(|found| found.is_file()).map_or(0, |found| found.len());
         let progress = Progress { total, done: 0, since: Instant::now(), is_shown: false };
-        Ok(Input {
-            path,
-            file,
-            progress: (total > 0 && io::stderr().is_terminal()).then_some(progress),
-        })
+        Ok(Input { path, file, progress: io::stderr().is_terminal().then_some(progress) })
     }
 
     /// For a reader whose own output would be mixed up with the progress.
@@ -76,8 +72,11 @@ impl Progress {
     fn advance(&mut self, bytes: u64) {
         self.done += bytes;
         if self.since.elapsed() >= PATIENCE {
-            let percent = (self.done * 100 / self.total).min(100);
-            let _ = write!(io::stderr(), "\rreading {percent:3}% of {} MB", self.total / 1_000_000);
+            // A pipe has no length.
+            let percent = (self.done * 100).checked_div(self.total);
+            let share =
+                percent.map(|percent| format!(", {}%", percent.min(100))).unwrap_or_default();
+            let _ = write!(io::stderr(), "\rread {} MB{share}", self.done / 1_000_000);
             (self.since, self.is_shown) = (Instant::now(), true);
         }
     }

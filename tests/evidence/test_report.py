@@ -1,0 +1,127 @@
+"""The report, in headless Chromium."""
+
+import shutil
+from pathlib import Path
+
+import make
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from subgrant import Authority, Budget, Guard, evidence
+
+SAMPLES = Path(make.__file__).parent
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
+
+
+@pytest.fixture
+def show(browser):
+    """Opens `report.html`, and demands that it fetches nothing and logs no error."""
+    page, complaints = browser.new_page(offline=True), []
+    page.on("request", lambda r: r.url.endswith("/report.html") or complaints.append(r.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
+
+    def open_page():
+        page.goto(Path("report.html").absolute().as_uri())
+        return page
+
+    yield open_page
+    page.close()
+    assert complaints == []
+
+
+def report(command, sample):
+    return command(
+        "report", SAMPLES / sample, "-o", "report.html", "--pubkey", SAMPLES / "signing.pub"
+    )[0]
+
+
+def test_a_clean_run_shows_its_tree_trimming_budgets_denials_and_timeline(command, show):
+    assert report(command, "clean.json") == 0
+    page = show()
+    assert page.inner_text("#verdict h2") == "Verified"
+    assert page.locator("#tree .name").all_text_contents() == [
+        "triage",
+        "support",
+        "summarizer",
+        "finance",
+    ]
+    assert page.locator("#agent-2 .trimmed").all_inner_texts() == [
+        "crm.export",
+        "rows <= 1000000",
+        "24 h",
+    ]
+    assert "mail.send" in page.locator("#agent-2 .withheld").all_inner_texts()
+    assert page.locator("article .wider").count() == 0
+    assert "finance\tspend\t760\t800" in page.inner_text("#budgets")
+    assert "only 40 is left" in page.inner_text("#denials")
+
+    page.check("#refusals")
+    expect(page.locator("#rows tr")).to_have_count(7)
+    page.fill("#search", "FINANCE budget")
+    expect(page.locator("#rows tr")).to_have_count(1)
+    page.click("#denials a >> nth=0")
+    expect(page.locator(".sought")).to_contain_text("rows=90000")
+
+
+def test_it_follows_the_colour_scheme_and_fits_a_phone(ticket, show):
+    assert evidence.report(ticket.path, "report.html")
+    page = show()
+    assert "no signature was checked" in page.inner_text("#verdict h2")
+    for scheme, is_light in (("light", True), ("dark", False)):
+        page.emulate_media(color_scheme=scheme)
+        red = page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
+        assert (red > 128) == is_light
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_failure_is_shown_where_it_lies(command, show):
+    assert report(command, "widened.json") == 2
+    page = show()
+    assert page.locator("#tree .fails .name").all_text_contents() == ["summarizer"]
+    assert page.locator("article.failing .wider").all_inner_texts() == ["crm.export"]
+
+    assert report(command, "tampered.json") == 2
+    page = show()
+    assert "altered" in page.inner_text("#verdict h2") and "Entry 22" in page.inner_text("#verdict")
+    assert page.locator("#rows tr").last.get_attribute("data-seq") == "21"
+
+
+def test_markup_stays_text(show):
+    hostile = "'\"></script></title></svg><img src=x onerror=alert(1)><!--<script>"
+    held = Authority({"fs.read"}, [Budget(hostile, 1)])
+    root = Guard.issue(hostile, held, chain_id=hostile)
+    child = root.delegate(hostile, held, hostile)
+    child.check(hostile, tool=hostile, context={hostile: hostile})
+    child.record_denial(hostile, hostile, tool=hostile)
+    root.flag("unguarded", [hostile])
+    assert evidence.report(root, "report.html")
+    page = show()
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert page.inner_text("h1") == hostile and page.title().endswith(hostile)
+    for section in ("#authority", "#budgets", "#denials", "#rows"):
+        assert hostile in page.inner_text(section)
+
+
+def test_a_hundred_thousand_entries_stay_usable(show):
+    held = Authority({"crm.read"})
+    root = Guard.issue("root", held, max_fanout=1000)
+    for number in range(500):
+        child = root.delegate(f"worker{number}", held, "task")
+        for rows in range(198):
+            child.check("crm.read", context={"rows": rows})
+        child.check("crm.export")
+    assert evidence.report(root, "report.html").entries == 100_001
+    page = show()
+    assert page.evaluate("document.querySelectorAll('*').length") < 20_000
+    page.click("#later")
+    assert page.inner_text("#range") == "101 to 200 of 100001"
+    page.fill("#search", "worker499 denied")
+    expect(page.locator("#rows tr")).to_have_count(1)
+    assert page.locator("#rows tr").get_attribute("data-seq") == "100000"
