@@ -16,12 +16,13 @@ from harness import Row
 SCALES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")],
     "B": [(1e6, "MB"), (1e3, "kB"), (1, "B")],
+    "": [(1, "")],
 }
 
 
 def shown(amount: float, unit: str) -> str:
     scale, name = next((each for each in SCALES[unit] if amount >= each[0]), SCALES[unit][-1])
-    return f"{amount / scale:.3g} {name}"
+    return f"{amount / scale:.3g} {name}".strip()
 
 
 def line(row: Row) -> str:

@@ -20,7 +20,9 @@ PASSWORD = "s3cr3t-pa55"
 
 
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, *, durable: bool = False) -> None:
+        # Killing it loses nothing that reached the OS, and waiting for the disk slows each restart.
+        self._fsync = "on" if durable else "off"
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         initdb = shutil.which("initdb") or (debian[-1] if debian else None)
         assert initdb, "PostgreSQL is not installed: scripts/test installs it"
@@ -57,6 +59,7 @@ class Server:
             "listen_addresses": "127.0.0.1",
             "port": self.port,
             "unix_socket_directories": "",
+            "fsync": self._fsync,
             "ssl": "on",
             "ssl_cert_file": self.folder / "server.crt",
             "ssl_key_file": self.folder / "server.key",
