@@ -52,3 +52,11 @@ class PolicyError(ValueError):
 
 class StoreError(OSError):
     """The ledger cannot be read or written, or does not verify."""
+
+
+class TokenError(ValueError):
+    """A chain of tokens was refused. `reason` is the draft's name for the refusal."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason

@@ -7,9 +7,12 @@ from typing import Any, Literal, Protocol, TypedDict, final
 from typing_extensions import Unpack
 
 from subgrant._audit import AuditLog
+from subgrant._protocols import Signer
 from subgrant.reasons import CompletionResult, StrikePolicy
 
 __version__: str
+A2A_EXTENSION: str
+MCP_META_KEY: str
 
 _Path = str | PathLike[str]
 _Json = Mapping[str, Any]
@@ -360,3 +363,124 @@ def export_bundle(
     redact: bool,
 ) -> dict[str, Any]: ...
 def generate_key_file(path: _Path, alg: str) -> Path | None: ...
+
+@final
+class SigningKey:
+    """A private key, or an HS256 secret."""
+
+    @staticmethod
+    def generate(alg: str = "Ed25519") -> SigningKey: ...
+    @staticmethod
+    def parse(text: str) -> SigningKey: ...
+    @staticmethod
+    def load(path: _Path) -> SigningKey: ...
+    @staticmethod
+    def hs256(secret: bytes) -> SigningKey: ...
+    def save(self, path: _Path) -> None: ...
+    @property
+    def verifying_key(self) -> VerifyingKey: ...
+    def sign(self, message: bytes) -> bytes: ...
+
+@final
+class VerifyingKey:
+    """A public key, or an HS256 secret."""
+
+    @staticmethod
+    def parse(text: str) -> VerifyingKey: ...
+    @staticmethod
+    def load(path: _Path) -> VerifyingKey: ...
+    @staticmethod
+    def hs256(secret: bytes) -> VerifyingKey: ...
+    @property
+    def alg(self) -> str: ...
+    @property
+    def thumbprint(self) -> str: ...
+    def to_hex(self) -> str: ...
+    def to_pem(self) -> str: ...
+    def to_jwk(self) -> dict[str, str]: ...
+
+@final
+class Request:
+    """What a proof is made for. The sender and the receiver each describe the same request."""
+
+    @staticmethod
+    def http(method: str, url: str, *, nonce: str | None = None) -> Request: ...
+    @staticmethod
+    def call(method: str, params: Any) -> Request: ...
+    @staticmethod
+    def mcp(method: str, params: _Json) -> Request: ...
+
+@final
+class Chain:
+    """Delegation tokens, root first. Nothing has checked them."""
+
+    def __new__(cls, tokens: Chain | Sequence[str]) -> Chain: ...
+    @property
+    def tokens(self) -> list[str]: ...
+    def narrow(
+        self,
+        key: Signer,
+        request: Authority,
+        *,
+        holder: VerifyingKey | None = None,
+        audience: str | None = None,
+        ttl: float | None = None,
+        budgets: dict[str, float] | None = None,
+        agent: str | None = None,
+        eddsa: bool = False,
+    ) -> Chain: ...
+    def present(self, key: Signer, request: Request) -> dict[str, Any]: ...
+    def inspect(self) -> list[dict[str, Any]]: ...
+    def __len__(self) -> int: ...
+
+@final
+class ValidChain:
+    """A chain that was valid when it was verified. It is no authorization."""
+
+    @property
+    def chain(self) -> Chain: ...
+    @property
+    def agent(self) -> str: ...
+    @property
+    def principal(self) -> str: ...
+    @property
+    def authority(self) -> Authority: ...
+    @property
+    def expires(self) -> float: ...
+    @property
+    def profile(self) -> Literal["01", "02"]: ...
+    @property
+    def unchecked(self) -> tuple[str, ...]: ...
+
+@final
+class NativeVerifier:
+    def __new__(
+        cls,
+        trusted: Sequence[VerifyingKey],
+        audience: str | None,
+        own_key: VerifyingKey | None,
+        profile: str,
+        bearer: bool,
+        store: _Path | None,
+        status: tuple[Sequence[str], Callable[[str], str]],
+    ) -> NativeVerifier: ...
+    def verify(self, chain: Chain | Sequence[str], now: float | None) -> ValidChain: ...
+    def accept(self, presented: Any, request: Request) -> Guard: ...
+    def run(self, kernel: Kernel, presented: Any, request: Request) -> NativeRun: ...
+
+def mint(
+    guard: Guard,
+    key: Signer,
+    *,
+    audience: str,
+    holder: VerifyingKey | None = None,
+    ttl: float | None = None,
+    budgets: dict[str, float] | None = None,
+    agent: str | None = None,
+    principal: str | None = None,
+    status_url: str | None = None,
+    eddsa: bool = False,
+) -> Chain: ...
+def status_list(guard: Guard, key: Signer, url: str, *, ttl: float = 60.0) -> str: ...
+def bind_task(guard: Guard, task: str) -> None: ...
+def check_task(guard: Guard, task: str) -> None: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
-from subgrant._native import Decision
+from subgrant._native import Decision, VerifyingKey
 
 
 @runtime_checkable
@@ -26,3 +26,13 @@ class Ceiling(Protocol):
 
     def to_wire(self) -> dict[str, Any]:
         """The JSON form, with `key`."""
+
+
+class Signer(Protocol):
+    """A private key: a `SigningKey`, or your own class for one that is kept in a KMS."""
+
+    @property
+    def verifying_key(self) -> VerifyingKey: ...
+
+    def sign(self, message: bytes, /) -> bytes:
+        """Sign a message that is not hashed yet. An ES256 signature may be in ASN.1 DER."""

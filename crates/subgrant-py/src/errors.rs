@@ -14,6 +14,7 @@ pyo3::import_exception!(subgrant._errors, CommittedAuditError);
 pyo3::import_exception!(subgrant._errors, DuplicateOutcomeError);
 pyo3::import_exception!(subgrant._errors, PolicyError);
 pyo3::import_exception!(subgrant._errors, StoreError);
+pyo3::import_exception!(subgrant._errors, TokenError);
 
 /// Turns the engine's error into the exception for it.
 pub(crate) trait OrRaise<T> {
@@ -43,6 +44,7 @@ fn exception(error: Error) -> PyErr {
             ErrorKind::NotFound => PyFileNotFoundError::new_err(message),
             _ => StoreError::new_err(message),
         },
+        Error::Token(rejection) => TokenError::new_err((message, rejection.code.as_str())),
         _ => PyValueError::new_err(message),
     }
 }

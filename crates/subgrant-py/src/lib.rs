@@ -8,7 +8,9 @@ mod errors;
 mod evidence;
 mod gate;
 mod guard;
+mod keys;
 mod permit;
+mod token;
 mod value;
 
 #[pyo3::pymodule]
@@ -26,7 +28,18 @@ mod _native {
     #[pymodule_export]
     use crate::guard::Guard;
     #[pymodule_export]
+    use crate::keys::{SigningKey, VerifyingKey};
+    #[pymodule_export]
     use crate::permit::{Approval, Permit};
+    #[pymodule_export]
+    use crate::token::{
+        Chain, NativeVerifier, Request, ValidChain, bind_task, check_task, mint, status_list,
+    };
+
+    #[pymodule_export]
+    const A2A_EXTENSION: &str = subgrant::token::A2A_EXTENSION;
+    #[pymodule_export]
+    const MCP_META_KEY: &str = subgrant::token::MCP_META_KEY;
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name for it")]

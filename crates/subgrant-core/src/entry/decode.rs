@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Allow, Answer, Deny, Done, Entry, Event, Flag, FlagKind, Kill, KillCause, Mint, Origin,
-    Outcome, Present, Root, Signature, Spawn, SpawnDenied, VERSION,
+    Outcome, Present, Presented, Root, Signature, Spawn, SpawnDenied, VERSION,
 };
 use crate::authority::Authority;
 use crate::call::{Adapter, BodyState, Call, CallId, Capture, Facts, Params, Trace};
@@ -223,8 +223,12 @@ impl Wire<'_> {
             })),
             "present" => Event::Present(Present {
                 node: node!(self.node),
-                proof: need!(self.proof).0.parse()?,
-                expires: need!(self.expires).0.parse()?,
+                with: match self.proof.take() {
+                    Some(proof) => {
+                        Presented::Proof(proof.0.parse()?, need!(self.expires).0.parse()?)
+                    }
+                    None => Presented::Task(need!(self.external_id)),
+                },
             }),
             "repair" => Event::Repair(need!(self.dropped_bytes)),
             "close" => Event::Close(self.by.take()),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Entry, Event, KillCause, MAX_LINE_BYTES, VERSION};
+use super::{Entry, Event, KillCause, MAX_LINE_BYTES, Presented, VERSION};
 use crate::authority::Authority;
 use crate::call::{Adapter, Call, CallId, Params, Trace};
 use crate::digest::Digest;
@@ -256,10 +256,11 @@ impl Writer<'_> {
                 "shares": &mint.shares,
                 "token_hash": &mint.token_hash,
             },
-            Event::Present(present) => members! { w;
-                "expires": present.expires,
-                "node": present.node,
-                "proof": present.proof,
+            Event::Present(present) => match &present.with {
+                Presented::Proof(proof, expires) => {
+                    members! { w; "expires": *expires, "node": present.node, "proof": *proof }
+                }
+                Presented::Task(id) => members! { w; "external_id": id, "node": present.node },
             },
             Event::Repair(bytes) => members! { w; "dropped_bytes": *bytes },
             Event::Close(by) => members! { w; "by": by.as_ref() },

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use decode::{Decoded, decode};
 pub use encode::{Encoder, Link, Unwritable, stored_line};
-pub use token::{Mint, Origin, Present};
+pub use token::{Mint, Origin, Present, Presented};
 
 use crate::authority::Authority;
 use crate::call::{BodyState, Call, CallId, Params, Trace};
@@ -64,7 +64,7 @@ pub enum Event {
     Flag(Flag),
     /// A node's authority left in a token.
     Mint(Box<Mint>),
-    /// A token was presented with a proof of possession.
+    /// A token was presented.
     Present(Present),
     /// A torn last line of this many bytes, which was never acknowledged, was removed.
     Repair(u64),

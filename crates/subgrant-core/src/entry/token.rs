@@ -43,13 +43,20 @@ pub struct Mint {
     pub token_hash: Text,
 }
 
-/// A request's proof of possession was accepted, and is not accepted again.
+/// A token was presented, and its node must remember something of the request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Present {
-    /// The node of the token that was presented.
+    /// The node of the token.
     pub node: NodeId,
-    /// The hash of the proof's id.
-    pub proof: Digest,
-    /// When the proof becomes too old to be accepted anyway.
-    pub expires: Timestamp,
+    /// What is remembered.
+    pub with: Presented,
+}
+
+/// What a [`Present`] entry remembers.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Presented {
+    /// The hash of a proof's id, which is not accepted again, and when the proof is too old anyway.
+    Proof(Digest, Timestamp),
+    /// The service's id for a task that the request began, which no other token may resume.
+    Task(Text),
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Node, State};
 use crate::amount::Amount;
 use crate::authority::{Authority, Ceiling};
 use crate::digest::Digest;
-use crate::entry::{Fault, Mint, Origin, Present, Spawn};
+use crate::entry::{Fault, Mint, Origin, Present, Presented, Spawn};
 use crate::json::{Number, Object, Value};
 use crate::time::Timestamp;
 use crate::{NodeId, Text};
@@ -20,6 +20,7 @@ pub(super) struct Tokens {
     /// The proofs that were accepted, and when each can be forgotten.
     proofs: HashMap<Digest, Timestamp>,
     prune_at: usize,
+    tasks: HashSet<(NodeId, Text)>,
 }
 
 impl State {
@@ -64,10 +65,14 @@ impl State {
         }
     }
 
-    /// Whether a proof was accepted before, or is so old that it may have been forgotten.
-    pub fn is_replay(&self, present: &Present, now: Timestamp) -> bool {
-        present.expires < now
-            || self.tokens.proofs.get(&present.proof).is_some_and(|expires| *expires >= now)
+    /// Whether this is on the record already. A proof so old that it may be forgotten counts as such.
+    pub fn remembers(&self, present: &Present, now: Timestamp) -> bool {
+        match &present.with {
+            Presented::Proof(id, expires) => {
+                *expires < now || self.tokens.proofs.get(id).is_some_and(|until| *until >= now)
+            }
+            Presented::Task(id) => self.tokens.tasks.contains(&(present.node, id.clone())),
+        }
     }
 
     pub(super) fn apply_mint(&mut self, mint: &Mint) {
@@ -75,12 +80,15 @@ impl State {
     }
 
     pub(super) fn apply_present(&mut self, present: &Present, now: Timestamp) {
-        let Tokens { proofs, prune_at, .. } = &mut self.tokens;
+        let Tokens { proofs, prune_at, tasks, .. } = &mut self.tokens;
         if proofs.len() >= *prune_at {
             proofs.retain(|_, expires| *expires >= now);
             *prune_at = (proofs.len() * 2).max(64);
         }
-        proofs.insert(present.proof, present.expires);
+        match &present.with {
+            Presented::Proof(id, expires) => _ = proofs.insert(*id, *expires),
+            Presented::Task(id) => _ = tasks.insert((present.node, id.clone())),
+        }
     }
 
     pub(super) fn audit_mint(&self, mint: &Mint, now: Timestamp) -> Result<(), Fault> {
@@ -114,8 +122,8 @@ impl State {
 
     pub(super) fn audit_present(&self, present: &Present, now: Timestamp) -> Result<(), Fault> {
         let node = self.node(present.node).filter(|n| n.origin.is_some() && n.is_live(now));
-        if node.is_none() || self.is_replay(present, now) {
-            return Err(Fault::new("containment", "it accepts a used proof, or a dead token's"));
+        if node.is_none() || self.remembers(present, now) {
+            return Err(Fault::new("containment", "it accepts a request twice, or a dead token"));
         }
         Ok(())
     }

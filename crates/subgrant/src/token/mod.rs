@@ -44,6 +44,8 @@ pub use chain::Chain;
 pub use mint::{Terms, mint};
 pub use proof::{Presentation, Request};
 pub(crate) use receive::Received;
+#[doc(hidden)]
+pub use receive::{bind_task, check_task};
 pub use rejection::{Rejection, RejectionCode};
 pub use status::status_list;
 use subgrant_core::time::Timestamp;

@@ -10,13 +10,13 @@ use std::sync::{Arc, PoisonError};
 use subgrant_core::Text;
 use subgrant_core::authority::Authority;
 use subgrant_core::digest::Digest;
-use subgrant_core::entry::{Event, Origin, Present, Root};
+use subgrant_core::entry::{Event, Origin, Present, Presented, Root};
 use subgrant_core::policy::Policy;
 use subgrant_core::reason::quoted;
 use subgrant_core::state::{Node, Phase, State};
 use subgrant_core::time::Timestamp;
 
-use super::RejectionCode::{Expired, HolderBindingFailed, Revoked};
+use super::RejectionCode::{Expired, HolderBindingFailed, Revoked, TaskMismatch};
 use super::chain::{Token, empty};
 use super::hops::Hop;
 use super::jws::text;
@@ -102,8 +102,8 @@ pub(super) fn receive(
             let state = transaction.state()?;
             let guard = Guard::root_of(ledger.clone()).beside(live(state, above, now)?);
             if let Some(Proof { id, expires }) = proof {
-                let present = Present { node: guard.node, proof: id.clone(), expires: *expires };
-                if state.is_replay(&present, now) {
+                let present = Present { node: guard.node, with: Presented::Proof(*id, *expires) };
+                if state.remembers(&present, now) {
                     let why = "the proof of possession was already used";
                     return Err(HolderBindingFailed.because(why).into());
                 }
@@ -112,6 +112,31 @@ pub(super) fn receive(
             Ok(guard)
         })?;
     Ok(Run::under(guard))
+}
+
+/// Records that the request of `guard`'s token began the service's task `id`.
+#[doc(hidden)]
+pub fn bind_task(guard: &Guard, id: &str) -> Result<(), Error> {
+    let present = Present { node: guard.node, with: Presented::Task(id.into()) };
+    guard.act(|transaction| {
+        let (state, now) = (transaction.state()?, transaction.now());
+        let node = guard.node_in(state)?;
+        // A token that is no longer live can resume nothing anyway.
+        if node.origin.is_some() && node.is_live(now) && !state.remembers(&present, now) {
+            transaction.append(Event::Present(present))?;
+        }
+        Ok(())
+    })
+}
+
+/// Refuses to resume the task `id` under any token but the one that began it.
+#[doc(hidden)]
+pub fn check_task(guard: &Guard, id: &str) -> Result<(), Error> {
+    let present = Present { node: guard.node, with: Presented::Task(id.into()) };
+    if guard.look(|state, _, now| state.remembers(&present, now))? {
+        return Ok(());
+    }
+    Err(TaskMismatch.because(format!("this chain did not begin the task {}", quoted(id))).into())
 }
 
 fn open(gate: &Gate, checked: &Checked, account: &Account) -> Result<Arc<Ledger>, Error> {

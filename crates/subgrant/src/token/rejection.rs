@@ -62,6 +62,8 @@ codes! {
     StatusUnknown = "status_unknown",
     /// The chain is meant for another service.
     AudienceMismatch = "audience_mismatch",
+    /// The request resumes a task that another chain began.
+    TaskMismatch = "task_mismatch",
 }
 
 impl RejectionCode {
