@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, TypedDict, final
 from typing_extensions import Unpack
 
 from subgrant._audit import AuditLog
-from subgrant._protocols import Signer
+from subgrant._protocols import PublicKey, Signer
 from subgrant.reasons import CompletionResult, StrikePolicy
 
 __version__: str
@@ -378,7 +378,7 @@ class SigningKey:
     def hs256(secret: bytes) -> SigningKey: ...
     def save(self, path: _Path) -> None: ...
     @property
-    def verifying_key(self) -> VerifyingKey: ...
+    def public_key(self) -> VerifyingKey: ...
     def sign(self, message: bytes) -> bytes: ...
 
 @final
@@ -419,17 +419,17 @@ class Chain:
     def tokens(self) -> list[str]: ...
     def narrow(
         self,
-        key: Signer,
+        key: Signer | _Path,
         request: Authority,
         *,
-        holder: VerifyingKey | None = None,
+        holder: PublicKey | None = None,
         audience: str | None = None,
         ttl: float | None = None,
         budgets: dict[str, float] | None = None,
         agent: str | None = None,
         eddsa: bool = False,
     ) -> Chain: ...
-    def present(self, key: Signer, request: Request) -> dict[str, Any]: ...
+    def present(self, key: Signer | _Path, request: Request) -> dict[str, Any]: ...
     def inspect(self) -> list[dict[str, Any]]: ...
     def __len__(self) -> int: ...
 
@@ -456,9 +456,9 @@ class ValidChain:
 class NativeVerifier:
     def __new__(
         cls,
-        trusted: Sequence[VerifyingKey],
+        trusted: Sequence[PublicKey],
         audience: str | None,
-        own_key: VerifyingKey | None,
+        own_key: PublicKey | None,
         profile: str,
         bearer: bool,
         store: _Path | None,
@@ -470,10 +470,10 @@ class NativeVerifier:
 
 def mint(
     guard: Guard,
-    key: Signer,
+    key: Signer | _Path,
     *,
     audience: str,
-    holder: VerifyingKey | None = None,
+    holder: PublicKey | None = None,
     ttl: float | None = None,
     budgets: dict[str, float] | None = None,
     agent: str | None = None,
@@ -481,6 +481,7 @@ def mint(
     status_url: str | None = None,
     eddsa: bool = False,
 ) -> Chain: ...
-def status_list(guard: Guard, key: Signer, url: str, *, ttl: float = 60.0) -> str: ...
+def status_list(guard: Guard, key: Signer | _Path, url: str, ttl: float) -> str: ...
+def stored_root(kernel: Kernel, run: str) -> Guard: ...
 def bind_task(guard: Guard, task: str) -> None: ...
 def check_task(guard: Guard, task: str) -> None: ...

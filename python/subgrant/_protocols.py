@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from os import PathLike
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from subgrant._native import Decision, VerifyingKey
+
+# The key itself, its PEM, JWK or hex text, its raw or DER bytes, or the path of its file.
+PublicKey: TypeAlias = VerifyingKey | str | bytes | PathLike[str]
 
 
 @runtime_checkable
@@ -29,10 +33,11 @@ class Ceiling(Protocol):
 
 
 class Signer(Protocol):
-    """A private key: a `SigningKey`, or your own class for one that is kept in a KMS."""
+    """Holds a private key: a `SigningKey`, or your own client of a KMS."""
 
     @property
-    def verifying_key(self) -> VerifyingKey: ...
+    def public_key(self) -> PublicKey:
+        """The Ed25519 or P-256 public key."""
 
     def sign(self, message: bytes, /) -> bytes:
-        """Sign a message that is not hashed yet. An ES256 signature may be in ASN.1 DER."""
+        """Sign the unhashed message. An ES256 signature is DER, or `r` then `s`."""

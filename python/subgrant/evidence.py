@@ -7,12 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypedDict
+from typing import Any, Literal, TypedDict
 
 from subgrant import _native
 from subgrant._audit import AuditLog
 from subgrant._gate import Run
 from subgrant._native import Guard
+from subgrant._protocols import PublicKey as _PublicKey
+from subgrant._protocols import Signer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,18 +25,6 @@ __all__ = ["Exported", "Finding", "Signer", "Verdict", "export", "keygen", "repo
 _Path = str | os.PathLike[str]
 _Json = Mapping[str, Any]
 _Evidence = _Path | bytes | Run | Guard | AuditLog | _Json | Sequence[_Json]
-_PublicKey = _Path | bytes
-
-
-class Signer(Protocol):
-    """Holds a private key that this process never sees, such as a client of a KMS."""
-
-    @property
-    def public_key(self) -> str | bytes:
-        """The Ed25519 or P-256 public key: PEM, JWK or hex text, or raw or DER bytes."""
-
-    def sign(self, message: bytes, /) -> bytes:
-        """Sign the unhashed message. An ES256 signature is DER, or `r` then `s`."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
+from subgrant import _native
 from subgrant._errors import TokenError
 from subgrant._gate import Gate, Run
 from subgrant._native import (
@@ -17,9 +18,8 @@ from subgrant._native import (
     ValidChain,
     VerifyingKey,
     mint,
-    status_list,
 )
-from subgrant._protocols import Signer
+from subgrant._protocols import PublicKey, Signer
 
 __all__ = [
     "Chain",
@@ -45,19 +45,20 @@ class Verifier:
 
     def __init__(
         self,
-        trusted: VerifyingKey | Iterable[VerifyingKey],
+        trusted: PublicKey | Iterable[PublicKey],
         *,
         audience: str | None = None,
-        own_key: VerifyingKey | None = None,
+        own_key: PublicKey | None = None,
         profile: Literal["01", "02"] = "02",
         bearer: bool = False,
         store: str | os.PathLike[str] | None = None,
         status_urls: Sequence[str] = (),
         fetch_status: Callable[[str], str] | None = None,
     ) -> None:
-        keys = [trusted] if isinstance(trusted, VerifyingKey) else list(trusted)
+        is_one = isinstance(trusted, str | bytes) or not isinstance(trusted, Iterable)
+        keys: Any = [trusted] if is_one else trusted
         status = (status_urls, fetch_status or _fetch_status)
-        self._native = NativeVerifier(keys, audience, own_key, profile, bearer, store, status)
+        self._native = NativeVerifier(list(keys), audience, own_key, profile, bearer, store, status)
 
     def verify(self, chain: Chain | Sequence[str], *, now: float | None = None) -> ValidChain:
         """Check a chain alone. That authorizes nothing: anyone may hold a copy."""
@@ -73,6 +74,25 @@ class Verifier:
         Leaving its `with` block does not close it, since the token may come again.
         """
         return Run(gate, self._native.run(gate._kernel, presented, request), named=True)
+
+
+def status_list(
+    source: Guard | Gate,
+    key: Signer | str | os.PathLike[str],
+    url: str,
+    *,
+    run: str | None = None,
+    ttl: float = 60,
+) -> str:
+    """The signed list of a run's revocations, good for `ttl` seconds, to be served at `url`.
+
+    `source` is any guard of the run, or a gate whose store holds the run with the id `run`.
+    """
+    if isinstance(source, Gate) and run is not None:
+        source = _native.stored_root(source._kernel, run)
+    elif isinstance(source, Gate) or run is not None:
+        raise TypeError("give either a guard, or a gate and a `run`")
+    return _native.status_list(source, key, url, ttl)
 
 
 def _fetch_status(url: str) -> str:

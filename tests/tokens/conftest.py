@@ -13,7 +13,7 @@ class Service:
     def __init__(self, key, **options):
         self.key = key
         self.verifier = wire.Verifier(
-            key.verifying_key, **{"audience": "crm", "store": ":memory:", **options}
+            key.public_key, **{"audience": "crm", "store": ":memory:", **options}
         )
 
     def mint(self, guard, **terms):

@@ -83,7 +83,7 @@ def text(old, new):
 
 def status_list(key, url, statuses, *, bits=1, **members):
     listed = {"bits": bits, "lst": b64(zlib.compress(statuses))}
-    header = {"alg": key.verifying_key.alg, "typ": "statuslist+jwt"}
+    header = {"alg": key.public_key.alg, "typ": "statuslist+jwt"}
     return sign(key, header, {"sub": url, "status_list": listed, **members})
 
 

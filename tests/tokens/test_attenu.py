@@ -176,7 +176,7 @@ def test_we_decide_calls_on_its_chains_as_it_does(key):
     strict = Service(root, profile="01").verifier
     assert forge.refusal(strict.accept, {"chain": old}, REQUEST) == "holder_binding_failed"
 
-    new = their_chain("02", signer, key.verifying_key.thumbprint)
+    new = their_chain("02", signer, key.public_key.thumbprint)
     loaded = theirs.load(new, signer, now=NOW, draft="02", audience="crm")
     assert_same_decisions(Service(root).accept(new, key), loaded)
 
@@ -184,11 +184,9 @@ def test_we_decide_calls_on_its_chains_as_it_does(key):
 def test_we_count_its_call_limits_and_extend_its_chains(key):
     signer, root = KEYS["EdDSA"]
     limited = attenu.Authority({"crm.*"}, [attenu.CallLimit(2)], ttl=3000, profile="02")
-    chain = their_chain(
-        "02", signer, key.verifying_key.thumbprint, attenu.Guard.issue("a", limited)
-    )
+    chain = their_chain("02", signer, key.public_key.thumbprint, attenu.Guard.issue("a", limited))
     crm, request = Service(root), subgrant.Authority({"crm.read"})
-    longer = wire.Chain(chain).narrow(root, request, holder=key.verifying_key, eddsa=True)
+    longer = wire.Chain(chain).narrow(root, request, holder=key.public_key, eddsa=True)
     assert their_verdict(longer.tokens, signer, "02", time.time()) == "valid"
     assert [bool(crm.accept(each, key).check("crm.read")) for each in (chain, longer) * 2] == [
         *(True, True, False, False)
@@ -198,7 +196,7 @@ def test_we_count_its_call_limits_and_extend_its_chains(key):
 @pytest.mark.parametrize("alg", KEYS)
 def test_it_accepts_our_single_key_chains(alg, key):
     signer, root = KEYS[alg]
-    crm, terms = Service(root), {"holder": key.verifying_key, "eddsa": True}
+    crm, terms = Service(root), {"holder": key.public_key, "eddsa": True}
     chain = crm.mint(leaf_of(subgrant), **terms)
     for rows in 12, 10:
         request = subgrant.Authority({"crm.*"}, [subgrant.RowLimit(rows)])

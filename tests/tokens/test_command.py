@@ -9,7 +9,7 @@ from . import forge
 POLICY = """
 version: 1
 root: triage
-tools: {query: crm.read, export: crm.export, refund: {scope: pay.refund, context: {spend: {arg: n}}}}
+tools: {query: crm.read, refund: {scope: pay.refund, context: {spend: {arg: n}}}}
 agents:
   triage: {hands_down: [crm.*, pay.refund], delegates: [support], budgets: {spend: 100}}
   support: {scopes: [crm.*, pay.refund]}

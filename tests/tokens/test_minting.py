@@ -45,7 +45,7 @@ def test_a_valid_chain_is_no_authorization(crm):
     assert valid.unchecked == ("possession", "action")
     assert not hasattr(valid, "check")
 
-    nameless = wire.Verifier(crm.key.verifying_key, store=":memory:")
+    nameless = wire.Verifier(crm.key.public_key, store=":memory:")
     assert "audience" in nameless.verify(chain).unchecked
     assert refusal(nameless.accept, chain.present(crm.key, REQUEST), REQUEST) == "audience_mismatch"
 
@@ -107,22 +107,22 @@ def test_a_received_guard_ends_with_its_token(crm):
 
 def test_only_the_holder_or_the_root_can_narrow(crm):
     holder, other = wire.SigningKey.generate(), wire.SigningKey.generate("ES256")
-    chain = crm.mint(Guard.issue("a", Authority({"crm.*"})), holder=holder.verifying_key)
+    chain = crm.mint(Guard.issue("a", Authority({"crm.*"})), holder=holder.public_key)
     with pytest.raises(ValueError, match="neither holds"):
         chain.narrow(other, READ)
     greedy = Authority({"crm.read", "iam.admin"})
     for signer in holder, crm.key:
-        guard = crm.accept(chain.narrow(signer, greedy, holder=other.verifying_key), other)
+        guard = crm.accept(chain.narrow(signer, greedy, holder=other.public_key), other)
         assert guard.authority.scopes == {"crm.read"}
 
 
 def test_a_service_extends_the_chain_that_it_holds(key):
     b, c = wire.SigningKey.generate(), wire.SigningKey.generate()
-    at_b = Service(key, audience="b", own_key=b.verifying_key)
-    at_c = Service(key, audience="c", own_key=c.verifying_key)
+    at_b = Service(key, audience="b", own_key=b.public_key)
+    at_c = Service(key, audience="c", own_key=c.public_key)
     sender = Guard.issue("a", Authority({"crm.*"}))
-    guard = at_b.accept(at_b.mint(sender, audience="b", holder=b.verifying_key))
-    chain = wire.mint(guard.delegate("c", READ, ""), b, audience="c", holder=c.verifying_key)
+    guard = at_b.accept(at_b.mint(sender, audience="b", holder=b.public_key))
+    chain = wire.mint(guard.delegate("c", READ, ""), b, audience="c", holder=c.public_key)
 
     assert len(chain) == 2
     assert at_c.accept(chain, b).check("crm.read")
@@ -249,7 +249,7 @@ def test_a_key_can_be_kept_elsewhere():
     class Kms:
         private = ec.generate_private_key(ec.SECP256R1())
         form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-        verifying_key = wire.VerifyingKey.parse(private.public_key().public_bytes(*form).decode())
+        public_key = private.public_key().public_bytes(*form).decode()
 
         def sign(self, message):
             return self.private.sign(message, ec.ECDSA(hashes.SHA256()))
@@ -264,13 +264,13 @@ def test_hs256_is_read_only_with_its_secret(key):
     shared = Service(wire.SigningKey.hs256(b"k" * 32))
     with pytest.raises(ValueError, match="name a holder"):
         shared.mint(Guard.issue("a", READ))
-    chain = shared.mint(Guard.issue("a", READ), holder=key.verifying_key)
+    chain = shared.mint(Guard.issue("a", READ), holder=key.public_key)
     assert shared.accept(chain, key).check("crm.read")
     assert refusal(Service(key).accept, chain) == "signature_invalid"
 
 
 def test_a_bound_chain_never_passes_as_a_bearer_token(crm):
-    bearer = wire.Verifier(crm.key.verifying_key, profile="01", bearer=True, store=":memory:")
+    bearer = wire.Verifier(crm.key.public_key, profile="01", bearer=True, store=":memory:")
     stolen = {"chain": crm.mint(Guard.issue("a", READ)).tokens}
     assert refusal(bearer.accept, stolen, REQUEST) == "holder_binding_failed"
 

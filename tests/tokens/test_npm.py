@@ -31,7 +31,7 @@ def node(*jobs):
 def test_its_proofs_verify_once_and_for_their_own_request(crm, tmp_path, alg):
     holder = wire.SigningKey.generate(alg)
     holder.save(tmp_path / "holder.key")
-    chain = crm.mint(Guard.issue("a", READ), holder=holder.verifying_key).tokens
+    chain = crm.mint(Guard.issue("a", READ), holder=holder.public_key).tokens
     job = {"job": "proof", "pem": (tmp_path / "holder.key").read_text(), "alg": alg}
     right, wrong = (
         {"chain": chain, "proof": proof}

@@ -23,9 +23,9 @@ def chain_of_three(first=ROOT, **terms):
     scopes = {"crm.*": None, "pay.refund": {"args": {"amount": {"max": 500}, "*": "any"}}}
     ceilings = [RowLimit(1000), EgressRank("internal"), Budget("spend", 100)]
     sender = Guard.issue("a", Authority(scopes, ceilings, ttl=600), chain_id="run")
-    chain = wire.mint(sender, first, audience="crm", holder=B.verifying_key, agent="b", **terms)
+    chain = wire.mint(sender, first, audience="crm", holder=B.public_key, agent="b", **terms)
     request = Authority({"crm.read", "pay.refund"}, [RowLimit(100)], ttl=300)
-    chain = chain.narrow(B, request, holder=C.verifying_key, agent="c")
+    chain = chain.narrow(B, request, holder=C.public_key, agent="c")
     return chain.narrow(C, Authority({"crm.read", "pay.refund"}, [RowLimit(10)])), sender
 
 
@@ -44,7 +44,7 @@ def chain_cases(tokens, now):
 
     other, _ = chain_of_three()
     root_claims = forge.read(tokens[0])[1]
-    strangers = {"jwk": STRANGER.verifying_key.to_jwk()}
+    strangers = {"jwk": STRANGER.public_key.to_jwk()}
     return {
         "valid": {
             "holder keys": tokens,
@@ -88,13 +88,13 @@ def chain_cases(tokens, now):
             "an untrusted root": edit(0, claims(), (STRANGER, B, C)),
             "a child signed by a stranger": edit(2, header(**strangers), (ROOT, B, STRANGER)),
             "a child signed by its own holder": edit(
-                1, header(jwk=C.verifying_key.to_jwk()), (ROOT, C, C)
+                1, header(jwk=C.public_key.to_jwk()), (ROOT, C, C)
             ),
             "alg none": [edit(0, header(alg="none"))[0].rpartition(".")[0] + "."],
             "the public key as an HS256 secret": edit(
                 0,
                 header(alg="HS256"),
-                (wire.SigningKey.hs256(bytes.fromhex(ROOT.verifying_key.to_hex())), B, C),
+                (wire.SigningKey.hs256(bytes.fromhex(ROOT.public_key.to_hex())), B, C),
             ),
         },
         "par_hash_mismatch": {
@@ -197,7 +197,7 @@ def generate():
         "profile": "02",
         "now": now,
         "audience": "crm",
-        "trusted": [ROOT.verifying_key.to_jwk(), es256.verifying_key.to_jwk()],
+        "trusted": [ROOT.public_key.to_jwk(), es256.public_key.to_jwk()],
         "cases": [{"name": name, "verdict": verdict, **rest} for name, verdict, rest in cases],
     }
 

@@ -3,16 +3,17 @@
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 use subgrant::evidence::{Export, Format, Verifier, Witnesses};
-use subgrant::keys::{Algorithm, KeyError, Signer, SigningKey, VerifyingKey};
+use subgrant::keys::{Algorithm, Signer, SigningKey, VerifyingKey};
 use subgrant::{Store, Value};
 
-use crate::callbacks::{attempt, engine};
+use crate::callbacks::engine;
 use crate::errors::OrRaise;
+use crate::keys::{public_key, signer};
 use crate::value::to_python;
 
 /// A ledger's text, or the path of its file.
@@ -35,42 +36,6 @@ impl Source {
             }
         }
     }
-}
-
-/// A key that Python code holds, such as a client of a KMS.
-pub(crate) struct UsersSigner {
-    signer: Py<PyAny>,
-    public: VerifyingKey,
-}
-
-impl UsersSigner {
-    pub(crate) fn of(signer: &Bound<'_, PyAny>) -> PyResult<UsersSigner> {
-        signer.getattr("sign")?;
-        let public = public_key(&signer.getattr("public_key")?)?;
-        Ok(UsersSigner { signer: signer.clone().unbind(), public })
-    }
-}
-
-impl Signer for UsersSigner {
-    fn verifying_key(&self) -> VerifyingKey {
-        self.public.clone()
-    }
-
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
-        let sign = |py: Python<'_>| {
-            self.signer.call_method1(py, "sign", (PyBytes::new(py, message),))?.extract(py)
-        };
-        attempt(sign).map_err(|error| KeyError::new(format!("the signer failed: {error}")))
-    }
-}
-
-fn public_key(key: &Bound<'_, PyAny>) -> PyResult<VerifyingKey> {
-    match (key.cast::<PyBytes>(), key.extract::<&str>()) {
-        (Ok(bytes), _) => VerifyingKey::from_bytes(bytes.as_bytes()),
-        (_, Ok(text)) => VerifyingKey::parse_or_load(text),
-        _ => VerifyingKey::load(key.extract::<PathBuf>()?),
-    }
-    .or_raise()
 }
 
 #[derive(FromPyObject)]
@@ -138,18 +103,15 @@ pub(crate) fn export_bundle<'py>(
     };
     let path = if let Source::File(path) = &source { path.clone() } else { PathBuf::new() };
     let (name, source) = source.open()?;
-    let signer: Box<dyn Signer> = match (key, hs256_key) {
+    let signer: Arc<dyn Signer> = match (key, hs256_key) {
         (Some(_), Some(_)) => return Err(PyValueError::new_err("give key or hs256_key, not both")),
         (None, Some(secret)) => {
-            Box::new(SigningKey::from_bytes(Algorithm::Hs256, &secret).or_raise()?)
+            Arc::new(SigningKey::from_bytes(Algorithm::Hs256, &secret).or_raise()?)
         }
         (None, None) => {
-            Box::new(SigningKey::for_ledger(path, &Store::from_env().or_raise()?).or_raise()?)
+            Arc::new(SigningKey::for_ledger(path, &Store::from_env().or_raise()?).or_raise()?)
         }
-        (Some(key), None) => match key.extract::<PathBuf>() {
-            Ok(file) => Box::new(SigningKey::load(file).or_raise()?),
-            Err(_) => Box::new(UsersSigner::of(key)?),
-        },
+        (Some(key), None) => signer(key)?,
     };
     let export = Export::new(&*signer).format(format).redact(redact);
     let (exported, owed) = engine(py, true, || export.write(&name, source, bundle));

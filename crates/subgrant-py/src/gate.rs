@@ -11,8 +11,8 @@ use subgrant_core::policy::Policy as Compiled;
 
 use crate::callbacks::{attempt, configure, engine};
 use crate::errors::OrRaise;
-use crate::evidence::UsersSigner;
 use crate::guard::Guard;
+use crate::keys::signer;
 use crate::permit::{Approval, Permit};
 use crate::value::{snapshot, text, to_dict};
 
@@ -41,7 +41,7 @@ impl Kernel {
         if let Some(key) = key {
             builder = match key.extract::<PathBuf>() {
                 Ok(file) => builder.key_file(file).or_raise()?,
-                Err(_) => builder.key(UsersSigner::of(key)?),
+                Err(_) => builder.key(signer(key)?),
             };
         }
         builder = match policy {

@@ -1,6 +1,7 @@
 //! Keys, and signers written in Python.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -13,7 +14,7 @@ use crate::value::to_python;
 
 /// A private key, or an HS256 secret.
 #[pyclass(module = "subgrant.wire", frozen)]
-pub(crate) struct SigningKey(pub(crate) keys::SigningKey);
+pub(crate) struct SigningKey(Arc<keys::SigningKey>);
 
 #[pymethods]
 impl SigningKey {
@@ -21,25 +22,28 @@ impl SigningKey {
     #[staticmethod]
     #[pyo3(signature = (alg = "Ed25519"))]
     fn generate(alg: &str) -> PyResult<SigningKey> {
-        alg.parse().and_then(keys::SigningKey::generate).map(SigningKey).or_raise()
+        alg.parse().and_then(keys::SigningKey::generate).map(Arc::new).map(SigningKey).or_raise()
     }
 
     /// Reads PEM, a JWK, or an Ed25519 seed in hex.
     #[staticmethod]
     fn parse(text: &str) -> PyResult<SigningKey> {
-        keys::SigningKey::parse(text).map(SigningKey).or_raise()
+        keys::SigningKey::parse(text).map(Arc::new).map(SigningKey).or_raise()
     }
 
     /// Reads a file that holds what `parse` reads.
     #[staticmethod]
     fn load(path: PathBuf) -> PyResult<SigningKey> {
-        keys::SigningKey::load(path).map(SigningKey).or_raise()
+        keys::SigningKey::load(path).map(Arc::new).map(SigningKey).or_raise()
     }
 
     /// The key of this shared secret.
     #[staticmethod]
     fn hs256(secret: &[u8]) -> PyResult<SigningKey> {
-        keys::SigningKey::from_bytes(keys::Algorithm::Hs256, secret).map(SigningKey).or_raise()
+        keys::SigningKey::from_bytes(keys::Algorithm::Hs256, secret)
+            .map(Arc::new)
+            .map(SigningKey)
+            .or_raise()
     }
 
     /// Writes a new file with mode 0600, and the public key beside it as `.pub`.
@@ -48,7 +52,7 @@ impl SigningKey {
     }
 
     #[getter]
-    fn verifying_key(&self) -> VerifyingKey {
+    fn public_key(&self) -> VerifyingKey {
         VerifyingKey(self.0.verifying_key())
     }
 
@@ -64,7 +68,7 @@ impl SigningKey {
 /// A public key, or an HS256 secret.
 #[pyclass(module = "subgrant.wire", frozen, eq)]
 #[derive(PartialEq)]
-pub(crate) struct VerifyingKey(pub(crate) keys::VerifyingKey);
+pub(crate) struct VerifyingKey(keys::VerifyingKey);
 
 #[pymethods]
 impl VerifyingKey {
@@ -113,46 +117,56 @@ impl VerifyingKey {
     }
 }
 
-/// A `SigningKey`, or any object with a `verifying_key` and a `sign` method.
-pub(crate) enum AnySigner {
-    Local(Py<SigningKey>),
-    Users(Py<PyAny>, Box<keys::VerifyingKey>),
-}
-
-impl AnySigner {
-    pub(crate) fn of(key: &Bound<'_, PyAny>) -> PyResult<AnySigner> {
-        if let Ok(local) = key.cast::<SigningKey>() {
-            return Ok(AnySigner::Local(local.clone().unbind()));
-        }
-        let public = key.getattr_opt("verifying_key")?.and_then(|it| it.cast_into().ok());
-        let public: Bound<'_, VerifyingKey> = public.ok_or_else(|| {
-            PyTypeError::new_err(
-                "expected a SigningKey, or an object with `verifying_key` and `sign`",
-            )
-        })?;
-        Ok(AnySigner::Users(key.clone().unbind(), Box::new(public.get().0.clone())))
+/// A `VerifyingKey`, a public key's text or bytes, or the path of its file.
+pub(crate) fn public_key(key: &Bound<'_, PyAny>) -> PyResult<keys::VerifyingKey> {
+    if let Ok(key) = key.cast::<VerifyingKey>() {
+        return Ok(key.get().0.clone());
     }
+    match (key.cast::<PyBytes>(), key.extract::<&str>()) {
+        (Ok(bytes), _) => keys::VerifyingKey::from_bytes(bytes.as_bytes()),
+        (_, Ok(text)) => keys::VerifyingKey::parse_or_load(text),
+        _ => keys::VerifyingKey::load(key.extract::<PathBuf>().map_err(|_| {
+            PyTypeError::new_err("expected a public key: a VerifyingKey, its text, or its file")
+        })?),
+    }
+    .or_raise()
 }
 
-impl Signer for AnySigner {
+/// A `SigningKey`, the path of its file, or an object of the user's with `public_key` and `sign`.
+pub(crate) fn signer(key: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Signer>> {
+    if let Ok(local) = key.cast::<SigningKey>() {
+        return Ok(local.get().0.clone());
+    }
+    // Taken for a path, the key's own text would end up in an error message.
+    let text = key.extract::<&str>().ok().filter(|text| text.contains(['\n', '{']));
+    if let Some(text) = text {
+        return Ok(Arc::new(keys::SigningKey::parse(text).or_raise()?));
+    }
+    if let Ok(file) = key.extract::<PathBuf>() {
+        return Ok(Arc::new(keys::SigningKey::load(file).or_raise()?));
+    }
+    if !key.hasattr("sign")? {
+        return Err(PyTypeError::new_err(
+            "expected a private key: a SigningKey, its file, or a Signer",
+        ));
+    }
+    let public = public_key(&key.getattr("public_key")?)?;
+    Ok(Arc::new(UsersSigner { signer: key.clone().unbind(), public }))
+}
+
+/// A key that Python code holds, such as a client of a KMS.
+struct UsersSigner {
+    signer: Py<PyAny>,
+    public: keys::VerifyingKey,
+}
+
+impl Signer for UsersSigner {
     fn verifying_key(&self) -> keys::VerifyingKey {
-        match self {
-            AnySigner::Local(key) => key.get().0.verifying_key(),
-            AnySigner::Users(_, public) => (**public).clone(),
-        }
+        self.public.clone()
     }
 
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
-        match self {
-            AnySigner::Local(key) => key.get().0.sign(message),
-            AnySigner::Users(signer, _) => {
-                let signed = attempt(|py| signer.call_method1(py, "sign", (message,))?.extract(py));
-                signed.map_err(|error| KeyError::new(format!("the signer failed: {error}")))
-            }
-        }
-    }
-
-    fn is_local(&self) -> bool {
-        matches!(self, AnySigner::Local(_))
+        let signed = attempt(|py| self.signer.call_method1(py, "sign", (message,))?.extract(py));
+        signed.map_err(|error| KeyError::new(format!("the signer failed: {error}")))
     }
 }

@@ -34,6 +34,7 @@ mod _native {
     #[pymodule_export]
     use crate::token::{
         Chain, NativeVerifier, Request, ValidChain, bind_task, check_task, mint, status_list,
+        stored_root,
     };
 
     #[pymodule_export]

@@ -8,17 +8,17 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 use subgrant::token::{self, Presentation, Terms};
-use subgrant::{Error, Store};
+use subgrant::{Error, Run, Store};
 
 use crate::authority::Authority;
 use crate::callbacks::{attempt, engine};
 use crate::errors::OrRaise;
 use crate::gate::{Kernel, NativeRun};
 use crate::guard::Guard;
-use crate::keys::{AnySigner, VerifyingKey};
+use crate::keys::{public_key, signer};
 use crate::value::{snapshot, to_python};
 
-type Key<'a> = Option<PyRef<'a, VerifyingKey>>;
+type Key<'py> = Option<Bound<'py, PyAny>>;
 type Budgets = Option<BTreeMap<String, f64>>;
 
 /// Signing and verifying take long enough to let other threads run.
@@ -36,13 +36,13 @@ fn terms(
     ttl: Option<f64>,
     budgets: Budgets,
     eddsa: bool,
-) -> Terms {
+) -> PyResult<Terms> {
     let mut terms = if eddsa { Terms::new().eddsa() } else { Terms::new() };
     terms = audience.into_iter().fold(terms, Terms::audience);
     terms = agent.into_iter().fold(terms, Terms::agent);
-    terms = holder.map(|key| key.0.clone()).into_iter().fold(terms, Terms::holder);
+    terms = holder.as_ref().map(public_key).transpose()?.into_iter().fold(terms, Terms::holder);
     terms = ttl.into_iter().fold(terms, Terms::ttl);
-    budgets.iter().flatten().fold(terms, |terms, (field, share)| terms.budget(field, *share))
+    Ok(budgets.iter().flatten().fold(terms, |terms, (field, share)| terms.budget(field, *share)))
 }
 
 /// Signs a token for what `guard` holds, and debits the run a share of each budget.
@@ -64,24 +64,29 @@ pub(crate) fn mint(
     status_url: Option<&str>,
     eddsa: bool,
 ) -> PyResult<Chain> {
-    let terms = terms((Some(audience), agent), holder, ttl, budgets, eddsa);
+    let terms = terms((Some(audience), agent), holder, ttl, budgets, eddsa)?;
     let terms = principal.into_iter().fold(terms, Terms::principal);
     let terms = status_url.into_iter().fold(terms, Terms::status_url);
-    let signer = AnySigner::of(key)?;
-    detached(key.py(), || token::mint(&guard.guard, &signer, &terms)).map(Chain)
+    let signer = signer(key)?;
+    detached(key.py(), || token::mint(&guard.guard, &*signer, &terms)).map(Chain)
 }
 
 /// The signed list of the revocations in `guard`'s run, to be served at `url`.
 #[pyfunction]
-#[pyo3(signature = (guard, key, url, *, ttl=60.0))]
 pub(crate) fn status_list(
     guard: &Guard,
     key: &Bound<'_, PyAny>,
     url: &str,
     ttl: f64,
 ) -> PyResult<String> {
-    let signer = AnySigner::of(key)?;
-    detached(key.py(), || token::status_list(&guard.guard, &signer, url, ttl))
+    let signer = signer(key)?;
+    detached(key.py(), || token::status_list(&guard.guard, &*signer, url, ttl))
+}
+
+/// The root of a run that exists in the gate's store, closed or not.
+#[pyfunction]
+pub(crate) fn stored_root(py: Python<'_>, kernel: &Kernel, run: &str) -> PyResult<Guard> {
+    detached(py, || Ok(Run::open(kernel.0.store(), run)?.root().clone())).map(Guard::of)
 }
 
 #[pyfunction]
@@ -131,8 +136,8 @@ impl Chain {
         eddsa: bool,
     ) -> PyResult<Chain> {
         let (signer, terms) =
-            (AnySigner::of(key)?, terms((audience, agent), holder, ttl, budgets, eddsa));
-        detached(key.py(), || self.0.narrow(&signer, &request.0, &terms)).map(Chain)
+            (signer(key)?, terms((audience, agent), holder, ttl, budgets, eddsa)?);
+        detached(key.py(), || self.0.narrow(&*signer, &request.0, &terms)).map(Chain)
     }
 
     /// `{"v": 1, "chain": [...], "proof": "..."}`, good for this one request.
@@ -141,8 +146,8 @@ impl Chain {
         key: &Bound<'py, PyAny>,
         request: &Request,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let signer = AnySigner::of(key)?;
-        let presented = detached(key.py(), || self.0.present(&signer, &request.0))?;
+        let signer = signer(key)?;
+        let presented = detached(key.py(), || self.0.present(&*signer, &request.0))?;
         to_python(key.py(), &presented.to_value())
     }
 
@@ -243,7 +248,7 @@ pub(crate) struct NativeVerifier(token::Verifier);
 impl NativeVerifier {
     #[new]
     fn new(
-        trusted: Vec<PyRef<'_, VerifyingKey>>,
+        trusted: Vec<Bound<'_, PyAny>>,
         audience: Option<&str>,
         own_key: Key<'_>,
         profile: &str,
@@ -255,10 +260,12 @@ impl NativeVerifier {
         let fetch = move |url: &str| attempt(|py| fetch.call1(py, (url,))?.extract(py));
         let mut builder = token::Verifier::builder().status_lists(prefixes, fetch);
         builder = builder.profile(profile.parse().or_raise()?);
-        builder = trusted.iter().fold(builder, |builder, key| builder.trust(key.0.clone()));
+        for key in &trusted {
+            builder = builder.trust(public_key(key)?);
+        }
         builder = audience.into_iter().fold(builder, token::VerifierBuilder::audience);
         if let Some(key) = own_key {
-            builder = builder.own_key(key.0.clone());
+            builder = builder.own_key(public_key(&key)?);
         }
         if let Some(store) = store {
             builder = builder.store(Store::named(store).or_raise()?);

@@ -42,6 +42,20 @@ pub trait Signer: Send + Sync {
     }
 }
 
+impl<S: Signer + ?Sized> Signer for std::sync::Arc<S> {
+    fn verifying_key(&self) -> VerifyingKey {
+        (**self).verifying_key()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
+        (**self).sign(message)
+    }
+
+    fn is_local(&self) -> bool {
+        (**self).is_local()
+    }
+}
+
 /// `signer`'s signature in its JOSE form, once it is known to verify.
 pub(crate) fn signature(signer: &dyn Signer, message: &[u8]) -> Result<Vec<u8>, KeyError> {
     let signature = signer.sign(message)?;
