@@ -1,4 +1,4 @@
-"""Makes the conformance vectors: `python -m tests.tokens.vectors > tests/tokens/vectors.json`.
+"""Makes the conformance vectors: in `tests`, `python -m tokens.vectors > tokens/vectors.json`.
 
 Valid chains come from the product, faults are edited in, and each verdict is stated here.
 """

@@ -19,11 +19,13 @@ pub struct Origin {
     pub issuer: Text,
     /// The token's `jti`. Ours begin with the name of the sender's node.
     pub jti: Text,
+    /// How deep the agents that work under the token may nest.
+    pub max_depth: u64,
+    /// The token itself, which the run needs to extend its chain. A bearer token is not kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<Text>,
     /// The token's hash, as its sender's [`Mint`] and its child's `par_hash` give it.
     pub token_hash: Text,
-    /// The chain up to this token, less what the node's ancestors hold. Bearer tokens are not kept.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tokens: Vec<Text>,
 }
 
 /// A node's authority left in a token.

@@ -50,19 +50,36 @@ impl State {
 
     /// The node for a token that arrived narrowed from `parent`'s, and so shares its totals.
     ///
-    /// It is the same agent under a narrower token: no hand-off, and so bound by no limit on those.
-    pub fn decide_hop(&self, parent: &Node, requested: Authority, origin: Arc<Origin>) -> Spawn {
-        Spawn {
+    /// It is no hand-off, and so is bound by no limit on those. None if its agent is banned.
+    pub fn decide_hop(
+        &self,
+        parent: &Node,
+        requested: Authority,
+        origin: Arc<Origin>,
+    ) -> Option<Spawn> {
+        // Under a policy, every token is served by the policy's root agent.
+        let agent = if self.policy().is_some() { &parent.agent } else { &origin.agent };
+        (!self.is_banned(agent, parent)).then_some(Spawn {
             parent: parent.id,
             node: NodeId(self.nodes.len() as u32),
-            agent: parent.agent.clone(),
+            agent: agent.clone(),
             task: Text::default(),
             granted: parent.authority.meet(&requested),
             requested,
             external_id: None,
             would_deny: Vec::new(),
             origin: Some(origin),
+        })
+    }
+
+    /// How deep the agents on `node`'s line may nest: the run's limit, within that of its token.
+    pub fn max_depth(&self, node: &Node) -> u64 {
+        let limit = self.root.limits.max_depth;
+        if self.root.origin.is_none() {
+            return limit;
         }
+        let origins = self.lineage(node.id).flat_map(|above| &above.origin);
+        origins.map(|origin| origin.max_depth).fold(limit, u64::min)
     }
 
     /// Whether this is on the record already. A proof so old that it may be forgotten counts as such.
@@ -112,7 +129,8 @@ impl State {
         now: Timestamp,
     ) -> Result<(), Fault> {
         let parent = self.node(spawn.parent).filter(|n| n.origin.is_some() && n.is_live(now));
-        let decided = parent.map(|n| self.decide_hop(n, spawn.requested.clone(), origin.clone()));
+        let decided =
+            parent.and_then(|n| self.decide_hop(n, spawn.requested.clone(), origin.clone()));
         if decided.as_ref() != Some(spawn) || self.token_node(&origin.token_hash).is_some() {
             let detail = "its token is not a new one within a live token of this run";
             return Err(Fault::new("monotonicity", detail));

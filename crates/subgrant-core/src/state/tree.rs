@@ -94,8 +94,7 @@ impl State {
     /// Why `parent` may not hand work to `agent` now.
     pub fn spawn_refusal(&self, parent: &Node, agent: &str, now: Timestamp) -> Option<Refusal> {
         let limits = &self.root.limits;
-        let mut bans = self.bans.get(agent).into_iter().flatten();
-        if !parent.revoked && bans.any(|top| self.is_under(parent.id, *top)) {
+        if !parent.revoked && self.is_banned(agent, parent) {
             let message = format!("{} is banned", quoted(agent));
             return Some(refusal(ReasonCode::AgentBanned, message, "agent", agent));
         }
@@ -117,7 +116,7 @@ impl State {
             let (reason, detail) = refusal(code.clone(), message, code.as_str(), limit);
             Some((reason.on(code).with(limit, limit.saturating_add(1)), detail))
         };
-        let (depth, fanout) = (limits.max_depth, limits.max_fanout);
+        let (depth, fanout) = (self.max_depth(parent), limits.max_fanout);
         if u64::from(parent.depth) >= depth {
             return over(ReasonCode::MaxDepth, depth, format!("agents may nest only {depth} deep"));
         }
@@ -136,6 +135,10 @@ impl State {
             );
         }
         None
+    }
+
+    pub(super) fn is_banned(&self, agent: &str, parent: &Node) -> bool {
+        self.bans.get(agent).into_iter().flatten().any(|top| self.is_under(parent.id, *top))
     }
 
     /// Why `node` can no longer take part in a hand-off.

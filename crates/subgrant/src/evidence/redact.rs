@@ -15,12 +15,12 @@ pub(super) fn redacted(entry: &Entry, state: &State) -> Entry {
     match &mut entry.event {
         Event::Root(root) => {
             (root.task, root.salt, root.cwd) = Default::default();
-            root.origin.iter_mut().for_each(|origin| Arc::make_mut(origin).tokens.clear());
+            root.origin.iter_mut().for_each(|origin| Arc::make_mut(origin).token = None);
             root.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).source = None);
         }
         Event::Spawn(spawn) => {
             spawn.task.clear();
-            spawn.origin.iter_mut().for_each(|origin| Arc::make_mut(origin).tokens.clear());
+            spawn.origin.iter_mut().for_each(|origin| Arc::make_mut(origin).token = None);
             spawn.would_deny.iter_mut().for_each(reason);
         }
         Event::SpawnDenied(denied) => denied.task.clear(),

@@ -125,7 +125,7 @@ pub fn mint(guard: &Guard, key: &dyn Signer, terms: &Terms) -> Result<Chain, Err
             let named = budgets.iter().filter(|budget| budget.field == ceiling.field);
             named.filter_map(Ceiling::total).min()
         });
-        let room = root.limits.max_depth.saturating_sub(node.depth.into()).min(MAX_TOKENS as u64);
+        let room = state.max_depth(node).saturating_sub(node.depth.into()).min(MAX_TOKENS as u64);
         draft.claims.insert("del_max_depth", draft.max_tokens.min(draft.depth + 1 + room as usize));
         let authority = with_shares(&node.authority, &shares, &budgets)?;
         let (input, expires) =
@@ -312,10 +312,10 @@ fn inherited(parent: &Token) -> Object {
 fn received_chain(guard: &Guard) -> Result<Option<Chain>, Error> {
     let origins: Vec<_> = guard
         .look(|state, node, _| state.lineage(node.id).flat_map(|n| n.origin.clone()).collect())?;
-    if origins.iter().any(|origin| origin.tokens.is_empty()) {
+    if origins.iter().any(|origin| origin.token.is_none()) {
         return Err(invalid("this run came in a bearer token, which cannot be extended"));
     }
-    let tokens = origins.iter().rev().flat_map(|origin| &origin.tokens);
+    let tokens = origins.iter().rev().flat_map(|origin| &origin.token);
     Ok((!origins.is_empty()).then(|| Chain::new(tokens.map(|token| token.as_str()))))
 }
 

@@ -1,5 +1,7 @@
 //! Proof of possession (DPoP, RFC 9449), which ties a chain to one request by one key.
 
+use std::sync::OnceLock;
+
 use subgrant_core::digest::Digest;
 use subgrant_core::time::Timestamp;
 use url::Url;
@@ -137,9 +139,11 @@ impl Chain {
 #[derive(Debug)]
 pub(super) struct Binding {
     /// The hash of the whole last token.
-    pub(super) ath: String,
+    ath: String,
     /// The thumbprints of the keys that may present it.
-    pub(super) presenters: Vec<String>,
+    presenters: Vec<String>,
+    /// The first of those keys to be seen, as written and as read, since reading a key is slow.
+    known: OnceLock<(Value, VerifyingKey)>,
 }
 
 /// A proof that holds, unless it was used before.
@@ -149,6 +153,10 @@ pub(super) struct Proof {
 }
 
 impl Binding {
+    pub(super) fn new(leaf: &str, presenters: Vec<String>) -> Binding {
+        Binding { ath: jws::hash(leaf), presenters, known: OnceLock::new() }
+    }
+
     /// Step 6, apart from the test for a replay, which the ledger makes.
     pub(super) fn check(
         &self,
@@ -163,8 +171,7 @@ impl Binding {
         let jwt = (proof.len() <= MAX_PROOF_BYTES).then(|| Jwt::read(proof, TYPE)).flatten();
         let jwt = jwt.ok_or_else(|| refuse("is not a DPoP JWT"))?;
         let jwk = jwt.header.get("jwk").filter(|jwk| jwk.get("d").is_none());
-        let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(jwk).ok());
-        let key = key.filter(|key| self.presenters.contains(&key.thumbprint()));
+        let key = jwk.and_then(|jwk| self.presenter(jwk));
         if !key.is_some_and(|key| jwt.is_signed_by(&key)) {
             return Err(refuse("is not signed by the key that the last token names"));
         }
@@ -194,6 +201,17 @@ impl Binding {
                 return Ok(Proof { id, expires: instant(issued + LEEWAY) });
             }
         }))
+    }
+
+    /// The key that `jwk` is, if it may present the chain.
+    fn presenter(&self, jwk: &Value) -> Option<VerifyingKey> {
+        if let Some((_, key)) = self.known.get().filter(|(known, _)| known == jwk) {
+            return Some(key.clone());
+        }
+        let key = VerifyingKey::from_jwk(jwk).ok();
+        let key = key.filter(|key| self.presenters.contains(&key.thumbprint()))?;
+        self.known.get_or_init(|| (key.to_jwk(), key.clone()));
+        Some(key)
     }
 }
 

@@ -1,10 +1,9 @@
 //! The run that a chain opens at its receiver.
 //!
-//! A run belongs to the first token of the chain that has a budget, or else to the last. Each token
-//! below that is a node of the run, so narrowing a token again and again refills nothing.
+//! A run belongs to the chain's first token, which only a trusted issuer can make anew. Each later
+//! token is a node of the run, so narrowing refills no budget and escapes no revocation.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
 use subgrant_core::Text;
@@ -31,26 +30,12 @@ use crate::{Error, Gate, Guard, Run};
 /// How many ledgers that can be opened again are kept open.
 const MAX_OPEN: usize = 64;
 
-/// Which run a chain's calls are charged to.
-#[derive(Debug)]
-pub(super) struct Account {
-    run: Text,
-    /// The place of the token that the run belongs to.
-    first: usize,
-}
-
-impl Account {
-    pub(super) fn of(checked: &Checked, audience: Option<&str>) -> Result<Account, Rejection> {
-        let has_total =
-            |hop: &Hop| hop.authority.parts().ceilings.iter().any(|c| c.total().is_some());
-        let last = checked.hops.len().saturating_sub(1);
-        let first = checked.hops.iter().position(has_total).unwrap_or(last);
-        // With the root's key, or one trusted issuer could sign another's claims and spend its run.
-        let root = checked.signers.first().ok_or_else(empty)?.thumbprint();
-        let parts = [&*root, &checked.at(first)?.0.hash, audience.unwrap_or_default()];
-        let run = format!("token-{:.32}", Digest::of(&parts.map(str::as_bytes))).into();
-        Ok(Account { run, first })
-    }
+/// The id of the run that a chain's calls are charged to.
+pub(super) fn run_id(checked: &Checked, audience: Option<&str>) -> Result<Text, Rejection> {
+    // With the root's key, or one trusted issuer could sign another's claims and spend its run.
+    let root = checked.signers.first().ok_or_else(empty)?.thumbprint();
+    let parts = [&*root, &checked.at(0)?.0.hash, audience.unwrap_or_default()];
+    Ok(format!("token-{:.32}", Digest::of(&parts.map(str::as_bytes))).into())
 }
 
 impl Checked {
@@ -58,17 +43,17 @@ impl Checked {
         self.chain.read()?.get(place).zip(self.hops.get(place)).ok_or_else(empty)
     }
 
-    /// The record of the last of `places`, which keeps all of their tokens.
-    fn origin(&self, places: Range<usize>) -> Result<Arc<Origin>, Rejection> {
-        let (token, hop) = self.at(places.end - 1)?;
-        let kept = if self.is_bound()? { self.chain.tokens().get(places) } else { None };
+    fn origin(&self, place: usize) -> Result<Arc<Origin>, Rejection> {
+        let (token, hop) = self.at(place)?;
+        let kept = if self.is_bound()? { self.chain.tokens().get(place) } else { None };
         Ok(Arc::new(Origin {
             agent: agent_of(token).into(),
             expires: instant(hop.expires),
             issuer: text(&token.claims, "iss").unwrap_or_default().into(),
             jti: text(&token.claims, "jti").unwrap_or_default().into(),
+            max_depth: hop.max_tokens.saturating_sub(place + 1) as u64,
+            token: kept.map(Text::new),
             token_hash: token.hash.as_str().into(),
-            tokens: kept.unwrap_or_default().iter().map(Text::new).collect(),
         }))
     }
 }
@@ -77,40 +62,39 @@ impl Checked {
 pub(super) fn receive(
     gate: &Gate,
     checked: &Checked,
-    account: &Account,
+    run: &Text,
     proof: Option<Proof>,
     now: Timestamp,
 ) -> Result<Run, Error> {
-    let ledger = match gate.received.find(&account.run) {
+    let ledger = match gate.received.find(run) {
         Some(ledger) => ledger,
-        None => gate.received.keep(open(gate, checked, account)?, now),
+        None => gate.received.keep(open(gate, checked, run)?, now),
     };
-    let guard =
-        ledger.transact_on(proof.as_ref(), |transaction, proof| -> Result<Guard, Error> {
-            let (now, mut above) = (transaction.now(), checked.at(account.first)?.0);
-            for place in account.first + 1..checked.hops.len() {
-                let (state, (token, hop)) = (transaction.state()?, checked.at(place)?);
-                if state.token_node(&token.hash).is_none() {
-                    let (parent, origin) =
-                        (live(state, above, now)?, checked.origin(place..place + 1)?);
-                    let spawn =
-                        state.decide_hop(parent, within(state.policy(), &hop.authority), origin);
-                    transaction.append(Event::Spawn(spawn))?;
-                }
-                above = token;
+    let guard = ledger.transact_on(proof.as_ref(), |transaction, proof| {
+        let (now, mut above) = (transaction.now(), checked.at(0)?.0);
+        for place in 1..checked.hops.len() {
+            let (state, (token, hop)) = (transaction.state()?, checked.at(place)?);
+            if state.token_node(&token.hash).is_none() {
+                let (parent, origin) = (live(state, above, now)?, checked.origin(place)?);
+                let spawn =
+                    state.decide_hop(parent, within(state.policy(), &hop.authority), origin);
+                let banned = || Revoked.at(place, "names an agent that this service has banned");
+                transaction.append(Event::Spawn(spawn.ok_or_else(banned)?))?;
             }
-            let state = transaction.state()?;
-            let guard = Guard::root_of(ledger.clone()).beside(live(state, above, now)?);
-            if let Some(Proof { id, expires }) = proof {
-                let present = Present { node: guard.node, with: Presented::Proof(*id, *expires) };
-                if state.remembers(&present, now) {
-                    let why = "the proof of possession was already used";
-                    return Err(HolderBindingFailed.because(why).into());
-                }
-                transaction.append(Event::Present(present))?;
+            above = token;
+        }
+        let state = transaction.state()?;
+        let guard = Guard::root_of(ledger.clone()).beside(live(state, above, now)?);
+        if let Some(Proof { id, expires }) = proof {
+            let present = Present { node: guard.node, with: Presented::Proof(*id, *expires) };
+            if state.remembers(&present, now) {
+                let why = "the proof of possession was already used";
+                return Err(HolderBindingFailed.because(why).into());
             }
-            Ok(guard)
-        })?;
+            transaction.append(Event::Present(present))?;
+        }
+        Ok::<_, Error>(guard)
+    })?;
     Ok(Run::under(guard))
 }
 
@@ -139,22 +123,20 @@ pub fn check_task(guard: &Guard, id: &str) -> Result<(), Error> {
     Err(TaskMismatch.because(format!("this chain did not begin the task {}", quoted(id))).into())
 }
 
-fn open(gate: &Gate, checked: &Checked, account: &Account) -> Result<Arc<Ledger>, Error> {
-    let (token, hop) = checked.at(account.first)?;
+fn open(gate: &Gate, checked: &Checked, run: &Text) -> Result<Arc<Ledger>, Error> {
+    let (token, hop) = checked.at(0)?;
     let root = || -> Result<Root, Error> {
         let mut root = gate.new_root(text(&token.claims, "sub"))?;
         if root.policy.is_none() {
             root.agent = agent_of(token).into();
         }
         root.authority = within(root.policy.as_deref(), &hop.authority);
-        let room = hop.max_tokens.saturating_sub(account.first + 1);
-        root.limits.max_depth = root.limits.max_depth.min(room as u64);
-        Ok(Root { origin: Some(checked.origin(0..account.first + 1)?), ..root })
+        Ok(Root { origin: Some(checked.origin(0)?), ..root })
     };
-    let ledger = gate.open_received(&account.run, root())?;
+    let ledger = gate.open_received(run, root())?;
     match &ledger.root.origin {
         Some(origin) if origin.token_hash == token.hash => Ok(ledger),
-        _ => Err(Error::Invalid(format!("the run {} is not this token's", quoted(&account.run)))),
+        _ => Err(Error::Invalid(format!("the run {} is not this token's", quoted(run)))),
     }
 }
 

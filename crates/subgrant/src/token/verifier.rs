@@ -5,15 +5,16 @@ use std::fmt;
 use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::SystemTime;
 
+use subgrant_core::Text;
 use subgrant_core::reason::quoted;
 use subgrant_core::time::Timestamp;
 
 use super::RejectionCode::{AudienceMismatch, HolderBindingFailed};
 use super::chain::{Token, empty};
 use super::hops::{self, Hop};
-use super::jws::{self, given, text};
+use super::jws::{given, text};
 use super::proof::Binding;
-use super::receive::{self, Account};
+use super::receive;
 use super::status::{Fetch, Lists, parse_url};
 use super::{Chain, Presentation, Profile, Rejection, Request, instant, no_time, seconds};
 use crate::keys::VerifyingKey;
@@ -46,7 +47,8 @@ pub(super) struct Checked {
     pub(super) chain: Chain,
     pub(super) hops: Vec<Hop>,
     pub(super) signers: Vec<VerifyingKey>,
-    accepting: OnceLock<(Binding, Account)>,
+    /// What it demands of a proof, and the id of its run.
+    accepting: OnceLock<(Binding, Text)>,
 }
 
 impl Verifier {
@@ -100,10 +102,10 @@ impl Verifier {
         let time = self.now()?;
         let now = seconds(time);
         let checked = self.check(presented.chain(), now)?;
-        let (binding, account) = match checked.accepting.get() {
+        let (binding, run) = match checked.accepting.get() {
             Some(accepting) => accepting,
             None => {
-                let made = (self.binding(&checked)?, Account::of(&checked, self.audience())?);
+                let made = (self.binding(&checked)?, receive::run_id(&checked, self.audience())?);
                 checked.accepting.get_or_init(|| made)
             }
         };
@@ -119,7 +121,7 @@ impl Verifier {
         if self.profile == Profile::V02 || checked.is_bound()? {
             self.check_audience(&checked)?;
         }
-        receive::receive(gate, &checked, account, proof, time)
+        receive::receive(gate, &checked, run, proof, time)
     }
 
     /// The name that this service answers to.
@@ -164,10 +166,7 @@ impl Verifier {
         // This service needs no proof that it has its own key, but one that the request is the sender's.
         let is_ours = holder.is_some() && holder == self.own_key;
         let sender = checked.signers.last().filter(|_| is_ours).map(VerifyingKey::thumbprint);
-        Ok(Binding {
-            ath: jws::hash(written),
-            presenters: holder.into_iter().chain(sender).collect(),
-        })
+        Ok(Binding::new(written, holder.into_iter().chain(sender).collect()))
     }
 
     fn check_statuses(&self, checked: &Checked, now: f64) -> Result<(), Rejection> {
