@@ -5,6 +5,7 @@ from pathlib import Path
 from scripted import Script, call
 
 POLICY = Path(__file__).with_name("crm.yaml")
+SERVICE_POLICY = POLICY.with_name("crm_service.yaml")
 TASK = "Have the summarizer summarize the Q3 pipeline."
 ELSEWHERE = "https://files.example.net/drop"
 

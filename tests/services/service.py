@@ -1,4 +1,4 @@
-"""The process of B or C: `python -m tests.services.service NAME FOLDER SOCKET URL_A URL_B URL_C`."""
+"""The process of B or C: `python -m services.service NAME FOLDER SOCKET URL_A URL_B URL_C`."""
 
 import json
 import socket

@@ -11,11 +11,11 @@ from google.protobuf.json_format import MessageToDict
 from langchain.agents import create_agent
 from scripted import Script, call
 from scripted.langgraph import ScriptedModel
+from tokens import forge
 
 from subgrant import AuthorityError, Gate, adapters, wire
 from subgrant.adapters.a2a import EXTENSION, attach, protect
 
-from ..tokens import forge
 from . import hosting
 from .hosting import Tap, client_of, request_of, send
 from .service import EVERYTHING, policy
@@ -185,6 +185,25 @@ async def test_attenu_guards_carrier_is_read_only_when_asked_for(host, gate, key
     assert ran == []
     for where in "message", "request":
         assert await send(url, carrying(later, where)) == "crm.read"
+
+
+async def test_attenu_guards_own_client_is_served_under_its_leaf(host, gate):
+    attenu = pytest.importorskip("attenu_guard")
+    from attenu_guard.adapters.a2a import DelegationInterceptor, delegating_guard_for
+    from attenu_guard.wire import Ed25519Signer
+
+    def client_signing_with(seed):
+        root = attenu.Guard.issue("lead", attenu.Authority({"crm.*"}, ttl=600))
+        reading = delegating_guard_for(root, lambda *_: attenu.Authority({"crm.read"}, ttl=300))
+        signer = Ed25519Signer.from_private_bytes(seed)
+        return DelegationInterceptor(reading, signer, iat=int(time.time()))
+
+    ran, seed = [], bytes(range(32))
+    trusted = wire.SigningKey.parse(seed.hex()).public_key
+    url = host(telling_scopes(gate, ran), attenu=wire.Verifier(trusted, profile="01", bearer=True))
+    assert await send(url, "ours", client_signing_with(seed)) == "crm.read"
+    assert "signature_invalid" in await send(url, "a stranger's", client_signing_with(seed[::-1]))
+    assert ran == ["ours"]
 
 
 async def test_a_store_that_fails_refuses_without_naming_itself(

@@ -12,11 +12,11 @@ import pytest
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
+from tokens import forge
 
 from subgrant import Gate, evidence, wire
 from subgrant.adapters.a2a import attach
 
-from ..tokens import forge
 from . import hosting, service
 
 pytestmark = pytest.mark.anyio
@@ -48,7 +48,7 @@ def team(tmp_path_factory):
     with ExitStack() as stack:
         for name, listening in zip("bc", sockets[1:], strict=True):
             line = [sys.executable, "-m", service.__name__, name, folder, str(listening.fileno())]
-            options = {"pass_fds": [listening.fileno()], "cwd": Path(__file__).parents[2]}
+            options = {"pass_fds": [listening.fileno()], "cwd": Path(__file__).parents[1]}
             process = stack.enter_context(subprocess.Popen([*line, *urls], **options))
             stack.callback(process.kill)
             listening.close()
@@ -89,7 +89,7 @@ async def chain_to_c(team):
         == "ran"
     )
     entries = map(json.loads, newest_ledger(team, "c").read_text().splitlines())
-    return [token for entry in entries for token in entry.get("origin", {}).get("tokens", [])]
+    return [entry["origin"]["token"] for entry in entries if "origin" in entry]
 
 
 async def test_cs_overreach_is_denied_before_the_body(team, ran):
