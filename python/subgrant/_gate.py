@@ -68,6 +68,11 @@ class Gate:
 
     def run(self, name: str | None = None, *, principal: str | None = None) -> Run:
         """Start a run, or resume the one with this name. Use it in a `with` block."""
+        if (current := self.current_run) is not None and current._from_token:
+            raise AuthorityError(
+                "This request already runs under its token, which `gate.run()` would escape.",
+                "no_authority",
+            )
         native = self._kernel.run(name, principal)
         if native.policy_changed:
             warnings.warn(
@@ -193,10 +198,13 @@ _PAUSES = {("langgraph", "GraphInterrupt")}
 class Run:
     """One tree of agents with one ledger."""
 
-    def __init__(self, gate: Gate, native: NativeRun, *, named: bool) -> None:
+    def __init__(
+        self, gate: Gate, native: NativeRun, *, named: bool, from_token: bool = False
+    ) -> None:
         self._gate = gate
         self._native = native
         self._named = named
+        self._from_token = from_token
         self._seen: dict[str, Guard] = {}
         # A denial that should stop the run, which a hook could not raise where it stood.
         self._halt: Exception | None = None

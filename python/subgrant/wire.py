@@ -73,7 +73,8 @@ class Verifier:
 
         Leaving its `with` block does not close it, since the token may come again.
         """
-        return Run(gate, self._native.run(gate._kernel, presented, request), named=True)
+        native = self._native.run(gate._kernel, presented, request)
+        return Run(gate, native, named=True, from_token=True)
 
 
 def status_list(

@@ -1,10 +1,12 @@
 import asyncio
 import dataclasses
 import json
+import os
+import sys
 from typing import Annotated
 
 import pytest
-from mcp import Client, MCPError
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.server import Server
 from mcp.server.mcpserver import Elicit, MCPServer, Resolve
 from mcp.types import CallToolResult, ElicitResult, ListToolsResult, TextContent
@@ -134,6 +136,45 @@ async def test_each_agent_calls_under_its_own_token_over_http(server, key, ran, 
     assert "scope_not_granted" in export and "argument_not_allowed" in default
     assert (small, lead) == ("ran", "ran")
     assert sorted(ran, key=str) == [("query", 5), "export"]
+
+
+STDIO_SERVER = """
+import json, sys
+from mcp.server.mcpserver import MCPServer
+from subgrant import Gate, wire
+from subgrant.adapters.mcp import protect
+
+server = MCPServer("crm")
+for name in "query", "export":
+    server.add_tool(lambda it=name: open(f"{it}.ran", "x").close(), name=name)
+verifier = wire.Verifier(sys.argv[2], audience="crm")
+protect(server, Gate(json.loads(sys.argv[1])), verifier=verifier).run()
+"""
+
+
+async def test_a_server_in_another_process_over_stdio(key, holding, tmp_path):
+    args = ["-c", STDIO_SERVER, json.dumps(SERVER), key.public_key.to_hex()]
+    line = StdioServerParameters(command=sys.executable, args=args, cwd=tmp_path, env=os.environ)
+    async with Client(line, middleware=[holding({"crm.read"})]) as client:
+        assert await outcome(client, "query") == "ran"
+        assert "scope_not_granted" in await outcome(client, "export")
+    assert [path.name for path in tmp_path.glob("*.ran")] == ["query.ran"]
+
+
+async def test_a_token_is_minted_once_and_again_when_it_ends(server, key, ran, tmp_path):
+    sender = Gate(SENDER, tmp_path / "sender")
+
+    def minted():
+        return run.path.read_text().count('"event":"mint"')
+
+    async with Client(server, middleware=[attach(sender, key, audience="crm", ttl=2)]) as client:
+        with sender.run() as run:
+            await asyncio.gather(*(outcome(client, "export") for _ in range(3)))
+            assert minted() == 1
+            await asyncio.sleep(2)
+            await outcome(client, "export")
+            assert minted() == 2
+    assert ran == ["export"] * 4
 
 
 async def test_a_gateway_that_drops_or_edits_a_call_gets_a_denial(server, holding, ran):

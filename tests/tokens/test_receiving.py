@@ -24,6 +24,14 @@ def test_narrowing_does_not_refill_the_services_own_budget(crm):
     assert query(crm.mint(Guard.issue("a", READ)))
 
 
+def test_a_run_of_the_services_own_cannot_start_under_a_token(crm):
+    gate = Gate(None, ":memory:", mode="observe")
+    presented = crm.mint(Guard.issue("a", READ)).present(crm.key, REQUEST)
+    with crm.verifier.run(gate, presented, REQUEST), pytest.raises(AuthorityError, match="escape"):
+        gate.run()
+    assert gate.run().root.admit("query")
+
+
 def test_narrowing_escapes_no_revocation_or_ban(key, tmp_path):
     crm = Service(key, store=tmp_path)
     first = crm.mint(Guard.issue("a", READ))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from subgrant._errors import AuthorityError, TokenError
 from subgrant._gate import NO_RUN, Gate
 from subgrant._native import Chain, Guard, mint
 from subgrant._protocols import Signer
-from subgrant._tool import record
+from subgrant._tool import off_loop, record
 
 # A token with less life than this might end on its way.
 _MARGIN = 5
@@ -40,15 +41,23 @@ class Sender:
         self._source = source
         self._agent = agent
         self._terms = terms
+        # Two calls at once must not mint twice, since the first takes the budget.
+        self._minting = threading.Lock()
 
-    def chain(self, name: Hashable, *, renews: bool = False) -> Chain:
+    async def chain(self, name: Hashable, *, renews: bool = False) -> Chain:
         """The current agent's chain of this name, minted on first use. Raises `AuthorityError`."""
         if isinstance(self._source, Chain):
             return self._source
         guard, table = self._current(self._source)
-        known: _Minted | None = table.get((self, guard.node_id, name))
-        if known is None or (renews and time.time() >= known.renew_at):
-            known = table[self, guard.node_id, name] = self._mint(guard)
+        return await off_loop(guard, self._chain, guard, table, name, renews)
+
+    def _chain(
+        self, guard: Guard, table: dict[Hashable, Any], name: Hashable, renews: bool
+    ) -> Chain:
+        with self._minting:
+            known: _Minted | None = table.get((self, guard.node_id, name))
+            if known is None or (renews and time.time() >= known.renew_at):
+                known = table[self, guard.node_id, name] = self._mint(guard)
         # The receiver hears of these late, or never.
         if guard.at(known.node_id).is_revoked:
             raise AuthorityError("This agent's authority was revoked.", "chain_revoked")

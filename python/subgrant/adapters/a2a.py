@@ -21,7 +21,7 @@ from subgrant._errors import TokenError
 from subgrant._gate import Gate, Run
 from subgrant._native import A2A_EXTENSION, bind_task, check_task
 from subgrant._protocols import PublicKey, Signer
-from subgrant._tool import record
+from subgrant._tool import off_loop, record
 from subgrant.adapters._kit import Kit, iterate_async
 from subgrant.adapters._tokens import Sender, refusing
 from subgrant.wire import Chain, Request, Verifier
@@ -69,7 +69,7 @@ def protect(handler: T, gate: Gate, *, verifier: Verifier, attenu: Verifier | No
         if isinstance(run, Message):
             return run
         with gate._within(run, run.root):
-            return _bound(run, await send(params, context))
+            return await _bound(run, await send(params, context))
 
     async def on_message_send_stream(
         params: SendMessageRequest, context: ServerCallContext
@@ -80,7 +80,7 @@ def protect(handler: T, gate: Gate, *, verifier: Verifier, attenu: Verifier | No
             return
         scope = functools.partial(gate._within, run, run.root)
         async for event in iterate_async(stream(params, context), scope):
-            yield _bound(run, event)
+            yield await _bound(run, event)
 
     vars(handler).update(
         on_message_send=on_message_send, on_message_send_stream=on_message_send_stream
@@ -118,7 +118,8 @@ class _Attach(ClientCallInterceptor):
         message = args.input.message
         # A task keeps its first chain. Until the server names the task, any unique name will do.
         name = message.task_id or uuid.uuid4()
-        presented = self._sender.chain(name).present(self._sender.key, _request(message))
+        chain = await self._sender.chain(name)
+        presented = chain.present(self._sender.key, _request(message))
         message.metadata.update({EXTENSION: presented})
         if EXTENSION not in message.extensions:
             message.extensions.append(EXTENSION)
@@ -153,10 +154,10 @@ def _take(params: SendMessageRequest, extension: str) -> Any:
     return found
 
 
-def _bound(run: Run, event: T) -> T:
+async def _bound(run: Run, event: T) -> T:
     """Tie the event's task to this chain before the client learns the task's id."""
     if task_id := _task_id(event):
-        record(bind_task, run.root, task_id)
+        await off_loop(run.root, record, bind_task, run.root, task_id)
     return event
 
 

@@ -97,7 +97,7 @@ def attach(
             return await call_next(message)
         try:
             request = Request.mcp(message.method, dict(message.params))
-            presented = sender.chain("mcp", renews=True).present(key, request)
+            presented = (await sender.chain("mcp", renews=True)).present(key, request)
         except (AuthorityError, ValueError) as error:
             return _refuse(message.method, str(error))
         return await call_next(message.with_meta({MCP_META_KEY: presented}))
