@@ -4,7 +4,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use subgrant::{Mode, Object, Value};
-use subgrant_core::call::{Call, Trace};
+use subgrant_core::Text;
+use subgrant_core::call::{CUT_MARK, Call, Trace};
 use subgrant_core::entry::{Entry, MAX_LINE_BYTES};
 use subgrant_core::state::{Replay, State};
 
@@ -62,7 +63,7 @@ pub(crate) fn read(
 
 /// What the ledger holds of one call's arguments, by the tool's own names.
 pub(crate) struct Arguments {
-    /// Those that the caller gave.
+    /// Those that the caller gave. One whose value was not kept is [`CUT_MARK`].
     pub(crate) given: Object,
     /// The tool's defaults for the others.
     pub(crate) defaults: Object,
@@ -75,9 +76,16 @@ impl Arguments {
         let tool = state.policy().and_then(|policy| policy.tools.get(call.tool.as_ref()?));
         let own_name = |name| tool.and_then(|tool| tool.args.get(name)).unwrap_or(name);
         let Some(values) = &trace.values else {
-            let given =
+            let unread = call.supplied.iter().map(|name| (own_name(name).clone(), CUT_MARK.into()));
+            let read =
                 call.args.iter().map(|(name, value)| (own_name(name).clone(), really(value, call)));
-            return Arguments { given: given.collect(), defaults: Object::new(), is_whole: false };
+            let is_given = |name: &Text| {
+                call.supplied.is_empty() || call.supplied.iter().any(|n| own_name(n) == name)
+            };
+            let (given, defaults): (Vec<_>, Vec<_>) =
+                unread.chain(read).partition(|(name, _)| is_given(name));
+            let [given, defaults] = [given, defaults].map(Object::from_iter);
+            return Arguments { given, defaults, is_whole: false };
         };
         // A held call keeps no defaults, and an observed one names what was given.
         let is_observed = state.root().mode == Mode::Observe;

@@ -5,6 +5,7 @@ mod archive;
 mod check;
 mod close;
 mod demo;
+mod diff;
 mod export;
 mod hook;
 mod init;
@@ -32,6 +33,8 @@ pub(crate) enum Command {
     Check(check::Args),
     /// Write a least-privilege policy from recorded runs
     Learn(learn::Args),
+    /// Say what each agent gains and loses when one policy replaces another
+    Diff(diff::Args),
     /// List the calls that are held for a person
     Approvals(approvals::ListArgs),
     /// Let a held call through, once
@@ -79,6 +82,7 @@ impl Command {
             Command::Demo(args) => demo::run(args),
             Command::Check(args) => check::run(args, shared),
             Command::Learn(args) => learn::run(args, shared),
+            Command::Diff(args) => diff::run(args, shared),
             Command::Approvals(args) => approvals::list(args, shared),
             Command::Approve(args) => approvals::answer(args, true, shared),
             Command::Reject(args) => approvals::answer(args, false, shared),

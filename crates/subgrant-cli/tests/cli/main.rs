@@ -6,9 +6,12 @@
     reason = "a test fails by panicking"
 )]
 
+mod approvals;
 mod check;
 mod demo;
+mod diff;
 mod hook;
+mod learn;
 mod sandbox;
 mod scenarios;
 mod why;

@@ -1,0 +1,234 @@
+//! A recording played to the real engine twice, once under each policy.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use subgrant::{
+    Capture, Decision, Gate, Guard, Object, Policy, Reason, ReasonCode, Run, Store, ToolCall, Value,
+};
+use subgrant_core::call::{CUT_MARK, Call, OPAQUE_MARK, Trace};
+use subgrant_core::entry::{Entry, Event, KillCause};
+use subgrant_core::state::State;
+use subgrant_core::{NodeId, Text};
+
+use super::example::Example;
+use crate::failure::Result;
+use crate::options::Shared;
+use crate::recording::{self, Arguments};
+
+#[derive(Default, Serialize)]
+pub(super) struct Replayed {
+    pub(super) run: String,
+    pub(super) decisions: u64,
+    pub(super) changed: Vec<Change>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    pub(super) seq: u64,
+    pub(super) chain: Vec<Text>,
+    #[serde(flatten)]
+    pub(super) action: Example,
+    pub(super) old: Verdict,
+    pub(super) new: Verdict,
+    pub(super) reason: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Verdict {
+    Allow,
+    Ask,
+    Deny,
+    /// It turns on an argument that the ledger did not keep.
+    Unknown,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+type Answer = (Verdict, Option<String>);
+
+/// What the engine asks its surroundings for, as it was at the entry being played.
+struct Moment {
+    now: SystemTime,
+    computed: Object,
+}
+
+/// A run in memory, with a guard for each recorded node that this policy lets exist.
+struct Stage {
+    run: Run,
+    guards: Vec<Option<Guard>>,
+}
+
+pub(super) fn run(ledger: &Path, policies: [&Policy; 2], shared: &Shared) -> Result<Replayed> {
+    let moment =
+        Arc::new(Mutex::new(Moment { now: SystemTime::UNIX_EPOCH, computed: Object::new() }));
+    let (home, mut stages, mut replayed) =
+        (std::env::current_dir()?, Vec::new(), Replayed::default());
+    let played = recording::read(ledger, shared, |state, entry| {
+        lock(&moment).now =
+            SystemTime::UNIX_EPOCH + Duration::from_micros(entry.ts.micros().unsigned_abs());
+        if let Event::Root(root) = &entry.event {
+            replayed.run = state.id().into();
+            stages =
+                policies.iter().map(|policy| Stage::new(policy, &moment)).collect::<Result<_>>()?;
+            // Relative paths mean what they meant then, if that folder is on this machine.
+            let _ = root.cwd.as_ref().map(std::env::set_current_dir);
+        }
+        let Some((node, action, answers)) = play(&mut stages, state, entry, &moment) else {
+            return Ok(());
+        };
+        replayed.decisions += 1;
+        if let [(old, why_not), (new, why)] = answers.as_slice()
+            && old != new
+        {
+            let mut chain: Vec<Text> = state.lineage(node).map(|node| node.agent.clone()).collect();
+            chain.reverse();
+            let (seq, reason) = (state.entry_count() - 1, why.clone().or(why_not.clone()));
+            replayed.changed.push(Change { seq, chain, action, old: *old, new: *new, reason });
+        }
+        Ok(())
+    });
+    std::env::set_current_dir(home)?;
+    played.map(|()| replayed)
+}
+
+/// Plays one entry on each stage. For a call or a hand-off: who made it, what it was, and the verdicts.
+fn play(
+    stages: &mut [Stage],
+    state: &State,
+    entry: &Entry,
+    moment: &Mutex<Moment>,
+) -> Option<(NodeId, Example, Vec<Answer>)> {
+    let mut call = |node: NodeId, call: &Call, trace: &Trace, ran: bool| {
+        let computed = call
+            .facts
+            .context
+            .iter()
+            .filter_map(|field| Some((field.clone(), call.context.get(field)?.clone())));
+        lock(moment).computed = computed.collect();
+        let (tool, args) =
+            (call.tool.clone().unwrap_or(call.scope.clone()), Arguments::of(call, trace, state));
+        let answers = stages.iter_mut().map(|stage| stage.call(node, &tool, &args, ran)).collect();
+        let args =
+            args.given.into_iter().filter(|(_, value)| value.as_str() != Some(CUT_MARK)).collect();
+        Some((node, Example::Call { tool, args }, answers))
+    };
+    let (parent, agent, is_recorded) = match &entry.event {
+        Event::Allow(allow) => return call(allow.id.node(), &allow.call, &allow.trace, true),
+        Event::Deny(deny) => return call(deny.id.node(), &deny.call, &deny.trace, false),
+        Event::Spawn(spawn) => (spawn.parent, &spawn.agent, true),
+        Event::SpawnDenied(denied) => (denied.parent, &denied.agent, false),
+        event => {
+            stages.iter().for_each(|stage| _ = stage.follow(event));
+            return None;
+        }
+    };
+    let answers =
+        stages.iter_mut().map(|stage| stage.handoff(parent, agent, is_recorded)).collect();
+    Some((parent, Example::Handoff { handoff: agent.clone() }, answers))
+}
+
+fn lock(moment: &Mutex<Moment>) -> MutexGuard<'_, Moment> {
+    moment.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Stage {
+    fn new(policy: &Policy, moment: &Arc<Mutex<Moment>>) -> Result<Stage> {
+        let clock = moment.clone();
+        let mut gate = Gate::builder()
+            .policy(policy.clone())
+            .store(Store::memory())
+            .clock(move || lock(&clock).now);
+        for tool in policy.compiled().tools.keys() {
+            let moment = moment.clone();
+            gate = gate.context_fn(tool, move |_| Ok(lock(&moment).computed.clone()));
+        }
+        let run = gate.build()?.run(None, None)?;
+        Ok(Stage { guards: vec![Some(run.root().clone())], run })
+    }
+
+    fn guard(&self, node: NodeId) -> Option<&Guard> {
+        self.guards.get(node.index())?.as_ref()
+    }
+
+    fn handoff(&mut self, parent: NodeId, agent: &str, is_recorded: bool) -> Answer {
+        let answer = self
+            .guard(parent)
+            .map_or_else(never_started, |parent| verdict(&parent.would_delegate(agent)));
+        if is_recorded {
+            self.guards
+                .push(self.guard(parent).and_then(|parent| parent.handoff(agent, "", None).ok()));
+        }
+        answer
+    }
+
+    fn call(&self, node: NodeId, tool: &str, args: &Arguments, ran: bool) -> Answer {
+        let Some(guard) = self.guard(node) else { return never_started() };
+        let call = ToolCall::new(tool, args.given.clone())
+            .defaults(args.defaults.clone())
+            .capture(Capture::PreHookOnly);
+        let permit = guard.admit(call.clone());
+        // A call that did run is taken to be approved, so that it is charged.
+        if ran && permit.approval().is_some_and(|held| self.run.approve(&held.id, "replay").is_ok())
+        {
+            let _ = guard.admit(call);
+        }
+        let (verdict, why) = verdict(permit.decision());
+        let reasons = permit.decision().reasons();
+        if verdict != Verdict::Allow && reasons.iter().all(|reason| lacks_evidence(reason, args)) {
+            return (
+                Verdict::Unknown,
+                Some("the ledger did not keep an argument that decides it".into()),
+            );
+        }
+        (verdict, why)
+    }
+
+    /// Ends what the recording ended. Strikes are left to each policy.
+    fn follow(&self, event: &Event) -> Option<()> {
+        match event {
+            Event::Done(done) => self.guard(done.node)?.complete().ok().map(drop),
+            Event::Kill(kill) if !matches!(kill.cause, KillCause::Strikes { .. }) => {
+                let guard = self.guard(kill.target)?;
+                kill.agent
+                    .as_ref()
+                    .map_or_else(|| guard.revoke(), |agent| guard.revoke_agent(agent))
+                    .ok()
+                    .map(drop)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn never_started() -> Answer {
+    (Verdict::Deny, Some("the hand-off that started this agent is refused".into()))
+}
+
+fn verdict(decision: &Decision) -> Answer {
+    let verdict = match decision.code() {
+        None => Verdict::Allow,
+        Some(ReasonCode::ApprovalRequired) => Verdict::Ask,
+        Some(_) => Verdict::Deny,
+    };
+    (verdict, decision.reasons().first().map(|reason| reason.message.clone()))
+}
+
+/// Whether `reason` may come only from what the recording left out.
+fn lacks_evidence(reason: &Reason, args: &Arguments) -> bool {
+    let constraint = reason.constraint.as_deref().unwrap_or_default();
+    let reads_value = constraint.starts_with("ask_unless.")
+        || constraint.starts_with("args.") && !constraint.ends_with(".unnamed");
+    let is_stand_in =
+        [CUT_MARK, OPAQUE_MARK].iter().any(|mark| reason.requested.as_str() == Some(mark));
+    constraint == "context" && !args.is_whole
+        || reads_value && (is_stand_in || !args.is_whole && reason.requested == Value::Null)
+}
