@@ -1,15 +1,18 @@
-//! A ledger read for the calls that it recorded, as `learn` and `diff` need them.
+//! A ledger or bundle read for the calls that it recorded, as `learn`, `diff` and `why` need them.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 
+use subgrant::internal::Reader;
 use subgrant::{Mode, Object, Value};
 use subgrant_core::Text;
 use subgrant_core::call::{CUT_MARK, Call, Trace};
-use subgrant_core::entry::{Entry, MAX_LINE_BYTES};
-use subgrant_core::state::{Replay, State};
+use subgrant_core::entry::Entry;
+use subgrant_core::policy::Reported;
+use subgrant_core::state::State;
 
 use crate::failure::{Failure, Result};
+use crate::input::Input;
 use crate::options::Shared;
 
 /// Verifies each entry, and hands it to `visit` with the state that it leaves.
@@ -18,52 +21,27 @@ pub(crate) fn read(
     shared: &Shared,
     mut visit: impl FnMut(&State, &Entry) -> Result,
 ) -> Result {
-    let in_store = if ledger.is_file() {
-        None
-    } else {
-        shared.store()?.ledger_path(&ledger.to_string_lossy())
-    };
-    let path = in_store.filter(|path| path.exists()).unwrap_or(ledger.into());
-    let name = path.display().to_string();
-    let file =
-        std::fs::File::open(path).map_err(|error| Failure::usage(format!("{name}: {error}")))?;
-    let mut reader = BufReader::new(file);
-    let (mut replay, mut state, mut line) = (Replay::default(), None::<State>, Vec::new());
+    let input = Input::open(ledger, shared)?;
+    let name = input.name();
+    let (mut reader, mut is_empty) = (Reader::new(&name, input)?, true);
     loop {
-        line.clear();
-        let read = reader.by_ref().take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut line);
-        if read.map_err(|error| Failure::usage(format!("{name}: {error}")))? == 0 {
-            break;
-        }
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if text.is_empty() {
-            continue;
-        }
-        let is_torn = || {
-            !line.ends_with(b"\n") && line.len() <= MAX_LINE_BYTES && Value::parse(text).is_err()
+        let entry = match reader.next_step() {
+            Ok(Some(step)) => step.entry.clone(),
+            Ok(None) if is_empty => return Err(Failure::usage(format!("{name} holds no entries"))),
+            Ok(None) => return Ok(()),
+            Err(error) if is_empty && error.kind() == ErrorKind::InvalidData => {
+                return Err(Failure::usage(format!("not a subgrant ledger: {error}")));
+            }
+            Err(error) => return Err(error.into()),
         };
-        match (replay.step(&mut state, text), &state) {
-            (Ok(entry), Some(state)) => visit(state, &entry)?,
-            // The run is live, or its writer died: the line was never acknowledged.
-            (Err(_), Some(_)) if is_torn() => break,
-            (Err(fault), Some(state)) => {
-                let seq = state.entry_count();
-                return Err(Failure::check(format!(
-                    "{name}: entry {seq} does not verify: {fault}"
-                )));
-            }
-            (Err(fault), None) => {
-                return Err(Failure::usage(format!("{name} is not a subgrant ledger: {fault}")));
-            }
-            (Ok(_), None) => break,
-        }
+        is_empty = false;
+        visit(reader.state()?, &entry)?;
     }
-    state.map(drop).ok_or_else(|| Failure::usage(format!("{name} is empty")))
 }
 
 /// What the ledger holds of one call's arguments, by the tool's own names.
 pub(crate) struct Arguments {
-    /// Those that the caller gave. One whose value was not kept is [`CUT_MARK`].
+    /// Those that the caller gave. One whose value was not kept is [`not_kept`].
     pub(crate) given: Object,
     /// The tool's defaults for the others.
     pub(crate) defaults: Object,
@@ -76,14 +54,19 @@ impl Arguments {
         let tool = state.policy().and_then(|policy| policy.tools.get(call.tool.as_ref()?));
         let own_name = |name| tool.and_then(|tool| tool.args.get(name)).unwrap_or(name);
         let Some(values) = &trace.values else {
-            let unread = call.supplied.iter().map(|name| (own_name(name).clone(), CUT_MARK.into()));
+            let unread = call.supplied.iter().map(|name| (own_name(name).clone(), not_kept()));
             let read =
                 call.args.iter().map(|(name, value)| (own_name(name).clone(), really(value, call)));
+            let reported =
+                tool.into_iter().flat_map(|tool| &tool.context).filter_map(|(field, how)| {
+                    let Reported::Arg(name) = how else { return None };
+                    Some((own_name(name).clone(), call.context.get(field)?.clone()))
+                });
             let is_given = |name: &Text| {
                 call.supplied.is_empty() || call.supplied.iter().any(|n| own_name(n) == name)
             };
             let (given, defaults): (Vec<_>, Vec<_>) =
-                unread.chain(read).partition(|(name, _)| is_given(name));
+                unread.chain(reported).chain(read).partition(|(name, _)| is_given(name));
             let [given, defaults] = [given, defaults].map(Object::from_iter);
             return Arguments { given, defaults, is_whole: false };
         };
@@ -103,6 +86,11 @@ impl Arguments {
         }
         Arguments { given, defaults, is_whole: true }
     }
+}
+
+/// Stands for a value that the ledger does not hold. No rule that reads a value passes it.
+pub(crate) fn not_kept() -> Value {
+    Object::from([(CUT_MARK, CUT_MARK)]).into()
 }
 
 /// `value` with each path as it was resolved, since an enforced run records no working directory.

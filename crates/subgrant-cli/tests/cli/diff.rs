@@ -106,7 +106,7 @@ fn each_gain_has_an_example_that_only_the_new_policy_allows() {
 #[test]
 fn every_kind_of_widening_fails_and_its_reverse_passes() {
     for (from, to, words) in [
-        ("max: 2000", "max: 3000", "was {min: 0, max: 2000}, now {min: 0, max: 3000}"),
+        ("max: 2000", "max: 3000", "{min: 0, max: 3000}"),
         ("[kb/faq]", "[kb]", "`file`"),
         ("body: any", "body: any, cc: {max_length: 5, optional: true}", "`cc`"),
         ("spend: 5000", "spend: 5001", "use more spend in all"),
@@ -190,6 +190,7 @@ fn replayed(mode: Mode, from: &str, to: &str) -> Vec<String> {
     let support = root.handoff("support", "", None).unwrap();
     let finance = support.handoff("finance", "", None).unwrap();
     for (agent, tool, args) in [
+        (&root, "query", json!({"limit": 50})),
         (&support, "read", json!({"file": "kb/faq/a.md"})),
         (&support, "read", json!({"file": "kb/b.md"})),
         (&support, "mail", json!({"to": "a@acme.example", "tag": "T-1", "body": "hello"})),
@@ -219,6 +220,7 @@ fn a_replay_lists_the_recorded_calls_whose_verdict_would_change() {
             ["handoff allow deny", "refund allow deny", "refund allow deny"]
         );
     }
+    assert_eq!(replayed(Mode::Enforce, "rows: 100", "rows: 10"), ["query allow deny"]);
     assert!(replayed(Mode::Observe, "body: any", "body: {max_length: 9}").is_empty());
     assert_eq!(
         replayed(Mode::Enforce, "body: any", "body: {max_length: 9}"),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use subgrant::{
     Capture, Decision, Gate, Guard, Object, Policy, Reason, ReasonCode, Run, Store, ToolCall, Value,
 };
-use subgrant_core::call::{CUT_MARK, Call, OPAQUE_MARK, Trace};
+use subgrant_core::call::{CUT_MARK, Call, Trace};
 use subgrant_core::entry::{Entry, Event, KillCause};
 use subgrant_core::state::State;
 use subgrant_core::{NodeId, Text};
@@ -17,7 +17,7 @@ use subgrant_core::{NodeId, Text};
 use super::example::Example;
 use crate::failure::Result;
 use crate::options::Shared;
-use crate::recording::{self, Arguments};
+use crate::recording::{self, Arguments, not_kept};
 
 #[derive(Default, Serialize)]
 pub(super) struct Replayed {
@@ -117,8 +117,7 @@ fn play(
         let (tool, args) =
             (call.tool.clone().unwrap_or(call.scope.clone()), Arguments::of(call, trace, state));
         let answers = stages.iter_mut().map(|stage| stage.call(node, &tool, &args, ran)).collect();
-        let args =
-            args.given.into_iter().filter(|(_, value)| value.as_str() != Some(CUT_MARK)).collect();
+        let args = args.given.into_iter().filter(|(_, value)| *value != not_kept()).collect();
         Some((node, Example::Call { tool, args }, answers))
     };
     let (parent, agent, is_recorded) = match &entry.event {
@@ -172,7 +171,12 @@ impl Stage {
 
     fn call(&self, node: NodeId, tool: &str, args: &Arguments, ran: bool) -> Answer {
         let Some(guard) = self.guard(node) else { return never_started() };
-        let call = ToolCall::new(tool, args.given.clone())
+        // What was cut short could pass a rule that the whole of it fails.
+        let is_cut = |value: &Value| value.to_string().contains(CUT_MARK);
+        let given = args.given.iter().map(|(name, value)| {
+            (name.clone(), if is_cut(value) { not_kept() } else { value.clone() })
+        });
+        let call = ToolCall::new(tool, Object::from_iter(given))
             .defaults(args.defaults.clone())
             .capture(Capture::PreHookOnly);
         let permit = guard.admit(call.clone());
@@ -227,8 +231,7 @@ fn lacks_evidence(reason: &Reason, args: &Arguments) -> bool {
     let constraint = reason.constraint.as_deref().unwrap_or_default();
     let reads_value = constraint.starts_with("ask_unless.")
         || constraint.starts_with("args.") && !constraint.ends_with(".unnamed");
-    let is_stand_in =
-        [CUT_MARK, OPAQUE_MARK].iter().any(|mark| reason.requested.as_str() == Some(mark));
+    let is_stand_in = reason.requested == not_kept();
     constraint == "context" && !args.is_whole
         || reads_value && (is_stand_in || !args.is_whole && reason.requested == Value::Null)
 }
