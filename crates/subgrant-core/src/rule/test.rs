@@ -170,7 +170,6 @@ impl Test {
             (Kind::Prefix(starts), Kind::MaxLength(most)) => {
                 starts.iter().all(|start| start.chars().count() > *most)
             }
-            (Kind::Matches(regex), _) => regex.is_match("").is_none(),
             (Kind::NotOneOf, _) => false,
             _ => self.values().is_empty(),
         }

@@ -53,6 +53,8 @@ fn text_rules_read_the_whole_string() {
     );
     table(&json!({"matches": "(?m)^a$"}), &json!(["a"]), &json!(["a\nb"]));
     table(&json!({"matches": "(a+)+b"}), &json!(["aab"]), &json!(["a".repeat(5000)]));
+    let names = json!(["Q3 report.pdf", "José", "é".repeat(255)]);
+    table(&json!({"matches": r"[\w .-]{1,255}"}), &names, &json!(["a/b", "a".repeat(256)]));
 }
 
 #[test]
@@ -84,6 +86,7 @@ fn a_rule_that_cannot_be_read_names_its_fault() {
         (json!({"one_of": [null]}), "lists only"),
         (json!({"matches": "a)|(b"}), "not valid"),
         (json!({"matches": r"(a)\1"}), "backreferences"),
+        (json!({"matches": r"(\w{100}){50}"}), "`max_length`"),
         (json!({"optional": "yes"}), "`true` or `false`"),
         (json!({}), "expected `any`"),
         (json!("all"), "expected `any`"),
