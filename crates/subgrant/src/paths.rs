@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use subgrant_core::reason::quoted;
-use subgrant_core::rule::{MAX_ITEMS, PathFact, PathFacts, PathRule};
+use subgrant_core::rule::{MAX_ITEMS, PathFact, PathFacts, PathRule, starts_with_variable};
 
 use crate::Value;
 
@@ -71,7 +71,16 @@ pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: 
 
 fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
     check_spelling(given)?;
-    let path = absolute(&place.cwd.unwrap_or(Path::new("")).join(given))?;
+    let from_cwd = |path| absolute(&place.cwd.unwrap_or(Path::new("")).join(path));
+    let mut path = from_cwd(given)?;
+    let (fixed, wild) = split_at_wildcard(given);
+    if may_climb(wild) {
+        return Err("could leave its folder in a tool that expands wildcards");
+    }
+    if place.recursive && !wild.is_empty() && !path.exists() {
+        // A search for `kb/*.md` looks through all of `kb`.
+        path = from_cwd(fixed)?;
+    }
     let mut links = Vec::new();
     let mut reals = vec![follow(&path, &mut links)?];
     if !links.is_empty() && path.components().any(|part| part == Component::ParentDir) {
@@ -112,11 +121,32 @@ fn check_spelling(given: &str) -> Result<(), Refusal> {
         _ if given.len() > MAX_PATH_BYTES => Err("is too long"),
         _ if given.contains('\0') => Err("holds a NUL"),
         _ if given.starts_with('~') => Err("starts with `~`, which only some tools expand"),
+        _ if starts_with_variable(given) => {
+            Err("starts with a variable, which only some tools expand")
+        }
         _ if given.trim() != given => Err("starts or ends with white space, which some tools trim"),
         _ if scheme.is_some_and(is_scheme) => Err("is a URL"),
         _ if cfg!(unix) && is_windows_climb() => Err("has a `\\` that some tools read as `/`"),
         _ => Ok(()),
     }
+}
+
+/// The leading segments that hold no wildcard, and the rest.
+fn split_at_wildcard(given: &str) -> (&str, &str) {
+    let Some(wild) = given.find(['*', '?', '[', '{']) else { return (given, "") };
+    given.split_at(given.split_at(wild).0.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// Whether a glob could lead above where it starts, as `**/../a`, `{..,b}/a` and `.*/a` can.
+fn may_climb(glob: &str) -> bool {
+    let is_dots = |segment: &str| {
+        segment.len() > 1 && segment.starts_with('.') && segment.chars().all(|c| ".*?".contains(c))
+    };
+    // Brackets alone stand for one name, and are common in real ones: `[id]/../a`.
+    glob.contains(['*', '?', '{'])
+        && (glob.split(['/', '{', ',', '}']).any(|piece| piece == "..")
+            || glob.rsplit('/').skip(1).any(is_dots)
+            || glob.starts_with('{') && (glob.contains("{/") || glob.contains(",/")))
 }
 
 fn absolute(path: &Path) -> Result<PathBuf, Refusal> {

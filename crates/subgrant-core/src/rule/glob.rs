@@ -2,6 +2,7 @@
 
 use globset::GlobBuilder;
 
+use super::path::{VARIABLE, starts_with_variable};
 use super::regex::Regex;
 
 /// A glob over real paths. One that matches a folder matches all that the folder holds.
@@ -47,6 +48,30 @@ impl Glob {
         // globset's `?` is one byte, and ours is one character.
         let regex = Regex::from_glob(&glob.regex().replace("[^/]", "(?u:[^/])"))?;
         Ok(Glob { written: written.into(), regex })
+    }
+
+    /// Why, as a person wrote it, it would quietly except nothing.
+    pub(super) fn slip(&self) -> Option<&'static str> {
+        let written = self.written.as_str();
+        let escapes_oddly = written.replace("\\\\", "").split('\\').skip(1).any(|escaped| {
+            !escaped.starts_with(['?', '[', ']', '{', '}', '!', '$', '%', ',', ' '])
+        });
+        let mut wild_segments = self.split().1.trim_end_matches('/').split('/').skip(1);
+        if starts_with_variable(written) {
+            Some(VARIABLE)
+        } else if escapes_oddly {
+            Some(
+                "has a `\\` that is no escape: folders are parted by `/`, and a `*` in a name is `[*]`",
+            )
+        } else if written.trim() != written || written.contains("{ ") {
+            Some("has white space that would be part of a name")
+        } else if written.replace("\\,", "").contains(", ") {
+            Some("holds `, `: list each glob apart, and put no space inside `{...}`")
+        } else if wild_segments.any(|segment| matches!(segment, "" | "." | "..")) {
+            Some("has `.`, `..` or `//` after a wildcard, which no real path does")
+        } else {
+            None
+        }
     }
 
     /// Whether it matches at any depth, as `**/.env*` and `*.pem` do, or from one folder.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use email::mail_domains;
 pub use host::url_host;
-pub use path::{PathFact, PathFacts, PathRule};
+pub use path::{PathFact, PathFacts, PathRule, starts_with_variable};
 pub use shell::shell_commands;
 
 use self::test::Test;

@@ -13,6 +13,9 @@ use crate::reason::{quoted, shown};
 /// Marks a rule whose folders are real paths, and names the folder that it was written in.
 pub(super) const BASE_KEY: &str = "resolved_in";
 
+pub(super) const VARIABLE: &str =
+    "starts with a variable, which is not expanded: write the folder in full";
+
 /// The folders that a path must lie in, and the globs that it must not match.
 #[derive(Debug, PartialEq, Eq)]
 pub struct PathRule {
@@ -93,6 +96,7 @@ impl PathRule {
             _ if text.starts_with('~') => {
                 Err("starts with `~`, which is not expanded: write the folder in full".into())
             }
+            _ if starts_with_variable(text) => Err(VARIABLE.into()),
             _ if text.contains('*') => Err("is a glob, and `under` takes plain folders".into()),
             _ => Ok(text.to_owned()),
         };
@@ -100,6 +104,7 @@ impl PathRule {
             glob if is_anchored && !glob.floats() && !text.starts_with('/') => {
                 Err("is not a real path".into())
             }
+            glob if !is_anchored && let Some(slip) = glob.slip() => Err(slip.into()),
             glob => Ok(glob),
         };
         Ok(Some(PathRule {
@@ -276,6 +281,14 @@ impl PathRule {
 fn lies_in(path: &str, folder: &str) -> bool {
     let rest = path.strip_prefix(folder.trim_end_matches('/'));
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Whether `path` starts as `$HOME/a`, `${dir}/a` or `%APPDATA%/a` do. `$id.tsx` is a file's name.
+pub fn starts_with_variable(path: &str) -> bool {
+    let first = path.split(['/', '\\']).next().unwrap_or_default();
+    let name = first.strip_prefix('$').or_else(|| first.strip_prefix('%')?.strip_suffix('%'));
+    let is_letter = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_';
+    first.starts_with("${") || name.is_some_and(|n| !n.is_empty() && n.bytes().all(is_letter))
 }
 
 fn is_real(path: &str) -> bool {

@@ -276,4 +276,43 @@ fn a_folder_or_glob_that_would_not_do_what_it_says_does_not_load() {
     refuses_to_load(&json!({"except": ["~/.ssh/**"]}), "`~`");
     refuses_to_load(&json!({"except": ["!keep.md"]}), "no negation");
     refuses_to_load(&json!({"except": ["{a,b"]}), "is not a glob");
+    refuses_to_load(&json!({"under": ["${HOME}/kb"]}), "a variable");
+    for (glob, cause) in [
+        ("$HOME/.ssh/**", "a variable"),
+        ("%APPDATA%/keys", "a variable"),
+        (r"kb\private\**", "parted by `/`"),
+        (r"keys\*.pem", "parted by `/`"),
+        (r".*\.pem", "no escape"),
+        ("*.pem, *.key", "each glob apart"),
+        ("*.{pem, key}", "no space"),
+        (".env ", "white space"),
+        ("**/./db.json", "after a wildcard"),
+        ("kb/*/../.env", "after a wildcard"),
+    ] {
+        refuses_to_load(&json!({"except": [glob]}), cause);
+    }
+    let odd = ["$id.tsx", r"kb/\[id\].tsx", r"a\, b", "my files/", "[*]", r"\$TMP", "../x//y/*/"];
+    Project::with(&json!({"except": odd})).sorts(
+        "read",
+        &["kb/i.tsx", "id.tsx", "kb/a.md"],
+        &["kb/$id.tsx", "kb/[id].tsx", "a, b", "my files/a", "kb/*", "kb/$TMP"],
+    );
+}
+
+#[test]
+fn a_wildcard_or_a_variable_leads_nowhere_that_a_plain_path_could_not() {
+    let project = Project::with(&json!({"under": ["kb"], "except": ["**/.env*"]}));
+    project.sorts(
+        "read",
+        &["kb/[...slug]/a.tsx", "kb/[id]/../a.md", "kb/{{name}}/a.md", "kb/why?.md", "kb/*.md"],
+        &["kb/**/../db.json", "kb/{..,a}/db.json", "kb/.*/db.json", "kb/.?/db.json"],
+    );
+    project.sorts(
+        "search",
+        &["kb/deep/*.md", "kb/deep/**/*.*", "kb/deep/{a,b}", "kb/deep/**/[...slug]/.*"],
+        &["kb/.e*", "kb/*", "kb/{a.md,.env}", "kb/[.]env", "k*/a.md"],
+    );
+    let project = Project::with(&json!({"under": ["."]}));
+    project.sorts("read", &["$id.tsx", "./$TMP", "50%/a"], &["$TMP/a", "${d}/a", "{kb,/etc}/a"]);
+    project.sorts("search", &["src/*.py"], &[".sub*/runs"]);
 }
