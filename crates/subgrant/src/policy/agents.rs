@@ -44,7 +44,7 @@ pub(super) fn read(
         let named = value.get("delegates").map_or(&[][..], Node::items);
         let delegates: BTreeSet<Text> =
             named.iter().filter_map(|n| known(reader, n, &agents)).collect();
-        let request = request(reader, value, &used).unwrap_or_default();
+        let request = request(reader, value, (tools, &used)).unwrap_or_default();
         agents.insert(key.clone(), Agent { request, delegates: delegates.into_iter().collect() });
     }
     agents
@@ -74,10 +74,13 @@ fn patterns(node: &Node) -> usize {
     node.items().iter().flat_map(Node::members).map(count).sum()
 }
 
-fn request(reader: &mut Reader, node: &Node, used: &ScopeSet) -> Option<Authority> {
+/// The tools, and every scope that they need.
+type Needs<'a> = (&'a BTreeMap<Text, Tool>, &'a ScopeSet);
+
+fn request(reader: &mut Reader, node: &Node, needs: Needs<'_>) -> Option<Authority> {
     let mut parts = Parts::default();
     let mut grants = |key, binds| match node.get(key) {
-        Some(node) => grants(reader, node, binds, used, &mut parts.blocks),
+        Some(node) => grants(reader, node, binds, needs, &mut parts.blocks),
         None => ScopeSet::default(),
     };
     parts.scopes = grants("scopes", Binds::Holder);
@@ -102,7 +105,7 @@ fn grants(
     reader: &mut Reader,
     node: &Node,
     binds: Binds,
-    used: &ScopeSet,
+    (tools, used): Needs<'_>,
     blocks: &mut Vec<Block>,
 ) -> ScopeSet {
     let mut written: Vec<(Position, Text, Option<&Node>)> = Vec::new();
@@ -142,12 +145,13 @@ fn grants(
         scopes.push(scope);
     }
 
-    // Rules on a misspelt scope would leave the real one granted with none.
+    // Rules on a misspelt scope, or on a tool's name, would leave the real one granted with none.
     let granted: ScopeSet = scopes.into_iter().collect();
     let stray = ruled.iter().filter(|(scope, _)| !used.overlaps(scope));
     for (scope, at) in stray.take(super::error::MAX_FAULTS) {
         let bare = used.iter().filter(|s| granted.covers(s.as_str()) && !ruled.contains_key(*s));
-        if let Some(near) = nearest(scope.as_str(), bare.map(Scope::as_str)) {
+        let own = tools.get(scope.as_str()).map(|tool| tool.scope.as_str());
+        if let Some(near) = own.or_else(|| nearest(scope.as_str(), bare.map(Scope::as_str))) {
             reader.fault(*at, format!("no tool has the scope `{scope}`: did you mean `{near}`?"));
         }
     }

@@ -141,6 +141,7 @@ fn a_name_that_refers_to_nothing_is_refused() {
     refused(&DESK.replace("calls: 200", "call: 200"), "did you mean `calls`?");
     refused(&DESK.replace("{egress: any}", "{egress: Any}"), "did you mean `any`?");
     refused(&with_agent("{scopes: [fs.*, fs.raed: {ask: true}]}"), "did you mean `fs.read`?");
+    refused(&with_agent("{scopes: [crm.*, query: {ask: true}]}"), "did you mean `crm.read`?");
 }
 
 #[test]
