@@ -190,7 +190,7 @@ fn every_rule_that_is_wider_than_the_evidence_says_so() {
     let run = observing(&sandbox, "r", None);
     let long = format!("https://a.example/{}", "a".repeat(20_000));
     let calls = [
-        json!({"url": "https://a.example/", "link": long, "text": "a@b.example", "folder": sandbox.path(""), "n": 1}),
+        json!({"url": "https://a.example/", "link": long, "text": "a@b.example", "folder": sandbox.path(""), "n": 1, "message": {"to": "a@b.example"}, "cmd": "ls $DIR"}),
         json!({"url": "not a URL", "link": "https://a.example/", "text": "b@b.example", "folder": sandbox.path("kb"), "n": 1e15}),
     ];
     assert!(calls.iter().all(|args| allows(run.root(), "t", args)));
@@ -199,13 +199,42 @@ fn every_rule_that_is_wider_than_the_evidence_says_so() {
 
     let policy = sandbox.read("subgrant.yaml");
     for line in [
-        "url: any  # REVIEW",
+        r#"url: {one_of: ["https://a.example/", "not a URL"]}  # REVIEW"#,
         "link: any  # REVIEW",
         "text: any  # free text",
+        "message: any  # REVIEW",
+        r#"["ls *"], optional: true}  # REVIEW"#,
         "./.subgrant]}  # REVIEW",
     ] {
         assert!(policy.contains(line), "{line} is not in\n{policy}");
     }
+}
+
+#[test]
+fn a_target_that_fits_no_rule_is_held_to_the_values_seen() {
+    let cases = [
+        ("path", ["", "src"], "/etc"),
+        ("file", ["s3://b/a.csv", "~/a.txt"], "s3://pay/a.csv"),
+        ("url", ["a.example/x", "https://a.example/"], "https://example.net/"),
+        ("command", ["ls > a", "pwd"], "rm a"),
+        ("to", ["a@acme.example", "support"], "x@example.net"),
+        ("host", ["a.example", "db1"], "example.net"),
+        ("table", ["orders", "items"], "salaries"),
+    ];
+    let sandbox = Sandbox::new();
+    let play = |run: &Run| {
+        for (name, seen, _) in cases {
+            assert!(seen.iter().all(|value| allows(run.root(), name, &json!({name: value}))));
+        }
+        assert!(allows(run.root(), "fly", &json!({"to": "Oslo", "action": "book a seat"})));
+    };
+    play(&observing(&sandbox, "r", None));
+    let run = enforcing(&sandbox);
+    play(&run);
+    for (name, _, unseen) in cases {
+        assert!(!allows(run.root(), name, &json!({name: unseen})), "{name}");
+    }
+    assert!(allows(run.root(), "fly", &json!({"to": "Rome", "action": "find a fare"})));
 }
 
 #[test]
@@ -299,7 +328,7 @@ fn a_bundle_reads_as_its_ledger_does() {
     assert_eq!(sandbox.run(&["learn", "bundle.json", "-o", "p.yaml"]).code, 0);
     assert_eq!(sandbox.run(&["learn", "r"]).out, sandbox.read("p.yaml"));
     for command in
-        [&["why", "LEDGER", "1"][..], &["diff", "p.yaml", "p.yaml", "--replay", "LEDGER"]]
+        [&["why", "LEDGER", "2"][..], &["diff", "p.yaml", "p.yaml", "--replay", "LEDGER"]]
     {
         let [ours, theirs] = ["r", "bundle.json"].map(|ledger| {
             let named = command.iter().map(|&word| if word == "LEDGER" { ledger } else { word });

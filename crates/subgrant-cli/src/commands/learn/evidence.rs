@@ -6,7 +6,9 @@ use std::path::Path;
 use subgrant::{Number, Object, Value};
 use subgrant_core::call::{CUT_MARK, OPAQUE_MARK};
 use subgrant_core::json::MAX_NUMBER;
-use subgrant_core::rule::{ArgRule, MAX_ITEMS, PathFacts, mail_domains, shell_commands, url_host};
+use subgrant_core::rule::{
+    ArgRule, MAX_ITEMS, MAX_PATTERN_BYTES, PathFacts, mail_domains, shell_commands, url_host,
+};
 
 use super::folders::{Folders, Site};
 
@@ -33,12 +35,21 @@ const PROSE: &[&str] = &[
     "text",
     "title",
 ];
-const IDENTIFIERS: &[&str] = &["id", "ids", "uuid", "code", "zip", "phone", "sku"];
+const IDENTIFIERS: &[&str] = &["id", "ids", "uuid", "code", "zip", "phone", "sku", "account"];
 const COMMANDS: &[&str] = &["command", "commands", "cmd"];
 const FILES: &[&str] = &["path", "paths", "file", "files", "filename", "filenames", "filepath"];
 const FOLDERS: &[&str] = &["dir", "dirs", "directory", "dirname", "folder", "folders", "cwd"];
 /// These name a path where the tool's own name speaks of files.
 const PLACES: &[&str] = &["name", "source", "src", "destination", "dest", "dst", "target"];
+const URLS: &[&str] = &["url", "urls", "uri", "link", "endpoint"];
+const RECIPIENTS: &[&str] = &["to", "cc", "bcc", "recipient", "recipients", "email", "emails"];
+/// These choose what a tool acts on, or what it does, so their values are no free text.
+#[rustfmt::skip]
+const SELECTORS: &[&str] = &[
+    "action", "bucket", "channel", "collection", "currency", "database", "db", "domain", "env",
+    "environment", "host", "hostname", "method", "namespace", "operation", "queue", "repo",
+    "repository", "role", "server", "table",
+];
 
 /// Each kind is None from the first value that is not of it.
 pub(super) struct Evidence {
@@ -55,6 +66,10 @@ pub(super) struct Evidence {
     domains: Option<BTreeSet<String>>,
     commands: Option<BTreeSet<String>>,
     folders: Option<Folders>,
+    texts: Option<BTreeSet<String>>,
+    /// Whether a value was a list, whose items a rule judges one by one.
+    had_list: bool,
+    had_mapping: bool,
     /// Whether a value was a URL, an address or a path, so that `any` needs a closer look.
     some_had_form: bool,
 }
@@ -87,6 +102,9 @@ impl Evidence {
             domains: has_form.then(BTreeSet::new),
             commands: is(COMMANDS).then(BTreeSet::new),
             folders: (has_form && !is(COMMANDS)).then(Folders::default),
+            texts: has_form.then(BTreeSet::new),
+            had_list: false,
+            had_mapping: false,
             some_had_form: false,
             word,
         }
@@ -103,6 +121,7 @@ impl Evidence {
         self.present += 1;
         if value.as_str() == Some("") {
             self.blanks = true;
+            add(&mut self.texts, || Some([String::new()]));
             return;
         }
         self.only_blanks = false;
@@ -113,6 +132,7 @@ impl Evidence {
         if let Value::Array(items) = item
             && !items.is_empty()
         {
+            self.had_list = true;
             return items.iter().for_each(|item| self.take_in_item(item, cwd, site));
         }
         let text = item.as_str().filter(|text| !text.ends_with(CUT_MARK) && *text != OPAQUE_MARK);
@@ -121,6 +141,10 @@ impl Evidence {
         let (host, domains) = (text.and_then(url_host), text.and_then(mail_domains));
         self.some_had_form |= host.is_some() || domains.is_some();
         add(&mut self.flags, || if let Value::Bool(flag) = item { Some([*flag]) } else { None });
+        self.had_mapping |= item.as_object().is_some();
+        add(&mut self.texts, || {
+            Some([text.filter(|text| text.len() <= MAX_PATTERN_BYTES)?.into()])
+        });
         add(&mut self.hosts, || host.map(|host| [host]));
         add(&mut self.domains, || domains);
         add(&mut self.commands, || patterns_for(text?));
@@ -134,12 +158,16 @@ impl Evidence {
 
     /// The tightest rule that every value passes, out of `calls` calls.
     pub(super) fn rule(&self, calls: u64, site: &Site) -> Learned {
-        let Some((mut keys, mut note)) = self.tightest(site).filter(|(keys, _)| loads(keys)) else {
+        let tightest = self.tightest(site).filter(|(keys, _)| loads(keys));
+        let Some((mut keys, mut note)) = tightest.or_else(|| self.as_seen()) else {
             let word = self.word.as_str();
             let note = match () {
+                () if self.had_mapping => {
+                    "REVIEW: far wider than seen, since no rule reads a mapping"
+                }
                 () if IDENTIFIERS.contains(&word) => "an identifier, so wider than seen",
                 () if PROSE.contains(&word) => "free text, so wider than seen",
-                () if self.some_had_form || self.names_path || COMMANDS.contains(&word) => {
+                () if self.some_had_form || self.names_target() => {
                     "REVIEW: far wider than seen, since no one rule fits every value"
                 }
                 () => "free-form, so wider than seen",
@@ -155,6 +183,24 @@ impl Evidence {
             });
         }
         Learned { keys, note }
+    }
+
+    /// Whether its name says that it decides what the call reaches.
+    fn names_target(&self) -> bool {
+        let is = |kinds: &[&str]| kinds.contains(&self.word.as_str());
+        self.names_path || is(COMMANDS) || is(URLS) || is(RECIPIENTS) && self.some_had_form
+    }
+
+    /// The values themselves, where `any` would open every file, host, command or table.
+    fn as_seen(&self) -> Option<(Vec<(&'static str, Value)>, String)> {
+        let texts = self.texts.as_ref()?;
+        let are_words = || !texts.iter().any(|text| text.contains(char::is_whitespace));
+        let note = match () {
+            () if self.names_target() => "REVIEW: only what was seen, since no other rule fits it",
+            () if SELECTORS.contains(&self.word.as_str()) && are_words() => "",
+            () => return None,
+        };
+        Some((vec![("one_of", texts.iter().map(String::as_str).collect())], note.into()))
     }
 
     fn tightest(&self, site: &Site) -> Option<(Vec<(&'static str, Value)>, String)> {
@@ -176,10 +222,16 @@ impl Evidence {
         let hosts = self.hosts.as_ref().filter(|_| !PROSE.contains(&self.word.as_str()));
         let hosts = hosts
             .map(|set| listed("host", set, "wider than seen: any page and port on these hosts"));
-        let commands = self
-            .commands
-            .as_ref()
-            .map(|set| listed("shell", set, "as seen; `*` stands for any words"));
+        let commands = self.commands.as_ref().map(|set| {
+            let note = match () {
+                () if self.had_list => "REVIEW: wider than seen: these items, in any order",
+                () if set.iter().any(|pattern| pattern.contains('*')) => {
+                    "REVIEW: wider than seen: `*` stands for anything"
+                }
+                () => "wider than seen: these commands, joined in any way",
+            };
+            listed("shell", set, note)
+        });
         let folders = || self.folders.as_ref().map(|folders| folders.rule(site));
         let numbers =
             self.numbers.filter(|_| !self.names_path || self.folders.is_none()).map(bounds);
