@@ -226,6 +226,14 @@ class Run:
         """The held calls that await an answer."""
         return self._native.approvals()
 
+    def approval_history(self) -> list[Approval]:
+        """Every call that was ever held, oldest first."""
+        return self._native.approval_history()
+
+    def approval(self, approval_id: str) -> Approval | None:
+        """One held call, whatever became of it."""
+        return self._native.approval(approval_id)
+
     def approve(self, approval_id: str, *, by: str) -> None:
         """Let the held call through once, when it is next made."""
         self._native.approve(approval_id, by)

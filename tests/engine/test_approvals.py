@@ -145,6 +145,8 @@ def test_python_answers_as_the_commands_do():
     assert [app(chain=[]), app(chain=[], amount=901)] == ["ran", "approval_rejected"]
     history = json.loads(command("approvals", "--all", "--json"))
     assert [each["answered_by"] for each in history] == ["ana", "bo"]
+    assert [each.to_dict() for each in run.approval_history()] == history
+    assert (run.approval(first.approval_id).status, run.approval("a0")) == ("used", None)
     assert paid() == ["900"]
 
 
@@ -177,3 +179,14 @@ def test_on_ask_lets_a_call_run_only_by_returning_true(on_ask, is_async):
                 codes.append(denied.decision.reasons[0].code)
     assert ran == [900]
     assert codes == ["approval_rejected"] + ["approval_required"] * 3
+
+
+def test_on_ask_can_name_who_answered():
+    def on_ask(approval):
+        gate.current_run.approve(approval.id, by="ana")
+        return True
+
+    gate = Gate(on_ask=on_ask)
+    with gate.run() as run:
+        assert run.root.admit("refund", {"amount": 900})
+    assert [each.to_dict()["answered_by"] for each in run.approval_history()] == ["ana"]

@@ -165,6 +165,14 @@ impl NativeRun {
         Ok(self.engine(py, Run::approvals)?.into_iter().map(Approval).collect())
     }
 
+    fn approval_history(&self, py: Python<'_>) -> PyResult<Vec<Approval>> {
+        Ok(self.engine(py, Run::approval_history)?.into_iter().map(Approval).collect())
+    }
+
+    fn approval(&self, py: Python<'_>, approval_id: &str) -> PyResult<Option<Approval>> {
+        Ok(self.engine(py, |run| run.approval(approval_id))?.map(Approval))
+    }
+
     #[getter]
     fn head(&self, py: Python<'_>) -> PyResult<String> {
         self.engine(py, Run::head)
