@@ -1,17 +1,67 @@
-"""Loading a large policy, and one process of the Claude Code hook."""
+"""A call under argument rules, loading a large policy, and one Claude Code hook process."""
 
 from __future__ import annotations
 
+import itertools
 import json
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import attenu_guard
 from harness import Row, Sample, cpu
 
 import subgrant
+
+ARGS = {"limit": 4200, "region": "eu"}
+RULES = {"limit": {"max": 5000}, "region": {"one_of": ["eu", "us"]}}
+
+# attenu-guard has no argument rules, so two ceilings bound the same two values.
+THEIR_CALL = """
+decision = guard.check(
+    "crm.read", context={"rows": 4200, "region": "eu"}, tool="query",
+    authorized_params=args, capture="wrapper_sync", adapter=adapter,
+)
+guard.record_outcome(decision.call_id, "returned", invoked_params=args, duration_ms=0)
+"""
+
+
+def call_row(scratch: Path) -> Row:
+    """Both sides hash the arguments, and append an allow and an outcome to a file."""
+    policy = {
+        "version": 1,
+        "root": "lead",
+        "tools": {"query": "crm.read"},
+        "agents": {
+            "lead": {"scopes": ["crm.read"], "delegates": ["worker"]},
+            "worker": {"scopes": {"crm.read": {"args": RULES}}},
+        },
+    }
+    paths = (scratch / f"{number}.jsonl" for number in itertools.count())
+
+    def ours() -> dict[str, Any]:
+        guard = subgrant.Gate(policy, store=scratch / "store").run().root.handoff("worker")
+        assert guard.admit("query", ARGS) and not guard.admit("query", {**ARGS, "region": "x"})
+        return {"guard": guard, "args": ARGS}
+
+    def theirs() -> dict[str, Any]:
+        ceilings = [attenu_guard.RowLimit(5000), attenu_guard.Allow("region", {"eu", "us"})]
+        authority = attenu_guard.Authority(scopes={"crm.read"}, ceilings=ceilings)
+        root = attenu_guard.Guard.issue("lead", authority, audit_path=next(paths), schema_version=2)
+        guard = root.delegate("worker", authority, "task")
+        assert guard.check("crm.read", context={"rows": 4200, "region": "eu"})
+        assert not guard.check("crm.read", context={"rows": 4200, "region": "x"})
+        adapter = {"module": "bench", "version": "1", "hook_path": "call"}
+        return {"guard": guard, "args": ARGS, "adapter": adapter}
+
+    return Row(
+        "`admit` and `finish`, two argument rules, file store",
+        cpu("guard.admit('query', args).finish()", ours, 20_000),
+        {"attenu-guard": cpu(THEIR_CALL, theirs, 500)},
+    )
 
 
 def large_policy() -> str:
@@ -65,6 +115,7 @@ def hook_row(folder: Path, entries: int) -> Row:
 
 
 def rows(scratch: Path) -> Iterator[Row]:
+    yield call_row(scratch)
     path = scratch / "large.yaml"
     path.write_text(large_policy())
     load = cpu("Gate(path, store=':memory:')", lambda: {"Gate": subgrant.Gate, "path": path}, 5)
