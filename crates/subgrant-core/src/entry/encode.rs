@@ -60,6 +60,18 @@ impl Encoder {
         Ok((&self.line, hash))
     }
 
+    /// The entry's hash, if `line` is its canonical form: then the entry is just what was hashed.
+    #[inline]
+    pub(crate) fn confirm(&mut self, link: Link<'_>, entry: &Entry, line: &str) -> Option<Digest> {
+        let hash_at = self.write(link, entry).ok()?;
+        let (before, after) = self.hashed.split_at(hash_at);
+        let member =
+            line.trim_ascii().strip_prefix(before.get(HEX_LENGTH..)?)?.strip_suffix(after)?;
+        let stored = member.strip_prefix(r#""hash":""#)?.strip_suffix("\",")?;
+        let hash = Digest::of(&[self.hashed.as_bytes()]);
+        (stored == const_hex::Buffer::<32>::new().format(&hash.0)).then_some(hash)
+    }
+
     /// The line that [`Encoder::encode`] last gave.
     pub fn last_line(&self) -> &str {
         &self.line

@@ -2,12 +2,14 @@
 
 mod decode;
 mod encode;
+mod guess;
 mod token;
 
 use std::sync::Arc;
 
 pub use decode::{Decoded, decode};
 pub use encode::{Encoder, Link, Unwritable, stored_line};
+pub(crate) use guess::guess;
 pub use token::{Mint, Origin, Present, Presented};
 
 use crate::authority::Authority;

@@ -27,7 +27,7 @@ impl Object {
     /// The member called `name`.
     #[inline]
     pub fn get(&self, name: &str) -> Option<&Value> {
-        let member = if self.0.len() <= 8 {
+        let member = if self.0.len() <= 24 {
             self.0.iter().find(|(key, _)| key == name)
         } else {
             self.0.get(self.position(name).ok()?)

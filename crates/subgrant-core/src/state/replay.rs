@@ -7,7 +7,8 @@ use crate::NodeId;
 use crate::call::CallId;
 use crate::digest::Digest;
 use crate::entry::{
-    Allow, Decoded, Encoder, Entry, Event, Fault, Kill, KillCause, Link, Spawn, decode, hash_of,
+    Allow, Decoded, Encoder, Entry, Event, Fault, Kill, KillCause, Link, Spawn, decode, guess,
+    hash_of,
 };
 use crate::json::Value;
 use crate::reason::{Reason, ReasonCode, quoted};
@@ -36,21 +37,27 @@ impl Replay {
         let line = str::from_utf8(line).map_err(|_| Fault::new("integrity", "it is not UTF-8"))?;
         let (seq, prev_hash) =
             state.map_or((0, Digest::default()), |state| (state.len, state.head));
-        let decoded = decode(line);
+        if let Some(state) = state
+            && let Some(entry) = guess(line)
+            && let Some(hash) = self.0.confirm(state.next_link(), &entry, line)
+        {
+            debug_assert!(decode(line).is_ok_and(|decoded| decoded.entry == entry));
+            return Ok((Decoded { chain_id: state.id.clone(), entry }, hash));
+        }
 
-        // Writing the entry again proves that what will be judged is exactly what was hashed.
+        let decoded = decode(line);
         if let Ok(Decoded { chain_id, entry }) = &decoded {
             let chain_id = state.map_or(chain_id, |state| &state.id);
-            if let Ok((written, hash)) = self.0.encode(Link { chain_id, seq, prev_hash }, entry)
-                && written.trim_ascii_end() == line.trim_ascii()
-            {
+            if let Some(hash) = self.0.confirm(Link { chain_id, seq, prev_hash }, entry, line) {
                 return decoded.map(|decoded| (decoded, hash)).map_err(invalid);
             }
         }
 
         // It was respaced or reordered by an editor, or it was changed.
         let hash = check_link(line, seq, prev_hash)?;
-        let decoded = decoded.map_err(invalid)?;
+        // The canonical form is what was hashed, and in it `6.0` is a whole number.
+        let canonical = Value::parse(line.as_bytes()).map_err(invalid)?.to_string();
+        let decoded = decode(&canonical).map_err(invalid)?;
         if state.is_some_and(|state| state.id != decoded.chain_id) {
             let detail = format!("it belongs to the run {}", quoted(&decoded.chain_id));
             return Err(Fault::new("chain_id_mismatch", detail));

@@ -72,10 +72,10 @@ impl<R: Read> Scanner<R> {
         Ok(byte)
     }
 
-    /// The offset of the next line feed.
+    /// The offset of the next line's end.
     #[inline]
     pub(super) fn line_end(&mut self) -> Result<usize, Stop> {
-        self.find(0, |bytes| memchr::memchr(b'\n', bytes))
+        self.find(0, |bytes| memchr::memchr2(b'\n', b'\r', bytes))
     }
 
     /// The offset just past the value that starts at `offset`.

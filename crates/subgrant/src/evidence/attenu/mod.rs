@@ -280,6 +280,9 @@ fn unparsed(text: &[u8], seq: u64, error: &serde_json::Error) -> io::Result<Stri
         return Ok(format!("it has no canonical form: {error}"));
     }
     Err(io::Error::other(match seq {
+        0 if text.starts_with(b"[") => {
+            "it is not a ledger but a JSON list: a ledger has one entry on each line".into()
+        }
         0 => {
             format!("it is not a ledger or a bundle: its first line is not a JSON entry ({error})")
         }
