@@ -207,7 +207,7 @@ def small_bundle():
         ["fs.*"], [attenu_guard.Prefix("path", "kb/"), attenu_guard.CallLimit(1)]
     )
     root = attenu_guard.Guard.issue("root", held)
-    child = root.delegate("child", attenu_guard.Authority(["fs.read"]), "task")
+    child = root.delegate("child", attenu_guard.Authority(["fs.read"], ttl=60), "task")
     child.delegate("grandchild", attenu_guard.Authority(["fs.read"]), "task")
     child.check("fs.read")
     child.revoke()
@@ -221,6 +221,7 @@ OVERLOOKED = {
     "missing_field": lambda e: e[3].pop("tool"),
     "unlisted_without_authority": lambda e: e.append({**e[3], "policy": "unlisted"}),
     "allow_after_done": lambda e: e.insert(3, {**e[3], "event": "done", "agent": "child"}),
+    "allow_after_expiry": lambda e: [x.update(ts=f"203{x['seq']}-01-01T00:00:00Z") for x in e],
     "agent_banned": lambda e: e.insert(1, {**e[4], "agent": "child", "revoked": []}),
 }
 
@@ -245,6 +246,13 @@ def test_a_widened_plain_ledger_and_a_stale_anchor_are_warnings():
     bundle = small_bundle()
     bundle["entries"].pop()
     assert reasons(evidence.verify(bundle).warnings) == {"integrity(anchor)"}
+
+
+def test_a_report_does_not_call_a_file_with_warnings_verified():
+    bundle = small_bundle()
+    OVERLOOKED["call_limit_exceeded"](bundle["entries"])
+    assert evidence.report(resign(bundle), "report.html", pubkey=PUBLIC)
+    assert "<h2>Accepted, with warnings</h2>" in Path("report.html").read_text()
 
 
 def test_a_moved_ceiling_or_a_repeated_member_always_fails():

@@ -7,7 +7,7 @@ import make
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from subgrant import Authority, Budget, Guard, evidence
+from subgrant import Authority, Budget, Gate, Guard, evidence
 
 SAMPLES = Path(make.__file__).parent
 
@@ -59,6 +59,8 @@ def test_a_clean_run_shows_its_tree_trimming_budgets_denials_and_timeline(comman
     assert "mail.send" in page.locator("#agent-2 .withheld").all_inner_texts()
     assert page.locator("article .wider").count() == 0
     assert "finance\tspend\t760\t800" in page.inner_text("#budgets")
+    assert "support" not in page.inner_text("#budgets")
+    assert page.locator("#tree .scopes").nth(1).text_content() == "crm.read mail.send"
     assert "only 40 is left" in page.inner_text("#denials")
 
     page.check("#refusals")
@@ -91,6 +93,20 @@ def test_a_failure_is_shown_where_it_lies(command, show):
     page = show()
     assert "altered" in page.inner_text("#verdict h2") and "Entry 22" in page.inner_text("#verdict")
     assert page.locator("#rows tr").last.get_attribute("data-seq") == "21"
+
+
+def test_the_verdict_is_green_only_if_nothing_qualifies_it(ticket, show):
+    with Gate(None, mode="observe").run() as observed:
+        observed.root.admit("search", {})
+    for record, title, tone in [
+        (ticket.entries, "Verified", "good"),
+        (ticket.entries[:9], "Consistent, but signed only in part", "warn"),
+        (observed, "Recorded, but not enforced", "warn"),
+    ]:
+        assert evidence.report(record, "report.html", pubkey=ticket.public, open=True)
+        page = show()
+        assert page.inner_text(f"#verdict.{tone} h2") == title
+        assert ticket.entries[-1]["kid"] in page.inner_text("#verdict")
 
 
 def test_markup_stays_text(show):

@@ -1,6 +1,6 @@
 //! Each agent's authority beside its parent's and its own request, with what was trimmed marked.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
 use subgrant_core::authority::{Authority, Binds, Ceiling};
@@ -33,8 +33,8 @@ impl Page<'_> {
     pub(super) fn authorities(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(
             "<section id=authority><h2>Authority</h2><p class=lead>An agent gets no more than its parent holds, \
-             and no more than was asked for. <span class=chip>kept</span> <del class='chip withheld'>not passed down</del> \
-             <del class='chip trimmed'>asked for, and trimmed</del> <span class='chip wider'>wider than the parent</span></p>",
+             and no more than was asked for. <span class=legend><span class=chip>kept</span> <del class='chip withheld'>not passed down</del> \
+             <del class='chip trimmed'>asked for, and trimmed</del> <span class='chip wider'>wider than the parent</span></span></p>",
         )?;
         self.agents().try_for_each(|(place, agent)| self.card(f, place, agent))?;
         f.write_str("</section>\n")
@@ -87,11 +87,12 @@ impl Comparison<'_> {
         })?;
 
         let all = self.columns().flat_map(|(_, authority)| &authority.parts().ceilings);
-        for key in all.map(|ceiling| &ceiling.key).collect::<BTreeSet<_>>() {
+        for (key, ceiling) in all.map(|c| (&c.key, c)).collect::<BTreeMap<_, _>>() {
+            let kind = if ceiling.total().is_some() { "Total" } else { "Limit on" };
             let of_key = |authority: &Authority| -> Vec<Ceiling> {
                 authority.parts().ceilings.iter().filter(|c| c.key == *key).cloned().collect()
             };
-            self.row(f, key, "no limit", |own, other| {
+            self.row(f, &format!("{kind} {}", ceiling.field), "no limit", |own, other| {
                 let own = of_key(own);
                 let is_kept = |bound: &Ceiling| own.iter().any(|ceiling| ceiling.implies(bound));
                 let looser = other.is_some_and(|other| !of_key(other).iter().all(is_kept));

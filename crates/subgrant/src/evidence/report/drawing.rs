@@ -8,9 +8,9 @@ use super::{Html, Page, clipped};
 use crate::evidence::story::{Agent, Kind};
 use crate::evidence::verdict::counted;
 
-const BOX_WIDTH: f64 = 216.0;
-const BOX_HEIGHT: f64 = 68.0;
-const COLUMN: f64 = BOX_WIDTH + 48.0;
+const BOX_WIDTH: f64 = 264.0;
+const BOX_HEIGHT: f64 = 88.0;
+const COLUMN: f64 = BOX_WIDTH + 44.0;
 const LINE: f64 = BOX_HEIGHT + 14.0;
 
 const MOST_LANES: usize = 24;
@@ -64,13 +64,15 @@ impl Page<'_> {
             f,
             "<a href='#agent-{place}' class='node {status}'><svg x={x} y={y} width={BOX_WIDTH} height={BOX_HEIGHT}>\
              <title>{}</title><rect x=1 y=1 width={} height={} rx='8'/><text x=12 y=22 class=name>{}</text>\
-             <text x=12 y=39 class=quiet>{}</text><text x=12 y=56>{} allowed<tspan class={class} dx=8>{} refused</tspan></text>\
+             <text x=12 y=40 class=quiet>{}</text><text x=12 y=58 class=scopes>{}</text>\
+             <text x=12 y=76>{} allowed<tspan class={class} dx=8>{} refused</tspan></text>\
              <text x={} y=21 class=status>{status}</text></svg></a>",
             Html(&clipped(&agent.name, 200)),
             BOX_WIDTH - 2.0,
             BOX_HEIGHT - 2.0,
-            Html(&clipped(&agent.name, if status.is_empty() { 22 } else { 15 })),
-            Html(&clipped(task, 30)),
+            Html(&clipped(&agent.name, if status.is_empty() { 27 } else { 20 })),
+            Html(&clipped(task, 38)),
+            Html(&scopes(agent)),
             agent.allowed,
             agent.refused,
             BOX_WIDTH - 10.0,
@@ -154,5 +156,21 @@ impl Page<'_> {
             )?;
         }
         f.write_str("</svg></div>")
+    }
+}
+
+/// As many of the scopes that an agent holds as fit in its box, and a count of the rest.
+fn scopes(agent: &Agent) -> String {
+    const ROOM: usize = 29;
+    let held: Vec<_> = agent.authority.iter().flat_map(|a| a.held()).map(|s| s.as_str()).collect();
+    let mut length = 0;
+    let fitting = held.iter().enumerate().take_while(|(place, scope)| {
+        length += scope.len() + 1;
+        *place == 0 || length <= ROOM
+    });
+    let shown: Vec<_> = fitting.map(|(_, scope)| clipped(scope, ROOM)).collect();
+    match held.len() - shown.len() {
+        0 => shown.join(" "),
+        rest => format!("{} +{rest}", shown.join(" ")),
     }
 }

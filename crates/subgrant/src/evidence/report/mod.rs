@@ -16,6 +16,7 @@ use subgrant_core::reason::inert;
 
 use super::story::{Agent, Story};
 use super::{Verdict, Verifier, output};
+use crate::keys::VerifyingKey;
 use crate::{Error, StoreError};
 
 const STYLE: &str = include_str!("report.css");
@@ -46,7 +47,8 @@ impl Verifier {
         let (story, path) = (Story::read(self, name, ledger)?, page.as_ref());
         output::replace(path, |file| {
             let mut out = BufWriter::new(file);
-            let written = write!(out, "{}", Page::of(&story)).and_then(|()| out.flush());
+            let written =
+                write!(out, "{}", Page::of(&story, &self.keys)).and_then(|()| out.flush());
             Ok(written.map_err(|error| StoreError::at(path, &error))?)
         })?;
         Ok(story.verdict)
@@ -55,14 +57,16 @@ impl Verifier {
 
 struct Page<'a> {
     story: &'a Story,
+    /// The keys that it was checked against.
+    keys: &'a [VerifyingKey],
     /// For each agent, whether it is drawn.
     shown: Vec<bool>,
 }
 
 impl<'a> Page<'a> {
-    fn of(story: &'a Story) -> Page<'a> {
-        let mut page =
-            Page { story, shown: (0..story.agents.len()).map(|at| at < MOST_AGENTS).collect() };
+    fn of(story: &'a Story, keys: &'a [VerifyingKey]) -> Page<'a> {
+        let shown = (0..story.agents.len()).map(|at| at < MOST_AGENTS).collect();
+        let mut page = Page { story, keys, shown };
         let failing: Vec<usize> =
             page.all_agents().filter(|(_, a)| page.fails(a)).map(|(at, _)| at).collect();
         for place in failing {
@@ -120,9 +124,9 @@ impl Display for Page<'_> {
         self.verdict(f)?;
         if !self.story.agents.is_empty() {
             self.tree(f)?;
-            self.authorities(f)?;
-            self.budgets(f)?;
             self.denials(f)?;
+            self.budgets(f)?;
+            self.authorities(f)?;
             self.timeline(f)?;
         }
         let version = env!("CARGO_PKG_VERSION");

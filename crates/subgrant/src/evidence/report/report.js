@@ -19,7 +19,7 @@ function show(from) {
     row.dataset.seq = seq;
     add(row, "td", seq);
     add(row, "td", time, "time");
-    add(row, "td", agent);
+    add(row, "td", agent, "agent");
     add(add(row, "td"), "span", word, word && `badge ${tone}`);
     const cell = add(row, "td");
     add(cell, "code", what);

@@ -7,7 +7,7 @@ use subgrant_core::reason::inert;
 
 use super::{Html, Page, clipped};
 use crate::evidence::Finding;
-use crate::evidence::story::{Kind, Row};
+use crate::evidence::story::{Budget, Kind, Row};
 use crate::evidence::verdict::counted;
 
 /// The most kinds of refusal that are listed.
@@ -39,24 +39,7 @@ impl Page<'_> {
 
     pub(super) fn verdict(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let verdict = &self.story.verdict;
-        let (class, title, lead) = match (verdict.word(), verdict.signed_through) {
-            ("OK", Some(_)) => (
-                "good",
-                "Verified",
-                "The signature and the hash chain hold, and every check on hand-offs and calls passed.",
-            ),
-            ("OK", None) => (
-                "warn",
-                "Consistent, but no signature was checked",
-                "The hash chain holds and every check on hand-offs and calls passed. Nothing here shows who wrote it.",
-            ),
-            ("TAMPERED", _) => (
-                "bad",
-                "Failed: the record was altered",
-                "What follows cannot be relied on. Nothing after a break in the hash chain is shown.",
-            ),
-            _ => ("bad", "Failed", "The record does not pass every check."),
-        };
+        let (class, title, lead) = self.headline();
         write!(f, "<section id=verdict class='verdict {class}'><h2>{title}</h2><p>{lead}</p>")?;
         findings(f, "Failures", &verdict.failures)?;
         findings(f, "Warnings", &verdict.warnings)?;
@@ -69,6 +52,9 @@ impl Page<'_> {
             verdict.summary().iter().filter(|(label, _)| !["run", "holds"].contains(label))
         {
             write!(f, "<dt>{label}<dd><code>{}</code>", Html(value))?;
+        }
+        for key in self.keys {
+            write!(f, "<dt>given key<dd><code>{} {}</code>", key.algorithm(), key.thumbprint())?;
         }
         f.write_str("</dl></section>\n<ul class=tiles>")?;
         let count = |kind| self.story.rows.iter().filter(|row| row.kind == kind).count() as u64;
@@ -84,6 +70,45 @@ impl Page<'_> {
         f.write_str("</ul>\n")
     }
 
+    /// The verdict's class, title and lead. It is green only if nothing qualifies it.
+    fn headline(&self) -> (&'static str, &'static str, &'static str) {
+        let verdict = &self.story.verdict;
+        let lacks = |reason| verdict.not_established.iter().any(|gap| gap.reason == reason);
+        match verdict.word() {
+            "TAMPERED" => (
+                "bad",
+                "Failed: the record was altered",
+                "What follows cannot be relied on. Nothing after a break in the hash chain is shown.",
+            ),
+            _ if !verdict.ok => ("bad", "Failed", "The record does not pass every check."),
+            _ if !verdict.warnings.is_empty() => (
+                "warn",
+                "Accepted, with warnings",
+                "The hash chain holds, and the record shows faults that attenu-guard's own verifier lets pass.",
+            ),
+            _ if lacks("observe_mode") => (
+                "warn",
+                "Recorded, but not enforced",
+                "The hash chain holds. The run was only observed, so calls ran whatever a policy said of them.",
+            ),
+            _ if verdict.signed_through.is_none() => (
+                "warn",
+                "Consistent, but no signature was checked",
+                "The hash chain holds and every check on hand-offs and calls passed. Nothing here shows who wrote it.",
+            ),
+            _ if lacks("unsigned_tail") => (
+                "warn",
+                "Consistent, but signed only in part",
+                "The hash chain holds and every check on hand-offs and calls passed. The last entries bear no signature.",
+            ),
+            _ => (
+                "good",
+                "Verified",
+                "The signature and the hash chain hold. No agent held more than its parent, and each call that was checked lay within its agent's authority.",
+            ),
+        }
+    }
+
     pub(super) fn budgets(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if self.agents().all(|(_, agent)| agent.budgets.is_empty()) {
             return Ok(());
@@ -93,7 +118,13 @@ impl Page<'_> {
              <div class=panel><table><thead><tr><th>Agent<th>Budget<th class=number>Used<th class=number>Limit<th class=wide>Share used<tbody>",
         )?;
         for (_, agent) in self.agents() {
-            for budget in &agent.budgets {
+            let parent = agent.parent.and_then(|place| self.story.agents.get(place));
+            // A parent's budget that the agent never drew on would look like room of its own.
+            let is_idle_copy = |own: &Budget| {
+                let mut above = parent.iter().flat_map(|parent| &parent.budgets);
+                own.used == 0.0 && above.any(|b| b.field == own.field && b.limit == own.limit)
+            };
+            for budget in agent.budgets.iter().filter(|budget| !is_idle_copy(budget)) {
                 let share =
                     if budget.limit > 0.0 { (budget.used / budget.limit).min(1.0) } else { 1.0 };
                 let class = if budget.used > budget.limit {
@@ -107,7 +138,7 @@ impl Page<'_> {
                     (Html(&agent.name), Html(&budget.field), share * 100.0);
                 writeln!(
                     f,
-                    "<tr><td>{name}<td><code>{field}</code><td class=number>{}<td class=number>{}\
+                    "<tr><td class=agent>{name}<td><code>{field}</code><td class=number>{}<td class=number>{}\
                      <td><div class='meter {class}' title='{percent:.0}%'><i style='width:{percent:.1}%'></i></div>",
                     budget.used, budget.limit
                 )?;
@@ -131,13 +162,13 @@ impl Page<'_> {
         }
         f.write_str(
             "<p class=lead>The first of each kind, and how often it happened.</p><div class=panel><table>\
-             <thead><tr><th>Entry<th>Agent<th>Attempt<th>Why<th class=number>Times<tbody>",
+             <thead><tr><th>Entry<th>Agent<th>Attempt<th class=wide>Why<th class=number>Times<tbody>",
         )?;
         for (row, count) in groups.iter().take(MOST_DENIALS) {
             let (class, word) = badge(row.kind);
             writeln!(
                 f,
-                "<tr><td>{}<td>{}<td><code>{}</code><small>{}</small><td><span class='badge {class}'>{word}</span> \
+                "<tr><td>{}<td class=agent>{}<td><code>{}</code><small>{}</small><td><span class='badge {class}'>{word}</span> \
                  <code>{}</code><small>{}</small><td class=number>{count}",
                 link(row.seq),
                 Html(self.name(row.agent)),
