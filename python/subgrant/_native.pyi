@@ -355,9 +355,12 @@ class NativeRun:
     def head(self) -> str: ...
     def close(self) -> None: ...
 
-def verify_evidence(source: _Path | bytes, checks: _Json, page: _Path | None) -> dict[str, Any]: ...
+def verify_evidence(
+    source: _Path | bytes, store: _Path | None, checks: _Json, page: _Path | None
+) -> dict[str, Any]: ...
 def export_bundle(
     source: _Path | bytes,
+    store: _Path | None,
     bundle: _Path,
     key: object,
     hs256_key: bytes | None,

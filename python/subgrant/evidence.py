@@ -76,6 +76,7 @@ class Exported:
 
 
 class _Checks(TypedDict, total=False):
+    store: _Path | None
     pubkey: _PublicKey | list[_PublicKey] | None
     hs256_key: bytes | None
     head: str | None
@@ -88,7 +89,8 @@ class _Checks(TypedDict, total=False):
 def verify(evidence: _Evidence, **checks: Unpack[_Checks]) -> Verdict:
     """Verify a ledger or bundle, ours or attenu-guard's. Evidence that fails raises nothing.
 
-    `evidence` is a path, a file's bytes, a run or guard, a parsed bundle or a list of entries.
+    `evidence` is a path, the id of a run in `store`, a file's bytes, a run or guard, a parsed
+    bundle or a list of entries. `store` defaults to `$SUBGRANT_STORE`, or else `.subgrant`.
     The checks are the command's: `pubkey` (a key, a file or a list of them), `hs256_key`, `head`,
     `witness_keys`, `open`, `allow_unenforced` and `strict`.
     """
@@ -104,6 +106,7 @@ def export(
     ledger: _Evidence,
     path: _Path,
     *,
+    store: _Path | None = None,
     key: _Path | Signer | None = None,
     hs256_key: bytes | None = None,
     format: Literal["subgrant", "attenu"] = "subgrant",
@@ -111,9 +114,11 @@ def export(
 ) -> Exported:
     """Write a ledger to `path` as a signed bundle. One that does not verify raises `StoreError`.
 
+    `ledger` and `store` are as for `verify`.
     `key` is a private key's file or a `Signer`; the default is the store's own key.
     """
-    return Exported(**_native.export_bundle(_source(ledger), path, key, hs256_key, format, redact))
+    fields = _native.export_bundle(_source(ledger), store, path, key, hs256_key, format, redact)
+    return Exported(**fields)
 
 
 def keygen(path: _Path, alg: Literal["Ed25519", "ES256", "HS256"] = "Ed25519") -> Path | None:
@@ -126,6 +131,7 @@ def _verdict(
     page: _Path | None,
     /,
     *,
+    store: _Path | None = None,
     pubkey: _PublicKey | list[_PublicKey] | None = None,
     hs256_key: bytes | None = None,
     head: str | None = None,
@@ -145,7 +151,7 @@ def _verdict(
         "allow_unenforced": allow_unenforced,
         "strict": strict,
     }
-    fields = _native.verify_evidence(_source(evidence), checks, page)
+    fields = _native.verify_evidence(_source(evidence), store, checks, page)
     for name in ("failures", "warnings", "not_established"):
         fields[name] = [Finding(**finding) for finding in fields[name]]
     return Verdict(**fields)

@@ -4,16 +4,21 @@ import contextlib
 import json
 import os
 import pty
+import re
+import resource
 import subprocess
 import time
 from pathlib import Path
 
+import make
 import pytest
 
 from subgrant import Authority, Guard, evidence
 
 SAVED = {
     "crlf": lambda text: text.replace(b"\n", b"\r\n"),
+    "cr": lambda text: text.replace(b"\n", b"\r"),
+    "whole numbers with a point": lambda text: re.sub(rb'(": ?\d+)(?=[,}\n])', rb"\1.0", text),
     "byte-order mark": lambda text: b"\xef\xbb\xbf" + text,
     "blank lines": lambda text: b"\n \n" + text.replace(b"\n", b"\n\n"),
     "no last newline": bytes.rstrip,
@@ -44,6 +49,7 @@ BROKEN = {
     "text": (lambda ledger, bundle: b"name,amount\na,1\n", 1, "not a ledger"),
     "other json": (lambda ledger, bundle: b'{"name": "app"}', 2, "not a ledger"),
     "indented json": (lambda ledger, bundle: b'{\n  "name": "app"\n}\n', 1, "not a ledger"),
+    "json list": (lambda ledger, bundle: b"[\n" + ledger + b"]", 1, "one entry on each line"),
     "binary": (lambda ledger, bundle: bytes(range(256)), 1, "not a ledger"),
     "utf-16": (lambda ledger, bundle: ledger.decode().encode("utf-16"), 1, "UTF-16"),
     "endless line": (lambda ledger, bundle: ledger + b"x" * (17 << 20), 2, "16 MiB"),
@@ -158,3 +164,44 @@ def test_a_terminal_gets_colour_and_progress_on_long_work(ticket):
         while chunk := screen.read(4096):
             shown += chunk
     assert b"\rread 0 MB" in shown and b"\x1b[32mOK" in shown
+
+
+def test_python_takes_a_run_id_and_a_store_as_the_commands_do(ticket, tmp_path, monkeypatch):
+    head = ticket.entries[-1]["hash"]
+    other = make.play(tmp_path / "other").head
+    assert evidence.verify("ticket-812").head == head != other
+    assert evidence.verify("ticket-812", store="other").head == other
+    assert evidence.report("ticket-812", "r.html", store=tmp_path / "other").head == other
+    evidence.export("ticket-812", "b.json", store="other")
+    assert evidence.verify("b.json", pubkey="other/signing.pub", head=other)
+    with pytest.raises(FileNotFoundError, match="nor such a run"):
+        evidence.verify("ticket-813", store="other")
+    monkeypatch.setenv("SUBGRANT_STORE", "other")
+    assert evidence.verify("ticket-812").head == other
+
+
+@pytest.mark.parametrize("text", ["plain", 'a","b', "back\\slash\n", "é\u2028😀", ""])
+def test_any_text_in_a_call_reads_back_and_is_covered_by_the_hash(text):
+    root = Guard.issue("root", Authority({"fs.read"}), audit_path="run.jsonl")
+    decision = root.check("fs.read", tool=text, context={text: [text]}, authorized_params={})
+    root.record_outcome(decision.call_id, "raised", error_code=f"E{text}", duration_ms=1)
+    assert evidence.verify("run.jsonl").actions_checked == 1
+    for before, after, seq in ((b'"tool":"', b'"tool":"x', 1), (b'code":"E', b'code":"F', 2)):
+        changed = Path("run.jsonl").read_bytes().replace(before, after)
+        assert [(f.reason, f.seq) for f in evidence.verify(changed).failures] == [
+            ("integrity", seq)
+        ]
+
+
+def test_verify_and_export_stream_through_less_memory_than_the_file():
+    root = Guard.issue("root", Authority({"fs.read"}), audit_path="run.jsonl")
+    for _ in range(400):
+        root.check("fs.read", context={"note": "x" * 100_000})
+    evidence.keygen("k.key")
+
+    def limit_heap():
+        resource.setrlimit(resource.RLIMIT_DATA, (16 << 20, 16 << 20))
+
+    for words in ("export run.jsonl -o b.json --key k.key", "verify b.json --pubkey k.pub"):
+        subprocess.run(["subgrant", *words.split()], preexec_fn=limit_heap, check=True)
+    assert Path("b.json").stat().st_size > 40e6

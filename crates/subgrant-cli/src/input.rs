@@ -1,13 +1,12 @@
 //! A LEDGER argument, which names a file or a run in the store.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use subgrant::Error;
+use subgrant::evidence::locate;
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::options::Shared;
 
 /// How long work goes on before progress is shown, and how often it is redrawn.
@@ -16,7 +15,7 @@ const PATIENCE: Duration = Duration::from_millis(300);
 /// An open ledger or bundle. If reading it takes long, a terminal shows how far it has got.
 pub(crate) struct Input {
     pub(crate) path: PathBuf,
-    file: Box<dyn Read>,
+    file: Box<dyn Read + Send>,
     progress: Option<Progress>,
 }
 
@@ -29,20 +28,7 @@ struct Progress {
 
 impl Input {
     pub(crate) fn open(ledger: &Path, shared: &Shared) -> Result<Input> {
-        // A folder may well have a run's name.
-        let (path, file): (PathBuf, Box<dyn Read>) = if ledger.exists() && !ledger.is_dir() {
-            let named = |error| Failure::usage(format!("{}: {error}", ledger.display()));
-            (ledger.into(), Box::new(File::open(ledger).map_err(named)?))
-        } else {
-            let (store, run) = (shared.store()?, ledger.to_string_lossy());
-            let file = store.read(&run).map_err(|error| match error {
-                Error::Store(error) if error.kind() != io::ErrorKind::NotFound => error.into(),
-                _ => Failure::usage(format!(
-                    "{run}: there is no such file, nor such a run in the store"
-                )),
-            })?;
-            (store.ledger_path(&run).unwrap_or(ledger.into()), file)
-        };
+        let (path, file) = locate(ledger, shared.store.as_deref())?;
         let total =
             path.metadata().ok().filter(|found| found.is_file()).map_or(0, |found| found.len());
         let progress = Progress { total, done: 0, since: Instant::now(), is_shown: false };

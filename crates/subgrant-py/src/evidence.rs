@@ -1,13 +1,12 @@
 //! The native half of `subgrant.evidence`.
 
-use std::fs::File;
 use std::io::{Cursor, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use subgrant::evidence::{Export, Format, Verifier, Witnesses};
+use subgrant::evidence::{Export, Format, Verifier, Witnesses, locate};
 use subgrant::keys::{Algorithm, Signer, SigningKey, VerifyingKey};
 use subgrant::{Store, Value};
 
@@ -16,24 +15,22 @@ use crate::errors::OrRaise;
 use crate::keys::{public_key, signer};
 use crate::value::to_python;
 
-/// A ledger's text, or the path of its file.
+/// A ledger's text, or the path of its file or the id of its run.
 #[derive(FromPyObject)]
 pub(crate) enum Source {
     Text(pyo3::pybacked::PyBackedBytes),
-    File(PathBuf),
+    Named(PathBuf),
 }
 
 impl Source {
-    fn open(self) -> PyResult<(String, Box<dyn Read + Send>)> {
+    fn open(
+        self,
+        py: Python<'_>,
+        store: Option<&Path>,
+    ) -> PyResult<(PathBuf, Box<dyn Read + Send>)> {
         match self {
             Source::Text(text) => Ok(("the ledger".into(), Box::new(Cursor::new(text)))),
-            Source::File(path) => {
-                let name = path.display().to_string();
-                let named =
-                    |e: std::io::Error| std::io::Error::new(e.kind(), format!("{name}: {e}"));
-                let file = File::open(path).map_err(named)?;
-                Ok((name, Box::new(file)))
-            }
+            Source::Named(ledger) => py.detach(|| locate(&ledger, store)).or_raise(),
         }
     }
 }
@@ -74,10 +71,12 @@ impl Checks<'_> {
 pub(crate) fn verify_evidence<'py>(
     py: Python<'py>,
     source: Source,
+    store: Option<PathBuf>,
     checks: Checks<'py>,
     page: Option<PathBuf>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (verifier, (name, source)) = (checks.verifier()?, source.open()?);
+    let (verifier, (path, source)) = (checks.verifier()?, source.open(py, store.as_deref())?);
+    let name = path.to_string_lossy();
     let verdict = py.detach(|| match page {
         Some(page) => verifier.report(&name, source, page),
         None => verifier.verify_named(&name, source),
@@ -87,9 +86,11 @@ pub(crate) fn verify_evidence<'py>(
 }
 
 #[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are those of `evidence.export`")]
 pub(crate) fn export_bundle<'py>(
     py: Python<'py>,
     source: Source,
+    store: Option<PathBuf>,
     bundle: PathBuf,
     key: Option<&Bound<'py, PyAny>>,
     hs256_key: Option<Vec<u8>>,
@@ -101,15 +102,16 @@ pub(crate) fn export_bundle<'py>(
         "attenu" => Format::Attenu,
         _ => return Err(PyValueError::new_err("format is 'subgrant' or 'attenu'")),
     };
-    let path = if let Source::File(path) = &source { path.clone() } else { PathBuf::new() };
-    let (name, source) = source.open()?;
+    let (path, source) = source.open(py, store.as_deref())?;
+    let name = path.to_string_lossy();
     let signer: Arc<dyn Signer> = match (key, hs256_key) {
         (Some(_), Some(_)) => return Err(PyValueError::new_err("give key or hs256_key, not both")),
         (None, Some(secret)) => {
             Arc::new(SigningKey::from_bytes(Algorithm::Hs256, &secret).or_raise()?)
         }
         (None, None) => {
-            Arc::new(SigningKey::for_ledger(path, &Store::from_env().or_raise()?).or_raise()?)
+            let store = store.map_or_else(Store::from_env, Store::named).or_raise()?;
+            Arc::new(SigningKey::for_ledger(&path, &store).or_raise()?)
         }
         (Some(key), None) => signer(key)?,
     };

@@ -24,6 +24,7 @@ mod attenu;
 mod binding;
 mod envelope;
 mod export;
+mod locate;
 mod native;
 mod output;
 pub(crate) mod reader;
@@ -39,6 +40,8 @@ mod verify;
 
 pub use envelope::Witnesses;
 pub use export::{Export, Exported, Format};
+#[doc(hidden)]
+pub use locate::locate;
 pub use verdict::{Finding, Verdict};
 pub use verify::Verifier;
 use verify::{Observer, Seen};
