@@ -57,7 +57,7 @@ class Clock:
 
     def now(self):
         self.time += 0.731
-        return self.time
+        return round(self.time, 3)
 
 
 def call(agent, tool, **args):
