@@ -3,12 +3,14 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,8 @@ from subgrant import Gate, StoreError
 
 from .policy import POLICY
 from .server import PASSWORD
+
+OPERATIONS = Path(__file__).parents[2] / "docs/operations.md"
 
 
 def hosts(count, url, program):
@@ -111,7 +115,8 @@ def test_a_server_killed_in_mid_commit_loses_and_doubles_nothing(server, databas
         calling = [pool.submit(keep_calling, support) for support in agents]
         try:
             for round in range(3):
-                eventually(lambda enough=len(acknowledged) + 20: len(acknowledged) > enough)
+                enough = len(acknowledged) + 20
+                eventually(lambda enough=enough: len(acknowledged) > enough)
                 server.send(signal.SIGKILL)
                 assert code(agents[0].admit("refund", {"amount": round})) == "scope_not_granted"
                 eventually(lambda: failures)
@@ -219,12 +224,8 @@ def test_a_thousand_live_runs_share_a_few_connections(server, database):
 
 def test_the_documented_least_privileges_are_enough_and_cannot_rewrite(server, database):
     Gate(POLICY, store=database).run("first")
-    server.sql(
-        f"""CREATE ROLE agents LOGIN PASSWORD '{PASSWORD}';
-        GRANT SELECT ON subgrant_schema TO agents;
-        GRANT SELECT, INSERT ON subgrant_entries TO agents;""",
-        database,
-    )
+    grants = re.search(r"(?s)```sql\n(.*?)```", OPERATIONS.read_text(encoding="utf-8"))[1]
+    server.sql(f"CREATE ROLE agents LOGIN PASSWORD '{PASSWORD}'; {grants}", database)
     limited = database.replace("admin:", "agents:")
     with Gate(POLICY, store=limited).run() as run:
         assert run.root.handoff("support").admit("read_doc", {})

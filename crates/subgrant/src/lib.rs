@@ -82,3 +82,7 @@ pub mod internal {
     pub use crate::spool::run_key;
     pub use crate::store::postgres::tls::tls_provider;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guard.md")]
+struct Manual;

@@ -1,0 +1,175 @@
+"""Every snippet of the manual. A page with no test of its own runs from top to bottom."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import subgrant
+
+from .page import REPO, Page, shell
+
+DESK = REPO / "tests/scenarios/desk"
+PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/**/*.md")])
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def page(request):
+    name = request.node.name.removeprefix("test_").replace("_", "-")
+    page = Page("README.md" if name == "readme" else f"docs/{name}.md")
+    page.names["subgrant"] = subgrant
+    yield page
+    assert page.blocks == []
+
+
+def team(tools, **agents):
+    return {"version": 1, "root": next(iter(agents)), "tools": tools, "agents": agents}
+
+
+def test_readme(page):
+    """From an unguarded app to an enforced one."""
+    # `scripts/test install` runs the same installs.
+    assert page.take("sh").startswith("pip install")
+    page.run(1)
+    app = page.blocks[0].text
+    assert len(re.findall(r"# \d", app)) == 3
+    page.run(2)
+
+    enforcing = page.take("python")
+    app = re.sub(r"(?m)^gate = .*\n", enforcing, app)
+    Path("app.py").write_text(app)
+    assert "Where is my order?" in shell("python app.py")
+
+    export = "def export_customers():\n    open('exported', 'w').close()\n\n\nagent = Agent("
+    Path("app.py").write_text(
+        app.replace("agent = Agent(", export).replace("tools=[", "tools=[export_customers, ")
+    )
+    printed = shell("python app.py")
+    assert "Where is my order?" in printed and "was denied" in printed
+    assert not Path("exported").exists()
+    page.run(1)
+    assert page.take("sh").startswith("scripts/test")
+
+
+def test_approvals(page, monkeypatch):
+    def into(fragment):
+        triage = {"hands_down": ["pay.*"], "delegates": ["finance"]}
+        tools = {"refund": "pay.refund", "payout": "pay.payout"}
+        return fragment | team(tools, triage=triage, **fragment["agents"])
+
+    page.check_fragment(into)
+    page.names["gate"] = subgrant.Gate()
+    page.run(1)
+    page.run(1, {"a2-5f1c09": page.names["permit"].approval_id})
+    assert page.names["finance"].admit("refund", {"amount": 900})
+    page.run(1)
+    monkeypatch.setattr("builtins.input", lambda _: "y")
+    assert page.names["gate"].run().root.handoff("finance").admit("refund", {"amount": 900})
+
+
+def test_auditing(page):
+    shutil.copytree(REPO / "examples/bundles", "examples/bundles")
+    page.run()
+
+
+def test_claude_code(page):
+    Path("your-project").mkdir()
+    page.run()
+
+
+def test_learn(page):
+    page.run(1)
+    assert page.names["gate"].run().root.admit("search", {"query": "refunds"})
+    page.run(2)
+    assert not page.names["gate"].run().root.admit("refund", {"amount": 1})
+    tools = {"read_doc": "read_doc", "refund": "refund"}
+    page.check_fragment(lambda fragment: team(tools, **fragment["agents"]))
+
+    def write(most):
+        finance = {"scopes": {"pay.refund": {"args": {"amount": {"min": 0, "max": most}}}}}
+        via = {name: {"hands_down": ["pay.refund"], "delegates": [to]} for name, to in chain}
+        Path("subgrant.yaml").write_text(
+            json.dumps(team({"refund": "pay.refund"}, **via, finance=finance))
+        )
+
+    chain = [("triage", "support"), ("support", "finance")]
+    write(2000)
+    shell("git init -qb main; git add subgrant.yaml; git -c user.name=- -c user.email=- commit -m-")
+    write(3000)
+    page.run()
+
+
+def test_policy(page):
+    policy = page.blocks[0].text
+    page.run(1)
+    with subgrant.Gate().run("ticket-812") as run:
+        assert not run.root.handoff("finance").admit("refund", {"amount": 2500})
+    Path("subgrant.yaml").write_text(policy.replace("{under:", "{undr:"))
+    page.run()
+
+
+def test_rules(page):
+    page.check_fragment(lambda agent: team({"read": "fs.read", "send": "mail.send"}, agent=agent))
+    page.check_fragment(
+        lambda args: team({"run": "shell.run"}, agent={"scopes": {"shell.run": {"args": args}}})
+    )
+
+
+def test_scenarios(page):
+    shutil.copytree(DESK, ".", dirs_exist_ok=True)
+    Path("scenarios.yaml").write_text(page.take("yaml"))
+    shell("subgrant scenarios scenarios.yaml")
+
+
+def test_frameworks_readme():
+    from pydantic_ai import Agent
+
+    Path("subgrant.yaml").write_text(json.dumps(team({}, root={})))
+    page = Page("docs/frameworks/README.md")
+    page.names |= {"subgrant": subgrant, "agent": Agent("test")}
+    page.run()
+    shell("subgrant verify ticket-812")
+
+
+def test_operations(page):
+    page.run(2)
+    assert Path("archive/ticket-812.json").exists()
+    # The stores' tests make a role from this block.
+    assert page.take("sql")
+
+
+def test_token_format(page):
+    assert subgrant.Authority.from_wire(json.loads(page.take("json"))["subgrant_authority"])
+
+
+def has_own_test(path):
+    is_adapters = (REPO / "tests/frameworks" / f"test_{path.stem}.py").exists()
+    own = f"test_{path.stem.replace('-', '_').lower()}"
+    return own in globals() or (is_adapters and path.parent.name == "frameworks")
+
+
+@pytest.mark.parametrize("path", [p for p in PAGES if not has_own_test(p)], ids=lambda p: p.stem)
+def test_a_page_runs_as_written(path):
+    Page(path).run()
+
+
+def test_links_lead_somewhere():
+    def anchors(path):
+        headings = re.findall(r"(?m)^#+ (.+)", path.read_text(encoding="utf-8"))
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+    broken = []
+    for path in PAGES:
+        prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", path.read_text(encoding="utf-8"))
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = path.parent / file if file else path
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{path.name}: {file}#{anchor}")
+    assert broken == []
