@@ -49,3 +49,7 @@ debian() {
   $sudo apt-get update -qq
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
 }
+
+postgres() {
+  compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || debian initdb postgresql
+}

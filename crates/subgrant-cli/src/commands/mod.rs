@@ -4,6 +4,7 @@ mod approvals;
 mod archive;
 mod check;
 mod close;
+mod completions;
 mod demo;
 mod diff;
 mod export;
@@ -74,6 +75,8 @@ pub(crate) enum Command {
     Archive(archive::Args),
     /// Make a signing key and its public key
     Keygen(keygen::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -99,6 +102,7 @@ impl Command {
             Command::Close(args) => close::run(args, shared),
             Command::Archive(args) => archive::run(args, shared),
             Command::Keygen(args) => keygen::run(args),
+            Command::Completions(args) => completions::run(args),
             Command::Why(args) => why::run(args, shared),
             Command::Hook(args) => hook::run(args, shared),
             Command::Init(args) => init::run(args, shared),

@@ -8,6 +8,7 @@
 
 mod approvals;
 mod check;
+mod completions;
 mod demo;
 mod diff;
 mod hook;
