@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 # maturin copies a folder of this name, if there is one, into the wheel.
-_DATA = Path("python/subgrant._native.data")
+_DATA = Path("subgrant._native.data")
 
 
 def build_wheel(*args: Any, **kwargs: Any) -> str:
