@@ -1,0 +1,235 @@
+"""Langflow: a component that guards the tools wired into it. An edge between two is a hand-off.
+
+Langflow keeps a component's source in each flow and runs it again, so this file holds only imports
+and definitions.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, ClassVar, NoReturn
+
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from lfx.custom.custom_component.component import Component
+from lfx.field_typing import Tool
+from lfx.io import DropdownInput, HandleInput, MessageTextInput, Output, StrInput
+from lfx.schema.data import Data
+from lfx.utils.file_path_security import enforce_current_file_access
+
+from subgrant._audit import AuditLog
+from subgrant._gate import Gate, Run
+from subgrant._native import Guard
+from subgrant._tool import defaults_of
+from subgrant.adapters._kit import Kit
+
+__all__ = ["SubgrantAuthority", "SubgrantGuardComponent"]
+
+_NO_POLICY = "observe with no policy"
+
+# The Agent's switches for the tools that it adds by itself, after ours.
+_BUILT_IN = {
+    "add_current_date_tool": "get_current_date",
+    "add_calculator_tool": "evaluate_expression",
+}
+
+
+class SubgrantAuthority:
+    """What travels along an edge: one agent's place in a run, by default the root's."""
+
+    def __init__(self, run: Run, guard: Guard | None = None) -> None:
+        self.run = run
+        self.guard = run.root if guard is None else guard
+
+    def __deepcopy__(self, memo: object) -> "SubgrantAuthority":
+        return self
+
+    def __repr__(self) -> str:
+        return f"{self.guard.agent_id} in the run {self.run.id}"
+
+
+class SubgrantGuardComponent(Component):  # type: ignore[misc]
+    """Checks each call of its tools as one agent of a subgrant policy."""
+
+    display_name = "subgrant Guard"
+    description = "Checks each call of its tools as one agent of a subgrant policy."
+    icon = "shield-check"
+
+    inputs: ClassVar[list[Any]] = [
+        StrInput(
+            name="agent_name",
+            display_name="Agent",
+            info="The agent's name in the policy. Empty: the parent's agent, or else the root.",
+        ),
+        HandleInput(name="tools", display_name="Tools", input_types=["Tool"], is_list=True),
+        HandleInput(
+            name="parent",
+            display_name="Parent Authority",
+            input_types=["SubgrantAuthority"],
+            info="Makes this agent a sub-agent of that one. A guard with no parent starts a run.",
+        ),
+        HandleInput(
+            name="after",
+            display_name="After",
+            input_types=["Message", "Data", "JSON"],
+            is_list=True,
+            info="Connect the last agent's response, so that Evidence waits for its calls.",
+        ),
+        StrInput(
+            name="policy",
+            display_name="Policy File",
+            info="Empty: subgrant.yaml in the server's working directory.",
+        ),
+        DropdownInput(
+            name="run_mode",
+            display_name="Mode",
+            options=["enforce", "observe", _NO_POLICY],
+            value="enforce",
+            advanced=True,
+        ),
+        MessageTextInput(
+            name="run_name",
+            display_name="Run Name",
+            advanced=True,
+            info="Flow runs with one name share budgets and approvals. Empty: a new run each time.",
+        ),
+        MessageTextInput(name="principal", display_name="Principal", advanced=True),
+        StrInput(
+            name="unguarded",
+            display_name="Unguarded",
+            is_list=True,
+            advanced=True,
+            info="Tools that reach the agent without a guard, accepted on the record.",
+        ),
+    ]
+    outputs: ClassVar[list[Any]] = [
+        Output(name="guarded", display_name="Tools", method="guarded_tools", group_outputs=True),
+        Output(name="held", display_name="Authority", method="authority", group_outputs=True),
+        Output(name="record", display_name="Evidence", method="evidence", group_outputs=True),
+    ]
+
+    _place: SubgrantAuthority | None = None
+
+    def guarded_tools(self) -> list[Tool]:
+        """The same tools, each call of which is decided first."""
+        with self._acting() as kit:
+            kit.cannot_guard(self._ways_round())
+        return [_checked(self._acting, tool) for tool in self.tools or ()]
+
+    def authority(self) -> SubgrantAuthority:
+        """This agent's authority, which all three outputs share."""
+        if self._place is None:
+            parent = self.parent or self._start_run()
+            guard, name = parent.guard, (self.agent_name or "").strip()
+            if name and name != guard.agent_id:
+                # By the component's id, so that a named run finds the same node again.
+                guard = guard.handoff(name, "", self.get_id())
+            self._place = SubgrantAuthority(parent.run, guard)
+        return self._place
+
+    def evidence(self) -> Data:
+        """The run's tree and ledger so far. With After connected, it seals a run with no name."""
+        run = self.authority().run
+        tree = run.root.graph()
+        if self._is_wired("after") and not run._named:
+            run.close()
+        entries = run.root.audit_log().entries
+        is_intact, fault = AuditLog.verify(entries)
+        where = {"run": run.id, "ledger": str(run.path) if run.path else None}
+        checked = {"chain_intact": is_intact, "fault": fault}
+        return Data(data={**where, **checked, "tree": tree, "entries": entries})
+
+    def _pre_run_setup(self) -> None:
+        self._place = None
+
+    @contextmanager
+    def _acting(self) -> Iterator[Kit]:
+        """Entered for each call: when a graph runs again, an Agent keeps its first run's tools."""
+        place, accepted = self.authority(), filter(None, self.unguarded or ())
+        gate = place.run._gate
+        with gate._within(place.run, place.guard):
+            yield Kit("subgrant.adapters.langflow", gate, hook="Tool", unguarded=accepted)
+
+    def _start_run(self) -> SubgrantAuthority:
+        if self._is_wired("parent"):
+            raise ValueError("Parent Authority is connected, but nothing arrived on it.")
+        # Langflow confines the paths that a flow names; the defaults are the operator's own.
+        named = (self.policy or "").strip()
+        policy = enforce_current_file_access(named) if named else "subgrant.yaml"
+        if self.run_mode == _NO_POLICY:
+            gate = Gate(None, mode="observe")
+        else:
+            gate = Gate(policy, mode=self.run_mode)
+        return SubgrantAuthority(gate.run(self.run_name or None, principal=self.principal or None))
+
+    def _is_wired(self, name: str) -> bool:
+        vertex = self.get_vertex()
+        return bool(vertex and any(edge.target_param == name for edge in vertex.incoming_edges))
+
+    def _ways_round(self) -> dict[str, str]:
+        """The tools that the agents which get ours would also have, and that no guard sees."""
+        found, vertex = {}, self.get_vertex()
+        for edge in vertex.outgoing_edges if vertex else ():
+            if edge.source_handle.name != "guarded":
+                continue
+            agent = vertex.graph.get_vertex(edge.target_id)
+            for switch, tool in _BUILT_IN.items():
+                if agent.params.get(switch):
+                    found[tool] = f"{agent.display_name} adds it; turn off {switch}"
+            for other in agent.incoming_edges:
+                if other.target_param == "tools" and other.source_handle.name != "guarded":
+                    name = vertex.graph.get_vertex(other.source_id).display_name
+                    found[name] = f"it is wired straight to {agent.display_name}"
+        return found
+
+
+def _checked(acting: Callable[[], AbstractContextManager[Kit]], tool: Any) -> Any:
+    """A copy of `tool` whose functions are checked, so that they see validated arguments."""
+    if not (getattr(tool, "func", None) or getattr(tool, "coroutine", None)):
+        tool = _with_functions(tool)
+    parameters = inspect.signature(tool.func or tool.coroutine)
+    injected = {"callbacks", "config"} & parameters.parameters.keys() - tool.args.keys()
+
+    def request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(zip(list(tool.args)[: len(args)], args, strict=True))
+        named.update({name: value for name, value in kwargs.items() if name not in injected})
+        return {"args": named, "defaults": defaults_of(parameters), "refuse": _refuse}
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        body = functools.partial(tool.func, *args, **kwargs)
+        with acting() as kit:
+            return kit.call(kit.gate.current, tool.name, body=body, **request(args, kwargs))
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        body = functools.partial(tool.coroutine, *args, **kwargs)
+        with acting() as kit:
+            options = request(args, kwargs)
+            return await kit.call_async(kit.gate.current, tool.name, body=body, **options)
+
+    checked = {
+        "func": tool.func and functools.wraps(tool.func)(call),
+        "coroutine": tool.coroutine and functools.wraps(tool.coroutine)(call_async),
+        "handle_tool_error": tool.handle_tool_error or True,
+    }
+    return tool.model_copy(update=checked)
+
+
+def _with_functions(tool: BaseTool) -> StructuredTool:
+    async def run_async(**args: Any) -> Any:
+        return await tool.ainvoke(args)
+
+    return StructuredTool(
+        name=tool.name,
+        description=tool.description,
+        args_schema=tool.tool_call_schema,
+        return_direct=tool.return_direct,
+        tags=tool.tags,
+        metadata=tool.metadata,
+        func=lambda **args: tool.invoke(args),
+        coroutine=run_async,
+    )
+
+
+def _refuse(text: str) -> NoReturn:
+    # The Agent would retry any other exception.
+    raise ToolException(text)

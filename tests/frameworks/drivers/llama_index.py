@@ -1,0 +1,113 @@
+import asyncio
+import copy
+import json
+from typing import ClassVar
+
+from llama_index.core.agent.workflow import AgentWorkflow, CodeActAgent, FunctionAgent, ToolCall
+from llama_index.core.agent.workflow import ToolCallResult as Result
+from llama_index.core.tools import FunctionTool
+from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, step
+from scripted import Script, call
+from scripted.llama_index import scripted_model
+
+from subgrant.adapters.llama_index import protect
+
+from .. import driver
+from ..driver import Kind
+from ..team import as_async
+
+PACKAGE = "llama-index-core"
+
+
+def as_tool(agent):
+    async def run(task: str) -> str:
+        return str(await agent.run(user_msg=task))
+
+    return FunctionTool.from_defaults(async_fn=run, name=agent.name, description="Ask an agent.")
+
+
+def agent_class(setup):
+    class Editing(FunctionAgent):
+        @step
+        async def call_tool(self, ctx: Context, ev: ToolCall) -> Result:
+            args = setup.edit(ev.tool_name, ev.tool_kwargs) if setup.edit else ev.tool_kwargs
+            if ev.tool_name in setup.review:
+                args = (await ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent())).args
+            return await super().call_tool(ctx, ev.model_copy(update={"tool_kwargs": args}))
+
+    return Editing if setup.edit or setup.review else FunctionAgent
+
+
+class Driver(driver.Driver):
+    primitives: ClassVar = {"agent_in_tool": Kind.CALL, "handoff": Kind.TRANSFER}
+    paths = ("async", "stream")
+    lacks: ClassVar = {
+        "retry_is_counted": "a failed tool goes back to the model",
+        "pause_in_a_sub_agent": "the events of an agent that a tool runs reach nobody",
+    }
+
+    def build(self, team, setup):
+        def hand(step):
+            if setup.primitive == "handoff":
+                return call("handoff", to_agent=step.agent, reason=step.task)
+            return call(step.agent, task=step.task)
+
+        streams = setup.path == "stream"
+        agents = {
+            each.name: agent_class(setup)(
+                name=each.name,
+                description=f"The {each.name}.",
+                llm=scripted_model(each.script(hand)),
+                tools=[as_async(tool) if streams else tool for tool in each.tools],
+                streaming=streams,
+            )
+            for each in team.walk()
+        }
+        app, hidden = agents[team.name], []
+        if setup.primitive == "handoff":
+            app = AgentWorkflow(list(agents.values()), root_agent=team.name)
+        elif not setup.late_children:
+            for each in team.walk():
+                agents[each.name].tools += [as_tool(agents[child.name]) for child in each.children]
+            hidden = list(agents.values())[1:]
+        if setup.unguardable:
+            tools = [FunctionTool.from_defaults(lambda: "", name="web_search")]
+            model = scripted_model(Script("coder"))
+            hidden.append(CodeActAgent(lambda code: "", tools=tools, llm=model))
+        if setup.gate:
+            app = protect(app, setup.gate, agents=hidden, pause=setup.pause, **setup.options)
+        if setup.late_children:
+            app.tools += [as_tool(agents[child.name]) for child in team.children]
+        return app
+
+    def run(self, app, setup):
+        async def converse():
+            return await self.follow(app.run(user_msg="go"), setup)
+
+        return asyncio.run(converse())
+
+    async def follow(self, handler, setup):
+        if setup.pause or setup.path == "stream":
+            async for event in handler.stream_events():
+                if isinstance(event, InputRequiredEvent):
+                    self.asked, self.saved = event, json.dumps(handler.ctx.to_dict())
+                    await handler.cancel_run()
+                    return ""
+        return str(await handler)
+
+    def copy(self, app):
+        return copy.copy(app)
+
+    def resume(self, app, setup):
+        return self.answer(app, setup, approval_id=self.asked.approval_id)
+
+    def review(self, app, setup, args):
+        return self.answer(app, setup, args=args)
+
+    def answer(self, app, setup, **fields):
+        async def converse():
+            handler = app.run(ctx=Context.from_dict(app, json.loads(self.saved)))
+            handler.ctx.send_event(HumanResponseEvent(**fields))
+            return await self.follow(handler, setup)
+
+        return asyncio.run(converse())

@@ -1,0 +1,180 @@
+"""What is particular to CAMEL."""
+
+import asyncio
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from camel.agents import ChatAgent
+from camel.toolkits import AgentToolkit, BaseToolkit, FunctionTool
+from scripted import Script, call
+from scripted.camel import ScriptedModel
+
+from subgrant import AuthorityDenied
+from subgrant.adapters.camel import protect
+
+from .drivers.camel import DONE, Planner, workforce
+from .stage import Ledger
+from .team import Hand, as_async
+from .test_conformance import (
+    CHECKPOINT,
+    EXPORT,
+    QUERY,
+    WORKER,
+    assert_only_the_read_ran,
+    pair,
+    reader_policy,
+)
+
+
+@pytest.mark.each("path")
+def test_an_mcp_function_is_checked_once(stage):
+    """CAMEL's MCP client gives each function an `async_call`, which `astep` prefers."""
+    for function in stage.world.tools:
+        function.async_call = as_async(function)
+    stage.build(pair(stage, QUERY, EXPORT), reader_policy())
+    stage.app.add_tools(stage.world.tools)
+    assert_only_the_read_ran(stage, stage.play())
+    stage.build(stage.agent("lead", QUERY, call("drop_table", table="users")), reader_policy())
+    stage.app.add_tools(stage.world.tools)
+    stage.app = stage.app.clone()
+    assert stage.play().allowed == [("lead", "crm_query")]
+    assert stage.world.effects == [("crm_query", 4200)] * 2
+
+
+def test_a_clone_still_gets_its_own_toolkit(stage):
+    class Sessions(BaseToolkit):
+        def crm_query(self, limit: int) -> str:
+            """Read rows."""
+            stage.world.effects.append(self)
+
+        def clone_for_new_session(self, _):
+            return Sessions()
+
+    original = Sessions()
+    stage.build(pair(stage, QUERY), reader_policy())
+    stage.app.add_tool(FunctionTool(original.crm_query))
+    assert stage.play().allowed == [(WORKER, "crm_query")]
+    (used,) = stage.world.effects
+    assert used is not original
+
+
+def test_a_background_sub_agent_outlives_the_step_and_not_a_revoke(stage):
+    released = threading.Event()
+    stage.world.at_checkpoint = lambda _: released.wait(60)
+    start = call("agent_run_subagent", prompt="go", subagent_type="worker", wait=False)
+    team = stage.agent("lead", start, children=[stage.agent("worker", CHECKPOINT, QUERY)])
+    stage.build(team, reader_policy())
+    with stage.gate.run() as stage.run:
+        (record,) = stage.app.step("go").info["tool_calls"]
+        stage.run.root.revoke()
+        released.set()
+        toolkit = stage.app.tool_dict["agent_run_subagent"].func.__self__
+        toolkit.agent_get_task_output(record.result["task_id"], block=True)
+    assert stage.ran("crm_query") == []
+    assert stage.ledger().denied[-1] == (WORKER, "crm_query", "revoked")
+
+
+def test_a_resumed_sub_agent_keeps_its_type(stage):
+    rules = reader_policy(delegates=["worker", "sender"])
+    rules["agents"]["sender"] = {"scopes": ["crm.export"]}
+    stage.build(pair(stage), rules)
+    stage.app.add_tools(stage.world.tools)
+    model = stage.app.model_backend.models[0]
+    with stage.gate.run() as stage.run:
+        agent_id = stage.app.step("go").info["tool_calls"][0].result["agent_id"]
+        again = call("agent_run_subagent", prompt="more", subagent_type="sender", agent_id=agent_id)
+        model.script, model.sub_agents = Script("again", again), [Script("worker", QUERY, EXPORT)]
+        stage.app.step("go on")
+    assert_only_the_read_ran(stage, stage.ledger())
+
+
+def test_two_runs_on_the_very_same_agent(stage):
+    both = threading.Barrier(2, timeout=60)
+
+    class Together(ScriptedModel):
+        def reply(self, history):
+            both.wait()
+            return self.script.turns[0]
+
+    def converse(name):
+        with stage.gate.run(name) as run:
+            if name == "revoked":
+                run.root.revoke()
+            stage.app.step("go")
+        return Ledger(run.path)
+
+    stage.build(stage.agent("lead"), reader_policy())
+    model = Together(Script("lead", QUERY))
+    stage.app = protect(
+        ChatAgent(model=model, tools=stage.world.tools, max_iteration=1), stage.gate
+    )
+    with ThreadPoolExecutor(2) as pool:
+        live, revoked = pool.map(converse, ["live", "revoked"])
+    assert (live.allowed, live.denied) == ([("lead", "crm_query")], [])
+    assert (revoked.allowed, revoked.denied) == ([], [("lead", "crm_query", "revoked")])
+    assert stage.ran("crm_query") == [4200]
+
+
+def test_workers_are_siblings_in_each_run_and_each_clone(stage):
+    rules = reader_policy(delegates=["worker", "sender"])
+    rules["agents"]["sender"] = {"scopes": ["crm.export"]}
+    workers = [stage.agent(name, QUERY, EXPORT) for name in ("worker", "sender")]
+    stage.build(stage.agent("lead", children=workers), rules, primitive="Workforce")
+    for app in (stage.app, stage.app, stage.app.clone()):
+        stage.app = app
+        assert set(stage.play().allowed) == {(WORKER, "crm_query"), ("lead/sender", "crm_export")}
+    assert len(stage.world.effects) == 6
+
+
+def test_a_workforce_in_a_notebook(stage):
+    async def cell():
+        return stage.play()
+
+    stage.build(pair(stage, QUERY, EXPORT), reader_policy(), primitive="Workforce")
+    assert_only_the_read_ran(stage, asyncio.run(cell()))
+
+
+def test_raise_stops_a_workforce(stage):
+    options = {"on_deny": "raise"}
+    stage.build(pair(stage, EXPORT, QUERY), reader_policy(), primitive="Workforce", options=options)
+    with stage.gate.run(), pytest.raises(AuthorityDenied):
+        stage.converse()
+    assert stage.world.effects == []
+
+
+@pytest.mark.parametrize("role", ["stranger", "worker"])
+def test_a_worker_that_the_coordinator_creates(stage, role):
+    class Hiring(Planner):
+        def reply(self, history):
+            if "sys_msg" in history:
+                return json.dumps({"role": role, "sys_msg": "Work.", "description": "New."})
+            return super().reply(history)
+
+    model = ScriptedModel(Script("new", QUERY, EXPORT, answer=DONE))
+    template = ChatAgent(model=model, tools=stage.world.tools)
+    stage.build(stage.agent("lead"), reader_policy())
+    made = workforce([stage.agent("idle")], Hiring(["other"]), new_worker_agent=template)
+    stage.app = protect(made, stage.gate)
+    ledger = stage.play()
+    if role == "worker":
+        assert_only_the_read_ran(stage, ledger)
+    else:
+        assert stage.world.effects == []
+        assert {entry["agent"] for entry in ledger.events("spawn_denied")} == {"stranger"}
+
+
+def test_a_role_playing_worker_with_tools_is_named(stage):
+    stage.build(stage.agent("lead"), reader_policy())
+    made, model = workforce([]), ScriptedModel(Script("actor"))
+    settings = {"model": model, "tools": stage.world.tools}
+    made.add_role_playing_worker("actors", "a", "b", settings, settings, {"model": model})
+    with pytest.raises(ValueError, match="cannot guard 'actors'"):
+        protect(made, stage.gate)
+
+
+def test_protect_fails_when_a_private_hook_is_gone(stage, monkeypatch):
+    monkeypatch.delattr(AgentToolkit, "_submit_agent_task")
+    with pytest.raises(RuntimeError, match="_submit_agent_task"):
+        stage.build(stage.agent("lead", Hand("worker")), reader_policy())

@@ -1,0 +1,108 @@
+"""What is particular to Haystack."""
+
+import pytest
+from haystack import Pipeline
+from haystack.components.agents import Agent, State
+from haystack.core.errors import SerializationError
+from haystack.tools import AgentTool, PipelineTool, Toolset, create_tool_from_function
+from scripted import Script, call
+from scripted.haystack import ask, scripted_model
+
+import subgrant
+from subgrant.adapters import haystack as adapter
+
+from .team import Hand
+from .test_conformance import (
+    EXPORT,
+    QUERY,
+    assert_only_the_read_ran,
+    pair,
+    reader_policy,
+)
+
+
+def agent(stage, *turns, **options):
+    options.setdefault("tools", [create_tool_from_function(each) for each in stage.world.tools])
+    return Agent(chat_generator=scripted_model(Script("agent", *turns)), **options)
+
+
+def lead(stage, *turns, rules=None, **options):
+    stage.build(stage.agent("lead"), rules or reader_policy())
+    stage.app = adapter.protect(agent(stage, *turns, **options), stage.gate)
+
+
+def test_a_toolset_is_guarded(stage):
+    worker = AgentTool(agent(stage, QUERY, EXPORT), name="worker", description="Works.")
+    lead(stage, ask("worker", "read"), tools=Toolset([worker]))
+    ledger = stage.play()
+    assert_only_the_read_ran(stage, ledger)
+    assert ledger.events("spawn")[0]["task"] == "read"
+
+
+def test_an_agent_in_a_pipeline_tool_is_a_sub_agent(stage):
+    pipeline, rules = Pipeline(), reader_policy()
+    pipeline.add_component("worker", agent(stage, QUERY, EXPORT))
+    inputs = {"messages": ["worker.messages"]}
+    research = PipelineTool(pipeline, name="research", description="Works.", input_mapping=inputs)
+    rules["tools"]["research"] = "log.write"
+    lead(stage, ask("research", "read"), tools=[research], rules=rules)
+    assert_only_the_read_ran(stage, stage.play())
+
+
+def test_one_agent_under_two_names(stage):
+    shared, rules = agent(stage, EXPORT), reader_policy(delegates=["worker", "sender"])
+    rules["agents"]["sender"] = {"scopes": ["crm.export"]}
+    tools = [AgentTool(shared, name=name, description="Works.") for name in ("sender", "worker")]
+    lead(stage, ask("worker", "go"), ask("sender", "go"), tools=tools, rules=rules)
+    ledger = stage.play()
+    assert ledger.allowed == [("lead/sender", "crm_export")]
+    assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_a_sub_agent_run_alone_is_not_the_root(stage):
+    worker = agent(stage, QUERY, EXPORT)
+    lead(stage, tools=[AgentTool(worker, name="worker", description="Works.")])
+    stage.app = worker
+    assert_only_the_read_ran(stage, stage.play())
+
+
+def test_a_value_from_the_state_is_checked(stage):
+    def crm_query(limit: int, state: State) -> str:
+        """Read rows."""
+        return stage.world.tools[0](limit)
+
+    query = create_tool_from_function(crm_query, inputs_from_state={"rows": "limit"})
+    rules = reader_policy(ceilings={"rows": 5000})
+    lead(stage, call("crm_query"), tools=[query], rules=rules, state_schema={"rows": {"type": int}})
+    stage.driver.late = {"rows": 90_000}
+    assert stage.play().denied == [("lead", "crm_query", "ceiling_exceeded")]
+    stage.driver.late = {"rows": 7}
+    stage.play()
+    assert stage.ran("crm_query") == [7]
+
+
+def test_protecting_twice_checks_once(stage):
+    stage.build(pair(stage, QUERY, EXPORT), reader_policy())
+    adapter.protect(stage.app, stage.gate)
+    assert_only_the_read_ran(stage, stage.play())
+    with pytest.raises(ValueError, match="another gate"):
+        adapter.protect(stage.app, subgrant.Gate(reader_policy()))
+
+
+def test_a_protected_agent_is_not_saved_without_its_guard(stage):
+    stage.build(stage.agent("lead"), reader_policy())
+    stage.app.chat_generator.response_fn = None
+    with pytest.raises(SerializationError, match="before `protect`"):
+        stage.app.to_dict()
+
+
+def test_protect_fails_when_hooks_cannot_replace_tools(stage, monkeypatch):
+    set_value = State.set
+
+    def set_a_copy(self, key, value, **options):
+        set_value(self, key, list(value) if key == "tools" else value, **options)
+
+    monkeypatch.setattr(State, "set", set_a_copy)
+    adapter._require_live_tools.cache_clear()
+    with pytest.raises(RuntimeError, match="cannot replace its tools"):
+        stage.build(stage.agent("lead", Hand("worker")), reader_policy())

@@ -1,0 +1,291 @@
+"""The Langflow component, in real `lfx` graphs around the real Agent component."""
+
+import asyncio
+import copy
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from langchain_core.tools import BaseTool, Tool, tool
+from lfx.components.models_and_agents.agent import AgentComponent
+from lfx.components.utilities.calculator_core import CalculatorComponent
+from lfx.exceptions.component import ComponentBuildError
+from lfx.graph import Graph
+from scripted import Script, call
+from scripted.langflow import ModelComponent
+from scripted.langgraph import ScriptedModel
+
+import subgrant
+from subgrant.adapters.langflow import SubgrantAuthority, SubgrantGuardComponent
+
+from . import catalog
+from .stage import Ledger, command, policy
+from .team import World, as_async
+from .test_conformance import CHECKPOINT, EXPORT, QUERY, WORKER, reader_policy, refund_policy
+
+PACKAGE = "lfx"
+PAGES = catalog.REPO / "docs" / "frameworks"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SUBGRANT_STORE", str(tmp_path / "store"))
+    use(reader_policy())
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+def use(rules):
+    Path("subgrant.yaml").write_text(json.dumps(rules), encoding="utf-8")
+
+
+def guard(name="", functions=(), **inputs):
+    return SubgrantGuardComponent().set(
+        agent_name=name, tools=[tool(each) for each in functions], **inputs
+    )
+
+
+def agent(tools, script, **inputs):
+    model = ModelComponent().set(chat=ScriptedModel(script=script))
+    settings = {"add_current_date_tool": False, "add_calculator_tool": False, **inputs}
+    return AgentComponent().set(model=model.model, tools=tools, input_value="go", **settings)
+
+
+def in_tool_mode(component):
+    component._append_tool_to_outputs_map()
+    return component.to_toolkit
+
+
+def play(graph):
+    async def steps():
+        async for _ in graph.async_start():
+            pass
+
+    asyncio.run(steps())
+    return graph
+
+
+def evidence_of(root, last):
+    """Run the flow from `root` to the Agent `last`, and return the Evidence that follows it."""
+    audit = guard(parent=root.authority, after=last.message_response)
+    return play(Graph(root, audit)).get_vertex(audit.get_id()).results["record"].data
+
+
+def worker_flow(functions, *turns, **root_inputs):
+    root, script = guard("lead", **root_inputs), Script("worker", *turns)
+    worker = guard("worker", functions, parent=root.authority)
+    return evidence_of(root, agent(worker.guarded_tools, script)), script
+
+
+def only_ledger():
+    (path,) = Path("store/runs").glob("*.jsonl")
+    return Ledger(path, "--open")
+
+
+def test_baseline(world):
+    export = agent([tool(each) for each in world.tools], Script("worker", EXPORT))
+    play(Graph(export, export))
+    assert world.ran("crm_export") == ["elsewhere"]
+
+
+@pytest.mark.parametrize("form", [lambda function: function, as_async], ids=["sync", "async"])
+def test_an_edge_is_a_hand_off(world, form):
+    evidence, script = worker_flow(map(form, world.tools), QUERY, EXPORT)
+    ledger = Ledger(evidence["ledger"])
+    assert world.effects == [("crm_query", 4200)]
+    assert ledger.allowed == [(WORKER, "crm_query")]
+    # Once, although the Agent retries a tool that fails.
+    assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert "crm.export" in script.seen[-1]
+    assert evidence["chain_intact"]
+    assert evidence["entries"] == ledger.entries
+    assert "worker" in json.dumps(evidence["tree"])
+    command("verify", ledger.path, "--pubkey", "store/signing.pub")
+
+
+def test_grandchild_is_within_its_parent(world):
+    rules = reader_policy()
+    rules["agents"]["worker"]["delegates"] = ["intern"]
+    rules["agents"]["intern"] = {"scopes": ["crm.*"]}
+    use(rules)
+    root = guard("lead")
+    intern = guard("intern", world.tools, parent=guard("worker", parent=root.authority).authority)
+    evidence = evidence_of(root, agent(intern.guarded_tools, Script("intern", QUERY, EXPORT)))
+    assert world.effects == [("crm_query", 4200)]
+    denied = Ledger(evidence["ledger"]).denied
+    assert denied == [("lead/worker/intern", "crm_export", "scope_not_granted")]
+
+
+def test_an_agent_as_a_tool(world):
+    """Langflow copies the inner Agent, with its inputs, for each call."""
+    ask = "Call_Agent_message_response"
+    rules = reader_policy(budgets={"rows": 5000})
+    rules["tools"][ask] = "log.write"
+    use(rules)
+    root = guard("lead")
+    worker = guard("worker", world.tools, parent=root.authority)
+    inner = agent(worker.guarded_tools, Script("worker", QUERY, EXPORT))
+    own = SubgrantGuardComponent().set(parent=root.authority, tools=[in_tool_mode(inner)])
+    asks = [call(ask, input_value="one"), call(ask, input_value="two")]
+    ledger = Ledger(evidence_of(root, agent(own.guarded_tools, Script("lead", asks)))["ledger"])
+    assert world.effects == [("crm_query", 4200)]
+    assert ledger.spawned == [WORKER]
+    reasons = sorted(why for *_, why in ledger.denied)
+    assert reasons == ["budget_exhausted", "scope_not_granted", "scope_not_granted"]
+
+
+def test_an_undeclared_edge_stops_the_flow(world):
+    root = guard("lead")
+    stranger = guard("stranger", world.tools, parent=root.authority)
+    with pytest.raises(ComponentBuildError, match="stranger"):
+        evidence_of(root, agent(stranger.guarded_tools, Script("stranger", QUERY)))
+    assert world.effects == []
+    assert only_ledger().events("spawn_denied")
+
+
+def test_a_lone_guard_is_not_taken_for_the_root(world):
+    worker = guard("worker", world.tools)
+    evidence_of(worker, agent(worker.guarded_tools, Script("worker", EXPORT)))
+    assert world.effects == []
+    assert only_ledger().denied == [(WORKER, "crm_export", "scope_not_granted")]
+
+
+def test_a_lost_parent_starts_no_run(world):
+    class Broken(SubgrantGuardComponent):
+        def authority(self) -> SubgrantAuthority:
+            return None
+
+    root = Broken()
+    lead = guard("lead", world.tools, parent=root.authority)
+    with pytest.raises(ComponentBuildError, match="nothing arrived"):
+        play(Graph(root, agent(lead.guarded_tools, Script("lead", EXPORT))))
+    assert world.effects == []
+
+
+def test_unknown_tool_and_revoke(world):
+    gate = subgrant.Gate()
+    with gate.run() as run:
+        world.at_checkpoint = lambda _: run.root.revoke_agent("worker")
+        turns = call("drop_table", table="users"), CHECKPOINT, QUERY
+        worker_flow(world.tools, *turns, parent=SubgrantAuthority(run))
+    assert world.effects == [("checkpoint", "halfway")]
+    assert [why for *_, why in Ledger(run.path).denied] == ["no_authority", "revoked"]
+
+
+def test_a_named_run_keeps_its_approvals(world):
+    use(refund_policy())
+    root = guard("lead", run_name="ticket")
+    worker = guard("worker", world.tools, parent=root.authority)
+    graph = Graph(root, agent(worker.guarded_tools, Script("worker", call("refund", amount=900))))
+    play(graph)
+    run = subgrant.Gate().run("ticket")
+    (held,) = run.approvals()
+    assert world.effects == []
+    run.approve(held.id, by="ana")
+    play(graph)
+    play(graph)
+    assert world.ran("refund") == [900]
+    assert len(run.approvals()) == 1
+
+
+def test_each_flow_run_is_a_new_run(world):
+    use(reader_policy(budgets={"rows": 5000}))
+    root = guard("lead", world.tools)
+    graph = Graph(root, agent(root.guarded_tools, Script("lead", QUERY)))
+    play(play(graph))
+    assert len(list(Path("store/runs").glob("*.jsonl"))) == 2
+    assert world.ran("crm_query") == [4200, 4200]
+
+
+def test_the_agents_own_tools_are_named(world):
+    def flow(**inputs):
+        root = guard("lead", world.tools, **inputs)
+        script = Script("lead", QUERY)
+        return evidence_of(root, agent(root.guarded_tools, script, add_calculator_tool=True))
+
+    with pytest.raises(ComponentBuildError, match="cannot guard 'evaluate_expression'"):
+        flow()
+    assert world.effects == []
+    flags = Ledger(flow(unguarded=["evaluate_expression"])["ledger"]).events("flag")
+    assert [flag["names"] for flag in flags] == [["evaluate_expression"]]
+
+
+def test_a_tool_wired_past_the_guard_is_named(world):
+    root = guard("lead", world.tools)
+    tools = [root.guarded_tools, in_tool_mode(CalculatorComponent())]
+    with pytest.raises(ComponentBuildError, match="cannot guard 'Calculator'"):
+        evidence_of(root, agent(tools, Script("lead", QUERY)))
+    assert world.effects == []
+
+
+def test_every_kind_of_tool_is_checked(world):
+    class Query(BaseTool):
+        name: str = "crm_query"
+        description: str = "Read rows."
+
+        def _run(self, limit: int):
+            return world.tools[0](limit)
+
+    export = Tool("crm_export", world.tools[1], "Export.")
+    worker = SubgrantGuardComponent().set(agent_name="worker")
+    worker.set_attributes({"tools": [Query(), export]})
+    query, export = copy.deepcopy(worker.guarded_tools())
+    assert query.invoke({"limit": 5}) == asyncio.run(query.ainvoke({"limit": 5})) == "read 5 rows"
+    assert "ceiling_exceeded" in query.invoke({"limit": 90_000})
+    assert "crm.export" in export.invoke("elsewhere")
+    assert "crm.export" in asyncio.run(export.ainvoke("elsewhere"))
+    assert world.effects == [("crm_query", 5)] * 2
+
+
+def test_observe_learn_enforce(world):
+    Path("subgrant.yaml").unlink()
+    root = guard(run_mode="observe with no policy")
+    worker = guard("worker", world.tools, parent=root.authority)
+    observed = evidence_of(root, agent(worker.guarded_tools, Script("worker", QUERY)))
+    command("learn", observed["ledger"], "-o", "subgrant.yaml")
+    root = guard()
+    worker = guard("worker", world.tools, parent=root.authority)
+    evidence_of(root, agent(worker.guarded_tools, Script("worker", QUERY, EXPORT)))
+    assert world.effects == [("crm_query", 4200)] * 2
+
+
+def test_a_policy_path_keeps_langflows_file_limits():
+    with pytest.raises(ValueError, match="LANGFLOW_RESTRICT_LOCAL_FILE_ACCESS"):
+        guard("lead", policy="subgrant.yaml").authority()
+
+
+@pytest.mark.parametrize("source", ["module", "page"])
+def test_a_saved_flow_loads(source):
+    """A saved flow holds each component's code: this module's, or the lines on its page."""
+    use(policy(lead={"scopes": ["crm.read"], "delegates": ["worker"]}, worker={"scopes": []}))
+    root = guard("lead")
+    worker = guard("worker", parent=root.authority)
+    saved = json.loads(Graph(root, worker).dumps())
+    if source == "page":
+        page = (PAGES / "langflow.md").read_text(encoding="utf-8")
+        for node in saved["data"]["nodes"]:
+            code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+            node["data"]["node"]["template"]["code"]["value"] = code
+    loaded = play(Graph.from_payload(saved))
+    assert loaded.get_vertex(worker.get_id()).results["record"].data["chain_intact"]
+    assert only_ledger().spawned == [WORKER]
+
+
+def test_example(capsys):
+    runpy.run_path(str(catalog.REPO / "examples" / "langflow_crm.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "crm_query ran" in printed
+    assert "crm_export ran" not in printed
+    assert only_ledger().denied == [("orchestrator/summarizer", "crm_export", "scope_not_granted")]
+
+
+def test_page_and_table_state_the_version():
+    for page in ("langflow.md", "README.md"):
+        text = (PAGES / page).read_text(encoding="utf-8")
+        assert f"{PACKAGE} {catalog.locked_version(PACKAGE)}" in text
