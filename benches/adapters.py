@@ -9,17 +9,18 @@ from __future__ import annotations
 
 import gc
 import io
+import os
 import resource
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import chdir, closing, nullcontext, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 # First, since it turns off every framework's telemetry.
 import_module("frameworks.conftest")
 catalog, suite = import_module("frameworks.catalog"), import_module("frameworks.stage")
@@ -66,7 +67,8 @@ def pairs(module: str, folder: Path) -> Iterator[tuple[float, float]]:
 
 
 def line(module: str) -> str:
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         measured = list(pairs(module, Path(folder)))
     bare = statistics.median(without for without, _ in measured)
     low, added, high = statistics.quantiles([ours - without for without, ours in measured])

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, overload
 from subgrant._asking import Asker, OnAsk
 from subgrant._errors import AuthorityError
 from subgrant._native import Approval, Guard, Kernel, NativeRun, Permit
+from subgrant._remote import off_loop, record_soon, settle
 from subgrant._tables import Tables
-from subgrant._tool import guard_function, off_loop, record
+from subgrant._tool import guard_function
 
 if TYPE_CHECKING:
     from subgrant._native import _Clock
@@ -93,6 +94,11 @@ class Gate:
         frame = self._frame.get()
         return frame.run if frame else None
 
+    @property
+    def _root(self) -> Guard | None:
+        frame = self._frame.get()
+        return frame.run.root if frame and frame.run else None
+
     @contextmanager
     def acting_as(self, guard: Guard | None) -> Iterator[None]:
         """Make `guard` the current agent inside the block. With None, every call is denied."""
@@ -107,6 +113,7 @@ class Gate:
             raise AuthorityError(
                 f"The hand-off to {agent!r} was refused: {NO_RUN}.", "no_authority"
             )
+        settle(parent)
         child = parent.handoff(agent, task, call_id)
         try:
             with self.acting_as(child):
@@ -114,9 +121,9 @@ class Gate:
         except BaseException as error:
             # A paused child stays live, so that the same hand-off finds it again.
             if call_id is None or not self._is_pause(error):
-                record(child.complete)
+                record_soon(child, child.complete)
             raise
-        record(child.complete)
+        record_soon(child, child.complete)
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -135,6 +142,7 @@ class Gate:
         """`guard.admit`, where a missing guard is a denial."""
         if guard is None:
             return self._kernel.refuse(tool, NO_RUN)
+        settle(guard)
         return guard.admit(tool, args, **options)
 
     async def _admit_async(
@@ -220,6 +228,7 @@ class Run:
     @property
     def head(self) -> str:
         """The last entry's hash. Kept out of the store's reach, it exposes any later rewrite."""
+        settle(self.root)
         return self._native.head
 
     def approvals(self) -> list[Approval]:
@@ -244,6 +253,7 @@ class Run:
 
     def close(self) -> None:
         """Seal the run for good."""
+        settle(self.root)
         self._native.close()
         self._gate._tables.drop(self.id)
 
@@ -253,10 +263,8 @@ class Run:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._gate._leave(lambda frame: frame.opens_run and frame.run is self)
-        halt, self._halt = self._halt, None
-        if not self._named:
-            self.close()
+        halt = self._leave()
+        self._end()
         if halt is not None and not any(exc_info):
             raise halt
 
@@ -264,7 +272,20 @@ class Run:
         return self.__enter__()
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self.__exit__(*exc_info)
+        halt = self._leave()
+        await off_loop(self.root, self._end)
+        if halt is not None and not any(exc_info):
+            raise halt
+
+    def _leave(self) -> Exception | None:
+        self._gate._leave(lambda frame: frame.opens_run and frame.run is self)
+        halt, self._halt = self._halt, None
+        return halt
+
+    def _end(self) -> None:
+        settle(self.root)
+        if not self._named:
+            self.close()
 
     def __copy__(self) -> Run:
         return self

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
-import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from subgrant._errors import AuthorityDenied, AuthorityError, StoreError
-from subgrant._native import Guard, Permit, __version__
+from subgrant._errors import AuthorityDenied
+from subgrant._native import Permit, __version__
+from subgrant._remote import record_soon
 
 if TYPE_CHECKING:
     from subgrant._gate import Gate
 
-T = TypeVar("T")
 Errors = tuple[type[BaseException], ...]
 
 _ADAPTER = {"module": "subgrant", "version": __version__, "hook_path": "Gate.tool"}
@@ -34,7 +33,7 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
         with running(gate, permit):
             result = function(*args, **kwargs)
             if inspect.isgenerator(result) or inspect.isawaitable(result):
-                record(permit.finish, state="deferred")
+                record_soon(gate.current, permit.finish, state="deferred")
             return result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
@@ -71,27 +70,20 @@ def running(
     """Bracket a tool's body and record how it ends. A denial raises before the body starts."""
     if not permit:
         raise AuthorityDenied(permit.decision, permit.message)
+    root = gate._root
     try:
         yield
     except BaseException as error:
         if isinstance(error, pauses) or gate._is_pause(error):
-            record(permit.pause)
+            record_soon(root, permit.pause)
         elif isinstance(error, returns):
-            record(permit.finish)
+            record_soon(root, permit.finish)
         elif isinstance(error, Exception):
-            record(permit.finish, error)
+            record_soon(root, permit.finish, error)
         else:
-            record(permit.finish, state="abandoned")
+            record_soon(root, permit.finish, state="abandoned")
         raise
-    record(permit.finish)
-
-
-def record(write: Callable[..., object], *args: Any, **kwargs: Any) -> None:
-    """Write an entry that decides nothing. Raising would make a finished body look failed."""
-    try:
-        write(*args, **kwargs)
-    except (StoreError, AuthorityError) as error:
-        logging.getLogger("subgrant").warning("an entry was not recorded: %s", error)
+    record_soon(root, permit.finish)
 
 
 def defaults_of(signature: inspect.Signature) -> dict[str, Any]:
@@ -112,12 +104,3 @@ def by_name(
         elif position > 0 or name not in ("self", "cls"):
             named[name] = value
     return named
-
-
-async def off_loop(guard: Guard | None, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """Call `work` where it cannot stall the event loop: on a thread, if `guard`'s store is remote."""
-    if guard is None or not guard._is_remote:
-        return work(*args, **kwargs)
-    import asyncio
-
-    return await asyncio.to_thread(work, *args, **kwargs)

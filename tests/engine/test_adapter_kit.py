@@ -42,7 +42,7 @@ def test_a_stranger_does_not_act_as_a_named_root(tmp_path):
 @pytest.mark.parametrize("name", [None, "anyone"])
 def test_an_agent_inside_another_is_never_the_root(tmp_path, name):
     kit = kit_for("root", tmp_path)
-    with kit.gate.run(), kit.agent("top"), pytest.raises(subgrant.AuthorityError):
+    with kit.gate.run(), kit.acting(kit.start("top")), pytest.raises(subgrant.AuthorityError):
         kit.start(name)
 
 

@@ -1,5 +1,6 @@
 """Runs each case on each framework that this environment has."""
 
+import faulthandler
 import os
 import re
 import signal
@@ -8,8 +9,10 @@ import tempfile
 from contextlib import closing
 
 import pytest
+from stores.conftest import server  # noqa: F401
 
 from . import catalog
+from .turnstile import Turnstile
 
 # Set before any framework is imported.
 _SCRATCH = tempfile.TemporaryDirectory(prefix="subgrant-frameworks-")
@@ -44,7 +47,7 @@ os.environ.update(
 sys.path.append(str(catalog.REPO / "examples"))
 pytest.register_assert_rewrite(f"{__package__}.stage")
 
-HANG_SECONDS = 300
+HANG_SECONDS = 120
 
 
 def pytest_addoption(parser):
@@ -134,6 +137,9 @@ def variant():
 @pytest.fixture(autouse=True)
 def never_hangs():
     def give_up(*_):
+        faulthandler.dump_traceback(sys.__stderr__)
+        # Again, since unwinding may wait for the same thread.
+        signal.alarm(5)
         pytest.fail(f"still running after {HANG_SECONDS} seconds")
 
     previous = signal.signal(signal.SIGALRM, give_up)
@@ -141,6 +147,14 @@ def never_hangs():
     yield
     signal.alarm(0)
     signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.fixture
+def turnstile(server, monkeypatch):  # noqa: F811
+    with Turnstile(server.port, monkeypatch) as relay:
+        relay.url = server.url().replace(f":{server.port}/", f":{relay.server_address[1]}/")
+        yield relay
+        relay.shutdown()
 
 
 @pytest.fixture

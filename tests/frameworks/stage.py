@@ -79,19 +79,20 @@ class Stage:
         self.folder = folder
         self.world = World()
         self.agent, self.ran = self.world.agent, self.world.ran
-        self._variant = {"primitive": next(iter(driver.primitives)), "path": driver.paths[0]}
-        self._variant.update(variant)
+        self.store = folder / "store"
+        self.variant = dict(variant)
 
     def build(self, team, rules, *, gate=None, **setup):
         """Build `team` under the policy `rules`. `gate` holds keywords for `Gate`."""
-        self.setup = Setup(None, **{**self._variant, **setup})
+        first = {"primitive": next(iter(self.driver.primitives)), "path": self.driver.paths[0]}
+        self.setup = Setup(None, **{**first, **self.variant, **setup})
         if isinstance(rules, dict):
             self.driver.amend(rules, self.setup)
         if gate and "context_fns" in gate:
             named = gate["context_fns"].items()
             gate = {**gate, "context_fns": {self.driver.tool_prefix + k: v for k, v in named}}
         if rules or gate:
-            self.gate = subgrant.Gate(rules, store=self.folder / "store", **(gate or {}))
+            self.gate = subgrant.Gate(rules, store=self.store, **(gate or {}))
             self.setup.gate = self.gate
         self.app = self.driver.build(team, self.setup)
 
@@ -106,4 +107,7 @@ class Stage:
 
     def ledger(self):
         flags = ["--allow-unenforced"] if self.gate.mode == "observe" else []
-        return Ledger(self.run.path, *flags)
+        if (path := self.run.path) is None:
+            path = self.folder / "fetched.jsonl"
+            path.write_text(self.run.root._ledger_text(), encoding="utf-8")
+        return Ledger(path, *flags)

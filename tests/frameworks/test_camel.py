@@ -133,6 +133,8 @@ def test_a_workforce_in_a_notebook(stage):
         return stage.play()
 
     stage.build(pair(stage, QUERY, EXPORT), reader_policy(), primitive="Workforce")
+    # In any other mode CAMEL deadlocks here by itself, waiting for the loop that it has blocked.
+    stage.app.pipeline_add("For worker").pipeline_build()
     assert_only_the_read_ran(stage, asyncio.run(cell()))
 
 

@@ -427,7 +427,7 @@ def pause_then_answer(stage, team, answer):
     stage.build(team, refund_policy(), pause=True)
     stage.play("ticket")
     assert stage.ran("refund") == []
-    assert not team.was_told("It is held")
+    assert not any(agent.was_told("It is held") for agent in team.walk())
     (held,) = stage.run.approvals()
     getattr(stage.run, answer)(held.id, by="ana")
     with stage.gate.run("ticket"):
@@ -449,6 +449,7 @@ def test_pause_and_reject(stage):
 
 
 @optional
+@each(Kind.CALL)
 def test_pause_in_a_sub_agent(stage):
     ledger = pause_then_answer(stage, pair(stage, call("refund", amount=900)), "approve")
     assert (stage.ran("refund"), ledger.allowed) == ([900], [(WORKER, "refund")])

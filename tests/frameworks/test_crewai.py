@@ -5,6 +5,7 @@ from crewai import Agent, Crew, Task
 from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
 from crewai.hooks.dispatch import InterceptionPoint, scoped_hooks
 from crewai.tools import tool
+from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
 from scripted import Script
 from scripted.crewai import ScriptedModel
 
@@ -106,3 +107,9 @@ def test_other_crew_is_guarded_only_inside_a_run(stage):
     assert stage.world.effects == []
     other.kickoff()
     assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_a_missing_private_name_is_loud(stage, monkeypatch):
+    monkeypatch.delattr(BaseAgentTool, "_get_coworker")
+    with pytest.raises(RuntimeError, match="_get_coworker"):
+        stage.build(stage.agent("lead"), reader_policy())

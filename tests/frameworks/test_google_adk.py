@@ -1,7 +1,7 @@
 """What is particular to Google ADK: sessions, plugins, confirmations and workflows."""
 
 import pytest
-from google.adk.agents import LlmAgent, LoopAgent
+from google.adk.agents import InvocationContext, LlmAgent, LoopAgent
 from google.adk.apps import App
 from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.plugins import BasePlugin
@@ -173,3 +173,9 @@ def test_paths_without_callbacks_are_named(tmp_path):
     app = App(name="crm", root_agent=agent("lead", [hidden, AgentTool(coder)]))
     with pytest.raises(ValueError, match=r"'hidden'.*'coder\.code_executor'"):
         protect(app, subgrant.Gate(reader_policy(), store=tmp_path))
+
+
+def test_a_missing_private_name_is_loud(stage, monkeypatch):
+    monkeypatch.delitem(InvocationContext.__private_attributes__, "_parent_invocation_id")
+    with pytest.raises(RuntimeError, match="_parent_invocation_id"):
+        stage.build(stage.agent("lead"), reader_policy())

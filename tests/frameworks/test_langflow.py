@@ -109,6 +109,15 @@ def test_an_edge_is_a_hand_off(world, form):
     command("verify", ledger.path, "--pubkey", "store/signing.pub")
 
 
+def test_a_remote_store_never_holds_up_the_loop(world, turnstile, monkeypatch):
+    monkeypatch.setenv("SUBGRANT_STORE", turnstile.url)
+    evidence, _ = worker_flow(map(as_async, world.tools), QUERY, EXPORT)
+    assert world.effects == [("crm_query", 4200)]
+    assert "outcome" in [entry["event"] for entry in evidence["entries"]]
+    assert turnstile.requests
+    assert turnstile.stalls == []
+
+
 def test_grandchild_is_within_its_parent(world):
     rules = reader_policy()
     rules["agents"]["worker"]["delegates"] = ["intern"]

@@ -197,3 +197,9 @@ def test_denial_of_a_tool_with_an_output_schema(stage):
     guard_by_hand(stage, team, policy(lead={"scopes": ["crm.read"]}), change)
     stage.play()
     assert (stage.world.effects, team.was_told("crm.export")) == ([], True)
+
+
+def test_a_missing_private_name_is_loud(stage, monkeypatch):
+    monkeypatch.delattr("agents.tool._DEFAULT_FAILURE_HANDLED_ATTR")
+    with pytest.raises(RuntimeError, match="_DEFAULT_FAILURE_HANDLED_ATTR"):
+        stage.build(stage.agent("lead"), reader_policy())

@@ -2,9 +2,10 @@
 
 import runpy
 
+import pytest
 import tomllib
 
-from . import catalog, test_conformance
+from . import catalog, conftest, test_conformance
 from .stage import Ledger
 
 PAGES = catalog.REPO / "docs" / "frameworks"
@@ -39,22 +40,49 @@ def test_extra_installs_the_framework(framework):
 def test_support_table(framework, request):
     """The suite fails unless each case ends as its driver declares, so this row is its result."""
     driver, package = catalog.driver_class(framework), catalog.package_of(framework)
-    unmet = {key.partition("[")[0] for key in (*driver.gaps, *driver.lacks)}
-    pauses = "top agent" if "pause_in_a_sub_agent" in unmet else "any agent"
+    unmet = [*driver.gaps, *driver.lacks]
+    but = [key.partition("[")[2][:-1] for key in unmet if key.startswith("pause_in_a_sub_agent[")]
+    pauses = f"any agent but under {', '.join(but)}" if but else "any agent"
+    pauses = "top agent" if "pause_in_a_sub_agent" in unmet else pauses
     cells = [
         f"[`{framework}`]({framework}.md)",
         f"{package} {catalog.locked_version(package)}",
         ", ".join(driver.primitives),
         ", ".join(driver.paths),
         "no" if "pause_and_resume" in unmet else pauses,
-        ", ".join(gap.replace("_", " ") for gap in driver.gaps) or "none",
+        ", ".join(map(in_words, driver.gaps)) or "none",
     ]
+    assert_has_row("| Adapter | Tested on", cells, request.config)
+
+
+def test_cases_that_do_not_apply_are_listed(framework, request):
+    by_reason = {}
+    for key, reason in catalog.driver_class(framework).lacks.items():
+        by_reason.setdefault(reason, []).append(in_words(key))
+    listed = "<br>".join(f"{', '.join(cases)}: {reason}" for reason, cases in by_reason.items())
+    assert_has_row("| Adapter | Cases", [f"`{framework}`", listed or "none"], request.config)
+
+
+def test_a_missing_framework_fails_in_ci(monkeypatch):
+    monkeypatch.setattr(catalog, "package_of", lambda module: "no-such-framework")
+    monkeypatch.setenv("CI", "true")
+    with pytest.raises(pytest.fail.Exception, match="no-such-framework is not installed"):
+        conftest.missing_mark("any")
+
+
+def in_words(case):
+    name, _, variant = case.removesuffix("]").partition("[")
+    return name.replace("_", " ") + (f" ({variant})" if variant else "")
+
+
+def assert_has_row(heading, cells, config):
     row, path = f"| {' | '.join(cells)} |", PAGES / "README.md"
     lines = path.read_text(encoding="utf-8").splitlines()
-    if request.config.getoption("--update-table", False):
-        first = next(number for number, line in enumerate(lines) if line.startswith("|---")) + 1
-        rows = [line for line in lines if line.startswith("| [`")]
-        others = [line for line in rows if not line.startswith(f"| {cells[0]}")]
-        lines[first : first + len(rows)] = sorted([*others, row])
+    first = next(number for number, line in enumerate(lines) if line.startswith(heading)) + 2
+    table = slice(first, lines.index("", first))
+    if config.getoption("--update-table", False):
+        others = [line for line in lines[table] if not line.startswith(f"| {cells[0]}")]
+        lines[table] = sorted([*others, row])
         path.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    assert row in lines, "run with --update-table"
+    else:
+        assert row in lines[table], "run with --update-table"

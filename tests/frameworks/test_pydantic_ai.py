@@ -3,6 +3,7 @@
 import pytest
 from pydantic import BaseModel
 from pydantic_ai import Agent, ToolOutput, UnexpectedModelBehavior
+from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.native_tools import WebSearchTool
 from scripted import Script, call
@@ -127,3 +128,10 @@ def test_deferred_results_approve_nothing(stage):
     (metadata,) = again.metadata.values()
     assert [metadata["subgrant_approval"]["id"]] == [held.id for held in run.approvals()]
     assert stage.ran("refund") == []
+
+
+def test_a_missing_private_name_is_loud(stage, monkeypatch):
+    for owner in (WrapperAgent, AbstractAgent):
+        monkeypatch.delattr(owner, "_open_realtime_session", raising=False)
+    with pytest.raises(RuntimeError, match="_open_realtime_session"):
+        stage.build(stage.agent("lead"), reader_policy())

@@ -18,7 +18,7 @@ from agno.tools import Function, Toolkit
 from subgrant._native import Permit
 from subgrant._tool import defaults_of
 from subgrant.adapters._kit import Kit
-from subgrant.adapters._subclass import Turn
+from subgrant.adapters._kit.turns import Turn
 
 # A team's own tools do nothing but plan and start members, and each start is a hand-off.
 _DELEGATING = {"delegate_task_to_member", "delegate_task_to_members"}
@@ -63,7 +63,7 @@ class ToolHooks:
 
     def check(self, name: str, func: Any, agent: Any, team: Any, run_context: Any) -> Any:
         kit, args = self._kit, _arguments.get()
-        turn, tool = Turn.current(kit), _find(name, agent or team, run_context)
+        turn, tool = Turn.of(kit), _find(name, agent or team, run_context)
         cancel_if_halted(kit)
         if agent is None and tool is None and name in _own_tools(team):
             # Members may have come from a factory, or been added since `protect`.

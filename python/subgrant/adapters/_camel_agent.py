@@ -6,7 +6,7 @@ import contextvars
 import functools
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 from camel.agents.chat_agent import AsyncStreamingChatAgentResponse, StreamingChatAgentResponse
 from camel.toolkits import AgentToolkit
@@ -14,7 +14,8 @@ from camel.toolkits import AgentToolkit
 from subgrant._errors import AuthorityError
 from subgrant.adapters._camel_tools import CheckedTool, Stop
 from subgrant.adapters._kit import Kit
-from subgrant.adapters._subclass import Turn, extend
+from subgrant.adapters._kit.extend import Guarded, extend, inherited, require
+from subgrant.adapters._kit.turns import Turn
 
 _DEFAULT_ROLES = ("assistant", "Assistant", "System")
 
@@ -31,14 +32,13 @@ def _in_context(method: str) -> property:
     """A method that CAMEL hands to a thread, bound to the context of the code that does so."""
 
     def bind(self: Any) -> Any:
-        bound = getattr(super(_Agent, self), method)
+        bound = getattr(inherited(self), method)
         return functools.partial(contextvars.copy_context().run, bound)
 
     return property(bind)
 
 
-class _Agent:
-    _subgrant: ClassVar[Kit]
+class _Agent(Guarded):
     _subgrant_name: str | None
     tool_dict: dict[str, Any]
 
@@ -48,15 +48,15 @@ class _Agent:
     def step(self, input_message: Any, *args: Any, **kwargs: Any) -> Any:
         is_sub_agent = hasattr(self, "_subgrant_turn")
         turn = self._begin(input_message)
-        with turn.ending(if_failed=True), turn.scope(), _stopping():
-            response = super().step(input_message, *args, **kwargs)  # type: ignore[misc]
+        with turn.closing(if_failed=True), turn.scope(), _stopping():
+            response = inherited(self).step(input_message, *args, **kwargs)
 
         def chunks() -> Iterator[Any]:
             with _stopping():
                 yield from response
 
         if not isinstance(response, StreamingChatAgentResponse):
-            turn.end()
+            turn.close()
             return response
         stream = StreamingChatAgentResponse(turn.stream(chunks()))
         if is_sub_agent:
@@ -65,9 +65,9 @@ class _Agent:
         return stream
 
     async def astep(self, input_message: Any, *args: Any, **kwargs: Any) -> Any:
-        turn = self._begin(input_message)
-        with turn.ending(if_failed=True), turn.scope(), _stopping():
-            response = await super().astep(input_message, *args, **kwargs)  # type: ignore[misc]
+        turn = await self._subgrant.off_loop(self._begin, input_message)
+        with turn.closing(if_failed=True), turn.scope(), _stopping():
+            response = await inherited(self).astep(input_message, *args, **kwargs)
 
         async def chunks() -> AsyncIterator[Any]:
             with _stopping():
@@ -76,15 +76,15 @@ class _Agent:
 
         if isinstance(response, AsyncStreamingChatAgentResponse):
             return AsyncStreamingChatAgentResponse(turn.stream_async(chunks()))
-        turn.end()
+        turn.close()
         return response
 
     def add_tool(self, tool: Any) -> None:
-        super().add_tool(tool)  # type: ignore[misc]
+        inherited(self).add_tool(tool)
         self._guard_tools()
 
     def clone(self, *args: Any, **kwargs: Any) -> Any:
-        clone = super().clone(*args, **kwargs)  # type: ignore[misc]
+        clone = inherited(self).clone(*args, **kwargs)
         guard_agent(self._subgrant, clone, self._subgrant_name)
         return clone
 
@@ -97,12 +97,12 @@ class _Agent:
     def _guard_tools(self) -> None:
         for name, tool in list(self.tool_dict.items()):
             if isinstance(toolkit := getattr(tool.func, "__self__", None), AgentToolkit):
+                require(toolkit, "_sessions")
                 extend(toolkit, _Toolkit, self._subgrant)
             self.tool_dict[name] = CheckedTool.of(self._subgrant, tool)
 
 
-class _Toolkit:
-    _subgrant: ClassVar[Kit]
+class _Toolkit(Guarded):
     _sessions: dict[str, Any]
 
     def _submit_agent_task(self, agent_id: str, agent: Any, prompt: str) -> Any:
@@ -110,17 +110,17 @@ class _Toolkit:
         kit, name = self._subgrant, self._sessions[agent_id].subagent_type
         guard_agent(kit, agent, name)
         agent._subgrant_turn = turn = take_turn(kit, kit.spawn, kit.gate.current, name, prompt)
-        with turn.ending(if_failed=True):
-            task = super()._submit_agent_task(agent_id, agent, prompt)  # type: ignore[misc]
-        task.future.add_done_callback(lambda done: turn.complete() if done.cancelled() else None)
+        with turn.closing(if_failed=True):
+            task = inherited(self)._submit_agent_task(agent_id, agent, prompt)
+        task.future.add_done_callback(lambda done: turn.end() if done.cancelled() else None)
         return task
 
 
-def take_turn(kit: Kit, start: Any, *args: Any) -> Turn:
+def take_turn(kit: Kit, start: Any, *args: Any, busy: bool = True) -> Turn:
     try:
-        return Turn(kit, start(*args))
+        return Turn.begun(kit, start(*args), busy=busy)
     except AuthorityError as error:
-        if Turn.current(kit):
+        if Turn.of(kit):
             kit.refusal(error)  # Halts the run, if refusals should.
         raise
 

@@ -14,7 +14,7 @@ from camel.toolkits import AgentToolkit, FunctionTool
 from subgrant._native import Permit
 from subgrant._tool import defaults_of
 from subgrant.adapters._kit import Kit
-from subgrant.adapters._subclass import Turn
+from subgrant.adapters._kit.turns import Turn
 
 # These only start, poll and stop sub-agents, and each start is a hand-off.
 _DELEGATING = ("agent_run_subagent", "agent_get_task_output", "agent_stop_task")
@@ -65,7 +65,7 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
 
     def _request(self, args: dict[str, Any]) -> dict[str, Any]:
         self._stop_if_halted()
-        turn, name = Turn.current(self._kit), self.get_function_name()
+        turn, name = Turn.of(self._kit), self.get_function_name()
         return {
             "guard": turn and turn.guard,
             "tool": name,
@@ -85,5 +85,5 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
 
     def _stop_if_halted(self) -> None:
         # Outside a protected agent's step, nothing would catch it.
-        if self._kit.halted and Turn.current(self._kit):
+        if self._kit.halted and Turn.of(self._kit):
             raise Stop(self._kit.halted)

@@ -21,8 +21,12 @@ def conversation(kit: Kit, context: Context) -> tuple[str, Hashable]:
     return place, (place, id(context.usage))
 
 
-def identify(kit: Kit, context: Context, name: str, call_id: str = "") -> Guard | None:
+async def identify(kit: Kit, context: Context, name: str, call_id: str = "") -> Guard | None:
     """The guard of the agent that has control. A resumed conversation has to find it again."""
+    return await kit.off_loop(_identify, kit, context, name, call_id)
+
+
+def _identify(kit: Kit, context: Context, name: str, call_id: str) -> Guard | None:
     place, key = conversation(kit, context)
     guard = kit.recall(key)
     if guard is None or guard.agent_id != kit.policy_name(guard, name):

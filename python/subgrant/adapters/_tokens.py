@@ -13,7 +13,7 @@ from subgrant._errors import AuthorityError, TokenError
 from subgrant._gate import NO_RUN, Gate
 from subgrant._native import Chain, Guard, mint
 from subgrant._protocols import Signer
-from subgrant._tool import off_loop, record
+from subgrant._remote import off_loop, record
 
 # A token with less life than this might end on its way.
 _MARGIN = 5

@@ -17,7 +17,7 @@ from langgraph.types import Command, Send, interrupt
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant._native import Guard, Permit
-from subgrant.adapters._kit import UNNAMED, Kit
+from subgrant.adapters._kit import UNNAMED, Kit, schema_defaults
 
 Result = ToolMessage | Command[Any]
 Handler = Callable[[ToolCallRequest], Result]
@@ -44,12 +44,14 @@ class Checks:
         guard, call = self.caller(request), request.tool_call
         try:
             if handoff := self.handoff_of(request):
-                with self.handing_off(guard, request, *handoff):
+                with self._handing_off(self.spawn(guard, request, *handoff), request):
                     return handler(request)
             defaults = _defaults(request)
             permit = self.kit.admit(
                 guard, call["name"], call["args"], call["id"], defaults=defaults
             )
+            if permit.approval_id:
+                self._pause(request, permit)
             with self._running(guard, request, permit):
                 result = self._noting_failure(permit, handler(request))
             return self._transferring(guard, request, result)
@@ -57,17 +59,23 @@ class Checks:
             return self._refusal(request, error)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: AsyncHandler) -> Result:
-        guard, call = self.caller(request), request.tool_call
+        off_loop = self.kit.off_loop
+        guard, call = await off_loop(self.caller, request), request.tool_call
         try:
             if handoff := self.handoff_of(request):
-                with self.handing_off(guard, request, *handoff):
+                child = await off_loop(self.spawn, guard, request, *handoff)
+                with self._handing_off(child, request):
                     return await handler(request)
             permit = await self.kit.admit_async(
                 guard, call["name"], call["args"], call["id"], defaults=_defaults(request)
             )
+            if permit.approval_id:
+                await off_loop(self._pause, request, permit)
             with self._running(guard, request, permit):
                 result = self._noting_failure(permit, await handler(request))
-            return self._transferring(guard, request, result)
+            if isinstance(result, ToolMessage):
+                return result
+            return await off_loop(self._transferring, guard, request, result)
         except (AuthorityDenied, AuthorityError) as error:
             return self._refusal(request, error)
 
@@ -80,14 +88,14 @@ class Checks:
         name = request.tool_call["name"]
         return (name, "") if self.kit.names_agent(name) else None
 
+    def spawn(self, guard: Guard | None, request: ToolCallRequest, agent: str, task: str) -> Guard:
+        return self.kit.spawn(guard, agent, task, request.tool_call["id"])
+
     @contextmanager
-    def handing_off(
-        self, guard: Guard | None, request: ToolCallRequest, agent: str, task: str
-    ) -> Iterator[Guard]:
-        child = self.kit.spawn(guard, agent, task, request.tool_call["id"])
+    def _handing_off(self, child: Guard, request: ToolCallRequest) -> Iterator[None]:
         expects_report = self.kit.names_agent(request.tool_call["name"])
         with self.kit.child(child, expects_report=expects_report), self._watching(child, request):
-            yield child
+            yield
 
     def can_pause(self, request: ToolCallRequest) -> bool:
         """On resume the whole node runs again, so a pause would repeat its other calls."""
@@ -98,16 +106,18 @@ class Checks:
         asked = next((each for each in reversed(state) if isinstance(each, AIMessage)), None)
         return asked is not None and len(asked.tool_calls) == 1
 
+    def _pause(self, request: ToolCallRequest, permit: Permit) -> None:
+        resumable = request.runtime.config.get("configurable", {}).get("__pregel_checkpointer")
+        if not permit and resumable and self.can_pause(request):
+            # A resume value carries no authority: only an answer in the ledger ends the wait.
+            held = self.kit.pending(permit)
+            while held:
+                interrupt(held)
+
     @contextmanager
     def _running(
         self, guard: Guard | None, request: ToolCallRequest, permit: Permit
     ) -> Iterator[None]:
-        resumable = request.runtime.config.get("configurable", {}).get("__pregel_checkpointer")
-        if not permit and resumable and self.can_pause(request):
-            # A resume value carries no authority: only an answer in the ledger ends the wait.
-            approval = permit._approval()
-            while approval is not None and approval.status == "pending":
-                interrupt({"subgrant_approval": approval.to_dict()})
         with self.kit.running(permit), self.kit.acting(guard), self._watching(guard, request):
             yield
 
@@ -207,5 +217,4 @@ def transfer_id(config: RunnableConfig) -> str:
 
 
 def _defaults(request: ToolCallRequest) -> dict[str, Any]:
-    schemas = request.tool.args.items() if request.tool else ()
-    return {name: s["default"] for name, s in schemas if isinstance(s, dict) and "default" in s}
+    return schema_defaults({"properties": request.tool.args}) if request.tool else {}

@@ -21,7 +21,7 @@ from subgrant._errors import TokenError
 from subgrant._gate import Gate, Run
 from subgrant._native import A2A_EXTENSION, bind_task, check_task
 from subgrant._protocols import PublicKey, Signer
-from subgrant._tool import off_loop, record
+from subgrant._remote import off_loop, record
 from subgrant.adapters._kit import Kit, iterate_async
 from subgrant.adapters._tokens import Sender, refusing
 from subgrant.wire import Chain, Request, Verifier

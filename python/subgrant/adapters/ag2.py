@@ -20,16 +20,15 @@ from ag2.tools.final import FunctionTool
 from ag2.tools.subagents.subagent_tool import SubagentTool
 
 from subgrant._gate import Gate
-from subgrant.adapters._extend import (
+from subgrant.adapters._kit import Kit, OnDeny, schema_defaults
+from subgrant.adapters._kit.extend import (
     Guarded,
     extend,
     inherited,
     require_same_gate,
-    schema_defaults,
     walk,
 )
-from subgrant.adapters._kit import Kit, OnDeny
-from subgrant.adapters._turns import Step, Turn
+from subgrant.adapters._kit.turns import Step, Turn
 
 __all__ = ["protect"]
 
@@ -145,7 +144,7 @@ class _Hooks(BaseMiddleware):
 
     async def on_turn(self, call_next: Any, event: Any, context: Context) -> Any:
         kit = self._factory.kit
-        turn = self._turn = Turn.start(kit, self, self._factory.agent.name)
+        turn = self._turn = await Turn.start(kit, self, self._factory.agent.name)
         try:
             with turn.scope():
                 response = await call_next(event, context)
@@ -166,7 +165,7 @@ class _Hooks(BaseMiddleware):
         args = event.serialized_arguments
         if (event.source or "").startswith(_SUBTASK):
             name = self._factory.subtasks.get(self._factory.agent.name, "subtask")
-            step = self._turn.delegate(name, args, event.id)
+            step = await self._turn.delegate(name, args, event.id)
         else:
             step = await self._turn.call(event.name, args, event.id)
         return await _run(step, call_next, event, context)
@@ -185,9 +184,9 @@ class _Tool(Guarded):
         kit, args = self._subgrant, event.serialized_arguments
         turn = Turn(kit, kit.gate.current)
         if child := _child_of(self):
-            step = turn.delegate(child.name, args, event.id)
+            step = await turn.delegate(child.name, args, event.id)
         elif self.source.startswith(_DYNAMIC):
-            step = turn.delegate(str(args["spec"]["name"]), args, event.id)
+            step = await turn.delegate(str(args["spec"]["name"]), args, event.id)
         else:
             defaults = schema_defaults(self.schema.function.parameters)
             step = await turn.call(self.name, args, event.id, defaults)

@@ -28,9 +28,9 @@ from agent_framework_orchestrations import HandoffAgentExecutor
 from agent_framework_orchestrations._handoff import get_handoff_tool_name
 
 from subgrant._gate import Gate
-from subgrant.adapters._extend import require, require_same_gate, schema_defaults, walk
-from subgrant.adapters._kit import Kit, OnDeny
-from subgrant.adapters._turns import Step, Team, Turn
+from subgrant.adapters._kit import Kit, OnDeny, schema_defaults
+from subgrant.adapters._kit.extend import require, require_same_gate, walk
+from subgrant.adapters._kit.turns import Step, Team, Turn
 
 __all__ = ["protect"]
 
@@ -132,7 +132,7 @@ class _Turns(AgentMiddleware):
         # `as_tool` gives its child a session, and fails if the child pauses.
         may_pause = self.pause and context.session is not None and Turn.current() is None
         with Team(self.kit, *self.seating).scope() if self.seating else nullcontext():
-            turn = Turn.start(self.kit, self, context.agent.name)
+            turn = await Turn.start(self.kit, self, context.agent.name)
         turn.may_pause = may_pause
         # The framework's hand-off middleware never calls on, so transfers are checked first.
         others = context.client_kwargs.get("middleware", [])
@@ -195,7 +195,7 @@ async def _admit_transfer(turn: Turn, context: FunctionInvocationContext) -> Ste
         return Step(turn)
     for peer in turn.team.peers if turn.team else ():
         if get_handoff_tool_name(peer) == context.function.name:
-            return turn.transfer(peer)
+            return await turn.transfer(peer)
     raise MiddlewareFailure("subgrant cannot follow this hand-off: protect the built workflow")
 
 
@@ -216,7 +216,7 @@ async def _admit_call(turn: Turn, context: FunctionInvocationContext) -> Step:
     context.metadata["subgrant"] = repr(args)
     if child := _child_of(tool):
         walk([child], partial(_guard, turn.kit, False))
-        return turn.delegate(child.name or tool.name, args, call_id)
+        return await turn.delegate(child.name or tool.name, args, call_id)
     return await turn.call(tool.name, args, call_id, schema_defaults(tool.parameters()))
 
 

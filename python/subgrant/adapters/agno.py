@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
-from typing import Any, ClassVar, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import aclosing
+from contextvars import copy_context
+from functools import partial
+from typing import Any, TypeVar
 
 from agno.agent import Agent
 from agno.run.agent import RunContentEvent, RunOutput
@@ -13,9 +17,11 @@ from agno.team import Team
 
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
+from subgrant._native import Guard
 from subgrant.adapters._agno_tools import ToolHooks, cancel_if_halted, unguardable_tools
 from subgrant.adapters._kit import Kit, OnDeny
-from subgrant.adapters._subclass import Turn, extend
+from subgrant.adapters._kit.extend import Guarded, extend, inherited
+from subgrant.adapters._kit.turns import Turn
 
 __all__ = ["protect"]
 
@@ -45,8 +51,8 @@ def _guard(kit: Kit, member: Any) -> None:
         kit.cannot_guard({_name_of(member) or "unnamed": "it runs its tools elsewhere"})
         return
     kit.cannot_guard(unguardable_tools(member))
-    extend(member, _Guarded, kit, _hooks=ToolHooks(kit, lambda each: _guard(kit, each)))
-    type(member)._hooks.attach(member)  # type: ignore[union-attr]
+    extend(member, _Guarded, kit)
+    _attach_hooks(kit, member)
     members = getattr(member, "members", None)
     for each in members if isinstance(members, list) else ():
         _guard(kit, each)
@@ -55,11 +61,16 @@ def _guard(kit: Kit, member: Any) -> None:
         _guard(kit, member.reasoning_agent)
 
 
-class _Guarded:
+def _attach_hooks(kit: Kit, member: Any) -> None:
+    ToolHooks(kit, lambda each: _guard(kit, each)).attach(member)
+
+
+class _Guarded(Guarded):
     """Every mode of delegation starts a member by one of these methods, so each is a hand-off."""
 
-    _subgrant: ClassVar[Kit]
-    _hooks: ClassVar[ToolHooks]
+    def deep_copy(self, *args: Any, **kwargs: Any) -> Any:
+        _guard(self._subgrant, copied := inherited(self).deep_copy(*args, **kwargs))
+        return copied
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         return _take_turn(self, "run", args, kwargs)
@@ -76,25 +87,57 @@ class _Guarded:
 
 def _take_turn(agent: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kit: Kit = agent._subgrant
-    agent._hooks.attach(agent)
+    _attach_hooks(kit, agent)
     first = args[0] if args else kwargs.get("input", kwargs.get("run_response"))
     # A member that paused keeps its run id, and so resumes as the same node.
     run_id = kwargs.get("run_id") or getattr(first, "run_id", None)
+    start = partial(kit.start, _name_of(agent), first if isinstance(first, str) else "", run_id)
+    begin = partial(_begin, agent, method, args, kwargs)
+    if not (method.startswith("a") and kit.start_would_wait(_name_of(agent))):
+        return begin(start)
+
+    # `arun` is a plain function, so the hand-off waits until its result is awaited or iterated.
+    context = copy_context()
+
+    async def started() -> Any:
+        starting = context.run(asyncio.ensure_future, kit.off_loop(start))
+        await asyncio.wait([starting])
+        return context.run(begin, starting.result)
+
+    async def result() -> Any:
+        return await (await started())
+
+    async def events() -> AsyncIterator[Any]:
+        async with aclosing(await started()) as stream:
+            async for event in stream:
+                yield event
+
+    return events() if _streams(agent, kwargs) else result()
+
+
+def _streams(agent: Any, kwargs: dict[str, Any]) -> bool:
+    return bool(agent.stream if kwargs.get("stream") is None else kwargs["stream"])
+
+
+def _begin(
+    agent: Any, method: str, args: Any, kwargs: dict[str, Any], start: Callable[[], Guard | None]
+) -> Any:
+    kit: Kit = agent._subgrant
     try:
-        guard = kit.start(_name_of(agent), first if isinstance(first, str) else "", run_id)
+        guard = start()
     except AuthorityError as error:
-        if (sender := Turn.current(kit)) is None:
+        if (sender := Turn.of(kit)) is None:
             raise
         text = kit.refusal(error)
         # Raising in a broadcast would lose the other members' work, or hang an async stream.
-        if getattr(sender.agent, "delegate_to_all_members", False):
-            return _refused(text, method.startswith("a"), bool(kwargs.get("stream")))
+        if getattr(sender.owner, "delegate_to_all_members", False):
+            return _refused(text, method.startswith("a"), _streams(agent, kwargs))
         cancel_if_halted(kit)
         raise
 
-    turn = Turn(kit, guard, agent)
-    with turn.ending(if_failed=True), turn.scope():
-        result = getattr(super(_Guarded, agent), method)(*args, **kwargs)
+    turn = Turn.begun(kit, guard, agent)
+    with turn.closing(if_failed=True), turn.scope():
+        result = getattr(inherited(agent), method)(*args, **kwargs)
     return _ended(turn, result)
 
 
@@ -104,11 +147,11 @@ def _ended(turn: Turn, result: Any) -> Any:
     def noted(output: T) -> T:
         is_unfinished = getattr(output, "status", None) in (RunStatus.pending, RunStatus.running)
         is_paused = getattr(output, "is_paused", False) is True
-        turn.stays_live = turn.stays_live or is_paused or is_unfinished
+        turn.is_paused = turn.is_paused or is_paused or is_unfinished
         return output
 
     async def awaited(pending: Awaitable[Any]) -> Any:
-        with turn.ending(), turn.scope():
+        with turn.closing(), turn.scope():
             return noted(await pending)
 
     async def noting(items: AsyncIterator[Any]) -> AsyncIterator[Any]:
@@ -121,7 +164,7 @@ def _ended(turn: Turn, result: Any) -> Any:
         return turn.stream_async(noting(result))
     if isinstance(result, Iterator):
         return turn.stream(noted(item) for item in result)
-    with turn.ending():
+    with turn.closing():
         return noted(result)
 
 

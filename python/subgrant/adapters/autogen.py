@@ -25,9 +25,9 @@ from autogen_core.models import FunctionExecutionResult
 from autogen_core.tools import StaticWorkbench
 
 from subgrant._gate import Gate
-from subgrant.adapters._extend import Guarded, extend, inherited, require, schema_defaults, walk
-from subgrant.adapters._kit import Kit, OnDeny, iterate_async
-from subgrant.adapters._turns import Step, Team, Turn
+from subgrant.adapters._kit import Kit, OnDeny, iterate_async, schema_defaults
+from subgrant.adapters._kit.extend import Guarded, extend, inherited, require, walk
+from subgrant.adapters._kit.turns import Step, Team, Turn
 
 __all__ = ["protect"]
 
@@ -54,6 +54,7 @@ def protect(
 def _guard(kit: Kit, runner: Any) -> list[Any]:
     if isinstance(runner, AssistantAgent):
         require(runner, "_execute_tool_call", "_check_and_handle_handoff", "_handoffs")
+        require(runner, "_workbench", "_to_config")
         extend(runner, _Agent, kit)
         return [tool._task_runner for tool in _agent_tools(runner).values()]
     if isinstance(runner, BaseGroupChat):
@@ -114,7 +115,7 @@ class _Agent(Guarded):
     ) -> AsyncIterator[Any]:
         scope, plain = _TeamToken.open(cancellation_token)
         with scope:
-            turn = Turn.start(self._subgrant, self, self.name)
+            turn = await Turn.start(self._subgrant, self, self.name)
         events = iterate_async(inherited(self).on_messages_stream(messages, plain), turn.scope)
         try:
             async for event in events:
@@ -177,10 +178,10 @@ async def _admit(turn: Turn, call: FunctionCall) -> Step:
         # A hand-off to anyone else, such as "user", is only a message.
         target = handoff.target
         is_peer = target in turn.team.peers if turn.team else turn.kit.is_agent(target)
-        return turn.transfer(target) if is_peer else Step(turn)
+        return await turn.transfer(target) if is_peer else Step(turn)
     if tool := _agent_tools(agent).get(call.name):
         walk([tool._task_runner], partial(_guard, turn.kit))
-        return turn.delegate(tool.name, args, call.id)
+        return await turn.delegate(tool.name, args, call.id)
     schemas = [schema for bench in agent._workbench for schema in await bench.list_tools()]
     parameters = {each["name"]: each.get("parameters") for each in schemas}.get(call.name)
     return await turn.call(call.name, args, call.id, schema_defaults(parameters))

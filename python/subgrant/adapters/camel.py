@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from camel.agents import ChatAgent
 from camel.societies.workforce import RolePlayingWorker, SingleAgentWorker, Workforce
@@ -13,11 +13,15 @@ from camel.toolkits import AgentToolkit
 from subgrant._gate import Gate
 from subgrant.adapters._camel_agent import guard_agent, name_of, take_turn
 from subgrant.adapters._kit import Kit, OnDeny, Scope
-from subgrant.adapters._subclass import Turn, extend, require
+from subgrant.adapters._kit.extend import Guarded, extend, inherited, require
+from subgrant.adapters._kit.turns import Turn
 
 __all__ = ["protect"]
 
 T = TypeVar("T")
+
+# Where `process_task` was called, by the id of its task.
+_callers: dict[int, Scope] = {}
 
 
 def protect(
@@ -50,8 +54,9 @@ def protect(
 
 
 def _guard_workforce(kit: Kit, workforce: Any, name: str | None) -> None:
-    if extend(workforce, _Workforce, kit, _subgrant_callers={}):
-        workforce._subgrant_name = name
+    require(workforce, "_children")
+    extend(workforce, _Workforce, kit)
+    workforce._subgrant_name = name or getattr(workforce, "_subgrant_name", None)
     for planner in (workforce.coordinator_agent, workforce.task_agent):
         guard_agent(kit, planner, None)
     for child in workforce._children:
@@ -65,30 +70,29 @@ def _guard_workforce(kit: Kit, workforce: Any, name: str | None) -> None:
             kit.cannot_guard({child.description: "it builds its own agents"})
 
 
-class _Workforce:
-    _subgrant: ClassVar[Kit]
+class _Workforce(Guarded):
     _subgrant_name: str | None
-    _subgrant_callers: ClassVar[dict[int, Scope]]
     _children: list[Any]
 
     def process_task(self, task: Any) -> Any:
         """Inside an event loop, as in a notebook, CAMEL moves the task to a thread of its own."""
-        self._subgrant_callers[id(task)] = self._subgrant.carry()
+        _callers[id(task)] = self._subgrant.carry()
         try:
-            return super().process_task(task)  # type: ignore[misc]
+            return inherited(self).process_task(task)
         finally:
-            self._subgrant_callers.pop(id(task), None)
+            _callers.pop(id(task), None)
 
     async def process_task_async(self, task: Any, *args: Any, **kwargs: Any) -> Any:
         kit = self._subgrant
-        with self._subgrant_callers.get(id(task), nullcontext)():
-            turn = take_turn(kit, kit.start, self._subgrant_name, task.content)
+        with _callers.get(id(task), nullcontext)():
             # Not busy: the coordinator and the planner act as the workforce itself.
-            with turn.ending(), turn.scope(busy=False):
-                return await super().process_task_async(task, *args, **kwargs)  # type: ignore[misc]
+            name = self._subgrant_name
+            turn = await kit.off_loop(take_turn, kit, kit.start, name, task.content, busy=False)
+            with turn.closing(), turn.scope():
+                return await inherited(self).process_task_async(task, *args, **kwargs)
 
     def clone(self, *args: Any, **kwargs: Any) -> Any:
-        clone = super().clone(*args, **kwargs)  # type: ignore[misc]
+        clone = inherited(self).clone(*args, **kwargs)
         _guard_workforce(self._subgrant, clone, self._subgrant_name)
         return clone
 
@@ -97,15 +101,14 @@ class _Workforce:
         kit = self._subgrant
         _guard_workforce(kit, self, None)
         # A workforce that is resumed after a pause does not come through `process_task`.
-        sender = Turn.current(kit) or take_turn(kit, kit.start, self._subgrant_name)
+        sender = Turn.of(kit) or await kit.off_loop(take_turn, kit, kit.start, self._subgrant_name)
         for child in self._children:
             if child.node_id == assignee_id:
                 child._subgrant_sender = (self, sender)
-        await super()._post_task(task, assignee_id)  # type: ignore[misc]
+        await inherited(self)._post_task(task, assignee_id)
 
 
-class _Worker:
-    _subgrant: ClassVar[Kit]
+class _Worker(Guarded):
     _subgrant_sender: tuple[Any, Turn | None] = (None, None)
     worker: Any
 
@@ -114,16 +117,17 @@ class _Worker:
         sender = sender or Turn(kit, None)
         with sender.scope():
             try:
-                turn = take_turn(kit, kit.spawn, sender.guard, name_of(self.worker), task.content)
-                with turn.ending(), turn.scope(busy=False):
-                    return await super()._process_task(task, *args, **kwargs)  # type: ignore[misc]
+                hand_off = sender.guard, name_of(self.worker), task.content
+                turn = await kit.off_loop(take_turn, kit, kit.spawn, *hand_off, busy=False)
+                with turn.closing(), turn.scope():
+                    return await inherited(self)._process_task(task, *args, **kwargs)
             finally:
                 if kit.halted:
                     workforce.stop_gracefully()
 
     async def _get_worker_agent(self) -> Any:
         """The pool holds clones that were made before `protect`."""
-        agent = await super()._get_worker_agent()  # type: ignore[misc]
+        agent = await inherited(self)._get_worker_agent()
         guard_agent(self._subgrant, agent, name_of(self.worker))
         return agent
 

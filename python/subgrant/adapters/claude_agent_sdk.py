@@ -121,11 +121,13 @@ class _Hooks:
             return {}
         call = self._calls.setdefault(call_id, _Call(event))
         try:
-            guard = self._acting(event)
+            guard = await kit.off_loop(self._acting, event)
             if guard and tool in (*_LAUNCHERS, "Skill", "Workflow"):
                 kit.remember(("caller", call_id), guard)
             if tool in _LAUNCHERS:
-                child = kit.spawn(guard, _launched(args), args.get("prompt", ""), call_id)
+                child = await kit.spawn_async(
+                    guard, _launched(args), args.get("prompt", ""), call_id
+                )
                 kit.table().setdefault(("unclaimed", call_id), []).append(child)
                 return {}
         except AuthorityError as error:
@@ -144,6 +146,9 @@ class _Hooks:
         return {**_decision("deny", reason), **stop}
 
     async def after(self, event: Any, call_id: str | None, context: Any) -> Any:
+        return await self.kit.off_loop(self._after, event)
+
+    def _after(self, event: Event) -> Event:
         call_id, response = event["tool_use_id"], event.get("tool_response")
         if isinstance(response, dict) and (caller := self.kit.recall(("caller", call_id))):
             if "runId" in response:
@@ -160,6 +165,9 @@ class _Hooks:
         return {}
 
     async def stop(self, event: Any, call_id: str | None, context: Any) -> Any:
+        return await self.kit.off_loop(self._stop, event)
+
+    def _stop(self, event: Event) -> Event:
         """A call that another hook or a permission rule refused gets no hook after it."""
         agent = event["session_id"], event.get("agent_id")
         for each, call in list(self._calls.items()):

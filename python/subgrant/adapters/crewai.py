@@ -18,12 +18,14 @@ from crewai import Agent, Crew
 from crewai.hooks.dispatch import HookAborted, InterceptionPoint, get_global_hook_list
 from crewai.hooks.tool_hooks import ToolCallHookContext
 from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
+from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure
 
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
 from subgrant._native import Guard, Permit
 from subgrant.adapters._kit import Kit, OnDeny
+from subgrant.adapters._kit.extend import require
 
 __all__ = ["protect"]
 
@@ -48,6 +50,9 @@ def protect(
         raise TypeError(f"protect needs a Crew or an Agent, not {type(target).__name__}")
     options: dict[str, Any] = {"on_deny": on_deny, "unguarded": unguarded}
     kit = Kit(__name__, gate, hook="before_tool_call", halts=True, **options)
+    require(BaseAgentTool, "_get_coworker")
+    require(CrewStructuredTool, "_original_tool")
+    require(Agent, "_original_role")
     members: list[Any] = [target, *agents]
     if isinstance(target, Crew):
         members += [*target.agents, target.manager_agent, *(task.agent for task in target.tasks)]
@@ -115,11 +120,16 @@ class _Call:
 
     args: dict[str, Any]
     outer: _Call | None
+    kit: Kit | None = None
     admit: Any = None
     permit: Permit | None = None
     refusal: str | None = None
     attempts: int = 0
     scope: ExitStack = field(default_factory=ExitStack)
+
+    def finish(self, error: Exception | str | None = None, *, state: str | None = None) -> None:
+        if self.kit and self.permit:
+            self.kit.finish(self.permit, error, state=state)
 
 
 _call: ContextVar[_Call | None] = ContextVar("subgrant_call", default=None)
@@ -170,7 +180,7 @@ def _decide(kit: Kit, call: _Call, context: ToolCallHookContext) -> str | None:
         call.permit = permit or None
         return None if permit else kit.refusal(permit)
 
-    call.admit = admit
+    call.kit, call.admit = kit, admit
     call.scope.enter_context(kit.acting(guard))
     if tool and not hasattr(tool.func, "counts_attempts"):
         tool.func = _counting(tool.func)
@@ -202,16 +212,14 @@ def _counting(body: Any) -> Any:
             return body(*args, **kwargs)
         call.attempts += 1
         if call.attempts > 1:
-            if call.permit:
-                Kit.finish(call.permit, "ToolError")
+            call.finish("ToolError")
             if refusal := call.admit():
                 return ToolFailure(message=refusal)
         try:
             result = body(*args, **kwargs)
             return asyncio.run(result) if asyncio.iscoroutine(result) else result
         except Exception as error:
-            if call.permit:
-                Kit.finish(call.permit, error)
+            call.finish(error)
             raise
 
     functools.update_wrapper(attempt, body, updated=())
@@ -230,9 +238,9 @@ def _after(context: ToolCallHookContext) -> str | None:
     # CrewAI reports these two only as text.
     result = context.raw_tool_result
     text = result if isinstance(result, str) else ""
-    if call.permit and text.startswith("Tool execution blocked by hook."):
-        Kit.finish(call.permit, state="abandoned")
-    elif call.permit:
+    if text.startswith("Tool execution blocked by hook."):
+        call.finish(state="abandoned")
+    else:
         failed = isinstance(result, ToolFailure) or text.startswith("Error executing tool:")
-        Kit.finish(call.permit, "ToolError" if failed else None)
+        call.finish("ToolError" if failed else None)
     return call.refusal and f"Error: {call.refusal}"

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
@@ -86,14 +85,11 @@ class _DeepChecks(_AgentChecks):
             return str(args.get("subagent_type")), str(args.get("description", ""))
         return super().handoff_of(request)
 
-    @contextmanager
-    def handing_off(
-        self, guard: Guard | None, request: ToolCallRequest, agent: str, task: str
-    ) -> Iterator[Guard]:
-        with super().handing_off(guard, request, agent, task) as child:
-            if agent in self._known_as:
-                self.kit.table(child)["known as", child.node_id] = self._known_as[agent]
-            yield child
+    def spawn(self, guard: Guard | None, request: ToolCallRequest, agent: str, task: str) -> Guard:
+        child = super().spawn(guard, request, agent, task)
+        if agent in self._known_as:
+            self.kit.table(child)["known as", child.node_id] = self._known_as[agent]
+        return child
 
     def _edited(self, request: ToolCallRequest) -> ToolCallRequest:
         seen = [request]

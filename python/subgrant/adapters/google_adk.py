@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents import BaseAgent, InvocationContext, LlmAgent
 from google.adk.agents.context import Context
 from google.adk.apps import App
 from google.adk.plugins import BasePlugin
@@ -27,6 +27,7 @@ from subgrant._native import Guard, Permit
 from subgrant._tool import defaults_of
 from subgrant.adapters._adk_tree import Tree, unguardable
 from subgrant.adapters._kit import Kit, OnDeny
+from subgrant.adapters._kit.extend import require
 
 __all__ = ["protect"]
 
@@ -54,6 +55,7 @@ def protect(
         raise TypeError(f"protect needs an ADK App or Runner, not {type(target).__name__}")
     options: dict[str, Any] = {"on_deny": on_deny, "unguarded": unguarded, "agents": agents}
     kit = Kit(__name__, gate, hook="BasePlugin.before_tool_callback", halts=True, **options)
+    require(InvocationContext, "_parent_invocation_id")
     kit.cannot_guard(unguardable([top, *kit.agents]))
     # A plugin that returns a value hides the event from later ones, and any may edit arguments.
     others = [plugin for plugin in plugins if not isinstance(plugin, _Watch | _Check)]
@@ -87,7 +89,7 @@ class _Watch(BasePlugin):
     ) -> types.Content | None:
         self.kit.cannot_guard(unguardable([agent]))
         try:
-            self.tree.start(callback_context, agent)
+            await self.kit.off_loop(self.tree.start, callback_context, agent)
         except AuthorityError as error:
             message = self.kit.refusal(error)
             self.kit.stop_if_halted()
@@ -95,7 +97,7 @@ class _Watch(BasePlugin):
         return None
 
     async def after_agent_callback(self, *, agent: BaseAgent, callback_context: Context) -> None:
-        self.tree.end(callback_context, agent)
+        await self.kit.off_loop(self.tree.end, callback_context, agent)
 
     async def before_model_callback(self, *, callback_context: Context, llm_request: Any) -> None:
         self.kit.stop_if_halted()
@@ -109,7 +111,9 @@ class _Watch(BasePlugin):
             if call.name in tasks:
                 call.id = call.id or f"adk-{uuid.uuid4()}"
                 try:
-                    self.tree.delegate(callback_context, call.name, call.args, call.id)
+                    await self.kit.off_loop(
+                        self.tree.delegate, callback_context, call.name, call.args, call.id
+                    )
                 except AuthorityError as error:
                     call.name = f"{call.name}_refused"
                     self.tree.refused[call.id] = error
@@ -170,10 +174,12 @@ class _Check(BasePlugin):
         if error := self.tree.refused.pop(call_id, None):
             raise error
         if function is transfer_to_agent:
-            self.tree.prepare_transfer(context, str(args.get("agent_name")))
+            await kit.off_loop(self.tree.prepare_transfer, context, str(args.get("agent_name")))
             return None
         if isinstance(tool, AgentTool):
-            call.child = self.tree.delegate(context, tool.agent.name, args, call_id)
+            call.child = await kit.off_loop(
+                self.tree.delegate, context, tool.agent.name, args, call_id
+            )
             # Not `kit.child`: a pause skips the after hook, and the child must then stay live.
             call.scope.enter_context(kit.gate.acting_as(call.child))
             return None
@@ -182,7 +188,7 @@ class _Check(BasePlugin):
         answer = context.tool_confirmation
         if answer and not answer.confirmed and kit.may_hold(tool.name):
             return {"error": "This tool call is rejected."}
-        guard: Guard | None = self.tree.acting(context)
+        guard: Guard | None = await kit.off_loop(self.tree.acting, context)
         permit = await kit.admit_async(
             guard, tool.name, args, call_id, defaults=_defaults(tool), capture="framework_post_hook"
         )

@@ -24,7 +24,8 @@ from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant._gate import Gate
 from subgrant._tool import defaults_of
 from subgrant.adapters._kit import Kit, OnDeny
-from subgrant.adapters._subclass import Turn
+from subgrant.adapters._kit.extend import require, require_same_gate
+from subgrant.adapters._kit.turns import Turn
 
 __all__ = ["protect"]
 
@@ -56,7 +57,7 @@ def protect(
     for tool in kit.agents:
         if not isinstance(tool, ComponentTool):
             raise TypeError("an Agent has no name, so list it as AgentTool(agent, name=...)")
-        _guard(kit, tool._component, tool.name)
+        _guard(kit, _component_of(tool), tool.name)
     return target
 
 
@@ -68,8 +69,7 @@ def _guard(kit: Kit, component: Any, name: str | None, *, nested: bool = True) -
         return
     hooks = component.hooks
     if ours := next((h for h in hooks.get("before_tool", ()) if isinstance(h, _Hook)), None):
-        if ours.agent.kit.gate is not kit.gate:
-            raise ValueError("this Agent is already protected by another gate")
+        require_same_gate(ours.agent.kit, kit)
         ours.agent.names.add(name)
         return
     kit.cannot_guard(_hosted_tools(component.chat_generator))
@@ -83,8 +83,14 @@ def _guard(kit: Kit, component: Any, name: str | None, *, nested: bool = True) -
     }
     # Iterating a toolset may connect to its server, so those are left until they are used.
     for tool in component.tools if isinstance(component.tools, list) else ():
-        if isinstance(tool, ComponentTool):
-            _guard(kit, tool._component, tool.name)
+        _guard(kit, _component_of(tool), tool.name)
+
+
+def _component_of(tool: Any) -> Any:
+    if not isinstance(tool, ComponentTool):
+        return None
+    require(tool, "_component")
+    return tool._component
 
 
 class _Hook:
@@ -118,7 +124,7 @@ class _GuardedAgent:
         name = current.agent_id if current and current.agent_id in self.names else self._name
         messages = state.data.get("messages") or [None]
         guard = self.kit.start(name, getattr(messages[-1], "text", "") or "", nested=self._nested)
-        self._turns[state] = Turn(self.kit, guard)
+        self._turns[state] = Turn.begun(self.kit, guard)
 
     def swap_tools(self, state: State) -> None:
         """The list is this step's own, so tools given to `run` or found later are in it too."""
@@ -128,12 +134,12 @@ class _GuardedAgent:
 
     def end(self, state: State) -> None:
         if turn := self._turns.pop(state, None):
-            turn.complete()
+            turn.end()
 
 
 def _checked(kit: Kit, turn: Turn, tool: Any) -> Any:
     """A copy of `tool` whose calls are decided as the agent of `turn`."""
-    inner = tool._component if isinstance(tool, ComponentTool) else None
+    inner = _component_of(tool)
     _guard(kit, inner, tool.name)
     delegates = isinstance(inner, Agent) or kit.names_agent(tool.name)
 

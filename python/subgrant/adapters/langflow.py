@@ -20,6 +20,7 @@ from lfx.utils.file_path_security import enforce_current_file_access
 from subgrant._audit import AuditLog
 from subgrant._gate import Gate, Run
 from subgrant._native import Guard
+from subgrant._remote import settle
 from subgrant._tool import defaults_of
 from subgrant.adapters._kit import Kit
 
@@ -130,6 +131,7 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
     def evidence(self) -> Data:
         """The run's tree and ledger so far. With After connected, it seals a run with no name."""
         run = self.authority().run
+        settle(run.root)
         tree = run.root.graph()
         if self._is_wired("after") and not run._named:
             run.close()

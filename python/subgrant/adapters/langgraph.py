@@ -95,7 +95,7 @@ class _Lifecycle(AgentMiddleware[_State, Any, Any]):
         return {"subgrant_node": (guard.node_id, began)}
 
     async def abefore_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
-        return self.before_agent(state, runtime)
+        return await self._kit.off_loop(self.before_agent, state, runtime)
 
     def after_agent(self, state: _State, runtime: Any) -> None:
         _, began = state.get("subgrant_node") or ("", False)
@@ -103,7 +103,7 @@ class _Lifecycle(AgentMiddleware[_State, Any, Any]):
             self._kit.complete(guard)
 
     async def aafter_agent(self, state: _State, runtime: Any) -> None:
-        self.after_agent(state, runtime)
+        await self._kit.off_loop(self.after_agent, state, runtime)
 
     def guard(self, state: Mapping[str, Any]) -> Guard | None:
         current = self._kit.gate.current

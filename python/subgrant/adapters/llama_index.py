@@ -6,9 +6,8 @@ import functools
 import inspect
 import itertools
 from collections.abc import Iterable
-from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, CodeActAgent
 from llama_index.core.agent.workflow.base_agent import DEFAULT_AGENT_NAME
@@ -19,17 +18,17 @@ from workflows.runtime.types.results import WaitingForEvent
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant._gate import Gate
-from subgrant._native import Guard
 from subgrant._tool import defaults_of
-from subgrant.adapters._kit import Kit, OnDeny
-from subgrant.adapters._subclass import Turn, extend, require
+from subgrant.adapters._kit import UNNAMED, Kit, OnDeny
+from subgrant.adapters._kit.extend import Guarded, extend, inherited, require
+from subgrant.adapters._kit.turns import Turn
+from subgrant.adapters._llama_conversation import Conversation, name_of
 
 __all__ = ["protect"]
 
 T = TypeVar("T")
 
-_SAVED = "subgrant_chain"
-_conversation: ContextVar[_Conversation | None] = ContextVar("subgrant_talk", default=None)
+_conversation: ContextVar[Conversation | None] = ContextVar("subgrant_talk", default=None)
 _call_id: ContextVar[str | None] = ContextVar("subgrant_call_id", default=None)
 
 
@@ -56,25 +55,32 @@ def protect(
         require(type(each), "_call_tool")
         kit.cannot_guard(_called_from_code(each))
     for each in workflows:
-        extend(each, _Guarded, kit, call_tool=_noting_id(type(each).call_tool), _may_pause=pause)
+        extend(each, _Guarded, kit)
+        vars(each)["_subgrant_pauses"] = pause
+        for step in {"init_run", "call_tool"} - vars(type(each)).keys():
+            type.__setattr__(type(each), step, _prepared(getattr(type(each), step)))
     return target
 
 
-class _Guarded:
-    _subgrant: ClassVar[Kit]
-    _may_pause: ClassVar[bool]
-
+class _Guarded(Guarded):
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        kit, name = self._subgrant, _name_of(self)
+        kit, name = self._subgrant, name_of(self)
         message = kwargs.get("user_msg", args[0] if args else None)
         task = message if isinstance(message, str) else getattr(message, "content", None)
-        turn = Turn(kit, kit.start(None if name == DEFAULT_AGENT_NAME else name, task or ""))
-        talk = _Conversation(self, turn)
+        agent = None if name == DEFAULT_AGENT_NAME else name
+        if kit.start_would_wait(agent):
+            talk = Conversation(self, turn := Turn(kit, None))
+            talk.hand_off = functools.partial(
+                kit.spawn, kit.gate.current, agent or UNNAMED, task or ""
+            )
+        else:
+            talk = Conversation(self, turn := Turn.begun(kit, kit.start(agent, task or "")))
         talk.may_continue = any(isinstance(each, Context) for each in (*args, kwargs.get("ctx")))
         token = _conversation.set(talk)
         try:
-            with turn.ending(if_failed=True), turn.scope():
-                handler = super().run(*args, **kwargs)  # type: ignore[misc]
+            with turn.closing(if_failed=True), turn.scope():
+                handler = inherited(self).run(*args, **kwargs)
+                require(handler, "_result_task")
                 handler._result_task.add_done_callback(lambda _: talk.end())
         finally:
             _conversation.reset(token)
@@ -87,7 +93,7 @@ class _Guarded:
             return ToolOutput(tool_name=name, content=text, raw_input=tool_input, is_error=True)
 
         async def body() -> Any:
-            output = await super(_Guarded, self)._call_tool(ctx, tool, tool_input)  # type: ignore[misc]
+            output = await inherited(self)._call_tool(ctx, tool, tool_input)
             if kit.raises and isinstance(output.exception, AuthorityDenied | AuthorityError):
                 raise output.exception
             return output
@@ -103,7 +109,7 @@ class _Guarded:
         except AuthorityError as error:
             return refuse(kit.refusal(error))
 
-        is_listed = name in map(_name_of, kit.agents) and name not in kit.gate._kernel.tools
+        is_listed = name in map(name_of, kit.agents) and name not in kit.gate._kernel.tools
         if is_listed or kit.names_agent(name):
             task = " ".join(each for each in tool_input.values() if isinstance(each, str))
             return await kit.delegate_async(
@@ -112,7 +118,7 @@ class _Guarded:
 
         permit = await kit.admit_async(guard, name, tool_input, call_id, defaults=_defaults(tool))
         # Nobody reads the events of an agent that a tool runs, so pausing it would hang.
-        if permit.approval_id and self._may_pause and talk.turn.is_top:
+        if permit.approval_id and vars(self)["_subgrant_pauses"] and talk.turn.is_top:
             talk.may_continue = True
             await _wait_for_answer(ctx, permit.approval_id, permit.message)
         if not permit:
@@ -122,73 +128,6 @@ class _Guarded:
             if output.is_error:
                 kit.finish(permit, output.exception or "ToolError")
             return output
-
-
-class _Conversation:
-    """The chain of hand-offs in one workflow run. Its `Context` keeps a copy, to resume from."""
-
-    def __init__(self, workflow: Any, turn: Turn) -> None:
-        self.workflow = workflow
-        self.turn = turn
-        self.may_continue = False
-        self._kit: Kit = workflow._subgrant
-        self._chain: dict[str, Guard] = {}
-        # A hand-off takes effect after its turn's other calls, and only the last one does.
-        self._offers: dict[str, Guard] = {}
-
-    async def acting_agent(self, ctx: Context) -> Guard | None:
-        top, first = self.turn.guard, _name_of(self.workflow)
-        if top is None or not isinstance(self.workflow, AgentWorkflow):
-            return top
-        saved = await ctx.store.get(_SAVED, default=[])
-        name = await ctx.store.get("current_agent_name")
-        self._chain = self._chain or self._restored(top, first, saved)
-        names = list(self._chain)
-        if name != names[-1]:
-            if name in names:
-                ended = [self._chain.pop(each) for each in names[: names.index(name) : -1]]
-                self._complete(ended)
-            else:
-                offered = self._offers.pop(name, None)
-                self._chain[name] = offered or self._kit.spawn(self._chain[names[-1]], name)
-            self._complete(self._offers.values())
-            self._offers.clear()
-        guard = self._chain[name]
-        await ctx.store.set(_SAVED, [[each, node.node_id] for each, node in self._chain.items()])
-        return guard
-
-    async def offer(self, ctx: Context, sender: Guard | None, args: dict[str, Any]) -> None:
-        """Decide a `handoff` call. Raises `AuthorityError`."""
-        to, task = args.get("to_agent"), str(args.get("reason", ""))
-        routes = self.workflow.agents[await ctx.store.get("current_agent_name")].can_handoff_to
-        if to not in list(self.workflow.agents) or (routes is not None and to not in routes):
-            return  # The framework refuses these itself.
-        if sender is not None and to in self._chain:
-            if sender.is_revoked:
-                self._kit.transfer(sender, self._chain[to].agent_id)
-        elif to not in self._offers:
-            self._offers[str(to)] = self._kit.spawn(sender, str(to), task)
-
-    def end(self) -> None:
-        self._complete(self._offers.values())
-        if not (self.may_continue and self.turn.is_top):
-            self._complete(list(self._chain.values())[:0:-1])
-            self.turn.complete()
-
-    def _restored(self, top: Guard, first: str, saved: list[list[str]]) -> dict[str, Guard]:
-        """The same nodes where they are live in this run, and else the same hand-offs anew."""
-        chain, sender = {first: top}, top
-        for name, node_id in saved[1:]:
-            known = None
-            with suppress(KeyError):
-                known = self._kit.at(sender, node_id)
-            is_live = known and known.agent_id == name and not self._kit.is_complete(known)
-            chain[name] = sender = known if known and is_live else self._kit.spawn(sender, name)
-        return chain
-
-    def _complete(self, guards: Iterable[Guard]) -> None:
-        for guard in guards:
-            self._kit.complete(guard)
 
 
 async def _wait_for_answer(ctx: Context, approval_id: str, message: str) -> None:
@@ -203,19 +142,17 @@ async def _wait_for_answer(ctx: Context, approval_id: str, message: str) -> None
         asking = None
 
 
-def _noting_id(step: Any) -> Any:
-    """The `call_tool` step, with its settings, telling `_call_tool` the call's id."""
+def _prepared(step: Any) -> Any:
+    """A step, with its settings, that first starts the agent and notes a tool call's id."""
 
     @functools.wraps(step)
-    async def call_tool(self: Any, ctx: Context, ev: Any) -> Any:
-        _call_id.set(ev.tool_id)
+    async def prepared(self: Any, ctx: Context, ev: Any) -> Any:
+        if (talk := _conversation.get()) and talk.workflow is self:
+            await talk.begin()
+        _call_id.set(getattr(ev, "tool_id", None))
         return await step(self, ctx, ev)
 
-    return call_tool
-
-
-def _name_of(target: Any) -> str:
-    return str(target.root_agent if isinstance(target, AgentWorkflow) else target.name)
+    return prepared
 
 
 def _defaults(tool: Any) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from agents.util._approvals import evaluate_function_tool_approval
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
 from subgrant._native import Guard
-from subgrant.adapters._kit import Kit, OnDeny
+from subgrant.adapters._kit import Kit, OnDeny, schema_defaults
+from subgrant.adapters._kit.extend import require
 from subgrant.adapters._openai_identity import Context, conversation, identify
 
 __all__ = ["protect"]
@@ -43,6 +44,7 @@ def protect(
         raise TypeError(f"protect needs an agents.Agent, not {type(agent).__name__}")
     options: dict[str, Any] = {"on_deny": on_deny, "unguarded": unguarded, "agents": agents}
     kit = Kit(__name__, gate, hook="FunctionTool.on_invoke_tool", halts=True, **options)
+    require(sdk, "_DEFAULT_FAILURE_HANDLED_ATTR")
     for each in (agent, *kit.agents):
         _guard(kit, each)
     return agent
@@ -73,6 +75,7 @@ def _bare(wrapper: Any) -> Any:
 def _guard_handoffs(kit: Kit, agent: Agent[Any]) -> None:
     def guarded(target: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
         each = copy.copy(target) if isinstance(target, Handoff) else handoff(target)
+        require(each, "_agent_ref")
         _Transfer(kit, each, agent.name)
         if each._agent_ref and isinstance(receiver := each._agent_ref(), Agent):
             _guard(kit, receiver)
@@ -95,13 +98,14 @@ class _Transfer:
 
     async def __call__(self, context: Context, arguments: str) -> Agent[Any]:
         kit, name = self.serves
-        (place, key), sender = conversation(kit, context), identify(kit, context, name)
+        place, key = conversation(kit, context)
+        sender = await identify(kit, context, name)
         # A refusal comes before the user's `on_handoff`, but the sender ends only after it.
-        if sender is None or not kit.is_above(self._receiver, sender):
-            kit.spawn(sender, self._receiver, call_id=place)
+        if sender is None or not await kit.off_loop(kit.is_above, self._receiver, sender):
+            await kit.spawn_async(sender, self._receiver, call_id=place)
         receiver: Agent[Any] = await self.inner(context, arguments)
         _guard(kit, receiver)
-        kit.remember(key, kit.transfer(sender, receiver.name, call_id=place))
+        kit.remember(key, await kit.off_loop(kit.transfer, sender, receiver.name, call_id=place))
         return receiver
 
     async def _failed(self, context: Context, error: Exception) -> str:
@@ -117,12 +121,12 @@ class _Tool:
     """Installs itself as a function tool's invoker, which runs after every guardrail and hook."""
 
     def __init__(self, kit: Kit, tool: FunctionTool, owner: str) -> None:
+        require(tool, "_agent_instance")
         earlier = tool.on_invoke_tool
         self.kit, self._owner = kit, owner
         self._tool: FunctionTool = earlier._tool if isinstance(earlier, _Tool) else copy.copy(tool)
         self._body = sdk.set_function_tool_failure_error_function(copy.copy(self._tool), self._note)
-        fields = tool.params_json_schema.get("properties", {}).items()
-        self._defaults = {k: v["default"] for k, v in fields if v is not True and "default" in v}
+        self._defaults = schema_defaults(tool.params_json_schema)
         tool.on_invoke_tool, tool.needs_approval = self, self._tool.needs_approval
         if isinstance(tool._agent_instance, Agent):
             _guard(kit, tool._agent_instance)
@@ -134,9 +138,9 @@ class _Tool:
         _errors.set(errors)
         try:
             name = context.agent.name if context.agent else self._owner
-            guard = identify(kit, context, name, call_id)
+            guard = await identify(kit, context, name, call_id)
             if agent := self._tool._agent_instance:
-                child = kit.spawn(guard, agent.name, arguments, call_id)
+                child = await kit.spawn_async(guard, agent.name, arguments, call_id)
         except AuthorityError as error:
             return _failure(context, kit.refusal(error))
         if agent:
@@ -167,7 +171,7 @@ class _Tool:
         if own.outcome != "invoke":
             return True
         place, key = conversation(kit, context)
-        if (guard := kit.recall(key)) is None:
+        if (guard := await kit.off_loop(kit.recall, key)) is None:
             return False
         permit = await self._admit(guard, args, call_id)
         if permit:
@@ -218,7 +222,7 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_start(self, context: Context, agent: Agent[Any], *args: Any) -> None:
         self.kit.stop_if_halted()
         self.kit.cannot_guard(_unguardable(agent.tools))
-        identify(self.kit, context, agent.name)
+        await identify(self.kit, context, agent.name)
         await self.inner.on_llm_start(context, agent, *args)
 
     async def on_tool_start(self, context: Context, agent: Agent[Any], tool: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_args
 
@@ -19,6 +19,7 @@ from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant._gate import Gate
 from subgrant._native import Guard
 from subgrant.adapters._kit import Kit, OnDeny
+from subgrant.adapters._kit.extend import require
 
 __all__ = ["protect"]
 
@@ -38,6 +39,7 @@ def protect(
     options: dict[str, Any] = {"on_deny": on_deny, "unguarded": unguarded, "agents": agents}
     pauses = (ApprovalRequired, CallDeferred)
     kit = Kit(__name__, gate, hook="WrapperToolset.call_tool", pauses=pauses, **options)
+    require(WrapperAgent, "_open_realtime_session")
     for agent in (target, *kit.agents):
         if not isinstance(agent, AbstractAgent):
             raise TypeError(f"protect takes a Pydantic AI agent, not {agent!r}")
@@ -99,8 +101,10 @@ class _Checks(AbstractCapability[Any]):
         return replace(self)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Callable[[], Awaitable[Any]]) -> Any:
-        with self.kit.agent(self.agent, ctx.prompt if isinstance(ctx.prompt, str) else "") as guard:
-            self.guard = guard
+        kit, outer = self.kit, self.kit.gate.current
+        task = ctx.prompt if isinstance(ctx.prompt, str) else ""
+        guard = self.guard = await kit.off_loop(kit.start, self.agent, task)
+        with kit.child(guard) if guard and guard is not outer else nullcontext(), kit.acting(guard):
             return await handler()
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
@@ -132,13 +136,13 @@ class _Checks(AbstractCapability[Any]):
         kit, guard = self.kit, self.guard
         try:
             if kit.names_agent(tool):
-                with kit.child(kit.spawn(guard, tool, "", call_id), expects_report=True):
+                child = await kit.spawn_async(guard, tool, "", call_id)
+                with kit.child(child, expects_report=True):
                     return await body()
             permit = await kit.admit_async(guard, tool, args, call_id)
-            if not permit and failure is ToolFailed and self._is_resumable():
-                approval = permit._approval()
-                if approval is not None and approval.status == "pending":
-                    raise ApprovalRequired({"subgrant_approval": approval.to_dict()})
+            may_pause = not permit and failure is ToolFailed and self._is_resumable()
+            if may_pause and (held := await kit.off_loop(kit.pending, permit)):
+                raise ApprovalRequired(held)
             with kit.running(permit), kit.acting(guard):
                 return await body()
         except (AuthorityDenied, AuthorityError) as error:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import asyncio
 import copy
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import aclosing, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import aclosing, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
@@ -23,9 +23,9 @@ from semantic_kernel.filters import FilterTypes
 from semantic_kernel.functions import FunctionResult, KernelFunctionFromMethod
 
 from subgrant._gate import Gate
-from subgrant.adapters._extend import Guarded, extend, inherited, require, walk
 from subgrant.adapters._kit import Kit, OnDeny, iterate_async
-from subgrant.adapters._turns import Step, Team, Turn
+from subgrant.adapters._kit.extend import Guarded, extend, inherited, require, walk
+from subgrant.adapters._kit.turns import Step, Team, Turn
 
 __all__ = ["protect"]
 
@@ -111,7 +111,8 @@ class _Orchestration(Guarded):
 
 class _Agent(Guarded):
     async def get_response(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with _turn(self, kwargs) as turn, turn.scope():
+        turn = await _turn(self, kwargs)
+        with turn.closing(), turn.scope():
             return await inherited(self).get_response(*args, **kwargs)
 
     def invoke(self: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
@@ -122,14 +123,14 @@ class _Agent(Guarded):
 
 
 async def _stream(agent: Any, invoke: Any, args: Any, kwargs: dict[str, Any]) -> AsyncIterator[Any]:
-    with _turn(agent, kwargs) as turn:
+    turn = await _turn(agent, kwargs)
+    with turn.closing():
         async with aclosing(iterate_async(invoke(*args, **kwargs), turn.scope)) as items:
             async for item in items:
                 yield item
 
 
-@contextmanager
-def _turn(agent: Any, kwargs: dict[str, Any]) -> Iterator[Turn]:
+async def _turn(agent: Any, kwargs: dict[str, Any]) -> Turn:
     """One turn of `agent`, on a guarded kernel even if the caller passed another."""
     kit, team = agent._subgrant, vars(agent).get("_subgrant_team")
     kernel = kwargs.get("kernel") or agent.kernel
@@ -137,11 +138,7 @@ def _turn(agent: Any, kwargs: dict[str, Any]) -> Iterator[Turn]:
         kwargs["kernel"] = copy.copy(kernel)
         extend(kwargs["kernel"], _Kernel, kit)
     with team.scope() if team else nullcontext():
-        turn = Turn.start(kit, agent, agent.name)
-    try:
-        yield turn
-    finally:
-        turn.end()
+        return await Turn.start(kit, agent, agent.name)
 
 
 class _Kernel(Guarded):
@@ -167,7 +164,7 @@ async def _model_call(kit: Kit, context: Any, stack: Handler) -> None:
     turn = Turn(kit, kit.gate.current)
     step = Step(turn)
     if _is_handoff(function) and function.name.startswith("transfer_to_"):
-        step = (current or turn).transfer(function.name.removeprefix("transfer_to_"))
+        step = await (current or turn).transfer(function.name.removeprefix("transfer_to_"))
     token = _asked.set(context)
     try:
         with turn.scope():
@@ -191,7 +188,7 @@ async def _call(kit: Kit, context: Any, body: Handler) -> None:
         step = Step(turn)
     elif child := _child_of(function):
         walk([child], partial(_guard, kit))
-        step = turn.delegate(child.name, _arguments(context), call_id)
+        step = await turn.delegate(child.name, _arguments(context), call_id)
     else:
         defaults = {p.name: p.default_value for p in function.parameters if not p.is_required}
         step = await turn.call(_name(kit, context), _arguments(context), call_id, defaults)

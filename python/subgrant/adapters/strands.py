@@ -23,9 +23,9 @@ from strands.multiagent.graph import Graph
 from strands.multiagent.spec import _default_builder
 
 from subgrant._gate import Gate
-from subgrant.adapters._extend import Guarded, extend, inherited, require, schema_defaults, walk
-from subgrant.adapters._kit import Kit, OnDeny, iterate_async
-from subgrant.adapters._turns import Step, Team, Turn
+from subgrant.adapters._kit import Kit, OnDeny, iterate_async, schema_defaults
+from subgrant.adapters._kit.extend import Guarded, extend, inherited, require, walk
+from subgrant.adapters._kit.turns import Step, Team, Turn
 
 __all__ = ["protect"]
 
@@ -125,7 +125,7 @@ class _Team(Guarded):
 
 class _Agent(Guarded):
     async def stream_async(self: Any, *args: Any, **kwargs: Any) -> Events:
-        turn = Turn.start(self._subgrant, self, _name_of(self))
+        turn = await Turn.start(self._subgrant, self, _name_of(self))
         turn.may_pause = self._subgrant_pauses
         try:
             async with aclosing(
@@ -162,7 +162,7 @@ async def _check(context: ExecuteToolContext, call_next: Any) -> Events:
     is_direct = turn is None or turn.owner is not agent
     if turn is None or is_direct:
         # `agent.tool.name(...)`, which is a turn of one call.
-        turn = Turn.start(kit, agent, _name_of(agent))
+        turn = await Turn.start(kit, agent, _name_of(agent))
     elif turn.has_ended:
         # A queued background call inherits the context of an earlier one, maybe of another run.
         turn = Turn(kit, None)
@@ -207,15 +207,15 @@ async def _admit(turn: Turn, context: ExecuteToolContext) -> tuple[Step, Execute
         return Step(turn), context
     if child := _child_of(tool):
         walk([child], partial(_guard, turn.kit, pause))
-        return turn.delegate(_name_of(child) or tool.tool_name, args, call_id), context
+        return await turn.delegate(_name_of(child) or tool.tool_name, args, call_id), context
     if tool.tool_type == "agent":
         guarded = _with_guarded_builder(tool, caller, turn.kit, pause)
-        return turn.delegate(tool.tool_name, args, call_id), context.replace(tool=guarded)
+        return await turn.delegate(tool.tool_name, args, call_id), context.replace(tool=guarded)
     if tool.tool_name == "handoff_to_agent" and turn.team and turn.team.peers:
         # The tool itself answers for a name that is not in the swarm.
         target = args.get("agent_name")
         is_peer = isinstance(target, str) and target in turn.team.peers
-        return turn.transfer(str(target)) if is_peer else Step(turn), context
+        return await turn.transfer(str(target)) if is_peer else Step(turn), context
     defaults = schema_defaults(tool.tool_spec["inputSchema"].get("json"))
     return await turn.call(tool.tool_name, args, call_id, defaults), context
 

@@ -40,9 +40,11 @@ class Driver(driver.Driver):
         "SequentialBuilder": Kind.WORKFLOW,
     }
     paths = ("async", "stream")
+    gaps: ClassVar = {
+        "pause_in_a_sub_agent": "An agent under `as_tool` cannot pause",
+    }
     lacks: ClassVar = {
         "reviewer_edits_arguments": "an approval is bound to the arguments that were shown",
-        "pause_in_a_sub_agent": "`as_tool` fails when its agent asks for approval",
     }
 
     def build(self, team, setup):

@@ -48,10 +48,12 @@ class Driver(driver.Driver):
     paths = ("query", "client")
     tool_prefix = PREFIX
     prompt = "go"
+    gaps: ClassVar = {
+        "pause_in_a_sub_agent": "A sub-agent's call is never deferred",
+    }
     lacks: ClassVar = {
         "what_cannot_be_guarded_is_named": "every tool passes the hook",
         "retry_is_counted": "it never retries a tool",
-        "pause_in_a_sub_agent": "only the main agent can defer a call",
     }
 
     def __init__(self):

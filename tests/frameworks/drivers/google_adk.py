@@ -39,6 +39,9 @@ class Driver(driver.Driver):
         "Workflow": Kind.WORKFLOW,
     }
     paths = ("async", "sync", "stream")
+    gaps: ClassVar = {
+        "pause_in_a_sub_agent[AgentTool]": "ADK cannot resume an agent under an `AgentTool`",
+    }
     lacks: ClassVar = {
         "reviewer_edits_arguments": "a confirmation cannot change the arguments",
         "retry_is_counted": "it retries only a workflow's nodes, which has a case of its own",

@@ -33,7 +33,7 @@ class Driver(driver.Driver):
     primitives: ClassVar = {"AgentTool": Kind.CALL, "Pipeline": Kind.WORKFLOW}
     paths = ("sync", "async", "stream")
     lacks: ClassVar = {
-        "reviewer_edits_arguments": f"{NO_PAUSE}; hook_edits_arguments uses a confirmation",
+        "reviewer_edits_arguments": NO_PAUSE,
         "retry_is_counted": "a failed tool goes back to the model",
         "pause_and_resume": NO_PAUSE,
         "pause_and_reject": NO_PAUSE,
@@ -70,7 +70,12 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         inputs = {"messages": [ChatMessage.from_user("go")], **self.late}
         if isinstance(app, Pipeline):
-            return str(self.unwrapped(app.run, {name: inputs for name, _ in app.walk()}))
+            run = (
+                (lambda data: asyncio.run(app.run_async(data)))
+                if setup.path == "async"
+                else app.run
+            )
+            return str(self.unwrapped(run, {name: inputs for name, _ in app.walk()}))
         if setup.path == "async":
             return asyncio.run(app.run_async(**inputs))["last_message"].text
         chunks = []

@@ -114,8 +114,8 @@ class Driver(driver.Driver):
         if setup.primitive != "tool_node":
             return tool_that_runs(f"ask_{child.name}", lambda: graph)
 
-        def run(task: str):
-            with setup.gate.handoff(child.name, task):
+        def run(task: str, runtime: ToolRuntime):
+            with setup.gate.handoff(child.name, task, runtime.tool_call_id):
                 return graph.invoke({"messages": task})["messages"][-1].text
 
         return StructuredTool.from_function(run, name=f"ask_{child.name}", description="Hand over.")

@@ -41,9 +41,11 @@ def agent_class(setup):
 class Driver(driver.Driver):
     primitives: ClassVar = {"agent_in_tool": Kind.CALL, "handoff": Kind.TRANSFER}
     paths = ("async", "stream")
+    gaps: ClassVar = {
+        "pause_in_a_sub_agent": "An agent that a tool runs cannot pause",
+    }
     lacks: ClassVar = {
         "retry_is_counted": "a failed tool goes back to the model",
-        "pause_in_a_sub_agent": "the events of an agent that a tool runs reach nobody",
     }
 
     def build(self, team, setup):

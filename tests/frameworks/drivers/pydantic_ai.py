@@ -39,11 +39,11 @@ class Driver(driver.Driver):
     primitives: ClassVar = {"listed_agent": Kind.CALL, "protected_agent": Kind.CALL}
     paths = ("sync", "async", "stream", "iter")
     gaps: ClassVar = {
-        "run_time_sub_agent": "An agent that is neither protected nor listed runs unchecked."
+        "pause_in_a_sub_agent": "A sub-agent cannot pause its parent",
+        "run_time_sub_agent": "An agent that is neither protected nor listed runs unchecked.",
     }
     lacks: ClassVar = {
         "retry_is_counted": "a retry is a new call by the model",
-        "pause_in_a_sub_agent": "a sub-agent's deferred call does not reach its parent",
     }
 
     def build(self, team, setup):

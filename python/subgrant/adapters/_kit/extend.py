@@ -1,15 +1,15 @@
-"""The kit's part for frameworks whose extension point is a subclass, given objects already made."""
+"""For frameworks whose extension point is a subclass, given objects already made."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from subgrant.adapters._kit import Kit
 
-_METHODS = (FunctionType, classmethod)
+_METHODS = (FunctionType, classmethod, property)
 
 
 class Guarded:
@@ -32,8 +32,9 @@ def walk(tops: Iterable[Any], guard: Callable[[Any], Iterable[Any]]) -> None:
 
 def extend(target: object, overrides: type[Guarded], kit: Kit) -> None:
     """Give one object a subclass of its class, with `overrides`, unless it has them already."""
-    if isinstance(target, overrides):
-        require_same_gate(target._subgrant, kit)
+    # An object that was made afresh from a guarded one's class has no kit yet.
+    if earlier := vars(target).get("_subgrant"):
+        require_same_gate(earlier, kit)
     vars(target)["_subgrant"] = kit
     if not isinstance(target, overrides):
         classes: tuple[Any, Any] = (type(target), overrides)
@@ -51,7 +52,12 @@ def _subclass(base: Any, overrides: Any) -> type:
     body: dict[str, Any] = {
         name: each for name, each in vars(overrides).items() if isinstance(each, _METHODS)
     }
-    body.update(__slots__=(), __module__=base.__module__, __doc__=base.__doc__)
+    body.update(
+        __slots__=(),
+        __qualname__=base.__qualname__,
+        __module__=base.__module__,
+        __doc__=base.__doc__,
+    )
     # The same name, since frameworks put it in traces and saved state.
     made: type = type(base)(base.__name__, (base, overrides), body)
     return made
@@ -65,12 +71,8 @@ def inherited(target: Any) -> Any:
 def require(target: object, *names: str) -> None:
     """Fail where a private name that an adapter needs is gone, which would leave calls unseen."""
     if gone := [name for name in names if not hasattr(target, name)]:
-        where = f"{type(target).__module__}.{type(target).__name__}"
-        raise RuntimeError(f"subgrant cannot guard this version: {where} has no {gone[0]!r}")
-
-
-def schema_defaults(schema: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The defaults that a tool's JSON Schema gives its arguments."""
-    properties = (schema or {}).get("properties") or {}
-    described = ((name, each) for name, each in properties.items() if isinstance(each, Mapping))
-    return {name: each["default"] for name, each in described if "default" in each}
+        where = target.__name__ if isinstance(target, type | ModuleType) else type(target).__name__
+        raise RuntimeError(
+            f"subgrant cannot guard this version: {where} has no {gone[0]!r}. "
+            "Install the version that the adapter's page names, or upgrade subgrant."
+        )

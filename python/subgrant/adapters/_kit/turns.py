@@ -1,4 +1,4 @@
-"""The kit's part for async frameworks that swallow errors and drop context across a hand-off.
+"""An agent's run from start to end, for frameworks that swallow errors and drop context.
 
 A `Turn` is one agent at work, a `Step` is one of its tool calls, and a `Team` is the conversation
 that several agents take turns in. A denial that must stop the run is noted where it is made, since
@@ -7,15 +7,26 @@ a tool hook cannot raise it, and each turn above raises it at its next safe poin
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Collection,
+    Generator,
+    Hashable,
+    Iterable,
+    Iterator,
+)
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from subgrant._errors import AuthorityError
 from subgrant._native import Guard, Permit
-from subgrant.adapters._kit import Args, Kit, Scope
+from subgrant._remote import record_soon
+from subgrant.adapters._kit import Args, Kit, Scope, iterate, iterate_async
+
+T = TypeVar("T")
 
 _current: ContextVar[_Part | None] = ContextVar("subgrant turn", default=None)
 
@@ -108,7 +119,7 @@ class Team(_Part):
             node_id = control.offers.pop(agent)
             guard = self._at(node_id) if node_id else kit.transfer(guard, agent)
         elif guard is None or guard.agent_id != kit.policy_name(guard, agent):
-            self.end()
+            self._end()
             is_first = agent == self.first
             guard = kit.reclaim(agent, self._call_id) if self._call_id and not is_first else None
             guard = guard or kit.start(agent, call_id=self._call_id, nested=not is_first)
@@ -118,6 +129,9 @@ class Team(_Part):
 
     def end(self) -> None:
         """Complete the peers that control has passed through."""
+        record_soon(self._host, self._end)
+
+    def _end(self) -> None:
         self._withdraw_offers()
         holder, self._control.holder = self._at(self._control.holder), None
         if holder and self._host and holder.node_id != self._host.node_id:
@@ -145,21 +159,40 @@ class Team(_Part):
 class Turn(_Part):
     """One agent at work. With no guard, it refuses every step."""
 
-    def __init__(self, kit: Kit, guard: Guard | None, owner: object = None) -> None:
-        run = kit.gate.current_run
-        super().__init__(kit, lambda: kit.gate._within(run, guard, busy=True))
+    def __init__(
+        self, kit: Kit, guard: Guard | None, owner: object = None, *, busy: bool = True
+    ) -> None:
+        """An agent that starts inside a `busy` turn is a sub-agent, whatever its name."""
+        self._run = run = kit.gate.current_run
+        super().__init__(kit, lambda: kit.gate._within(run, self.guard, busy=busy))
         self.guard = guard
         self.owner = owner
         self.team: Team | None = None
+        self.is_top = Turn.of(kit) is None
         self.may_pause = False
         self.is_paused = False
         self.has_ended = False
-        # Set where the guard was made for this turn: the key that finds it again after a pause.
+        # Whether the guard was made for this turn, and so ends with it.
+        self.owns_guard = False
+        # The key that finds the guard again after a pause.
         self._seat: Hashable = None
 
     @classmethod
-    def start(cls, kit: Kit, owner: object, name: str | None) -> Turn:
+    def begun(
+        cls, kit: Kit, guard: Guard | None, owner: object = None, *, busy: bool = True
+    ) -> Turn:
+        """The turn of an agent that has just got `guard` from `kit.start` or `kit.spawn`."""
+        turn = cls(kit, guard, owner, busy=busy)
+        turn.owns_guard = guard is not kit.gate.current
+        return turn
+
+    @classmethod
+    async def start(cls, kit: Kit, owner: object, name: str | None, task: str = "") -> Turn:
         """The turn of an agent that starts here. Raises `AuthorityError` if it is refused."""
+        return await kit.off_loop(cls._start, kit, owner, name, task)
+
+    @classmethod
+    def _start(cls, kit: Kit, owner: object, name: str | None, task: str) -> Turn:
         outer, host = _current.get(), kit.gate.current
         team = outer if isinstance(outer, Team) else None
         seat = ("paused", host.node_id if host else None, name)
@@ -169,7 +202,7 @@ class Turn(_Part):
             else:
                 paused = kit.table().pop(seat, None)
                 nested = team is not None and name != team.first
-                guard = host.at(paused) if host and paused else kit.start(name, nested=nested)
+                guard = host.at(paused) if host and paused else kit.start(name, task, nested=nested)
                 is_own = guard is not host
         except AuthorityError as error:
             if team:
@@ -177,6 +210,7 @@ class Turn(_Part):
             raise
         turn = cls(kit, guard, owner)
         turn.team, turn._seat = team, seat if is_own else None
+        turn.owns_guard = is_own
         return turn
 
     @staticmethod
@@ -185,24 +219,64 @@ class Turn(_Part):
         turn = _current.get()
         return turn if isinstance(turn, Turn) else None
 
+    @staticmethod
+    def of(kit: Kit) -> Turn | None:
+        """The same, if it belongs to this framework and the current run."""
+        turn = Turn.current()
+        is_ours = turn and turn.kit._adapter == kit._adapter and turn._run is kit.gate.current_run
+        return turn if is_ours else None
+
     def end(self) -> None:
         """Complete an agent that started by itself, or keep it for its resumption."""
-        seat, self._seat, self.has_ended = self._seat, None, True
-        if seat and self.guard and self.is_paused:
-            self.kit.table(self.guard)[seat] = self.guard.node_id
-        elif seat and self.guard:
-            self.kit.complete(self.guard)
+        guard = self.guard if self.owns_guard else None
+        self.owns_guard, self.has_ended = False, True
+        if guard and not self.is_paused:
+            self.kit.complete(guard)
+        elif guard and self._seat:
+            self.kit.table(guard)[self._seat] = guard.node_id
+
+    def close(self) -> None:
+        """`end`, after which the top agent raises the refusal that halted the run, if any."""
+        self.end()
+        if self.is_top:
+            self.kit.stop_if_halted()
+
+    @contextmanager
+    def closing(self, *, if_failed: bool = False) -> Iterator[None]:
+        """Close the turn with the block or, for a block that only starts it, `if_failed`."""
+        try:
+            yield
+        except Exception:
+            self.close()
+            raise
+        except BaseException:
+            self.end()
+            raise
+        if not if_failed:
+            self.close()
+
+    def stream(self, items: Iterable[T]) -> Generator[T, None, None]:
+        with self.closing():
+            yield from iterate(items, self.scope)
+
+    async def stream_async(self, items: AsyncIterable[T]) -> AsyncGenerator[T, None]:
+        with self.closing():
+            async for item in iterate_async(items, self.scope):
+                yield item
 
     async def call(self, tool: str, args: Args, call_id: str | None, defaults: Args = None) -> Step:
         """Admit a tool call. One that the policy lists as an agent is a hand-off to that agent."""
         if self.kit.names_agent(tool):
-            return self.delegate(tool, args, call_id, is_hidden=True)
+            return await self.delegate(tool, args, call_id, is_hidden=True)
         if self.stop:
             return Step(self, refused=AuthorityError(str(self.stop)))
         permit = await self.kit.admit_async(self.guard, tool, args, call_id, defaults=defaults)
-        return Step(self, permit=permit) if permit else Step(self, refused=permit)
+        if permit:
+            return Step(self, permit=permit)
+        held = await self.kit.off_loop(self.kit.pending, permit) if self.may_pause else None
+        return Step(self, refused=permit, held=held)
 
-    def delegate(
+    async def delegate(
         self, agent: str, args: Args, call_id: str | None, *, is_hidden: bool = False
     ) -> Step:
         """Admit a call that runs a sub-agent, whose task is the call's first text."""
@@ -210,18 +284,18 @@ class Turn(_Part):
             return Step(self, refused=AuthorityError(str(self.stop)))
         task = next((each for each in (args or {}).values() if isinstance(each, str)), "")
         try:
-            child = self.kit.spawn(self.guard, agent, task, call_id)
+            child = await self.kit.spawn_async(self.guard, agent, task, call_id)
         except AuthorityError as error:
             return Step(self, refused=error)
         return Step(self, child=child, is_hidden=is_hidden)
 
-    def transfer(self, agent: str) -> Step:
+    async def transfer(self, agent: str) -> Step:
         """Admit a call that asks the team to pass control to a peer."""
         if self.team is None:
             why = f"The hand-off to {agent!r} was refused: protect the team, not only its members."
             return Step(self, refused=AuthorityError(why, "no_authority"))
         try:
-            self.team.offer(self.guard, agent)
+            await self.kit.off_loop(self.team.offer, self.guard, agent)
         except AuthorityError as error:
             return Step(self, refused=error)
         return Step(self)
@@ -236,17 +310,11 @@ class Step:
     child: Guard | None = None
     refused: Permit | AuthorityError | None = None
     is_hidden: bool = False
+    # What to show in the framework's own pause, if the call awaits a person and may pause.
+    held: dict[str, Any] | None = None
 
     def __bool__(self) -> bool:
         return self.refused is None
-
-    @property
-    def held(self) -> dict[str, Any] | None:
-        """What to show in the framework's own pause, if the call awaits a person and may pause."""
-        approval = self.refused._approval() if isinstance(self.refused, Permit) else None
-        if approval is None or approval.status != "pending" or not self.turn.may_pause:
-            return None
-        return {"subgrant_approval": approval.to_dict()}
 
     def refusal(self) -> Exception:
         """Why it was refused. Under `on_deny="raise"`, asking also stops the run."""
