@@ -105,6 +105,7 @@ pub struct ToolCall {
     pub(crate) defaults: Object,
     pub(crate) trace: Trace,
     pub(crate) consults_on_ask: bool,
+    pub(crate) elsewhere: bool,
 }
 
 impl ToolCall {
@@ -115,7 +116,8 @@ impl ToolCall {
             args => args,
         };
         let trace = Trace { capture: Capture::FrameworkPostHook, ..Trace::default() };
-        ToolCall { tool: tool.into(), args, defaults: Object::new(), trace, consults_on_ask: true }
+        let (tool, defaults) = (tool.into(), Object::new());
+        ToolCall { tool, args, defaults, trace, consults_on_ask: true, elsewhere: false }
     }
 
     /// The framework's id for the call, by which a paused call re-enters without a second charge.
@@ -139,6 +141,13 @@ impl ToolCall {
     #[doc(hidden)]
     pub fn adapter(mut self, adapter: Option<Arc<Adapter>>) -> ToolCall {
         self.trace.adapter = adapter;
+        self
+    }
+
+    /// Whether the tool may resolve a relative path in another folder than this process would.
+    #[doc(hidden)]
+    pub fn elsewhere(mut self, elsewhere: bool) -> ToolCall {
+        self.elsewhere = elsewhere;
         self
     }
 
@@ -192,6 +201,7 @@ pub(crate) struct Setting<'a> {
     pub(crate) strict_metering: bool,
     pub(crate) protected: &'a [PathBuf],
     pub(crate) cwd: Option<&'a Path>,
+    pub(crate) elsewhere: bool,
     pub(crate) recursive: bool,
     /// The arguments under the rules' names, where those differ from the tool's.
     pub(crate) renamed: Option<&'a Object>,
@@ -205,6 +215,7 @@ impl Setting<'_> {
         strict_metering: false,
         protected: &[],
         cwd: None,
+        elsewhere: false,
         recursive: false,
         renamed: None,
         defaults: Cow::Owned(Object::new()),
@@ -288,8 +299,8 @@ fn read_args(
             }
         }
     }
-    let place =
-        Place { cwd: setting.cwd, recursive: setting.recursive, protected: setting.protected };
+    let Setting { cwd, elsewhere, recursive, protected, .. } = *setting;
+    let place = Place { cwd, elsewhere, recursive, protected };
     for (name, rule) in authority.blocks_on(&scope).flat_map(|block| block.rules.all()) {
         if let Some(rule) = rule.path_rule() {
             let value = call.args.get(name).unwrap_or(&Value::Null);

@@ -20,6 +20,8 @@ type Refusal = &'static str;
 pub(crate) struct Place<'a> {
     /// Where it resolves a relative path, if not in this process's working directory.
     pub(crate) cwd: Option<&'a Path>,
+    /// Whether it runs where that directory says nothing of a relative path.
+    pub(crate) elsewhere: bool,
     /// Whether it reaches everything below a folder.
     pub(crate) recursive: bool,
     /// The real paths that no rule admits.
@@ -39,7 +41,7 @@ pub(crate) fn resolve_folder(base: &Path, folder: &str) -> Result<String, String
 
 /// Where a call's path leads from `cwd`, if it is one that a rule could admit.
 pub fn real_paths(cwd: Option<&Path>, given: &str) -> Option<Vec<String>> {
-    Some(look(given, &Place { cwd, recursive: false, protected: &[] }).ok()?.real)
+    Some(look(given, &Place { cwd, elsewhere: false, recursive: false, protected: &[] }).ok()?.real)
 }
 
 /// Notes in `facts` where each path in `value` leads.
@@ -71,6 +73,9 @@ pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: 
 
 fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
     check_spelling(given)?;
+    if place.elsewhere && place.cwd.is_none() && Path::new(given).is_relative() {
+        return Err("is relative, and this tool may start it anywhere: give the absolute path");
+    }
     let from_cwd = |path| absolute(&place.cwd.unwrap_or(Path::new("")).join(path));
     let mut path = from_cwd(given)?;
     let (fixed, wild) = split_at_wildcard(given);

@@ -12,6 +12,7 @@ mod hook;
 mod init;
 mod keygen;
 mod learn;
+mod mcp;
 mod report;
 mod revoke;
 mod runs;
@@ -51,6 +52,8 @@ pub(crate) enum Command {
     /// Mint, narrow, inspect and verify the tokens that carry authority to other services
     #[command(subcommand)]
     Token(token::Args),
+    /// Stand in front of an MCP server, and check every call that is made of it
+    Mcp(mcp::Args),
     /// Decide one Claude Code hook event, read from standard input
     Hook(hook::Args),
     /// Write a starter policy, and add the hook to Claude Code's settings
@@ -104,6 +107,7 @@ impl Command {
             Command::Keygen(args) => keygen::run(args),
             Command::Completions(args) => completions::run(args),
             Command::Why(args) => why::run(args, shared),
+            Command::Mcp(args) => mcp::run(args, shared),
             Command::Hook(args) => hook::run(args, shared),
             Command::Init(args) => init::run(args, shared),
         }

@@ -102,6 +102,7 @@ impl Guard {
         let mut request = CallRequest { trace: trace.clone(), ..CallRequest::default() };
         request.call.tool = Some(name.clone());
         let mut setting = Setting { defaults: Cow::Borrowed(defaults), ..self.setting() };
+        setting.elsewhere = call.elsewhere;
         let unreadable = |message: String| Reason::new(ReasonCode::NoAuthority, message);
 
         let policy = self.ledger.root.policy.as_ref();
@@ -209,6 +210,7 @@ impl Guard {
             protected: &self.ledger.protected,
             defaults: Cow::Owned(Object::new()),
             cwd: None,
+            elsewhere: false,
             recursive: false,
             renamed: None,
         }

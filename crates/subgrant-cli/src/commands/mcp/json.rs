@@ -1,0 +1,145 @@
+//! JSON in two forms: as written, to be passed on unchanged, and as values, to be judged.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use subgrant::{Object, Value};
+
+/// An object whose members keep their order and their text.
+pub(super) struct Written<'a>(IndexMap<String, &'a str>);
+
+impl<'a> Written<'a> {
+    pub(super) fn of(text: &'a str) -> Option<Written<'a>> {
+        let members: IndexMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+        Some(Written(members.into_iter().map(|(name, value)| (name, value.get())).collect()))
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.get(name).copied()
+    }
+
+    pub(super) fn read<T: Deserialize<'a>>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(self.get(name)?).ok()
+    }
+
+    /// The text at `path`.
+    pub(super) fn at(&self, path: &[&str]) -> Option<&'a str> {
+        let (first, rest) = path.split_first()?;
+        rest.iter().try_fold(self.get(first)?, |text, name| Written::of(text)?.get(name))
+    }
+
+    /// Sets the member `name` to the JSON `text`.
+    pub(super) fn with(mut self, name: &str, text: &'a str) -> Written<'a> {
+        self.0.insert(name.into(), text);
+        self
+    }
+
+    pub(super) fn text(&self) -> String {
+        let size: usize = self.0.iter().map(|(name, value)| name.len() + value.len() + 4).sum();
+        let mut text = String::with_capacity(size + 3);
+        text.push('{');
+        for (name, value) in &self.0 {
+            text.extend((text.len() > 1).then_some(','));
+            text.extend([&quote(name), ":", value]);
+        }
+        text.push('}');
+        text
+    }
+}
+
+/// `text` with the member at `path` set or, given None, removed. Unchanged if its object is absent.
+pub(super) fn edited(text: &str, path: &[&str], value: Option<&str>) -> String {
+    let (Some(mut object), Some((name, rest))) = (Written::of(text), path.split_first()) else {
+        return text.into();
+    };
+    match (object.get(name), value) {
+        (Some(inner), _) if !rest.is_empty() => {
+            object.with(name, &edited(inner, rest, value)).text()
+        }
+        (None, _) if !rest.is_empty() => text.into(),
+        (_, Some(value)) => object.with(name, value).text(),
+        (_, None) => {
+            object.0.shift_remove(*name);
+            object.text()
+        }
+    }
+}
+
+/// A list without the items that `keeps` turns down.
+pub(super) fn retained(list: &str, mut keeps: impl FnMut(&str) -> bool) -> String {
+    let items: Vec<&RawValue> = serde_json::from_str(list).unwrap_or_default();
+    let kept: Vec<&str> = items.iter().map(|item| item.get()).filter(|item| keeps(item)).collect();
+    format!("[{}]", kept.join(","))
+}
+
+pub(super) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// The same JSON as one line. Some readers end a line at a lone CR, and would find a message there.
+pub(super) fn line(text: String) -> Vec<u8> {
+    let mut bytes = text.into_bytes();
+    bytes
+        .iter_mut()
+        .for_each(|byte| *byte = if matches!(*byte, b'\r' | b'\n') { b' ' } else { *byte });
+    bytes.push(b'\n');
+    bytes
+}
+
+/// Refuses a repeated member. A number too large to judge is opaque, and fails only a rule on it.
+pub(super) fn parse(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text).map(|Judged(value)| value)
+}
+
+/// A name as the readers that ignore case see it. Go's is one, and takes `ſ` for `s`.
+pub(super) fn folded(name: &str) -> String {
+    name.to_uppercase().to_lowercase()
+}
+
+struct Judged(Value);
+
+impl<'de> Deserialize<'de> for Judged {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Judged, D::Error> {
+        deserializer.deserialize_any(JudgedVisitor).map(Judged)
+    }
+}
+
+struct JudgedVisitor;
+
+macro_rules! scalars {
+    ($($visit:ident($kind:ty))*) => {$(
+        fn $visit<E>(self, scalar: $kind) -> Result<Value, E> {
+            Ok(scalar.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for JudgedVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    scalars! { visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str) }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        let items = std::iter::from_fn(|| source.next_element::<Judged>().transpose());
+        items.map(|item| Ok(item?.0)).collect::<Result<_, _>>().map(Value::Array)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        let mut members = Vec::new();
+        while let Some((name, Judged(value))) = source.next_entry()? {
+            members.push((name, value));
+        }
+        let repeated = |name| de::Error::custom(format_args!("the key {name:?} is repeated"));
+        Object::from_members(members).map(Value::Object).map_err(repeated)
+    }
+}

@@ -1,0 +1,106 @@
+//! Lists that show only what their caller may use. Calls are checked whatever was shown.
+
+use std::sync::Arc;
+
+use subgrant::{Error, Guard, Value};
+use subgrant_core::authority::Authority;
+use subgrant_core::call::Call;
+use subgrant_core::policy::{Policy, Reported};
+use subgrant_core::state::Phase;
+
+use super::json::{self, Written};
+use super::message::READ;
+use super::schemas::Schemas;
+
+#[derive(Clone, Copy)]
+pub(super) enum List {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+/// What one caller holds, when it asked.
+pub(super) enum View {
+    All,
+    Nothing,
+    Within(Arc<Policy>, Authority),
+}
+
+impl List {
+    pub(super) fn of(method: &str) -> Option<List> {
+        match method {
+            "tools/list" => Some(List::Tools),
+            "prompts/list" => Some(List::Prompts),
+            "resources/list" => Some(List::Resources),
+            "resources/templates/list" => Some(List::Templates),
+            _ => None,
+        }
+    }
+
+    /// One page of the list without what `view` hides.
+    pub(super) fn filtered(self, result: &str, view: &View, schemas: &Schemas) -> String {
+        let member = match self {
+            List::Tools => "tools",
+            List::Prompts => "prompts",
+            List::Resources => "resources",
+            List::Templates => "resourceTemplates",
+        };
+        let Some((items, page)) = Written::of(result).and_then(|p| Some((p.get(member)?, p)))
+        else {
+            return result.into();
+        };
+        let shows = |item: &str| {
+            let item = Written::of(item)?;
+            let text = |name| item.read::<String>(name);
+            Some(match self {
+                List::Tools => view.shows(&schemas.learn(&item)?, None),
+                List::Prompts => view.shows("prompts/get", Some(("name", &text("name")?))),
+                List::Resources => view.shows(READ, Some(("uri", &text("uri")?))),
+                List::Templates => view.shows(READ, None),
+            })
+        };
+        page.with(member, &json::retained(items, |item| shows(item) == Some(true))).text()
+    }
+}
+
+impl View {
+    pub(super) fn of(guard: &Guard) -> Result<View, Error> {
+        guard.look(|state, node, now| match &state.root().policy {
+            Some(policy) if node.is_live(now) && state.phase() == Phase::Open => {
+                View::Within(policy.clone(), node.authority.clone())
+            }
+            _ => View::Nothing,
+        })
+    }
+
+    pub(super) fn of_root(policy: Option<Arc<Policy>>) -> View {
+        let within = |policy: Arc<Policy>| {
+            let root = policy.agents.get(&policy.root)?.request.clone();
+            Some(View::Within(policy, root))
+        };
+        policy.and_then(within).unwrap_or(View::Nothing)
+    }
+
+    /// Whether some call of `tool` could pass, given the one argument that is already known.
+    pub(super) fn shows(&self, tool: &str, known: Option<(&str, &str)>) -> bool {
+        let View::Within(policy, authority) = self else { return matches!(self, View::All) };
+        let Some(tool) = policy.tools.get(tool) else { return false };
+        let context = tool.context.iter().filter_map(|(field, reported)| match reported {
+            Reported::Fixed(value) => Some((field.clone(), value.clone())),
+            _ => None,
+        });
+        let (scope, context) = (tool.scope.as_str().into(), context.collect());
+        let (call, mut reasons) = (Call { scope, context, ..Call::default() }, Vec::new());
+        authority.judge_bounds(&call, &mut reasons);
+
+        let args = tool.renamed_defaults(&known.into_iter().collect());
+        let passes = |(name, value): (&subgrant_core::Text, &Value)| {
+            authority.blocks_on(&call.scope).all(|block| match block.rules.rule_on(name) {
+                Some(rule) => rule.check(Some(value), &call.facts.paths).is_ok(),
+                None => !block.rules.closed,
+            })
+        };
+        reasons.is_empty() && args.iter().all(passes)
+    }
+}

@@ -1,0 +1,85 @@
+//! What the server's list of tools says of their arguments.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use subgrant::{Object, Value};
+
+use super::json::{self, Written};
+use super::locked;
+use super::message::{CALL, Message};
+
+const MAX_TOOLS: usize = 10_000;
+
+/// The schema of each tool that the server has listed, as it was last listed.
+#[derive(Default)]
+pub(super) struct Schemas(Mutex<HashMap<String, Arc<Schema>>>);
+
+pub(super) struct Schema {
+    properties: Object,
+    pub(super) defaults: Object,
+}
+
+impl Schemas {
+    /// Takes note of one item of `tools/list`, and gives its name.
+    pub(super) fn learn(&self, tool: &Written<'_>) -> Option<String> {
+        let name: String = tool.read("name")?;
+        let properties = tool.at(&["inputSchema", "properties"]).and_then(|p| json::parse(p).ok());
+        let properties =
+            properties.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
+        let defaults = properties
+            .iter()
+            .filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())));
+        let schema = Schema { defaults: defaults.collect(), properties };
+        let mut known = locked(&self.0);
+        if known.len() < MAX_TOOLS || known.contains_key(&name) {
+            known.insert(name.clone(), Arc::new(schema));
+        }
+        Some(name)
+    }
+
+    /// The schema of the tool that `request` calls.
+    pub(super) fn of(&self, request: &Message) -> Option<Arc<Schema>> {
+        let name = request.param("name").filter(|_| request.method() == CALL)?;
+        locked(&self.0).get(name).cloned()
+    }
+}
+
+impl Schema {
+    pub(super) fn declares(&self, argument: &str) -> bool {
+        self.properties.get(argument).is_some()
+    }
+
+    /// Whether a string is a value of this argument. None if it is not declared.
+    pub(super) fn takes_text(&self, argument: &str) -> Option<bool> {
+        self.properties.get(argument).map(takes_text)
+    }
+
+    /// Each `x-mcp-header`, with the value that `arguments` give it.
+    pub(super) fn mirrored<'a>(
+        &'a self,
+        arguments: Option<&'a Value>,
+    ) -> Vec<(&'a str, Option<&'a Value>)> {
+        let (mut found, mut waiting) = (Vec::new(), vec![(&self.properties, arguments)]);
+        while let Some((properties, given)) = waiting.pop() {
+            for (name, property) in properties.iter() {
+                let value = given.and_then(|given| given.get(name));
+                let header = property.get("x-mcp-header").and_then(Value::as_str);
+                found.extend(header.map(|header| (header, value)));
+                let nested = property.get("properties").and_then(Value::as_object);
+                waiting.extend(nested.map(|nested| (nested, value)));
+            }
+        }
+        found
+    }
+}
+
+fn takes_text(property: &Value) -> bool {
+    let text = Value::from("string");
+    let choices = property.get("anyOf").or(property.get("oneOf")).and_then(Value::as_array);
+    match (property.get("type"), choices) {
+        (Some(Value::Array(kinds)), _) => kinds.contains(&text),
+        (Some(kind), _) => *kind == text,
+        (None, choices) => choices.is_some_and(|choices| choices.iter().any(takes_text)),
+    }
+}
