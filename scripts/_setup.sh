@@ -36,6 +36,10 @@ with_wheel() {
   uv pip install --python "$VENVS/$1" --no-deps --reinstall "$WHEEL"
 }
 
+npm_packages() {
+  npm ci --prefix tests/npm --ignore-scripts --no-audit --no-fund --silent
+}
+
 # Runs a command with the environment $1 first on PATH.
 inside() {
   PATH=$VENVS/$1/bin:$PATH "${@:2}"

@@ -1,18 +1,14 @@
-"""A call under argument rules, loading a large policy, and one Claude Code hook process."""
+"""A call under argument rules, and loading a large policy."""
 
 from __future__ import annotations
 
 import itertools
-import json
-import shutil
-import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import attenu_guard
-from harness import Row, Sample, cpu
+from harness import Row, cpu
 
 import subgrant
 
@@ -79,46 +75,9 @@ def large_policy() -> str:
     return "\n".join(lines)
 
 
-def wall_time(command: list[str], given: bytes, folder: Path, number: int = 50) -> Sample:
-    """The mean time from start to exit, so that the process that renews the snapshot counts too."""
-
-    def sample() -> float:
-        started = time.perf_counter()
-        for _ in range(number):
-            assert not subprocess.check_output(command, input=given, cwd=folder)
-        return (time.perf_counter() - started) / number
-
-    return sample
-
-
-def hook_row(folder: Path, entries: int) -> Row:
-    folder.mkdir()
-    program = shutil.which("subgrant") or "subgrant"
-    subprocess.run([program, "init", "claude-code"], cwd=folder, check=True, capture_output=True)
-    read = {"file_path": str(folder / "src" / "app.py")}
-    gate = subgrant.Gate(folder / "subgrant.yaml", store=folder / ".subgrant")
-    with gate.run("session") as run:
-        # A sub-agent for every hundred entries.
-        for _ in range(entries // 100):
-            child = run.root.handoff("Explore", task="Find where the session is read")
-            for _ in range(49):
-                child.admit("Read", read).finish()
-            child.complete()
-    event = {"hook_event_name": "PreToolUse", "session_id": "session", "cwd": str(folder)}
-    call = {"tool_name": "Read", "tool_input": read, "tool_use_id": "toolu_1"}
-    hook, given = [program, "hook", "claude-code"], json.dumps({**event, **call}).encode()
-    wall_time(hook, given, folder, 1)()
-    floor = {"/bin/true": wall_time(["/bin/true"], b"", folder)}
-    return Row(
-        f"One hook process, run of {entries:,} entries", wall_time(hook, given, folder), floor
-    )
-
-
 def rows(scratch: Path) -> Iterator[Row]:
     yield call_row(scratch)
     path = scratch / "large.yaml"
     path.write_text(large_policy())
     load = cpu("Gate(path, store=':memory:')", lambda: {"Gate": subgrant.Gate, "path": path}, 5)
     yield Row("Load a policy of 1,000 tools and 100 agents", load)
-    for entries in (100, 100_000):
-        yield hook_row(scratch / str(entries), entries)

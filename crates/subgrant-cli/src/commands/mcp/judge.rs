@@ -65,7 +65,7 @@ pub(super) fn judge(
                 true => View::Nothing,
                 false => callers.view(request).map_err(refuse)?,
             };
-            request.text = without_hidden_resources(&request.text, &view);
+            request.text = without_hidden_resources(request, &view);
             Duty::Relay
         }
         (method, _)
@@ -199,12 +199,16 @@ fn climbs(uri: &str) -> bool {
 }
 
 /// A server tells the listener which of its subscriptions it honours, so some may be left out.
-fn without_hidden_resources(listen: &str, view: &View) -> String {
-    let path = ["params", "notifications", "resourceSubscriptions"];
-    let Some(uris) = Written::of(listen).and_then(|listen| listen.at(&path)) else {
-        return listen.into();
-    };
+fn without_hidden_resources(listen: &Message, view: &View) -> String {
+    let wanted = listen.params.get("notifications").and_then(Value::as_object);
+    // Some servers ignore case, and some take a field's Python name too.
+    let is_resources = |key: &&Text| json::folded(key).replace('_', "") == "resourcesubscriptions";
     let shows = |uri: String| !climbs(&uri) && view.shows(READ, Some(("uri", &uri)));
-    let kept = json::retained(uris, |uri| serde_json::from_str(uri).is_ok_and(shows));
-    json::edited(listen, &path, Some(&kept))
+    let keys = wanted.into_iter().flat_map(Object::keys).filter(is_resources);
+    keys.fold(listen.text.clone(), |text, key| {
+        let path = ["params", "notifications", key.as_str()];
+        let uris = Written::of(&text).and_then(|listen| listen.at(&path)).unwrap_or_default();
+        let kept = json::retained(uris, |uri| serde_json::from_str(uri).is_ok_and(shows));
+        json::edited(&text, &path, Some(&kept))
+    })
 }

@@ -188,7 +188,9 @@ impl Link {
 
     /// Takes a message of the server's. `about` is the request on whose stream it came, if any.
     pub(super) fn receive(self: &Arc<Link>, text: &str, about: Option<u64>) {
-        let Some(message) = Written::of(text) else {
+        let is_message =
+            |it: &Written| ["method", "result", "error"].iter().any(|key| it.get(key).is_some());
+        let Some(message) = Written::of(text).filter(is_message) else {
             return log(format!("the server wrote, outside the protocol: {text:.500}"));
         };
         let Some(method) = message.read::<String>("method") else {
@@ -196,8 +198,10 @@ impl Link {
             let key = message.read::<f64>("id").map(|id| id as u64);
             let key = key.or_else(|| message.read::<String>("id")?.parse().ok()).or(about);
             let pending = key.and_then(|key| locked(&self.state).pending.remove(&key));
-            if let Some(pending) = pending { pending.answer(message, &self.schemas, &self.proxy.paused); }
-return;
+            if let Some(pending) = pending {
+                pending.answer(message, &self.schemas, &self.proxy.paused);
+            }
+            return;
         };
         if let Some(id) = message.get("id") {
             self.has_roots.fetch_or(method == "roots/list", Ordering::SeqCst);

@@ -68,7 +68,8 @@ impl Message {
         };
         let params = members.remove("params").unwrap_or_default();
         let in_params = || lookalike(params.as_object()?, PARAMS);
-        if let Some(name) = lookalike(&members, ENVELOPE).or_else(in_params) {
+        let in_ref = || lookalike(params.get("ref")?.as_object()?, PARAMS);
+        if let Some(name) = lookalike(&members, ENVELOPE).or_else(in_params).or_else(in_ref) {
             return Err(invalid(format!("the key {} must be in lower case", quoted(name))));
         }
 

@@ -1,0 +1,297 @@
+"""`subgrant mcp` between the official clients and real servers."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.types import ElicitResult
+
+from subgrant import Authority, Budget, Guard, wire
+from subgrant.adapters.mcp import attach
+
+from . import hosting, shop
+
+NPM = Path(__file__).parents[1] / "npm"
+SERVERS = NPM / "node_modules" / "@modelcontextprotocol"
+FILESYSTEM = ["node", str(SERVERS / "server-filesystem/dist/index.js")]
+EVERYTHING = ["node", str(SERVERS / "server-everything/dist/index.js")]
+SHOP = [sys.executable, shop.__file__]
+DOCUMENTS = "demo://resource/static/document/"
+
+pytestmark = pytest.mark.skipif(
+    not SERVERS.exists() and os.environ.get("CI") != "true", reason="run `npm ci` in tests/npm"
+)
+
+POLICY = f"""
+version: 1
+root: agent
+tools:
+  read_text_file: fs.read
+  list_directory: fs.read
+  write_file: fs.write
+  echo: demo.use
+  get-tiny-image: demo.use
+  get-structured-content: demo.use
+  trigger-long-running-operation: demo.use
+  trigger-elicitation-request: demo.use
+  get-env: demo.secrets
+  resources/read: docs.read
+  prompts/get: prompts.use
+  query: crm.read
+  export: crm.export
+  refund: {{scope: pay.refund, context: {{spend: {{arg: amount}}}}}}
+agents:
+  agent:
+    budgets: {{spend: 30}}
+    scopes:
+      fs.read: {{args: {{path: {{under: [files]}}}}}}
+      fs.write: {{args: {{path: {{under: [files/out]}}, content: any}}}}
+      demo.use:
+      docs.read: {{args: {{uri: {{prefix: "{DOCUMENTS}"}}}}}}
+      prompts.use: {{args: {{name: {{one_of: [args-prompt]}}, arguments: any}}}}
+      crm.read:
+      pay.refund:
+"""
+
+
+class Site:
+    def __init__(self, folder, stack):
+        self.folder, self.stack = folder, stack
+
+    def listening(self, *command):
+        """Starts a program that prints its URL, and gives that."""
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+        child = self.stack.enter_context(subprocess.Popen(command, **pipes))
+        self.stack.callback(child.wait)
+        self.stack.callback(child.terminate)
+        return next(line.split()[-1] for line in child.stderr if "listening on http" in line)
+
+    def proxy(self, front, server, *flags):
+        server = ["--url", server] if isinstance(server, str) else ["--", *server]
+        if front == "stdio":
+            return ["subgrant", "mcp", *flags, *server]
+        return self.listening("subgrant", "mcp", "--listen", "0", *flags, *server)
+
+    def events(self):
+        """Stops every program, and counts the decisions in the ledgers, which must verify."""
+        self.stack.close()
+        events = []
+        for ledger in (self.folder / ".subgrant" / "runs").iterdir():
+            subprocess.run(["subgrant", "verify", ledger], check=True, capture_output=True)
+            events += [json.loads(line)["event"] for line in ledger.read_text().splitlines()]
+        return {event: events.count(event) for event in ("allow", "outcome", "deny")}
+
+    def ran(self):
+        return (self.folder / "ran").read_text().split()
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "subgrant.yaml").write_text(POLICY)
+    (tmp_path / "files" / "out").mkdir(parents=True)
+    (tmp_path / "files" / "a.txt").write_text("Zoë\r\n\u2028" * 50_000)
+    with ExitStack() as stack:
+        yield Site(tmp_path, stack)
+
+
+def connect(server, **options):
+    if not isinstance(server, str):
+        server = StdioServerParameters(command=server[0], args=server[1:])
+    return Client(server, read_timeout_seconds=60, **options)
+
+
+def python(server, requests):
+    async def converse():
+        async with connect(server) as client:
+            return [await ask(client, *request) for request in requests]
+
+    async def ask(client, method, params):
+        name = {"listTools": "list_tools", "callTool": "call_tool"}.get(method)
+        name = name or {"readResource": "read_resource", "getPrompt": "get_prompt"}[method]
+        try:
+            result = await getattr(client, name)(**params)
+        except MCPError as error:
+            return {"error": error.code}
+        return result.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    return asyncio.run(converse())
+
+
+def typescript(server, requests, mode="legacy"):
+    job = json.dumps({"server": server, "mode": mode, "requests": requests})
+    return json.loads(subprocess.check_output(["node", NPM / "mcp_client.js", job], timeout=120))
+
+
+def call(tool, **arguments):
+    return "callTool", {"name": tool, "arguments": arguments}
+
+
+def denial(result):
+    assert result["isError"] is True
+    return result["content"][0]["text"]
+
+
+def compare(client, direct, proxied, allowed, denied):
+    """Shows that what is allowed is the same both ways. Gives the tools shown, and the denials."""
+    allowed = [("listTools", {}), *allowed]
+    results = client(proxied, [*allowed, *denied])
+    expected = client(direct, allowed)
+    assert results[1 : len(allowed)] == expected[1:]
+    assert not any("error" in result or result.get("isError") for result in expected)
+    assert all(tool in expected[0]["tools"] for tool in results[0]["tools"])
+    return {tool["name"] for tool in results[0]["tools"]}, results[len(allowed) :]
+
+
+@pytest.mark.parametrize(
+    ("client", "front"), [(python, "stdio"), (typescript, "stdio"), (python, "http")]
+)
+def test_the_filesystem_server(site, client, front):
+    files = site.folder / "files"
+    server = [*FILESYSTEM, str(files)]
+    shown, denials = compare(
+        client,
+        server,
+        site.proxy(front, server),
+        allowed=[
+            call("read_text_file", path=str(files / "a.txt")),
+            call("write_file", path=str(files / "out" / "b.txt"), content="b"),
+            call("list_directory", path=str(files / "out")),
+        ],
+        denied=[
+            call("write_file", path=str(files / "denied.txt"), content="x"),
+            call("write_file", path=f"{files}/out/../denied.txt", content="x"),
+            # From our folder this is allowed, but the server would start it in `files`.
+            call("write_file", path="files/out/../../files/out/c.txt", content="x"),
+            call("create_directory", path=str(files / "made")),
+        ],
+    )
+    assert shown == {"read_text_file", "list_directory", "write_file"}
+    reasons = ["leads outside", "leads outside", "give the absolute path", "does not list"]
+    assert all(why in denial(result) for why, result in zip(reasons, denials, strict=True))
+    assert {path.name for path in files.rglob("*")} == {"a.txt", "out", "b.txt"}
+    assert site.events() == {"allow": 3, "outcome": 3, "deny": 4}
+
+
+@pytest.mark.parametrize(
+    ("client", "front", "back"),
+    [(python, "stdio", "http"), (typescript, "http", "http"), (typescript, "stdio", "stdio")],
+)
+def test_the_everything_server(site, client, front, back):
+    server = everything(site, back)
+    shown, (secrets, *others) = compare(
+        client,
+        server,
+        site.proxy(front, server),
+        allowed=[
+            call("echo", message="Zoë\n"),
+            call("get-tiny-image"),
+            call("get-structured-content", location="Chicago"),
+            ("readResource", {"uri": f"{DOCUMENTS}features.md"}),
+            ("getPrompt", {"name": "args-prompt", "arguments": {"city": "Oslo"}}),
+        ],
+        denied=[
+            call("get-env"),
+            ("readResource", {"uri": "demo://resource/dynamic/text/1"}),
+            ("readResource", {"uri": f"{DOCUMENTS}../../dynamic/text/1"}),
+            ("getPrompt", {"name": "simple-prompt"}),
+        ],
+    )
+    assert "echo" in shown and not shown & {"get-env", "get-sum"}
+    assert "demo.secrets" in denial(secrets) and others == [{"error": 403}] * 3
+    assert site.events() == {"allow": 5, "outcome": 5, "deny": 4}
+
+
+def everything(site, back):
+    if back == "stdio":
+        return EVERYTHING
+    return site.listening("node", "--import", NPM / "loopback.js", EVERYTHING[1], "streamableHttp")
+
+
+async def agree(context, params):
+    return ElicitResult(action="accept", content={"sure": True, "name": "Ana"})
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("front", "back"), [("stdio", "http"), ("http", "stdio")])
+async def test_the_server_can_report_progress_and_ask_the_user(site, front, back):
+    steps = []
+
+    async def progress(done, total, message):
+        steps.append(done)
+
+    proxy = site.proxy(front, everything(site, back))
+    async with connect(proxy, elicitation_callback=agree, mode="legacy") as client:
+        slow = {"duration": 0.3, "steps": 3}
+        await client.call_tool("trigger-long-running-operation", slow, progress_callback=progress)
+        asked = await client.call_tool("trigger-elicitation-request", {})
+    assert steps == [1, 2, 3] and "Ana" in str(asked.content)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("front", ["stdio", "http"])
+async def test_the_stateless_revision_to_a_server_that_checks_its_headers(site, front):
+    listening, url = hosting.listener()
+    app = shop.shop(site.folder / "ran").streamable_http_app()
+    site.stack.enter_context(hosting.serving(app, listening))
+    proxy = site.proxy(front, f"{url}/mcp")
+    async with connect(proxy, elicitation_callback=agree) as client:
+        assert client.protocol_version == "2026-07-28"
+        assert (await client.call_tool("query", {"region": "Zürich"})).content[
+            0
+        ].text == "Zürich False"
+        # Each asks for input, and so arrives twice.
+        refunds = [await client.call_tool("refund", {"amount": 15}) for _ in range(3)]
+    assert [result.is_error for result in refunds] == [False, False, True]
+
+    requests = [("listTools", {}), call("query", region="eu"), call("export")]
+    listed, queried, exported = typescript(proxy, requests, {"pin": "2026-07-28"})
+    assert [tool["name"] for tool in listed["tools"]] == ["query", "refund"]
+    assert queried["content"][0]["text"] == "eu False" and "crm.export" in denial(exported)
+    assert site.ran() == ["query", "refund", "refund", "query"]
+    assert site.events() == {"allow": 4, "outcome": 4, "deny": 2}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_each_caller_has_its_tokens_authority_within_the_policy(site, key, mode):
+    key.save(site.folder / "root.key")
+    proxy = site.proxy("http", SHOP, "--pubkey", "root.pub", "--audience", "shop")
+    held = Authority({"crm.*", "pay.refund"}, ceilings=[Budget("spend", 20)])
+    chain = wire.mint(Guard.issue("finance", held), key, audience="shop")
+    stranger = wire.SigningKey.generate()
+    forged = wire.mint(Guard.issue("finance", held), stranger, audience="shop")
+    sent, senders = [], [attach(chain, key)]
+
+    async def send(message, call_next):
+        async def tap(message):
+            sent.append(message)
+            return await call_next(message)
+
+        return await senders[-1](message, tap)
+
+    async def text(tool, **arguments):
+        return (await client.call_tool(tool, arguments)).content[0].text
+
+    async with connect(proxy, mode=mode, middleware=[send], elicitation_callback=agree) as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["query", "refund"]
+        assert await text("query", region="eu") == "eu False"
+        used = sent[-1]
+        assert "crm.export" in await text("export")
+        assert not (await client.call_tool("refund", {"amount": 15})).is_error
+        assert "only 5 is left" in await text("refund", amount=15)
+        for sender, why in [
+            (lambda message, onward: onward(message), "no_delegation_chain"),
+            (lambda message, onward: onward(used), "already used"),
+            (attach(forged, stranger), "signature_invalid"),
+        ]:
+            senders.append(sender)
+            assert why in await text("query", region="eu")
+    assert site.ran() == ["query", "refund"]
+    assert site.events() == {"allow": 2, "outcome": 2, "deny": 2}
