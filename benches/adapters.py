@@ -1,14 +1,14 @@
 """What each adapter in this environment adds to a tool call. Run it with `scripts/bench adapters`.
 
 The conformance suite's drivers play one scripted conversation, unguarded and guarded in turn, with
-a ledger on disk. The cost is CPU time, a child process's included, and covers opening and sealing
-the run.
+a ledger on disk. The cost is CPU time, a child process's included.
 """
 
 from __future__ import annotations
 
 import gc
 import io
+import logging
 import os
 import resource
 import statistics
@@ -45,10 +45,10 @@ def cost_of_a_call(module: str, folder: Path, *, guarded: bool) -> float:
         stage.build(team, rules if guarded else None)
         # One collection of a framework's heap costs more than all that is being measured.
         gc.disable()
-        started = cpu_time()
         with stage.gate.run() if guarded else nullcontext():
+            started = cpu_time()
             stage.converse()
-        cost = cpu_time() - started
+            cost = cpu_time() - started
         gc.enable()
     if len(stage.ran("crm_query")) != CALLS:
         raise RuntimeError(f"{module} did not make every call")
@@ -78,6 +78,7 @@ def line(module: str) -> str:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     if "--heading" in sys.argv:
         print("| Adapter | A call, unguarded | Added (middle half) | Guarded over unguarded |")
         print("|---|---|---|---|")

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 
 import pytest
+
 import subgrant
 from subgrant.adapters._kit import Kit
 
