@@ -165,3 +165,13 @@ def test_the_delegation_tree_arrives_as_spans_each_once(gate, subgrant, receiver
     read, refund = receiver.spans[3:5]
     assert read.end_time_unix_nano > read.start_time_unix_nano and read.status.code == 0
     assert (refund.status.code, refund.status.message) == (2, "scope_not_granted")
+
+
+def test_a_policy_is_learned_from_the_store_and_replayed(shared_store, command, tmp_path):
+    with Gate(None, shared_store, mode="observe").run("seen") as run:
+        run.root.admit("refund", {"amount": 100}).finish()
+    command(shared_store, "learn", "-o", "old.yaml")
+    learned = (tmp_path / "old.yaml").read_text()
+    (tmp_path / "new.yaml").write_text(learned.replace("max: 130", "max: 50"))
+    told = command(shared_store, "diff", "old.yaml", "new.yaml", "--replay", "seen")
+    assert "refund(amount=100): allow -> deny" in told
