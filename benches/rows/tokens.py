@@ -72,9 +72,10 @@ def biscuit_fresh(authorizes: bool) -> Sample:
     root = biscuit_auth.KeyPair()
     public = root.public_key
     bounds = 'check if rows($n), $n <= %d; check if egress($e), ["none", "internal"].contains($e);'
-    request = biscuit_auth.AuthorizerBuilder(
+    request: Any = biscuit_auth.AuthorizerBuilder(
         'rows(4200); egress("none"); allow if right("crm.read");'
     )
+    # Its deadline of a millisecond fails on a busy machine.
     limits = request.limits()
     limits.max_time *= 1000
     request.set_limits(limits)

@@ -14,7 +14,7 @@ _MOST_BYTES = (4 << 20) + 1
 class _SameOrigin(HTTPRedirectHandler):
     """A redirect elsewhere would get round the verifier's list of places to look."""
 
-    def redirect_request(self, req: Request, *response: Any) -> Request | None:  # type: ignore[override]
+    def redirect_request(self, req: Request, *response: Any) -> Request | None:
         stays = urlsplit(response[-1])[:2] == urlsplit(req.full_url)[:2]
         return super().redirect_request(req, *response) if stays else None
 

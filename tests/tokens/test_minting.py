@@ -260,6 +260,12 @@ def test_a_key_can_be_kept_elsewhere():
     )
 
 
+def test_a_keys_text_is_not_taken_for_a_path():
+    seed = "ab" * 32
+    chain = wire.mint(Guard.issue("a", READ), seed, audience="crm")
+    assert Service(wire.SigningKey.parse(seed)).accept(chain).check("crm.read")
+
+
 def test_hs256_is_read_only_with_its_secret(key):
     shared = Service(wire.SigningKey.hs256(b"k" * 32))
     with pytest.raises(ValueError, match="name a holder"):

@@ -138,8 +138,9 @@ pub(crate) fn signer(key: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Signer>> {
         return Ok(local.get().0.clone());
     }
     // Taken for a path, the key's own text would end up in an error message.
-    let text = key.extract::<&str>().ok().filter(|text| text.contains(['\n', '{']));
-    if let Some(text) = text {
+    let is_hex = |text: &str| text.len() >= 64 && text.bytes().all(|b| b.is_ascii_hexdigit());
+    let text = key.extract::<&str>().ok();
+    if let Some(text) = text.filter(|text| text.contains(['\n', '{']) || is_hex(text.trim())) {
         return Ok(Arc::new(keys::SigningKey::parse(text).or_raise()?));
     }
     if let Ok(file) = key.extract::<PathBuf>() {

@@ -66,7 +66,8 @@ def protect(server: S, gate: Gate, *, verifier: Verifier, unguarded: Iterable[st
                 kit._flag_unguarded(run.root)
                 return await call_next(ctx)
             tool, args = _as_tool(method, params)
-            return await _guarded(kit, method, tool, args, lambda: call_next(ctx))
+            result: HandlerResult = await _guarded(kit, method, tool, args, lambda: call_next(ctx))
+            return result
 
     server.middleware.append(check)
     if isinstance(server, MCPServer):

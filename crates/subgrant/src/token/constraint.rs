@@ -1,5 +1,6 @@
 //! The constraints of profile 02, and the ceilings that they stand for.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use subgrant_core::Text;
@@ -83,10 +84,10 @@ impl Constraint {
     /// Whether it is at least as strict as `parent`, which has the same name.
     pub(super) fn is_within(&self, parent: &Constraint) -> bool {
         let (ours, theirs) = (&self.value, &parent.value);
-        let is_subset = |some: &Value, all: &Value| {
-            let all = all.as_array().unwrap_or_default();
-            some.as_array().is_some_and(|some| some.iter().all(|item| all.contains(item)))
+        let members = |list: &Value| -> HashSet<String> {
+            list.as_array().unwrap_or_default().iter().map(Value::to_string).collect()
         };
+        let is_subset = |some, all| some == all || members(some).is_subset(&members(all));
         let place = |level| self.order.as_ref()?.as_array()?.iter().position(|each| each == level);
         match self.kind.as_str() {
             "max" | "max_lifetime" | "max_subtree" => ours.as_number() <= theirs.as_number(),

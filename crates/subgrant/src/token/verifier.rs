@@ -109,8 +109,11 @@ impl Verifier {
                 checked.accepting.get_or_init(|| made)
             }
         };
+        let addressed = self.check_audience(&checked);
         let proof = if checked.is_bound()? {
-            Some(binding.check(presented.proof(), request, self.audience(), now)?)
+            // A call's proof names the token's audience, and a wrong one has a refusal of its own.
+            let audience = self.audience().filter(|_| addressed.is_ok());
+            Some(binding.check(presented.proof(), request, audience, now)?)
         } else if self.bearer {
             None
         } else {
@@ -119,7 +122,7 @@ impl Verifier {
         };
         self.check_statuses(&checked, now)?;
         if self.profile == Profile::V02 || checked.is_bound()? {
-            self.check_audience(&checked)?;
+            addressed?;
         }
         receive::receive(gate, &checked, run, proof, time)
     }
