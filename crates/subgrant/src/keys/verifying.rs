@@ -1,6 +1,8 @@
 use std::fmt;
 use std::path::Path;
+use std::sync::LazyLock;
 
+use curve25519_dalek::constants::EIGHT_TORSION;
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePublicKey, EncodePublicKey};
 use hmac::{Hmac, KeyInit, Mac};
@@ -98,7 +100,7 @@ impl VerifyingKey {
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         match &self.0 {
             Kind::Ed25519(key) => ed25519_dalek::Signature::from_slice(signature)
-                .is_ok_and(|signature| key.verify_strict(message, &signature).is_ok()),
+                .is_ok_and(|signature| verifies_strictly(key, message, &signature)),
             Kind::Es256(key) => p256::ecdsa::Signature::from_slice(signature)
                 .is_ok_and(|signature| key.verify(message, &signature).is_ok()),
             Kind::Hs256(secret) => {
@@ -164,6 +166,21 @@ impl VerifyingKey {
             .filter(|_| self.algorithm() == Algorithm::Es256)
             .map(|p| p.to_der().as_bytes().into())
     }
+}
+
+/// The verdict of `verify_strict`, which spends a tenth of its time on decompressing `R`.
+///
+/// `verify` accepts only a canonical `R`, so one of small order is one of eight strings.
+fn verifies_strictly(
+    key: &ed25519_dalek::VerifyingKey,
+    message: &[u8],
+    signature: &ed25519_dalek::Signature,
+) -> bool {
+    static SMALL_ORDER: LazyLock<[[u8; 32]; 8]> =
+        LazyLock::new(|| EIGHT_TORSION.map(|point| point.compress().0));
+    !key.is_weak()
+        && !SMALL_ORDER.contains(signature.r_bytes())
+        && key.verify(message, signature).is_ok()
 }
 
 pub(super) fn mac(secret: &[u8], message: &[u8]) -> Result<Hmac<Sha256>, KeyError> {
