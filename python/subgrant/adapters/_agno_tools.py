@@ -100,6 +100,11 @@ class ToolHooks:
         return self
 
 
+# Agno inspects each hook ten times for each call.
+for _hook in (ToolHooks.enter, ToolHooks.check):
+    vars(_hook)["__signature__"] = inspect.signature(_hook)
+
+
 def unguardable_tools(owner: Any) -> dict[str, str]:
     found = {}
     for tool in _flattened(_listed(owner.tools)):

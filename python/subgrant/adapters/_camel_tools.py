@@ -65,7 +65,8 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
 
     def _request(self, args: dict[str, Any]) -> dict[str, Any]:
         self._stop_if_halted()
-        turn, name = Turn.of(self._kit), self.get_function_name()
+        # Not `get_function_name`, which validates the whole schema each time.
+        turn, name = Turn.of(self._kit), self.openai_tool_schema["function"]["name"]
         return {
             "guard": turn and turn.guard,
             "tool": name,
