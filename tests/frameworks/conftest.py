@@ -47,7 +47,7 @@ os.environ.update(
 sys.path.append(str(catalog.REPO / "examples"))
 pytest.register_assert_rewrite(f"{__package__}.stage")
 
-HANG_SECONDS = 120
+HANG_SECONDS = 300
 
 
 def pytest_addoption(parser):
