@@ -182,7 +182,7 @@ class Gate:
         finally:
             self._leave(lambda each: each is frame)
 
-    def _leave(self, is_ours: Callable[[_Frame], bool]) -> None:
+    def _leave(self, is_ours: Callable[[_Frame], bool]) -> _Frame | None:
         """Drop the innermost such frame, with any that a suspended generator left inside it."""
         # Not `ContextVar.reset`: a generator may end in another context than it began in. That
         # context keeps its own frame, since dropping it would lend it its parent's authority.
@@ -191,6 +191,7 @@ class Gate:
             frame = frame.outer
         if frame is not None:
             self._frame.set(frame.outer)
+        return frame
 
     def __copy__(self) -> Gate:
         return self
@@ -213,6 +214,8 @@ class Run:
         self._native = native
         self._named = named
         self._from_token = from_token
+        # A worker thread may enter the run too, and must not seal it by leaving.
+        self._first_block: _Frame | None = None
         self._seen: dict[str, Guard] = {}
         # A denial that should stop the run, which a hook could not raise where it stood.
         self._halt: Exception | None = None
@@ -258,13 +261,14 @@ class Run:
         self._gate._tables.drop(self.id)
 
     def __enter__(self) -> Run:
-        current = self._gate._frame
-        current.set(_Frame(self, self.root, current.get(), opens_run=True))
+        frame = _Frame(self, self.root, self._gate._frame.get(), opens_run=True)
+        self._first_block = self._first_block or frame
+        self._gate._frame.set(frame)
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        halt = self._leave()
-        self._end()
+        halt, is_first = self._leave()
+        self._end(is_first)
         if halt is not None and not any(exc_info):
             raise halt
 
@@ -272,19 +276,23 @@ class Run:
         return self.__enter__()
 
     async def __aexit__(self, *exc_info: object) -> None:
-        halt = self._leave()
-        await off_loop(self.root, self._end)
+        halt, is_first = self._leave()
+        await off_loop(self.root, self._end, is_first)
         if halt is not None and not any(exc_info):
             raise halt
 
-    def _leave(self) -> Exception | None:
-        self._gate._leave(lambda frame: frame.opens_run and frame.run is self)
+    def _leave(self) -> tuple[Exception | None, bool]:
+        """The denial to raise, if any, and whether this block was the first to enter the run."""
+        left = self._gate._leave(lambda frame: frame.opens_run and frame.run is self)
         halt, self._halt = self._halt, None
-        return halt
+        is_first = left is None or left is self._first_block
+        if is_first:
+            self._first_block = None
+        return halt, is_first
 
-    def _end(self) -> None:
+    def _end(self, is_first: bool) -> None:
         settle(self.root)
-        if not self._named:
+        if is_first and not self._named:
             self.close()
 
     def __copy__(self) -> Run:

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Errors = tuple[type[BaseException], ...]
 
+# What a model can send, and so no method's receiver.
+_PLAIN = (str, int, float, bool, list, dict)
+
 _ADAPTER = {"module": "subgrant", "version": __version__, "hook_path": "Gate.tool"}
 
 
@@ -101,6 +104,6 @@ def by_name(
             if repeated := named.keys() & value.keys():
                 raise TypeError(f"got two values for the argument {repeated.pop()!r}")
             named.update(value)
-        elif position > 0 or name not in ("self", "cls"):
+        elif position > 0 or name not in ("self", "cls") or type(value) in _PLAIN:
             named[name] = value
     return named
