@@ -252,16 +252,37 @@ impl Tool {
                     let mut bounds = authority.parts().ceilings.iter();
                     let is_text =
                         bounds.any(|ceiling| ceiling.field == *field && reads_text(ceiling));
+                    let number = value.to_number().filter(|_| !is_text);
+                    let value = number.map_or_else(|| value.clone(), Value::from);
+                    let mut bounds = authority.parts().ceilings.iter();
+                    if bounds.any(|ceiling| ceiling.field == *field && slips_by(ceiling, &value)) {
+                        let name = quoted(name);
+                        return Err(unreadable(format!("{name} could spell a forbidden value")));
+                    }
                     value
-                        .to_number()
-                        .filter(|_| !is_text)
-                        .map_or_else(|| value.clone(), Value::from)
                 }
             };
             context.insert(field.clone(), value);
         }
         Ok(())
     }
+}
+
+/// Whether a list of forbidden values passes `value` only by its type, which the model chooses.
+///
+/// Each member is weighed alone, so that a child's longer list refuses all that its parent's does.
+fn slips_by(ceiling: &Ceiling, value: &Value) -> bool {
+    let Bound::Deny(forbidden) = &ceiling.bound else { return false };
+    let could_be = |one: &Value| match (one, value) {
+        (Value::Number(one), Value::String(text)) => {
+            value.to_number().map_or(text.chars().any(char::is_numeric), |number| number == *one)
+        }
+        (Value::String(one), Value::Number(number)) => one.parse() == Ok(number.get()),
+        (Value::Null, _) | (Value::Bool(_), Value::Bool(_)) => false,
+        (Value::Bool(_), _) | (_, Value::Bool(_)) => true,
+        _ => false,
+    };
+    ceiling.passes(value) && forbidden.iter().any(could_be)
 }
 
 /// Whether a ceiling compares strings, so that `"123"` must stay one.

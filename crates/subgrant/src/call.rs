@@ -8,6 +8,7 @@ use std::time::Duration;
 use subgrant_core::Text;
 use subgrant_core::authority::{Ask, Authority};
 use subgrant_core::call::{Adapter, Params, Trace, bounded, bounded_args};
+use subgrant_core::digest::Digest;
 use subgrant_core::state::{CallRequest, Stance};
 
 use crate::paths::{self, Place};
@@ -16,7 +17,7 @@ use crate::{BodyState, Capture, Disposition, Object, Reason, ReasonCode, Value, 
 /// The most of each argument that is kept for an approver, and in observe mode.
 const KEPT_BYTES: usize = 16 << 10;
 
-/// The longest scope, tool name or framework id.
+/// The longest scope or tool name. A longer framework id is recorded as its hash.
 const MAX_NAME_BYTES: usize = 1024;
 
 /// A call to check: a scope, with whatever its ceilings and rules read. A `&str` is a bare scope.
@@ -122,7 +123,11 @@ impl ToolCall {
 
     /// The framework's id for the call, by which a paused call re-enters without a second charge.
     pub fn id(mut self, id: &str) -> ToolCall {
-        self.trace.external_id = Some(id).filter(|id| !id.is_empty()).map(Into::into);
+        self.trace.external_id = match id.len() {
+            0 => None,
+            1..=MAX_NAME_BYTES => Some(id.into()),
+            _ => Some(format!("sha256:{}", Digest::of(&[id.as_bytes()])).into()),
+        };
         self
     }
 
@@ -239,8 +244,7 @@ pub(crate) fn prepare(
             Reason::new(ReasonCode::NoAuthority, "its context is not made of plain values");
         refuse(request, reason.on("context").with(Value::Null, &request.call.scope));
     }
-    let CallRequest { call, trace, .. } = &mut *request;
-    let names = [Some(&mut call.scope), call.tool.as_mut(), trace.external_id.as_mut()];
+    let names = [Some(&mut request.call.scope), request.call.tool.as_mut()];
     let overlong = names.into_iter().flatten().filter(|name| name.len() > MAX_NAME_BYTES);
     if overlong.map(|name| name.truncate(name.floor_char_boundary(MAX_NAME_BYTES))).count() > 0 {
         let message = format!("a name in it is longer than {MAX_NAME_BYTES} bytes");

@@ -298,7 +298,7 @@ impl GateBuilder {
     /// As [`key`](Self::key), with the private key in this file, which no path rule then admits.
     pub fn key_file(mut self, path: impl AsRef<Path>) -> Result<GateBuilder, Error> {
         let path = path.as_ref();
-        self.options.key_file = Some(path.canonicalize().unwrap_or_else(|_| path.into()));
+        self.options.own_files.push(path.canonicalize().unwrap_or_else(|_| path.into()));
         Ok(self.key(SigningKey::load(path)?))
     }
 
@@ -341,6 +341,10 @@ impl GateBuilder {
         let GateBuilder { source, store, mode, mut options } = self;
         let store = store.map_or_else(Store::from_env, Ok)?;
         options.store_folder = store.path().map(Into::into);
+        // A resumed run may have pinned another file, and this one governs the next run.
+        if let Source::File(path) = &source {
+            options.own_files.push(path.clone());
+        }
         let gate = Gate {
             source,
             store,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
@@ -43,8 +43,8 @@ pub struct Options {
     pub(crate) snapshots: bool,
     /// Signs in place of the store folder's own key.
     pub signer: Option<Arc<dyn Signer>>,
-    /// The file that holds that key, which no path rule admits.
-    pub(crate) key_file: Option<PathBuf>,
+    /// The gate's key file and policy file, which no path rule admits.
+    pub(crate) own_files: Vec<PathBuf>,
 }
 
 pub(crate) struct Ledger {
@@ -80,6 +80,8 @@ pub(crate) struct Transaction<'a> {
     checkpoint_due: bool,
     /// How the last append went, if there was one.
     last_append: Option<Result<(), ErrorKind>>,
+    /// The event that was too large or too deep for a line, if one was.
+    pub(crate) unwritable: Option<Box<Event>>,
 }
 
 impl Ledger {
@@ -113,13 +115,7 @@ impl Ledger {
         }
         notify(&options.sinks, &appended);
 
-        let policy_file = root.policy.as_ref().and_then(|policy| policy.source.as_ref());
-        let own_files = [location.path(), options.store_folder.as_deref()].into_iter().flatten();
-        let protected = own_files
-            .chain(options.key_file.as_deref())
-            .chain(policy_file.map(|source| source.file.as_ref()))
-            .map(|path| path.canonicalize().unwrap_or_else(|_| path.into()))
-            .collect();
+        let protected = protected(&id, &root, &location, &options);
         let live = PerProcess::new(Some(live));
         // The spool is drained on a thread of its own, where the user's clock must not be called.
         let spool =
@@ -249,6 +245,22 @@ impl Ledger {
     }
 }
 
+/// The real paths of all that governs a run, however the run was joined.
+fn protected(id: &str, root: &Root, location: &Location, options: &Options) -> Vec<PathBuf> {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    let ledger = location.path().map(real);
+    let is_a_gates = root.policy.is_some() || root.origin.is_some();
+    let in_store = ledger.as_deref().filter(|file| file.ends_with(format!("runs/{id}.jsonl")));
+    let store = in_store.filter(|_| is_a_gates).and_then(|file| file.ancestors().nth(2));
+    let pinned =
+        root.policy.as_ref().and_then(|policy| Some(policy.source.as_ref()?.file.as_ref()));
+    let all = [ledger.as_deref(), store, options.store_folder.as_deref(), pinned];
+    let all = all.into_iter().flatten().chain(options.own_files.iter().map(PathBuf::as_path));
+    let mut all: Vec<PathBuf> = all.map(real).collect();
+    all.dedup();
+    all
+}
+
 impl Live {
     fn new(log: Box<dyn Log>) -> Live {
         let (replay, encoder, latest) = Default::default();
@@ -272,6 +284,7 @@ impl<'a> Transaction<'a> {
             appended,
             checkpoint_due: false,
             last_append: None,
+            unwritable: None,
         };
         let Live { log, state, replay, latest, .. } = &mut *transaction.live;
         let torn = log.lock(&mut |line| replay.step(state, line).map(drop))?;
@@ -340,8 +353,13 @@ impl<'a> Transaction<'a> {
         let entry = Entry { ts: self.now, event };
         // What is written must verify, or every other process would be locked out of the run.
         debug_assert_eq!(state.audit(&entry), Ok(()));
-        let unwritable = |error| self.location.error(ErrorKind::InvalidInput, error);
-        let (line, hash) = encoder.encode(state.next_link(), &entry).map_err(unwritable)?;
+        let (line, hash) = match encoder.encode(state.next_link(), &entry) {
+            Ok(encoded) => encoded,
+            Err(error) => {
+                self.unwritable = Some(Box::new(entry.event));
+                return Err(self.location.error(ErrorKind::InvalidInput, error));
+            }
+        };
         log.append(line)?;
         self.checkpoint_due |= state.entry_count() % CHECKPOINT_EVERY == 0;
         state.apply(&entry, hash);

@@ -12,6 +12,9 @@ use super::{Number, Object, Value};
 )]
 pub struct NoCanonicalForm;
 
+/// Readers stop at 128 levels, and a ledger's line and a bundle put a few around each value.
+const MAX_WRITTEN_DEPTH: usize = 120;
+
 impl Value {
     /// The value as canonical JSON.
     pub fn to_canonical(&self) -> Result<String, NoCanonicalForm> {
@@ -20,23 +23,29 @@ impl Value {
     }
 
     /// Appends the value as canonical JSON.
+    #[inline]
     pub fn write_canonical(&self, out: &mut String) -> Result<(), NoCanonicalForm> {
+        self.write_within(out, MAX_WRITTEN_DEPTH)
+    }
+
+    fn write_within(&self, out: &mut String, depth: usize) -> Result<(), NoCanonicalForm> {
         match self {
             Value::Null => out.push_str("null"),
             Value::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
             Value::Number(number) => write_number(out, *number),
             Value::String(text) => write_string(out, text),
             Value::Array(items) => {
+                let depth = depth.checked_sub(1).ok_or(NoCanonicalForm)?;
                 out.push('[');
                 for (index, item) in items.iter().enumerate() {
                     if index > 0 {
                         out.push(',');
                     }
-                    item.write_canonical(out)?;
+                    item.write_within(out, depth)?;
                 }
                 out.push(']');
             }
-            Value::Object(members) => members.write_canonical(out)?,
+            Value::Object(members) => members.write_within(out, depth)?,
             Value::Opaque => return Err(NoCanonicalForm),
         }
         Ok(())
@@ -45,7 +54,13 @@ impl Value {
 
 impl Object {
     /// Appends the object as canonical JSON.
+    #[inline]
     pub fn write_canonical(&self, out: &mut String) -> Result<(), NoCanonicalForm> {
+        self.write_within(out, MAX_WRITTEN_DEPTH)
+    }
+
+    fn write_within(&self, out: &mut String, depth: usize) -> Result<(), NoCanonicalForm> {
+        let depth = depth.checked_sub(1).ok_or(NoCanonicalForm)?;
         out.push('{');
         for (index, (name, value)) in self.iter().enumerate() {
             if index > 0 {
@@ -53,7 +68,7 @@ impl Object {
             }
             write_string(out, name);
             out.push(':');
-            value.write_canonical(out)?;
+            value.write_within(out, depth)?;
         }
         out.push('}');
         Ok(())

@@ -4,6 +4,7 @@ use compact_str::format_compact;
 use foldhash::HashMap;
 
 use super::State;
+use crate::authority::{Bound, Ceiling};
 use crate::call::{Call, CallId, Params, Trace};
 use crate::digest::Digest;
 use crate::entry::{Answer, Deny};
@@ -124,6 +125,16 @@ impl State {
         }
     }
 
+    /// Whether `call` reports more of some bounded quantity than the approver was shown.
+    fn outgrows(&self, node: NodeId, call: &Call, approval: &Approval) -> bool {
+        let grew = |ceiling: &Ceiling| {
+            let read = |context: &Object| context.get(&ceiling.field).and_then(Value::as_number);
+            matches!(ceiling.bound, Bound::Max(_) | Bound::Budget(_))
+                && read(&call.context) > read(&approval.context)
+        };
+        self.node(node).is_some_and(|node| node.authority.parts().ceilings.iter().any(grew))
+    }
+
     pub(super) fn consult_approvals(
         &self,
         id: CallId,
@@ -137,7 +148,8 @@ impl State {
         if self.observes() {
             return refused(None, asked, None);
         }
-        let Some(key) = key(id.node(), call, trace.params) else {
+        let is_plain = call.args.values().all(Value::is_plain);
+        let Some(key) = key(id.node(), call, trace.params).filter(|_| is_plain) else {
             let message = "it needs a person's approval, and its arguments are not plain values";
             let reason = Reason::new(ReasonCode::NoAuthority, message).on("args");
             return refused(None, reason, Some(Disposition::Unresolved));
@@ -145,7 +157,10 @@ impl State {
         let held = Some(Disposition::HeldPendingGrant);
         let current = self.approvals.current.get(&key).and_then(|id| self.approval(id));
         let lapsed = |a: &&Approval| a.recorded == ApprovalStatus::Rejected && now > a.deadline;
-        let Some(approval) = current.filter(|approval| !lapsed(approval)) else {
+        let outgrown = |a: &&Approval| {
+            a.status(now) == ApprovalStatus::Approved && self.outgrows(id.node(), call, a)
+        };
+        let Some(approval) = current.filter(|a| !lapsed(a) && !outgrown(a)) else {
             // The suffix keeps a mistyped run id from naming another run's call.
             let fresh = format_compact!("a{}-{:.6}", id.seq(), key.3);
             return refused(Some(fresh), asked, held);

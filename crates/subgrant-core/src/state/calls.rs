@@ -54,6 +54,10 @@ pub struct Pending {
     key: Option<Reentry>,
     /// Whether it counts as paused without having said so.
     assumed_paused: bool,
+    /// What it paid into each of its node's budgets, if it can re-enter.
+    paid: Vec<Amount>,
+    /// Whether a person approved it.
+    approved: bool,
 }
 
 /// What a call must repeat to re-enter: its node, the framework's id, the tool and the arguments.
@@ -86,6 +90,12 @@ fn reentry(node: NodeId, call: &Call, trace: &Trace) -> Option<Reentry> {
     Some((node, trace.external_id.clone()?, call.tool.clone(), trace.params.digest()?))
 }
 
+/// What `call` adds to each budget of `node`, which carries all of its ancestors'.
+fn charges<'a>(node: &'a Node, call: &'a Call) -> impl Iterator<Item = Amount> + 'a {
+    let budgets = node.totals().filter(|(ceiling, _)| !ceiling.counts_calls());
+    budgets.map(|(budget, _)| budget.charge(&call.scope, &call.context).unwrap_or_default())
+}
+
 impl State {
     /// Decides a call: an allow, a deny, or the resumption of a paused call.
     #[inline]
@@ -98,7 +108,7 @@ impl State {
 
         let reasons = match stance {
             Stance::Judge => {
-                let paused = self.paused_call(node.id, &call, &trace);
+                let paused = self.paused_call(node, &call, &trace);
                 let mut reasons = self.judge(node, &call, paused.is_none(), now);
                 if let (Some(paused), true) = (paused, reasons.is_empty()) {
                     return Event::Resume(paused);
@@ -228,11 +238,18 @@ impl State {
         }
     }
 
-    fn paused_call(&self, node: NodeId, call: &Call, trace: &Trace) -> Option<CallId> {
+    /// The paused call that this one repeats. The same arguments can come to cost more, or to need
+    /// approval, through a default, a context function or a link: that makes a new call.
+    fn paused_call(&self, node: &Node, call: &Call, trace: &Trace) -> Option<CallId> {
         if self.calls.paused.is_empty() {
             return None;
         }
-        self.calls.paused.get(&reentry(node, call, trace)?)?.first().copied()
+        let covers = |first: &Pending| {
+            charges(node, call).zip(&first.paid).all(|(charge, paid)| charge <= *paid)
+                && (first.approved || node.authority.asks(call).is_none())
+        };
+        let mut ids = self.calls.paused.get(&reentry(node.id, call, trace)?)?.iter().copied();
+        ids.find(|id| self.pending(*id).is_some_and(covers))
     }
 
     /// Whether the call may re-enter.
@@ -297,9 +314,13 @@ impl State {
         self.calls.set_unsettled(*id, true);
         if trace.capture != Capture::PreHookOnly {
             // An approval buys one run of the body, so its call must say that it paused.
-            let assumed_paused = trace.capture == Capture::FrameworkPostHook && approval.is_none();
+            let approved = approval.is_some();
+            let assumed_paused = trace.capture == Capture::FrameworkPostHook && !approved;
             let key = reentry(id.node(), call, trace).filter(|_| would_deny.is_empty());
-            let pending = Pending { id: *id, params: trace.params, key, assumed_paused };
+            let payer = self.node(id.node()).filter(|_| key.is_some());
+            let paid = payer.map(|node| charges(node, call).collect()).unwrap_or_default();
+            let pending =
+                Pending { id: *id, params: trace.params, key, assumed_paused, paid, approved };
             self.calls.pending.insert(*id, pending);
             self.calls.set_paused(*id, false);
             self.node_mut(id.node()).into_iter().for_each(|node| node.pending_calls += 1);

@@ -78,10 +78,17 @@ impl State {
                 }));
             }
         };
+        // Whatever code asks for on its behalf, an agent that the policy names keeps to its entry.
+        let granted = match self.policy().and_then(|policy| policy.agents.get(&agent)) {
+            Some(entry) if entry.request != requested => {
+                parent.authority.meet(&entry.request.conjoined(&requested))
+            }
+            _ => parent.authority.meet(&requested),
+        };
         Handoff::Started(Spawn {
             parent: parent.id,
             node: NodeId(self.nodes.len() as u32),
-            granted: parent.authority.meet(&requested),
+            granted,
             agent,
             task,
             requested,

@@ -166,9 +166,38 @@ impl Guard {
             }
             let event = state.decide_call(self.node_in(state)?, request, transaction.now());
             let decision = Decision::of(&event);
-            transaction.append(event).map(|()| decision)
+            match transaction.append(event) {
+                Ok(()) => Ok(decision),
+                Err(error) => self.decide_unwritable(transaction).unwrap_or(Err(error)),
+            }
         });
         decided.unwrap_or_else(|error: StoreError| Decision::refused(error.reason()))
+    }
+
+    /// Records a call that no line can hold by its names alone, so that padding hides no attempt.
+    #[cold]
+    fn decide_unwritable(
+        &self,
+        transaction: &mut Transaction<'_>,
+    ) -> Option<Result<Decision, StoreError>> {
+        let (call, mut trace, was_allowed) = match *transaction.unwritable.take()? {
+            Event::Allow(allow) => (allow.call, allow.trace, true),
+            Event::Deny(deny) => (deny.call, deny.trace, false),
+            _ => return None,
+        };
+        trace.values = None;
+        let mut request = CallRequest { trace, ..CallRequest::default() };
+        (request.call.scope, request.call.tool) = (call.scope, call.tool);
+        let message = "it is too large to record, or is not made of plain values";
+        refuse(&mut request, Reason::new(ReasonCode::NoAuthority, message).on("args"));
+        let state = transaction.state().ok()?;
+        let event = state.decide_call(state.node(self.node)?, request, transaction.now());
+        let decision = Decision::of(&event);
+        // A run that only observes would let through what the caller itself refused.
+        if decision.is_allowed() && !was_allowed {
+            return None;
+        }
+        Some(transaction.append(event).map(|()| decision))
     }
 
     pub(crate) fn settle<R>(

@@ -12,6 +12,9 @@ use crate::ledger::{Ledger, Options, random_bytes, timestamp};
 use crate::store::Location;
 use crate::{Authority, Durability, Error, StoreError, StrikeMode};
 
+/// No run has more agents than this, and a larger limit might not fit in a JSON number.
+const MOST_AGENTS: u64 = u32::MAX as u64;
+
 /// The settings of a run that is about to start. See [`Guard::issue`].
 #[must_use = "nothing happens until `start`"]
 pub struct Issue {
@@ -54,19 +57,19 @@ impl Issue {
 
     /// The deepest that an agent may be, where the root is at 0. The default is 6.
     pub fn max_depth(mut self, depth: u64) -> Issue {
-        self.limits.max_depth = depth;
+        self.limits.max_depth = depth.min(MOST_AGENTS);
         self
     }
 
     /// The most live children of one agent. The default is 16.
     pub fn max_fanout(mut self, children: u64) -> Issue {
-        self.limits.max_fanout = children;
+        self.limits.max_fanout = children.min(MOST_AGENTS);
         self
     }
 
     /// The most agents that the run may ever start, the root included.
     pub fn max_agents(mut self, agents: u64) -> Issue {
-        self.limits.max_agents = Some(agents);
+        self.limits.max_agents = Some(agents.min(MOST_AGENTS));
         self
     }
 

@@ -1,7 +1,7 @@
 //! Handing work down, taking authority back, and completing.
 
 use subgrant_core::authority::Authority as Request;
-use subgrant_core::entry::{Done, Event, KillCause};
+use subgrant_core::entry::{Done, Event, KillCause, SpawnDenied};
 use subgrant_core::state::{Handoff, Node, SpawnRequest};
 use subgrant_core::{NodeId, Text};
 
@@ -23,6 +23,8 @@ pub enum Completion {
 
 impl Guard {
     /// Starts a child that holds the meet of this agent's authority and `request`.
+    ///
+    /// In a run with a policy, the child is also bound by its entry there.
     pub fn delegate(&self, agent: &str, request: &Authority, task: &str) -> Result<Guard, Error> {
         let request = spawn_request(agent, task, request.anchored()?, None);
         refusing(
@@ -56,7 +58,9 @@ impl Guard {
             let sender = Some(self.node_in(state)?).filter(|sender| sender.revoked);
             let lapse = state.lapse(sender.unwrap_or(ancestor), transaction.now());
             if let Some((reason, detail)) = lapse.filter(|(reason, _)| !state.only_notes(reason)) {
-                return Err(Error::refused(None, reason, detail));
+                let SpawnRequest { agent, task, .. } = request;
+                let denied = SpawnDenied { parent: self.node, agent, task, reason, detail };
+                return Err(refuse(transaction, denied.into()));
             }
             let between = state.lineage(self.node).take_while(|node| node.id != ancestor.id);
             let ended: Vec<Event> = between.filter(|node| !node.done).map(done).collect();
@@ -173,11 +177,7 @@ impl Guard {
                 let child = spawn.node;
                 transaction.append(Event::Spawn(spawn)).map(|()| child)?
             }
-            Handoff::Refused(denied) => {
-                let refusal = Error::refused(None, denied.reason.clone(), denied.detail.clone());
-                transaction.append(Event::SpawnDenied(denied))?;
-                return Err(refusal);
-            }
+            Handoff::Refused(denied) => return Err(refuse(transaction, denied)),
         };
         let node = transaction.state()?.node(child);
         node.map(|node| self.beside(node))
@@ -193,6 +193,12 @@ fn spawn_request(
 ) -> SpawnRequest {
     let external_id = call_id.filter(|id| !id.is_empty()).map(Into::into);
     SpawnRequest { agent: agent.into(), task: task.into(), requested, external_id }
+}
+
+/// Records a refused hand-off, and gives its error.
+fn refuse(transaction: &mut Transaction<'_>, denied: Box<SpawnDenied>) -> Error {
+    let refusal = Error::refused(None, denied.reason.clone(), denied.detail.clone());
+    transaction.append(Event::SpawnDenied(denied)).map_or_else(Error::from, |()| refusal)
 }
 
 fn done(node: &Node) -> Event {

@@ -101,7 +101,7 @@ impl FileLog {
             let unmarked = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| self.seen == 0);
             let text = unmarked.unwrap_or(&line).trim_ascii();
             let ended = line.ends_with(b"\n");
-            if text.is_empty() && !ended {
+            if line.is_empty() {
                 return Ok(0);
             }
             if !text.is_empty() {

@@ -7,6 +7,7 @@
 )]
 
 mod approvals;
+mod engine;
 mod policy;
 mod rules;
 mod token;
