@@ -1,0 +1,183 @@
+//! Arguments whose meaning is known by construction, so that the model needs no parser.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+/// One argument, which some rule confines to a few of the things that it could reach.
+pub(super) struct Argument {
+    pub(super) name: &'static str,
+    rule: &'static str,
+    /// What a rule may list. For `max` they are the numbers, in order.
+    pub(super) things: [&'static str; 3],
+    /// Each value as JSON, with the places in `things` of all that it reaches. None passes no rule.
+    pub(super) values: &'static [(&'static str, Option<&'static [usize]>)],
+}
+
+pub(super) const ARGUMENTS: [Argument; 8] = [
+    Argument {
+        name: "amount",
+        rule: "max",
+        things: ["10", "50", "500"],
+        values: &[
+            ("10", Some(&[0])),
+            ("0.5", Some(&[0])),
+            ("10.01", Some(&[1])),
+            (r#""50""#, Some(&[1])),
+            ("[1, 500]", Some(&[0, 2])),
+            (r#""499.99""#, Some(&[2])),
+            ("501", None),
+            (r#""1e9""#, None),
+            (r#""10.000000000000000001""#, None),
+            ("true", None),
+            (r#"{"value": 1}"#, None),
+        ],
+    },
+    Argument {
+        name: "mode",
+        rule: "one_of",
+        things: ["draft", "send", "purge"],
+        values: &[
+            (r#""draft""#, Some(&[0])),
+            (r#""send""#, Some(&[1])),
+            (r#"["draft", "purge"]"#, Some(&[0, 2])),
+            (r#""Draft""#, None),
+            (r#""draft ""#, None),
+            ("0", None),
+        ],
+    },
+    Argument {
+        name: "table",
+        rule: "not_one_of",
+        things: ["leads", "salaries", "keys"],
+        values: &[
+            (r#""leads""#, Some(&[0])),
+            (r#""salaries""#, Some(&[1])),
+            (r#""notes""#, Some(&[])),
+            (r#"["notes", ["keys"]]"#, Some(&[2])),
+            (r#"{"name": "keys"}"#, None),
+            ("7", None),
+        ],
+    },
+    Argument {
+        name: "key",
+        rule: "prefix",
+        things: ["eu/", "us/", "ops/"],
+        values: &[
+            (r#""eu/2026""#, Some(&[0])),
+            (r#""us/eu/""#, Some(&[1])),
+            (r#"["eu/a", "ops/b"]"#, Some(&[0, 2])),
+            (r#""eu""#, None),
+            (r#"" eu/a""#, None),
+        ],
+    },
+    Argument {
+        name: "url",
+        rule: "host",
+        things: ["docs.example.org", "*.acme.example", "10.0.0.0/8"],
+        values: &[
+            (r#""https://docs.example.org/a?b=c""#, Some(&[0])),
+            (r#""HTTP://DOCS.example.org.:8080""#, Some(&[0])),
+            (r#""https://api.acme.example/docs.example.org""#, Some(&[1])),
+            (r#""http://10.1.2.3/""#, Some(&[2])),
+            (r#""https://docs.example.org@example.net/""#, None),
+            (r#""https://docs.example.org.example.net/""#, None),
+            (r#""https://example.net/#@api.acme.example""#, None),
+            (r#""https://notacme.example/""#, None),
+            (r#""file://docs.example.org/etc/hosts""#, None),
+        ],
+    },
+    Argument {
+        name: "to",
+        rule: "email_domain",
+        things: ["acme.example", "partner.example", "example.org"],
+        values: &[
+            (r#""ana@acme.example""#, Some(&[0])),
+            (r#""\"Doe, Bo\" <bo@partner.example>""#, Some(&[1])),
+            (r#""ana@acme.example, cy@example.org""#, Some(&[0, 2])),
+            (r#"["bo@partner.example", "ana@ACME.example"]"#, Some(&[0, 1])),
+            (r#""x@example.net,ana@acme.example""#, None),
+            (r#""ana@acme.example <x@example.net>""#, None),
+            (r#""ana@acme.example\nBcc: x@example.net""#, None),
+            (r#""ana@acme.example.example.net""#, None),
+        ],
+    },
+    Argument {
+        name: "command",
+        rule: "shell",
+        things: ["git status", "ls *", "npm test"],
+        values: &[
+            (r#""git status""#, Some(&[0])),
+            (r#""ls -l 'a; rm b'""#, Some(&[1])),
+            (r#""git status && npm test""#, Some(&[0, 2])),
+            (r#""ls $(npm test)""#, Some(&[1, 2])),
+            (r#""git status; rm -r src""#, None),
+            (r#""ls `rm -r src`""#, None),
+            (r#""ls > notes.txt""#, None),
+            (r#""git status\ngit push""#, None),
+        ],
+    },
+    Argument {
+        name: "path",
+        rule: "under",
+        things: ["kb", "src", "private"],
+        values: &[
+            (r#""@/kb/a.md""#, Some(&[0])),
+            (r#""@/src/../kb/./new/b.md""#, Some(&[0])),
+            (r#""@/src/app.py""#, Some(&[1])),
+            (r#""@/kb/../private/pay.txt""#, Some(&[2])),
+            (r#""@/kb/link/pay.txt""#, Some(&[2])),
+            (r#"["@/kb/a.md", "@/src/app.py"]"#, Some(&[0, 1])),
+            (r#""@/kb/.env.local""#, None),
+            (r#""@/kb2/a.md""#, None),
+            (r#""@/kb/../../up.txt""#, None),
+        ],
+    },
+];
+
+/// What `@` stands for in a path. `kb/link` leads to `private`.
+static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("overreach");
+    for name in ["kb", "src", "private"] {
+        std::fs::create_dir_all(folder.join(name)).unwrap();
+    }
+    let _ = std::os::unix::fs::symlink("../private", folder.join("kb/link"));
+    assert!(folder.join("kb/link").is_dir());
+    folder
+});
+
+impl Argument {
+    /// Whether a rule that admits the things marked in `listed` passes the value at this place.
+    pub(super) fn passes(&self, listed: [bool; 3], value: usize) -> bool {
+        let admits = |thing: &usize| match self.rule {
+            "max" => *thing <= highest(listed),
+            _ => listed[*thing],
+        };
+        self.values[value].1.is_some_and(|reached| reached.iter().all(admits))
+    }
+
+    /// That rule, as a policy writes it.
+    pub(super) fn rule(&self, listed: [bool; 3]) -> Value {
+        let marked = |mark: bool| (0..3).filter(move |at| listed[*at] == mark);
+        let things = |mark| marked(mark).map(|at| self.things[at]).collect::<Vec<_>>();
+        match self.rule {
+            "max" => json!({"max": self.things[highest(listed)].parse::<u32>().unwrap()}),
+            "not_one_of" => json!({"not_one_of": ([things(false), vec!["root"]].concat())}),
+            "under" => {
+                let folders: Vec<_> = things(true).iter().map(|name| FOLDER.join(name)).collect();
+                json!({"under": folders, "except": ["**/.env*"]})
+            }
+            rule => json!({rule: things(true)}),
+        }
+    }
+
+    pub(super) fn value(&self, at: usize) -> subgrant::Value {
+        let text = self.values[at].0.replace("\"@/", &format!("\"{}/", FOLDER.display()));
+        subgrant::Value::parse(text.as_bytes()).unwrap()
+    }
+}
+
+fn highest(listed: [bool; 3]) -> usize {
+    listed.iter().rposition(|listed| *listed).unwrap_or(0)
+}
