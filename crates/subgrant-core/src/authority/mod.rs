@@ -270,9 +270,11 @@ impl Authority {
         self.judge_bounds(call, &mut reasons);
         for ceiling in &self.parts().ceilings {
             let Some(limit) = ceiling.total() else { continue };
-            let Some(value) = call.context.get(&ceiling.field) else { continue };
+            let first = ceiling.counts_calls().then(|| Value::from(1));
+            let reported = call.context.get(&ceiling.field).filter(|value| **value != Value::Null);
+            let Some(value) = reported.or(first.as_ref()) else { continue };
             let applies = ceiling.charge(&call.scope, &call.context).is_some();
-            if applies && *value != Value::Null && value.as_number().is_none_or(|n| n > limit) {
+            if applies && value.as_number().is_none_or(|n| n > limit) {
                 let mut reason = ceiling.exceeded_by(value);
                 if matches!(ceiling.bound, Bound::Budget(_)) {
                     reason.code = ReasonCode::BudgetExhausted;
