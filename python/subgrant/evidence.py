@@ -27,7 +27,7 @@ _Json = Mapping[str, Any]
 _Evidence = _Path | bytes | Run | Guard | AuditLog | _Json | Sequence[_Json]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """One failure, warning or gap. `reason` is stable, and `seq` is the entry's position."""
 
@@ -37,7 +37,7 @@ class Finding:
     detail: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Verdict:
     """Truthy when every check passed. Its fields are those of `subgrant verify --json`."""
 
@@ -63,7 +63,7 @@ class Verdict:
         return self.ok
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Exported:
     """What `export` wrote. `left_out` names whatever the format cannot express."""
 

@@ -12,6 +12,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
+# Empty, so that `import *` loads no framework.
+__all__: list[str] = []
+
 
 def __getattr__(name: str) -> ModuleType:
     module = f"{__name__}.{name}"

@@ -34,6 +34,7 @@ _PATIENCE_SECONDS = 24 * 60 * 60
 
 def protect(
     options: ClaudeAgentOptions,
+    /,
     gate: Gate,
     *,
     on_deny: OnDeny | None = None,

@@ -33,6 +33,7 @@ _errors: ContextVar[list[Exception]] = ContextVar("subgrant_errors")
 
 def protect(
     agent: AgentT,
+    /,
     gate: Gate,
     *,
     on_deny: OnDeny | None = None,

@@ -30,6 +30,7 @@ AgentT = TypeVar("AgentT", bound=MultiStepAgent)
 
 def protect(
     agent: AgentT,
+    /,
     gate: Gate,
     *,
     on_deny: OnDeny | None = None,
