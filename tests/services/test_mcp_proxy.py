@@ -11,6 +11,9 @@ from pathlib import Path
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.types import ElicitResult
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
 
 from subgrant import Authority, Budget, Guard, wire
 from subgrant.adapters.mcp import attach
@@ -295,3 +298,21 @@ async def test_each_caller_has_its_tokens_authority_within_the_policy(site, key,
             assert why in await text("query", region="eu")
     assert site.ran() == ["query", "refund"]
     assert site.events() == {"allow": 2, "outcome": 2, "deny": 2}
+
+
+@pytest.mark.anyio
+async def test_a_token_that_its_status_list_revokes_is_refused(site, key):
+    listening, url = hosting.listener()
+    key.save(site.folder / "root.key")
+    root = Guard.issue("lead", Authority({"crm.read"}))
+    senders = [root.delegate(name, Authority({"crm.read"}), "") for name in ("kept", "revoked")]
+    chains = [wire.mint(it, key, audience="shop", status_url=f"{url}/list") for it in senders]
+    senders[1].revoke()
+    app = PlainTextResponse(wire.status_list(root, key, f"{url}/list"))
+    site.stack.enter_context(hosting.serving(Starlette(routes=[Route("/list", app)]), listening))
+    flags = ["--pubkey", "root.pub", "--audience", "shop", "--status-prefix", f"{url}/"]
+    proxy, results = site.proxy("http", SHOP, *flags), []
+    for chain in chains:
+        async with connect(proxy, middleware=[attach(chain, key)]) as client:
+            results.append(await client.call_tool("query", {"region": "eu"}))
+    assert site.ran() == ["query"] and "revoked" in results[1].content[0].text
