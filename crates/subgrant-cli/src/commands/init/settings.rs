@@ -73,9 +73,13 @@ fn hooked(groups: Vec<Part>, command: &str) -> Option<Vec<Part>> {
             kept.push(Part::Ours(value));
         }
     }
-    if is_right
-        && matches!(found.as_slice(), [hook] if hook.get("onFailure") == Some(&json!("block")))
-    {
+    // Claude Code waits for no verdict from an `async` hook, and skips one whose `if` does not match.
+    let blocks = |hook: &Value| {
+        let is_set = |key| hook.get(key).is_some_and(|value| *value != false);
+        hook.get("onFailure") == Some(&json!("block"))
+            && !["async", "asyncRewake", "if"].into_iter().any(is_set)
+    };
+    if is_right && matches!(found.as_slice(), [hook] if blocks(hook)) {
         return None;
     }
     // A command that the user has edited stays theirs.

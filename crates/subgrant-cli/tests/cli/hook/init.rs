@@ -84,6 +84,19 @@ fn a_hook_that_would_fail_open_is_put_right() {
 }
 
 #[test]
+fn a_hook_that_claude_code_would_not_wait_for_is_put_right() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.run(INIT).code, 0);
+    let right = sandbox.read(SETTINGS);
+    for setting in ["\"async\": true", "\"if\": \"Bash(git *)\""] {
+        sandbox
+            .write(SETTINGS, right.replace("\"onFailure\"", &format!("{setting}, \"onFailure\"")));
+        assert_eq!(sandbox.run(INIT).code, 0);
+        assert_eq!(sandbox.read(SETTINGS), right);
+    }
+}
+
+#[test]
 fn settings_that_cannot_be_merged_are_left_alone() {
     for text in ["{\"a\": 1,}", "[]", "{\"hooks\": []}", "{\"hooks\": {\"PreToolUse\": {}}}"] {
         let sandbox = Sandbox::new();
