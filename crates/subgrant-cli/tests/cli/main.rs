@@ -13,6 +13,7 @@ mod demo;
 mod diff;
 mod hook;
 mod learn;
+mod mcp;
 mod sandbox;
 mod scenarios;
 mod why;
