@@ -4,16 +4,16 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use subgrant::internal::Options;
-use subgrant::{CustomCeiling, Durability, Object, Reason, ReasonCode, Value};
+use subgrant::{CustomCeiling, Object, Reason, ReasonCode, Value};
 use subgrant_core::Text;
 use subgrant_core::time::Timestamp;
 
 use crate::decision::Decision;
-use crate::errors::CommittedAuditError;
+use crate::errors::{CommittedAuditError, OrRaise};
 use crate::value::{snapshot, to_dict, to_python};
 
 thread_local! {
@@ -61,11 +61,7 @@ pub(crate) fn configure(
     sinks: Option<&Bound<'_, PyAny>>,
     durability: &str,
 ) -> PyResult<()> {
-    options.durability = match durability {
-        "os" => Durability::Os,
-        "fsync" => Durability::Fsync,
-        _ => return Err(PyValueError::new_err("durability is 'os' or 'fsync'")),
-    };
+    options.durability = durability.parse().or_raise()?;
     if let Some(clock) = clock {
         let now = move || attempt(|py| clock.call_method0(py, "now")?.extract::<f64>(py));
         options.clock = Some(Arc::new(move || Timestamp::from_seconds(now().ok()?)));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use subgrant::evidence::{Export, Format, Verifier, Witnesses, locate};
+use subgrant::evidence::{Export, Verifier, Witnesses, locate};
 use subgrant::keys::{Algorithm, Signer, SigningKey, VerifyingKey};
 use subgrant::{Store, Value};
 
@@ -97,11 +97,7 @@ pub(crate) fn export_bundle<'py>(
     format: &str,
     redact: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let format = match format {
-        "subgrant" => Format::Subgrant,
-        "attenu" => Format::Attenu,
-        _ => return Err(PyValueError::new_err("format is 'subgrant' or 'attenu'")),
-    };
+    let format = format.parse().or_raise()?;
     let (path, source) = source.open(py, store.as_deref())?;
     let name = path.to_string_lossy();
     let signer: Arc<dyn Signer> = match (key, hs256_key) {

@@ -378,18 +378,11 @@ impl Guard {
     }
 
     fn _lineage(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        self.engine(py, |guard| {
-            guard.look(|state, node, _| {
-                state.lineage(node.id).map(|n| n.agent.to_string()).collect()
-            })
-        })
+        self.engine(py, subgrant::Guard::lineage)
     }
 
     fn _handed_off(&self, py: Python<'_>, agent: &str, call_id: &str) -> PyResult<Vec<String>> {
-        self.engine(py, |guard| {
-            let nodes = guard.look(|state, _, _| state.handed_off(agent, call_id))?;
-            Ok(nodes.into_iter().map(|node| node.name(guard.chain_id())).collect())
-        })
+        self.engine(py, |guard| guard.handed_off(agent, call_id))
     }
 
     fn remaining<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyAny>> {

@@ -95,12 +95,7 @@ impl Permit {
     }
 
     fn _answer(&self, py: Python<'_>, approved: bool, by: &str) -> PyResult<()> {
-        self.engine(py, |permit| {
-            let (run, id) = (permit.guard()?.run(), permit.decision().approval_id()?);
-            // Whether or not this answer is the one that stands, the next decision has the truth.
-            if approved { run.approve(id, by) } else { run.reject(id, by) }.ok()
-        })
-        .map(drop)
+        self.engine(py, |permit| permit.answer(approved, by))
     }
 
     fn __bool__(&self) -> bool {

@@ -20,11 +20,7 @@ pub(crate) fn snapshot(value: &Bound<'_, PyAny>) -> Value {
 /// A mapping's members. Anything else gives one opaque member, which the engine refuses.
 #[inline]
 pub(crate) fn members(mapping: Option<&Bound<'_, PyAny>>) -> Object {
-    match mapping.map(snapshot) {
-        None => Object::new(),
-        Some(Value::Object(members)) => members,
-        Some(_) => Object::from([("", Value::Opaque)]),
-    }
+    mapping.map(snapshot).unwrap_or_default().into_members()
 }
 
 struct Snapshot {

@@ -107,6 +107,7 @@ pub struct ToolCall {
     pub(crate) trace: Trace,
     pub(crate) consults_on_ask: bool,
     pub(crate) elsewhere: bool,
+    pub(crate) computed: Option<Result<Object, String>>,
 }
 
 impl ToolCall {
@@ -118,7 +119,15 @@ impl ToolCall {
         };
         let trace = Trace { capture: Capture::FrameworkPostHook, ..Trace::default() };
         let (tool, defaults) = (tool.into(), Object::new());
-        ToolCall { tool, args, defaults, trace, consults_on_ask: true, elsewhere: false }
+        ToolCall {
+            tool,
+            args,
+            defaults,
+            trace,
+            consults_on_ask: true,
+            elsewhere: false,
+            computed: None,
+        }
     }
 
     /// The framework's id for the call, by which a paused call re-enters without a second charge.
@@ -146,6 +155,13 @@ impl ToolCall {
     #[doc(hidden)]
     pub fn adapter(mut self, adapter: Option<Arc<Adapter>>) -> ToolCall {
         self.trace.adapter = adapter;
+        self
+    }
+
+    /// What the tool's context function gave, for a binding that must run it beforehand.
+    #[doc(hidden)]
+    pub fn computed(mut self, context: Result<Object, String>) -> ToolCall {
+        self.computed = Some(context);
         self
     }
 

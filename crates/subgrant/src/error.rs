@@ -94,7 +94,8 @@ impl StoreError {
         StoreError { kind, place: place.to_string(), cause: cause.to_string() }
     }
 
-    pub(crate) fn at(path: &Path, error: &io::Error) -> StoreError {
+    #[doc(hidden)]
+    pub fn at(path: &Path, error: &io::Error) -> StoreError {
         StoreError::new(path.display(), error.kind(), error)
     }
 

@@ -4,7 +4,9 @@ use subgrant_core::Text;
 use subgrant_core::entry::Event;
 use subgrant_core::reason::quoted;
 
-use crate::{Approval, BodyState, Capture, Decision, Error, Guard, Outcome, Reason, ReasonCode};
+use crate::{
+    Approval, BodyState, Capture, Decision, Error, Guard, Outcome, Reason, ReasonCode, Run,
+};
 
 /// The answer to [`Guard::admit`], and the way to record how the tool's body ends.
 #[derive(Clone, Debug)]
@@ -47,6 +49,15 @@ impl Permit {
     /// The approval that a held call awaits.
     pub fn approval(&self) -> Option<Approval> {
         self.guard.as_ref()?.run().approval(self.decision.approval_id()?).ok()?
+    }
+
+    /// Answers a held call. Whether or not this answer stands, the next decision has the truth.
+    #[doc(hidden)]
+    pub fn answer(&self, approved: bool, by: &str) {
+        if let Some((guard, id)) = self.guard.as_ref().zip(self.decision.approval_id()) {
+            let answer = if approved { Run::approve } else { Run::reject };
+            let _ = answer(&guard.run(), id, by);
+        }
     }
 
     /// For a denial, what to give the model as the tool's failed result: why, and what to do next.

@@ -63,6 +63,12 @@ impl Run {
         self.policy_changed
     }
 
+    /// The policy that the run pinned.
+    #[doc(hidden)]
+    pub fn policy(&self) -> Option<&subgrant_core::policy::Policy> {
+        self.root.ledger.root.policy.as_deref()
+    }
+
     /// The held calls that await an answer and whose agents could still make them, oldest first.
     pub fn approvals(&self) -> Result<Vec<Approval>, Error> {
         self.root.look(|state, _, now| {

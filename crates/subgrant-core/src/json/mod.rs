@@ -73,6 +73,18 @@ impl Value {
         if let Value::Object(members) = self { Some(members) } else { None }
     }
 
+    /// The members of a mapping, or none of null. Anything else gives one opaque member, so that
+    /// whatever reads them refuses.
+    #[doc(hidden)]
+    #[inline]
+    pub fn into_members(self) -> Object {
+        match self {
+            Value::Null => Object::new(),
+            Value::Object(members) => members,
+            _ => Object::from([("", Value::Opaque)]),
+        }
+    }
+
     /// The member called `name`, if this is a mapping that has one.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.as_object()?.get(name)

@@ -36,6 +36,18 @@ pub enum Format {
     Attenu,
 }
 
+impl std::str::FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Format, Error> {
+        match name {
+            "subgrant" => Ok(Format::Subgrant),
+            "attenu" => Ok(Format::Attenu),
+            _ => Err(Error::Invalid("format is 'subgrant' or 'attenu'".into())),
+        }
+    }
+}
+
 /// What was exported.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

@@ -134,7 +134,9 @@ impl Guard {
                             .iter()
                             .chain(named.iter())
                             .map(|(n, v)| (n.clone(), v.clone()));
-                        request.call.context = compute(&all.collect()).map_err(|error| {
+                        let computed = call.computed.clone();
+                        let computed = computed.unwrap_or_else(|| compute(&all.collect()));
+                        request.call.context = computed.map_err(|error| {
                             unreadable(format!("its context function failed: {}", quoted(&error)))
                                 .on("context")
                         })?;

@@ -161,6 +161,19 @@ impl Guard {
         })
     }
 
+    /// The agents' names, from this one up to the root.
+    #[doc(hidden)]
+    pub fn lineage(&self) -> Result<Vec<String>, Error> {
+        self.look(|state, node, _| state.lineage(node.id).map(|n| n.agent.to_string()).collect())
+    }
+
+    /// The run's live nodes that a hand-off with this `call_id` gave to `agent`.
+    #[doc(hidden)]
+    pub fn handed_off(&self, agent: &str, call_id: &str) -> Result<Vec<String>, Error> {
+        let nodes = self.look(|state, _, _| state.handed_off(agent, call_id))?;
+        Ok(nodes.into_iter().map(|node| node.name(self.chain_id())).collect())
+    }
+
     /// The run, with an operator's powers over it.
     #[doc(hidden)]
     pub fn run(&self) -> Run {

@@ -77,7 +77,7 @@ fn patterns(node: &Node) -> usize {
 /// The tools, and every scope that they need.
 type Needs<'a> = (&'a BTreeMap<Text, Tool>, &'a ScopeSet);
 
-fn request(reader: &mut Reader, node: &Node, needs: Needs<'_>) -> Option<Authority> {
+pub(super) fn request(reader: &mut Reader, node: &Node, needs: Needs<'_>) -> Option<Authority> {
     let mut parts = Parts::default();
     let mut grants = |key, binds| match node.get(key) {
         Some(node) => grants(reader, node, binds, needs, &mut parts.blocks),

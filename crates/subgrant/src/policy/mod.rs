@@ -30,6 +30,21 @@ pub mod source {
     pub use super::schema::schema;
 }
 
+impl crate::Authority {
+    /// Reads what one agent of a policy asks for: `scopes`, `hands_down`, `ceilings` and so on.
+    #[doc(hidden)]
+    pub fn from_request(request: &Value) -> Result<crate::Authority, crate::Error> {
+        let invalid = |error: PolicyError| crate::Error::Invalid(error.to_string());
+        let document = Document::of("authority".into(), request).map_err(invalid)?;
+        let mut reader = reader::Reader::default();
+        reader.keys(&document.top, &["scopes", "hands_down", "ttl", "ceilings", "budgets"]);
+        let no_tools = (&Default::default(), &Default::default());
+        let authority = agents::request(&mut reader, &document.top, no_tools);
+        let authority = authority.filter(|_| reader.problems.is_empty());
+        authority.map(crate::Authority).ok_or_else(|| invalid(document.refuse(reader.problems)))
+    }
+}
+
 /// What each tool means and what each agent asks for. Cloning is cheap.
 ///
 /// One fault refuses the whole policy, and the error lists them all:

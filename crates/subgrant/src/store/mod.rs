@@ -161,6 +161,18 @@ pub enum Durability {
     Fsync,
 }
 
+impl std::str::FromStr for Durability {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Durability, Error> {
+        match name {
+            "os" => Ok(Durability::Os),
+            "fsync" => Ok(Durability::Fsync),
+            _ => Err(Error::Invalid("durability is 'os' or 'fsync'".into())),
+        }
+    }
+}
+
 /// Where one ledger is.
 #[derive(Clone, Debug)]
 pub(crate) enum Location {
