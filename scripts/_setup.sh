@@ -57,3 +57,20 @@ debian() {
 postgres() {
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || debian initdb postgresql
 }
+
+# Builds node/. With the command selected too, features unify as in the wheel's build, which is reused.
+node_package() {
+  npm ci --prefix node --ignore-scripts --no-audit --no-fund --silent
+  node node/scripts/native.mjs --package subgrant-cli
+  node node/scripts/build.mjs
+}
+
+# Prints a folder that holds Node 22 or later: this machine's, or else conda-forge's.
+node_22() {
+  if [ "$(node -p 'parseInt(process.versions.node)')" -ge 22 ]; then
+    dirname "$(command -v node)"
+    return
+  fi
+  [ -x "$VENVS/node22/bin/node" ] || micromamba create -q -y -p "$VENVS/node22" -c conda-forge nodejs=22 >&2
+  echo "$VENVS/node22/bin"
+}

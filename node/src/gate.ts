@@ -1,0 +1,203 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { admit, completing, isStreamer, running, sender, streaming } from "./calls.js";
+import { AuthorityError, record, warn } from "./errors.js";
+import type { ContextFn, Guard, HandoffOptions, Hooks, OnAsk } from "./guard.js";
+import { isKeyText, isPath, type PrivateKey, signing } from "./keys.js";
+import { HANDLE, type Handle, type Made, now, only, pathOf, Site } from "./native.js";
+import { type Frame, Run, type RunFacts } from "./run.js";
+import type { LedgerOptions, Path } from "./types.js";
+
+/** What an adapter does with a denial: give it to the model, or stop the run. */
+export type OnDeny = "return" | "throw";
+
+export interface GateOptions extends LedgerOptions {
+  /** A folder, a `postgres://` URL or `:memory:`. The default is `SUBGRANT_STORE`, or `.subgrant`. */
+  store?: Path | undefined;
+  mode?: "enforce" | "observe" | undefined;
+  /** For each tool whose context the policy cannot read from its arguments. */
+  contextFns?: Readonly<Record<string, ContextFn>> | undefined;
+  /** Answers held calls in this process. */
+  onAsk?: OnAsk | undefined;
+  onDeny?: OnDeny | undefined;
+  /** Signs checkpoints and seals, in place of the store folder's own key. */
+  key?: PrivateKey | undefined;
+}
+
+export interface RunOptions {
+  /** A run with a name can be resumed, until it is closed. */
+  name?: string | undefined;
+  /** For whom it acts. */
+  principal?: string | undefined;
+}
+
+const OPTIONS = ["store", "mode", "contextFns", "onAsk", "onDeny", "key", "durability", "clock"];
+const ADAPTER = { module: "subgrant", hook: "Gate.tool" };
+
+/** One for all gates, since on Node 20 each `AsyncLocalStorage` slows every promise for good. */
+const storage = new AsyncLocalStorage<ReadonlyMap<Gate, Frame>>();
+
+/** A policy and a store. Make one at start-up, and call `run` once for each task. */
+export class Gate {
+  readonly mode: "enforce" | "observe";
+  readonly onDeny: OnDeny;
+  /** @internal */
+  readonly [HANDLE]: Handle;
+  /** @internal */
+  readonly site: Site;
+  /** @internal The names of the agents that adapters have guarded. */
+  readonly agentNames = new Set<string>();
+  readonly #hooks: Hooks;
+
+  /** `policy` is a file, an object shaped like one, or null to observe with none. */
+  constructor(policy: Path | object | null = "subgrant.yaml", options: GateOptions = {}) {
+    only(options, OPTIONS);
+    const { key, durability, onAsk } = options;
+    const keyFile = isPath(key) && !isKeyText(key) ? pathOf(key) : undefined;
+    const signer = key === undefined || keyFile !== undefined ? undefined : signing(key);
+    const contextFns = new Map(Object.entries(options.contextFns ?? {}));
+    this.mode = options.mode ?? "enforce";
+    this.onDeny = checkedOnDeny(options.onDeny ?? "return");
+    this.site = Site.of(options, signer?.helpers);
+    this.#hooks = { contextFns, onAsk };
+    const fields = {
+      policy: isPath(policy) ? pathOf(policy) : policy,
+      store: pathOf(options.store),
+      computing: [...contextFns.keys()],
+      mode: this.mode,
+      durability,
+      keyFile,
+    };
+    this[HANDLE] = now<Made<object>>(
+      "gate",
+      fields,
+      this.site.clock?.handle,
+      signer?.handle,
+    ).handle;
+  }
+
+  /** Calls `body` inside a run. One with no name is sealed when the body settles. */
+  run<T>(body: (run: Run) => T): Promise<Awaited<T>>;
+  run<T>(which: string | RunOptions, body: (run: Run) => T): Promise<Awaited<T>>;
+  async run<T>(...given: [which: unknown, body?: (run: Run) => T]): Promise<Awaited<T>> {
+    const [which, body] = given.length > 1 ? given : [{}, given[0]];
+    if (typeof body !== "function") {
+      throw new TypeError("gate.run takes a function to call; gate.open gives a run to keep");
+    }
+    const options = runOptions(which as RunOptions);
+    const run = await this.open(options);
+    try {
+      return await run.enter(body as (run: Run) => T);
+    } finally {
+      if (!options.name) await record(run.close());
+    }
+  }
+
+  /** Starts a run, or resumes the one with this name, and leaves it to you to enter and close. */
+  async open(which: string | RunOptions = {}): Promise<Run> {
+    if (this.currentRun?.fromToken) {
+      const message = "This request already runs under its token, which a new run would escape.";
+      throw new AuthorityError(message, "no_authority");
+    }
+    const facts = await this.site.later<RunFacts>("run", runOptions(which), [this[HANDLE]]);
+    if (facts.policyChanged) {
+      warn(`the policy has changed since run "${facts.chainId}" began; the run keeps its own`);
+    }
+    return this.runOf(facts);
+  }
+
+  /** The guard of the agent that is acting here. */
+  get current(): Guard | undefined {
+    return this.frame?.guard;
+  }
+
+  /** The run that this code is in. */
+  get currentRun(): Run | undefined {
+    return this.frame?.run;
+  }
+
+  /** Calls `body` with `guard` as the current agent. With `undefined`, every call is denied. */
+  actingAs<T>(guard: Guard | undefined, body: () => T): T {
+    return this.within({ run: this.currentRun, guard }, body);
+  }
+
+  /** Calls `body` as a sub-agent of the current one, or throws `AuthorityError`. */
+  handoff<T>(agent: string, body: (child: Guard) => T): Promise<Awaited<T>>;
+  handoff<T>(
+    agent: string,
+    options: HandoffOptions,
+    body: (child: Guard) => T,
+  ): Promise<Awaited<T>>;
+  async handoff<T>(agent: string, ...rest: unknown[]): Promise<Awaited<T>> {
+    const body = rest.pop() as (child: Guard) => T;
+    const child = await sender(this.current, agent).handoff(agent, rest[0] as HandoffOptions);
+    return completing([child], () => this.actingAs(child, () => body(child)));
+  }
+
+  /**
+   * Checks each call of `body` as the tool `name`, whose arguments are its first parameter.
+   * A denial throws `AuthorityDenied`, and the body does not run.
+   */
+  tool<Args extends unknown[], Item>(
+    name: string,
+    body: (...args: Args) => AsyncGenerator<Item>,
+    options?: { defaults?: object | undefined },
+  ): (...args: Args) => AsyncGenerator<Item>;
+  tool<Args extends unknown[], Result>(
+    name: string,
+    body: (...args: Args) => Result,
+    options?: { defaults?: object | undefined },
+  ): (...args: Args) => Promise<Awaited<Result>>;
+  tool(name: string, body: (...args: unknown[]) => unknown, options = {}): unknown {
+    if (typeof name !== "string" || typeof body !== "function") {
+      throw new TypeError("gate.tool takes the tool's name, then its function");
+    }
+    only(options, ["defaults"]);
+    const [gate, admission] = [this, { ...options, ...ADAPTER }];
+    if (!isStreamer(body)) {
+      return async function (this: unknown, ...args: unknown[]) {
+        const permit = await admit(gate.current, name, args[0], admission);
+        return running(permit, () => body.apply(this, args));
+      };
+    }
+    return function (this: unknown, ...args: unknown[]) {
+      // The caller's, since whoever consumes the stream may be another agent.
+      const frame = gate.frame;
+      const start = () => body.apply(this, args) as AsyncIterable<unknown>;
+      return (async function* () {
+        const permit = await admit(frame?.guard, name, args[0], admission);
+        return yield* streaming(permit, start, (step) => gate.within(frame, step));
+      })();
+    };
+  }
+
+  /** @internal */
+  get frame(): Frame | undefined {
+    return storage.getStore()?.get(this);
+  }
+
+  /** @internal */
+  within<T>(frame: Frame | undefined, body: () => T): T {
+    const frames = new Map(storage.getStore());
+    return storage.run(frames.set(this, frame ?? { run: undefined, guard: undefined }), body);
+  }
+
+  /** @internal */
+  runOf(facts: RunFacts): Run {
+    return Run.of(facts, this.site, this.#hooks, (frame, body) => this.within(frame, body));
+  }
+}
+
+function runOptions(which: string | RunOptions): RunOptions {
+  if (typeof which === "string") return { name: which };
+  if (typeof which !== "object" || which === null) {
+    throw new TypeError("a run is named by a string, or by { name, principal }");
+  }
+  only(which, ["name", "principal"]);
+  return { name: which.name, principal: which.principal };
+}
+
+/** @internal */
+export function checkedOnDeny(onDeny: OnDeny): OnDeny {
+  if (onDeny === "return" || onDeny === "throw") return onDeny;
+  throw new TypeError(`onDeny is "return" or "throw", not ${JSON.stringify(onDeny)}`);
+}

@@ -1,0 +1,92 @@
+import { Command, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
+import { createAgent, tool, toolRetryMiddleware } from "langchain";
+import { protect } from "subgrant/langgraph";
+import { z } from "zod";
+import { langchainModel } from "../../examples/scripted.mjs";
+
+const task = z.object({ task: z.string() });
+let threads = 0;
+
+export default {
+  primitives: { "agent in a tool": "call", "tool node": "call", command: "transfer" },
+  can: ["edit", "retry", "pause", "pause below", "stop a stranger"],
+  unguardable: "web_search",
+
+  async build(
+    team,
+    { gate, options, primitive, edit, retry, pause, unguardable, stranger, observed },
+  ) {
+    const guarded = (factory, agent) =>
+      gate && !(stranger && agent !== team) ? protect(factory, gate, options) : factory;
+    const checkpointer = pause ? new MemorySaver() : undefined;
+    const middleware = [];
+    if (retry) middleware.push(toolRetryMiddleware({ maxRetries: 5, initialDelayMs: 0 }));
+    if (edit) {
+      const wrapToolCall = (request, next) =>
+        next({ ...request, toolCall: { ...request.toolCall, args: edit(request.toolCall.args) } });
+      middleware.push({ name: "edit", wrapToolCall });
+    }
+
+    async function handing(agent, name) {
+      if (primitive === "command") {
+        const transfer = (_, { state, toolCallId }) => {
+          const messages = [
+            ...state.messages,
+            { role: "tool", content: "ok", tool_call_id: toolCallId },
+          ];
+          return new Command({ goto: name, graph: Command.PARENT, update: { messages } });
+        };
+        return tool(transfer, { name: `transfer_to_${name}`, schema: task });
+      }
+      const child = await make(agent.children.find((each) => each.name === name));
+      const ask = async ({ task }) =>
+        (await child.invoke({ messages: [task] })).messages.at(-1).text;
+      return tool(ask, {
+        name: observed || gate?.mode === "observe" ? `ask_${name}` : name,
+        schema: task,
+      });
+    }
+
+    async function make(agent) {
+      const tools = agent.tools.map(({ name, schema, body }) => tool(body, { name, schema }));
+      const hands = new Map();
+      for (const name of agent.targets) hands.set(name, await handing(agent, name));
+      tools.push(...hands.values());
+      if (unguardable) tools.push({ type: "web_search" });
+      const model = await langchainModel(
+        agent.script((name) => ({ tool: hands.get(name).name, args: { task: "go" } })),
+      );
+      if (primitive === "tool node" && agent !== team) {
+        return new StateGraph(MessagesAnnotation)
+          .addNode("model", async ({ messages }) => ({ messages: [await model.invoke(messages)] }))
+          .addNode("tools", new (guarded(ToolNode, agent))(tools))
+          .addEdge(START, "model")
+          .addEdge("tools", "model")
+          .addConditionalEdges("model", toolsCondition)
+          .compile();
+      }
+      const top = agent === team && primitive !== "command" && checkpointer && { checkpointer };
+      return guarded(createAgent, agent)({ name: agent.name, model, tools, middleware, ...top });
+    }
+
+    if (primitive !== "command") return make(team);
+    const graph = new StateGraph(MessagesAnnotation);
+    for (const agent of team.all)
+      graph.addNode(agent.name, (await make(agent)).graph, { ends: agent.targets });
+    return graph.addEdge(START, team.name).compile();
+  },
+
+  async converse(app, stream, session) {
+    session.config = { configurable: { thread_id: `${threads++}` }, recursionLimit: 60 };
+    const input = { messages: ["go"] };
+    if (!stream) return (await app.invoke(input, session.config)).messages.at(-1).text;
+    let last;
+    for await (last of await app.stream(input, { ...session.config, streamMode: "values" }));
+    return last.messages.at(-1).text;
+  },
+
+  async resume(app, { config }) {
+    return (await app.invoke(new Command({ resume: true }), config)).messages.at(-1).text;
+  },
+};

@@ -1,0 +1,237 @@
+import { deepEqual, equal, match, ok, rejects, throws } from "node:assert/strict";
+import { generateKeyPairSync, sign } from "node:crypto";
+import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { runInNewContext } from "node:vm";
+import { Worker } from "node:worker_threads";
+import {
+  Authority,
+  AuthorityDenied,
+  Gate,
+  Guard,
+  PolicyError,
+  SigningKey,
+  version,
+} from "subgrant";
+import { exportBundle, report, verify } from "subgrant/evidence";
+import { mint, statusList, Verifier } from "subgrant/wire";
+import { scratch } from "./stage.mjs";
+
+const SCENARIOS = fileURLToPath(new URL("../../tests/scenarios", import.meta.url));
+const json = (path) => JSON.parse(readFileSync(path, "utf8"));
+const codes = (decision) => decision.reasons.map(({ code }) => code);
+const gateOf = (rules, options) =>
+  new Gate(
+    { version: 1, root: "a", tools: { t: "s.t" }, agents: { a: { scopes: { "s.t": rules } } } },
+    { store: ":memory:", ...options },
+  );
+
+for (const file of readdirSync(SCENARIOS).filter((name) => name.endsWith(".json"))) {
+  const { policy: named, scenarios } = json(join(SCENARIOS, file));
+  const policy = typeof named === "string" ? join(SCENARIOS, named) : named;
+  for (const { name, steps } of scenarios) {
+    test(`Node decides as the command does: ${name}`, async () => {
+      process.chdir(typeof policy === "string" ? dirname(policy) : SCENARIOS);
+      let [now, step] = [1e12];
+      const computing = steps
+        .filter((each) => each.context)
+        .map((each) => [each.call, () => step.context ?? {}]);
+      const run = await new Gate(policy, {
+        store: ":memory:",
+        contextFns: Object.fromEntries(computing),
+        clock: () => now,
+      }).open();
+      const [nodes, held] = [{ [run.root.agentId]: run.root }, {}];
+      for (step of steps) {
+        const guard = step.agent ? nodes[step.agent] : run.root;
+        let [verdict, reason] = ["allow"];
+        if (step.call) {
+          const permit = await guard.admit(step.call, step.args);
+          await permit.finish();
+          held[guard.nodeId] = permit.approvalId ?? held[guard.nodeId];
+          if (!permit.allowed)
+            [verdict, reason] = [permit.approvalId ? "ask" : "deny", codes(permit.decision)[0]];
+        } else if (step.handoff) {
+          try {
+            nodes[step.as ?? step.handoff] = await guard.handoff(step.handoff);
+          } catch (error) {
+            [verdict, reason] = ["deny", error.code];
+          }
+        } else {
+          const [[action, whom]] = Object.entries(step);
+          if (action === "wait")
+            now += Number.parseFloat(whom) * ({ m: 6e4, h: 36e5 }[`${whom}`.at(-1)] ?? 1e3);
+          else if (action in run) await run[action](held[nodes[whom].nodeId], { by: "test" });
+          else await nodes[whom][action]();
+        }
+        deepEqual([verdict, reason], [step.expect ?? "allow", step.because ?? reason]);
+      }
+    });
+  }
+}
+
+test("a child is trimmed, shares its parent's budget, and is found again", async (t) => {
+  const auditPath = join(scratch(t), "run.jsonl");
+  const root = await Guard.issue(
+    "root",
+    { scopes: ["crm.*"], budgets: { spend: 1 }, ttl: "1h" },
+    { auditPath, durability: "fsync" },
+  );
+  const child = await root.delegate("child", { scopes: ["crm.read", "iam.admin"] });
+  deepEqual(
+    [child.authority.scopes, child.authority.isNarrowerThan(root.authority)],
+    [["crm.read"], true],
+  );
+  ok((await child.check("crm.read", { context: { spend: 0.7 } })).callId);
+  await rejects(child.enforce("iam.admin"), AuthorityDenied);
+  const again = await Guard.open(auditPath, { node: child.nodeId });
+  equal(await again.remaining("spend"), 0.3);
+  deepEqual(codes(await again.wouldAllow("crm.read", { context: { spend: 0.4 } })), [
+    "budget_exhausted",
+  ]);
+  equal(`${Authority.fromJSON(JSON.parse(JSON.stringify(root.authority)))}`, `${root.authority}`);
+  await rejects(Guard.issue("root", {}, { auditPath }), { name: "StoreError", code: "exists" });
+});
+
+test("a mistake is named, and is never an allow", async () => {
+  const root = await Guard.issue("root", { scopes: ["a.b"], ceilings: { rows: 1 } });
+  await rejects(root.check("a.b", { rows: 5 }), /no option "rows"/);
+  for (const context of [new Map([["rows", 5]]), { rows: Number.NaN }, 5]) {
+    equal((await root.check("a.b", { context })).allowed, false);
+  }
+  await rejects(root.check(undefined), TypeError);
+  throws(() => new Authority({ ceilings: { rows: { mx: 1 } } }), /did you mean `max`/);
+  deepEqual(new Authority({ ...root.authority }).scopes, []);
+  throws(() => new Gate({ version: 1 }), PolicyError);
+  equal(version, json(new URL("../package.json", import.meta.url)).version);
+});
+
+test("the snapshot has its stated results, and runs none of the value's code", async () => {
+  const ran = [];
+  const note = () => ran.push("code");
+  const cycle = {};
+  cycle.self = cycle;
+  const { root } = await gateOf({ ask: true }).open();
+  const seen = async (v) => {
+    const { approvalId } = await root.admit("t", { v });
+    return approvalId && (await root.entries()).at(-1);
+  };
+  const strict = await Guard.issue("a", { scopes: ["s.t"] });
+  const isPlain = async (v) => (await strict.check("s.t", { context: { v } })).allowed;
+  const opaque = [
+    Object.defineProperty({}, "a", { get: note }),
+    Object.defineProperty([1], 0, { get: note }),
+    new Proxy({}, new Proxy({}, { get: note })),
+    { toJSON: note },
+    Object.create({ inherited: 1 }),
+    ...[
+      cycle,
+      2n ** 53n,
+      2 ** 53,
+      "\ud800",
+      { "\ud800": 1 },
+      Symbol(),
+      new Set(),
+      new Date(Number.NaN),
+      Array(2 ** 31),
+    ],
+  ];
+  for (const value of opaque) equal(await isPlain(value), false);
+  deepEqual(ran, []);
+
+  const given = {
+    gone: undefined,
+    list: [undefined, 5n, -0, 'é"\n😀'],
+    at: new Date(0),
+    url: new URL("http://a.example"),
+    far: runInNewContext("({ a: [1] })"),
+  };
+  const holding = seen(given);
+  given.list.push("later");
+  const expected = {
+    list: [null, 5, 0, 'é"\n😀'],
+    at: "1970-01-01T00:00:00.000Z",
+    url: "http://a.example/",
+    far: { a: [1] },
+  };
+  deepEqual(Object.values(await holding).find((member) => member?.v)?.v, expected);
+});
+
+test("a tool runs only with the arguments that were checked", async () => {
+  const [gate, ran] = [gateOf({ args: { n: { max: 5 } } }), []];
+  const tool = gate.tool("t", ({ n }) => ran.push(n));
+  const stream = gate.tool("t", async function* ({ n }) {
+    yield ran.push(n);
+  });
+  await rejects(tool({ n: 1 }), /gate\.run/);
+  await gate.run(async (run) => {
+    const args = { n: 1 };
+    const calling = tool(args);
+    args.n = 9;
+    await rejects(calling, /changed/);
+    await rejects(stream({ n: 9 }).next(), AuthorityDenied);
+    for await (const _ of stream({ n: 2 })) break;
+    await tool({ n: 3 });
+    deepEqual(
+      (await run.root.entries()).flatMap((e) => e.body_state ?? []),
+      ["abandoned", "abandoned", "returned"],
+    );
+  });
+  deepEqual(ran, [2, 3]);
+});
+
+test("an async signer seals a run, which is exported and reported", async (t) => {
+  const [store, pair] = [scratch(t), generateKeyPairSync("ed25519")];
+  const publicKey = pair.publicKey.export({ type: "spki", format: "pem" });
+  const key = { publicKey, sign: async (message) => sign(null, message, pair.privateKey) };
+  const run = await gateOf({}, { store, key }).run((run) => run);
+  ok((await verify(run, { publicKey })).ok);
+  equal((await verify(run, { publicKey: SigningKey.generate().publicKey })).ok, false);
+  await exportBundle(run, join(store, "bundle.json"), { key, redact: true });
+  ok(
+    (await report(readFileSync(join(store, "bundle.json")), join(store, "r.html"), { publicKey }))
+      .ok,
+  );
+  match(readFileSync(join(store, "r.html"), "utf8"), /<html/);
+});
+
+test("a token is accepted once for its request, and a status list revokes it", async (t) => {
+  const [issuer, holder] = [SigningKey.generate(), SigningKey.generate("ES256")];
+  const root = await Guard.issue("root", { scopes: ["s.*"], ttl: 600 });
+  const server = createServer(async (_, response) =>
+    response.end(await statusList(root, issuer, statusUrl)),
+  );
+  t.after(() => server.close().closeAllConnections());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const statusUrl = `http://127.0.0.1:${server.address().port}/status`;
+  const chain = await mint(root, issuer, { audience: "crm", holder: holder.publicKey, statusUrl });
+  const verifier = () =>
+    new Verifier(issuer.publicKey, { audience: "crm", store: ":memory:", statusUrls: [statusUrl] });
+  const [crm, request] = [verifier(), { kind: "call", method: "m", params: { a: 1 } }];
+  const presented = await chain.present(holder, request);
+  ok((await (await crm.accept(presented, request)).check("s.t")).allowed);
+  await rejects(crm.accept(presented, request), {
+    name: "TokenError",
+    code: "holder_binding_failed",
+  });
+  const gate = gateOf({});
+  const run = await crm.open(gate, await chain.present(holder, request), request);
+  await rejects(
+    run.enter(() => gate.open()),
+    /under its token/,
+  );
+  await root.revoke();
+  await rejects(verifier().verify(chain), { code: "revoked" });
+});
+
+test("a worker may end with calls under way", async () => {
+  const code = `const { Gate } = require(${JSON.stringify(fileURLToPath(new URL("../dist/index.js", import.meta.url)))});
+    const gate = new Gate(null, { mode: "observe", store: ":memory:" });
+    for (let n = 0; n < 50; n++) gate.open();
+    require("node:worker_threads").parentPort.postMessage(0, []); process.exit(7);`;
+  for (let n = 0; n < 3; n++) deepEqual(await once(new Worker(code, { eval: true }), "exit"), [7]);
+});

@@ -1,0 +1,128 @@
+// A team, its tools and its ledger, described without any framework.
+import assert from "node:assert/strict";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Gate } from "subgrant";
+import { verify } from "subgrant/evidence";
+import { z } from "zod";
+import { script } from "../examples/scripted.mjs";
+
+for (const name of ["LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"]) process.env[name] = "false";
+
+export const call = (tool, args) => ({ tool, args });
+export const hand = (agent) => ({ hand: agent });
+
+export function scratch(t) {
+  const folder = mkdtempSync(join(tmpdir(), "subgrant-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+const SCHEMAS = {
+  crm_query: z.object({ limit: z.number() }),
+  crm_export: z.object({ destination: z.string() }),
+  refund: z.object({ amount: z.number() }),
+  flaky: z.object({ label: z.string() }),
+  checkpoint: z.object({ label: z.string() }),
+  drop_table: z.object({ table: z.string() }),
+};
+
+const TOOLS = {
+  crm_query: { scope: "crm.read", context: { rows: { arg: "limit" } } },
+  crm_export: "crm.export",
+  refund: { scope: "pay.refund", context: { spend: { arg: "amount" } } },
+  flaky: "net.call",
+  checkpoint: "log.write",
+};
+
+export class Stage {
+  /** `tool:argument` for each body that ran, which is what the cases assert on. */
+  effects = [];
+  session = {};
+  atCheckpoint = () => {};
+
+  constructor(t, driver, setup) {
+    Object.assign(this, { driver, setup, folder: scratch(t) });
+  }
+
+  agent(name, turns, ...children) {
+    const [steps, seen] = [turns.map((turn) => [turn].flat()), []];
+    const named = (key) => [...new Set(steps.flat().flatMap((step) => step[key] ?? []))];
+    const tool = (name) => ({
+      name,
+      schema: SCHEMAS[name],
+      body: (args) => this.#body(name, args),
+    });
+    const agent = {
+      name,
+      children,
+      tools: named("tool").map(tool),
+      targets: named("hand"),
+      script: (handing) =>
+        script(
+          name,
+          steps.map((turn) => turn.map((s) => (s.hand ? handing(s.hand) : s))),
+          seen,
+        ),
+      wasTold: (text) => seen.some((prompt) => prompt.includes(text)),
+    };
+    return Object.assign(agent, { all: [agent, ...children.flatMap((child) => child.all)] });
+  }
+
+  async #body(name, args) {
+    this.effects.push(`${name}:${Object.values(args)}`);
+    if (name === "flaky") throw new Error("the service is down");
+    if (name === "checkpoint") await this.atCheckpoint();
+    return "done";
+  }
+
+  /** `agents` are the policy's, or its file, or null to observe with none; undefined means no gate. */
+  async build(team, agents, { gate, ...setup } = {}) {
+    let policy = agents;
+    if (agents && typeof agents === "object") {
+      // In LangGraph a transfer is first a call of its tool.
+      const transfers = team.all.map(({ name }) => [`transfer_to_${name}`, "log.write"]);
+      policy = {
+        version: 1,
+        root: "lead",
+        tools: { ...TOOLS, ...Object.fromEntries(transfers) },
+        agents,
+      };
+    }
+    this.gate =
+      agents === undefined ? undefined : new Gate(policy, { store: this.folder, ...gate });
+    this.app = await this.driver.build(team, { ...this.setup, ...setup, gate: this.gate });
+  }
+
+  converse() {
+    return this.driver.converse(this.app, this.setup.stream, this.session);
+  }
+
+  async play(name, act = () => this.converse()) {
+    const run = await this.gate.run({ name }, async (run) => {
+      this.run = run;
+      this.answer = await act();
+      return run;
+    });
+    return ledger(run);
+  }
+}
+
+/** A run's ledger, which must verify, with each call as `chain tool` and its reason if denied. */
+export async function ledger(run) {
+  assert.deepEqual((await verify(run, { allowUnenforced: true })).failures, []);
+  const [entries, chains] = [await run.root.entries(), new Map()];
+  for (const { id, parent, agent } of await run.root.graph()) {
+    chains.set(id, parent ? `${chains.get(parent)}/${agent}` : agent);
+  }
+  const events = (kind) => entries.filter(({ event }) => event === kind);
+  const calls = (kind) => events(kind).filter(({ tool }) => !/^(transfer_to|ask)_/.test(tool));
+  return {
+    events,
+    allowed: calls("allow").map((e) => `${chains.get(e.node)} ${e.tool}`),
+    denied: calls("deny").map((e) => `${chains.get(e.node)} ${e.tool} ${e.reason}`),
+    spawned: [...chains.values()].slice(1),
+    outcomes: events("outcome").map((e) => e.body_state),
+  };
+}

@@ -1,0 +1,130 @@
+"""A Python process and a Node process on one run, and on one chain of tokens."""
+
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from stores.conftest import database, server, shared_store  # noqa: F401
+
+import subgrant
+from subgrant import wire
+
+PACKAGE = Path(__file__).parents[2] / "node"
+POLICY = {
+    "version": 1,
+    "root": "lead",
+    "tools": {"pay": {"scope": "pay.send", "context": {"spend": {"arg": "amount"}}}},
+    "agents": {
+        "lead": {"scopes": ["pay.send"], "delegates": ["py", "js"], "budgets": {"spend": 100}},
+        "py": {"scopes": ["pay.send"]},
+        "js": {"scopes": ["pay.send"]},
+    },
+}
+EVALUATE = """
+import { createInterface } from "node:readline";
+Object.assign(globalThis, await import("subgrant"), await import("subgrant/wire"));
+for await (const line of createInterface({ input: process.stdin })) {
+  console.log(JSON.stringify(await (0, eval)(`(async () => { ${JSON.parse(line)} })()`) ?? null));
+}
+"""
+
+
+@pytest.fixture
+def node():
+    """Runs a function's body in one Node process. With `meanwhile`, calls that before it reads."""
+    command = ["node", "--input-type=module", "-e", EVALUATE]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=PACKAGE, **pipes) as process:
+
+        def run(body, meanwhile=lambda: None, **names):
+            given = f"Object.assign(globalThis, {json.dumps(names)});"
+            print(json.dumps(given + body), file=process.stdin, flush=True)
+            meanwhile()
+            return json.loads(process.stdout.readline())
+
+        yield run
+
+
+def join(node, store):
+    opening = "gate = new Gate(policy, { store }); run = await gate.open('shared');"
+    handing = "js = await run.root.handoff('js'); return js.nodeId"
+    return node(opening + handing, policy=POLICY, store=store)
+
+
+def test_one_run(node, shared_store):  # noqa: F811
+    run = subgrant.Gate(POLICY, shared_store).run("shared")
+    ours, theirs, allowed = run.root.handoff("py"), join(node, shared_store), []
+
+    def spend():
+        for _ in range(80):
+            permit = ours.admit("pay", {"amount": 1})
+            permit.finish()
+            allowed.append(bool(permit))
+
+    spending = """let allowed = 0;
+    for (let n = 0; n < 80; n++) {
+      const permit = await js.admit("pay", { amount: 1 });
+      await permit.finish();
+      allowed += permit.allowed;
+    }
+    return allowed"""
+    assert node(spending, spend) + sum(allowed) == 100
+
+    run.root.revoke(theirs)
+    assert node("return (await js.admit('pay', {amount: 0})).decision.reasons[0].code") == "revoked"
+    assert ours.would_allow("pay.send")
+    node("await run.root.revokeAgent('py')")
+    assert ours.admit("pay", {"amount": 0}).decision.reasons[0].code == "revoked"
+    node("await run.close()")
+    subprocess.run(["subgrant", "verify", "shared", "--store", shared_store], check=True)
+
+
+def test_a_stalled_server_never_blocks_the_event_loop(node, server, database):  # noqa: F811
+    join(node, f"{database}?connect_timeout=2")
+    stalled = """let pending = 0;
+    const watch = (call) => (pending++, call.catch((error) => error).finally(() => pending--));
+    const calls = [
+      ...Array.from({ length: 8 }, () => js.admit("pay", { amount: 1 })),
+      js.check("pay.send"), js.wouldAllow("pay.send"), js.isRevoked(), js.complete(),
+      run.root.handoff("py"), run.approvals(), run.head(), new Gate(policy, { store }).open(),
+    ].map(watch);
+    await (await import("node:fs/promises")).readFile("package.json");
+    const waiting = pending;
+    const ended = await Promise.all(calls);
+    return [waiting, ended.slice(0, 8).map((permit) => permit.decision.reasons[0].code)]"""
+    server.send(signal.SIGSTOP)
+    try:
+        # A file was read, through the loop and Node's own pool, while all sixteen still waited.
+        assert node(stalled) == [16, ["store_unavailable"] * 8]
+    finally:
+        server.send(signal.SIGCONT)
+    assert node("return (await js.admit('pay', { amount: 1 })).allowed")
+
+
+@pytest.mark.parametrize("minter", ["python", "node"])
+def test_a_token_is_narrowed_in_the_other_language(node, tmp_path, minter):
+    issuer, holder = (str(tmp_path / name) for name in ("issuer.key", "holder.key"))
+    for path in (issuer, holder):
+        wire.SigningKey.generate().save(path)
+    keys = {"issuer": issuer, "holder": holder, "held": str(tmp_path / "holder.pub")}
+    if minter == "python":
+        root = subgrant.Guard.issue("root", subgrant.Authority({"crm.*"}, ttl=600))
+        minted = wire.mint(root, issuer, audience="crm", holder=keys["held"]).tokens
+        narrowing = (
+            "return new Chain(minted).narrow(holder, {scopes: ['crm.read']}, {holder: held})"
+        )
+        tokens = node(narrowing, minted=list(minted), **keys)
+    else:
+        minting = """const root = await Guard.issue("root", { scopes: ["crm.*"], ttl: 600 });
+        return mint(root, issuer, { audience: "crm", holder: held })"""
+        request = subgrant.Authority({"crm.read"})
+        tokens = (
+            wire.Chain(node(minting, **keys)).narrow(holder, request, holder=keys["held"]).tokens
+        )
+    (tmp_path / "chain.json").write_text(json.dumps(tokens))
+    verify = "subgrant token verify chain.json --pubkey issuer.pub --audience crm"
+    printed = subprocess.check_output(verify.split(), cwd=tmp_path, text=True)
+    assert len(tokens) == 2
+    assert "crm.read" in printed and "crm.*" not in printed
