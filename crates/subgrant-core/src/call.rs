@@ -135,6 +135,7 @@ impl Params {
 named_enum! {
     /// How the hook that checked a call will see it end.
     #[derive(Default)]
+    #[non_exhaustive]
     Capture {
         /// It will not: no outcome is promised.
         #[default]
@@ -150,6 +151,7 @@ named_enum! {
 
 named_enum! {
     /// How a tool's body ended.
+    #[non_exhaustive]
     BodyState {
         /// It returned.
         Returned = "returned",
@@ -184,17 +186,20 @@ impl CallId {
     const SEQ_BITS: u32 = 48;
 
     /// The id of the entry at `seq`, in the run that `tag` tells from others.
+    #[doc(hidden)]
     pub fn new(tag: u64, node: NodeId, seq: u64) -> CallId {
         let place = u128::from(node.0) << Self::SEQ_BITS | u128::from(seq);
         CallId(u128::from(tag) << (32 + Self::SEQ_BITS) | place)
     }
 
     /// The position of the entry.
+    #[doc(hidden)]
     pub fn seq(self) -> u64 {
         self.0 as u64 & ((1 << Self::SEQ_BITS) - 1)
     }
 
     /// The node that made the call.
+    #[doc(hidden)]
     pub fn node(self) -> NodeId {
         NodeId((self.0 >> Self::SEQ_BITS) as u32)
     }

@@ -20,6 +20,8 @@ pub mod state;
 pub mod time;
 
 /// A string that is stored inline when it is short, as scopes, names and keys nearly always are.
+///
+/// Read it as a `&str`, and make one with `into()`. The type behind this name may change.
 pub type Text = compact_str::CompactString;
 
 /// A value that the caller gave cannot be used. The message says why.

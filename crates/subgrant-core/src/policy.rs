@@ -132,6 +132,7 @@ pub struct Strikes {
 
 named_enum! {
     /// Which of a node's denials are counted together.
+    #[non_exhaustive]
     StrikeMode {
         /// Those of one scope.
         SameScope = "same_scope",
@@ -143,6 +144,7 @@ named_enum! {
 named_enum! {
     /// Whether a run stops what it does not allow.
     #[derive(Default)]
+    #[non_exhaustive]
     Mode {
         /// A call that is not allowed never runs.
         #[default]

@@ -21,6 +21,7 @@ macro_rules! reason_codes {
 
         impl ReasonCode {
             /// Every code that the engine gives.
+            #[doc(hidden)]
             pub const ALL: &[ReasonCode] = &[$(ReasonCode::$variant,)*];
 
             /// The code as the ledger spells it.
@@ -159,6 +160,7 @@ impl fmt::Display for Reason {
 
 named_enum! {
     /// What sort of thing a denial is, for whoever reads the ledger.
+    #[non_exhaustive]
     Disposition {
         /// It awaits a person's approval.
         HeldPendingGrant = "held_pending_grant",

@@ -40,6 +40,7 @@ pub struct Approval {
 
 /// A person's answer to a held call, with their name for the ledger.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Answer {
     /// It may run once.
     Approve(String),
@@ -70,6 +71,7 @@ impl Approval {
     }
 
     /// The same as JSON, with times in RFC 3339.
+    #[doc(hidden)]
     pub fn to_value(&self) -> Value {
         let time =
             |time: SystemTime| Value::from(crate::ledger::timestamp(time).map(|t| t.to_string()));

@@ -108,6 +108,7 @@ impl fmt::Display for Authority {
 
 /// How far data may travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Egress {
     /// Nowhere.
     None,

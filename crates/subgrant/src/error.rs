@@ -33,6 +33,7 @@ pub enum Error {
     Token(#[from] crate::token::Rejection),
 }
 
+#[doc(hidden)]
 impl From<Invalid> for Error {
     fn from(Invalid(message): Invalid) -> Error {
         Error::Invalid(message)

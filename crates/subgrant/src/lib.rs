@@ -62,6 +62,7 @@ pub use permit::Permit;
 pub use policy::{Policy, PolicyError};
 pub use run::Run;
 pub use store::{Durability, Store};
+pub use subgrant_core::Text;
 pub use subgrant_core::authority::CustomCeiling;
 pub use subgrant_core::call::{BodyState, CallId, Capture};
 pub use subgrant_core::json::{Number, Object, Value};

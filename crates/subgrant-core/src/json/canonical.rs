@@ -17,6 +17,7 @@ const MAX_WRITTEN_DEPTH: usize = 120;
 
 impl Value {
     /// The value as canonical JSON.
+    #[doc(hidden)]
     pub fn to_canonical(&self) -> Result<String, NoCanonicalForm> {
         let mut out = String::new();
         self.write_canonical(&mut out).map(|()| out)
@@ -24,6 +25,7 @@ impl Value {
 
     /// Appends the value as canonical JSON.
     #[inline]
+    #[doc(hidden)]
     pub fn write_canonical(&self, out: &mut String) -> Result<(), NoCanonicalForm> {
         self.write_within(out, MAX_WRITTEN_DEPTH)
     }
@@ -55,6 +57,7 @@ impl Value {
 impl Object {
     /// Appends the object as canonical JSON.
     #[inline]
+    #[doc(hidden)]
     pub fn write_canonical(&self, out: &mut String) -> Result<(), NoCanonicalForm> {
         self.write_within(out, MAX_WRITTEN_DEPTH)
     }

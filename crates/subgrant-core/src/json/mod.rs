@@ -91,6 +91,7 @@ impl Value {
     }
 
     /// Whether an argument with this value counts as not given: null, or an empty list.
+    #[doc(hidden)]
     pub fn is_missing(&self) -> bool {
         match self {
             Value::Null => true,
@@ -100,6 +101,7 @@ impl Value {
     }
 
     /// Whether the value has a canonical form and nests no deeper than [`MAX_DEPTH`].
+    #[doc(hidden)]
     pub fn is_plain(&self) -> bool {
         self.is_plain_within(MAX_DEPTH)
     }
@@ -117,6 +119,7 @@ impl Value {
     /// The number that this is, or that it spells as a plain decimal: models often send `"5"`.
     ///
     /// A spelling that a double cannot hold exactly is refused, since the tool may read every digit.
+    #[doc(hidden)]
     pub fn to_number(&self) -> Option<Number> {
         let Value::String(text) = self else { return self.as_number() };
         let unsigned = text.strip_prefix('-').unwrap_or(text);

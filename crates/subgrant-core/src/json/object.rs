@@ -14,6 +14,7 @@ impl Object {
     }
 
     /// An object of these members, or the first name that is repeated among them.
+    #[doc(hidden)]
     pub fn from_members(mut members: Vec<(Text, Value)>) -> Result<Object, Text> {
         if !members.is_sorted_by(|a, b| by_utf16(&a.0, &b.0).is_lt()) {
             members.sort_unstable_by(|a, b| by_utf16(&a.0, &b.0));

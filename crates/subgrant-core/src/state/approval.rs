@@ -42,6 +42,7 @@ pub struct Approval {
 
 named_enum! {
     /// Where a held call stands.
+    #[non_exhaustive]
     ApprovalStatus {
         /// Nobody has answered yet.
         Pending = "pending",

@@ -77,6 +77,7 @@ impl Finding {
     }
 }
 
+#[doc(hidden)]
 impl From<subgrant_core::entry::Fault> for Finding {
     fn from(fault: subgrant_core::entry::Fault) -> Finding {
         Finding::new(fault.reason, fault.detail)
@@ -94,6 +95,7 @@ impl fmt::Display for Finding {
 
 impl Verdict {
     /// `OK`, or what kind of failure it is: `EMPTY`, `TAMPERED` or `FAILED`.
+    #[doc(hidden)]
     pub fn word(&self) -> &'static str {
         let has = |reason: &str| self.failures.iter().any(|f| f.reason.starts_with(reason));
         match self.ok {

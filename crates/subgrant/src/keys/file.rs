@@ -65,6 +65,7 @@ impl SigningKey {
     }
 
     /// The key of the store that the file `ledger` lies in, if that has one, or else of `store`.
+    #[doc(hidden)]
     pub fn for_ledger(ledger: impl AsRef<Path>, store: &Store) -> Result<SigningKey, KeyError> {
         let ledger = ledger.as_ref().canonicalize().unwrap_or_default();
         let around = ledger.parent().filter(|runs| runs.ends_with("runs")).and_then(Path::parent);

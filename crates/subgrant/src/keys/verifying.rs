@@ -49,6 +49,7 @@ impl VerifyingKey {
     }
 
     /// Reads the key itself if `text` is PEM, a JWK or long hex, and otherwise the file that it names.
+    #[doc(hidden)]
     pub fn parse_or_load(text: &str) -> Result<VerifyingKey, KeyError> {
         if file::is_inline(text) { VerifyingKey::parse(text) } else { VerifyingKey::load(text) }
     }

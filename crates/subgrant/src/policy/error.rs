@@ -16,6 +16,7 @@ pub struct PolicyError {
 
 impl PolicyError {
     /// Whether the file could not be read at all, as against read and refused.
+    #[doc(hidden)]
     pub fn is_unreadable(&self) -> bool {
         self.io.is_some()
     }

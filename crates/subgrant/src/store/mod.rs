@@ -123,6 +123,7 @@ impl Store {
     }
 
     /// The file that holds a run's ledger, or would.
+    #[doc(hidden)]
     pub fn ledger_path(&self, run: &str) -> Option<PathBuf> {
         let folder = self.path().filter(|_| is_run_id(run))?;
         Some(folder.join("runs").join(format!("{run}.jsonl")))
