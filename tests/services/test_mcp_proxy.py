@@ -316,3 +316,34 @@ async def test_a_token_that_its_status_list_revokes_is_refused(site, key):
         async with connect(proxy, middleware=[attach(chain, key)]) as client:
             results.append(await client.call_tool("query", {"region": "eu"}))
     assert site.ran() == ["query"] and "revoked" in results[1].content[0].text
+
+
+READER = """
+from pathlib import Path
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("reader")
+
+@server.tool()
+def read_text_file(path: str | list[str]) -> str:
+    return repr(path)
+
+@server.tool()
+def list_directory(path: Path | None) -> str:
+    return repr(path)
+
+server.run()
+"""
+
+
+def test_text_that_a_python_server_would_parse_is_not_judged_as_text(site):
+    (site.folder / "reader.py").write_text(READER)
+    rule = "{not_one_of: [secret]}"
+    (site.folder / "subgrant.yaml").write_text(POLICY.replace("{under: [files]}", rule))
+    parsed = [call("read_text_file", path=' ["secret"]'), call("list_directory", path="null")]
+    plain = [call("read_text_file", path=path) for path in ("[id]", "{a,b}.txt")]
+    proxy = site.proxy("stdio", [sys.executable, "reader.py"])
+    _, *results = python(proxy, [("listTools", {}), *parsed, *plain])
+    assert all("not JSON in a string" in denial(result) for result in results[:2])
+    assert [result["content"][0]["text"] for result in results[2:]] == ["'[id]'", "'{a,b}.txt'"]
+    assert site.events() == {"allow": 2, "outcome": 2, "deny": 2}

@@ -93,6 +93,12 @@ pub(super) fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text).map(|Judged(value)| value)
 }
 
+/// Whether Python's reader, which also takes `NaN` and `Infinity`, would find JSON in `text`.
+pub(super) fn is_loosely_json(text: &str) -> bool {
+    let finite = text.replace("NaN", "0").replace("Infinity", "0");
+    serde_json::from_str::<de::IgnoredAny>(&finite).is_ok()
+}
+
 /// A name as the readers that ignore case see it. Go's is one, and takes `ſ` for `s`.
 pub(super) fn folded(name: &str) -> String {
     name.to_uppercase().to_lowercase()

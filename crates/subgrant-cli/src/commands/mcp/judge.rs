@@ -163,13 +163,13 @@ fn misreading(guard: &Guard, request: &Message, args: &Value, setting: &Setting)
         }
         // Python's servers parse a string that is given for an argument of another type.
         let text = value.as_str()?.trim();
-        let is_list = text.starts_with('[') && text.ends_with(']');
+        let is_list = text.starts_with('[');
         let is_parsed = match schema.and_then(|schema| schema.takes_text(name)) {
             Some(true) => false,
             Some(false) => is_list || text.starts_with('{') || text == "null",
             None => is_list,
         };
-        is_parsed
+        (is_parsed && json::is_loosely_json(text))
             .then(|| format!("the argument `{name}` must be a JSON value, not JSON in a string"))
     })
 }

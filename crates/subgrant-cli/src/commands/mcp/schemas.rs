@@ -50,7 +50,7 @@ impl Schema {
         self.properties.get(argument).is_some()
     }
 
-    /// Whether a string is a value of this argument. None if it is not declared.
+    /// Whether a string can only be this argument's own value. None if it is not declared.
     pub(super) fn takes_text(&self, argument: &str) -> Option<bool> {
         self.properties.get(argument).map(takes_text)
     }
@@ -74,12 +74,20 @@ impl Schema {
     }
 }
 
+/// The Python SDK's test: `str`, alone or among scalars. A `format` marks another type, such as `Path`.
 fn takes_text(property: &Value) -> bool {
-    let text = Value::from("string");
+    let kinds = kinds(property);
+    let is_scalar = |kind| matches!(kind, "string" | "integer" | "number" | "boolean" | "null");
+    kinds.contains(&Some("string")) && kinds.iter().all(|kind| kind.is_some_and(is_scalar))
+}
+
+/// The types that a property admits, with None for each that is not a plain one.
+fn kinds(property: &Value) -> Vec<Option<&str>> {
     let choices = property.get("anyOf").or(property.get("oneOf")).and_then(Value::as_array);
     match (property.get("type"), choices) {
-        (Some(Value::Array(kinds)), _) => kinds.contains(&text),
-        (Some(kind), _) => *kind == text,
-        (None, choices) => choices.is_some_and(|choices| choices.iter().any(takes_text)),
+        _ if property.get("format").is_some() => vec![None],
+        (Some(Value::Array(kinds)), _) => kinds.iter().map(Value::as_str).collect(),
+        (None, Some(choices)) => choices.iter().flat_map(kinds).collect(),
+        (kind, _) => vec![kind.and_then(Value::as_str)],
     }
 }
