@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -185,6 +186,56 @@ print(root.admit("read_doc", {}).decision.reasons[0].code)
         spooled.write_bytes(kept)
 
 
+def test_closing_a_run_first_appends_what_another_process_spooled(
+    server, database, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SUBGRANT_STATE", str(tmp_path))
+    run = Gate(POLICY, store=database).run("r")
+    program = 'root = gate.run("r").root; print(flush=True), input(); root.admit("read_doc", {})'
+    processes = hosts(1, database, program)
+    hear(processes)
+    server.send(signal.SIGKILL)
+    tell(processes)
+    assert processes[0].wait() == 0
+    server.start()
+    run.close()
+    assert len(rows(server, database, "deny")) == 1 and not any(tmp_path.glob("spool/*"))
+
+
+def test_a_database_that_cannot_hold_every_character_is_refused(server):
+    server.sql("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    with pytest.raises(StoreError, match="LATIN1, and must be UTF8"):
+        Gate(POLICY, store=server.url("latin")).run()
+
+
+def test_a_silent_first_host_leaves_time_for_the_second(database):
+    # A listener whose queue is full answers no further connection.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as silent:
+        address = silent.getsockname()
+        with socket.create_connection(address):
+            both = database.replace("@", f"@127.0.0.1:{address[1]},")
+            assert Gate(POLICY, store=f"{both}?connect_timeout=3").run().root.handoff("support")
+
+
+def test_long_lines_are_read_a_few_at_a_time(server, database, command):
+    root = Gate(POLICY, store=database).run("r").root
+    for size in 5 << 20, 1, 1:
+        root.check("fs.read", context={"note": "x" * size})
+    assert root.handoff("support").admit("read_doc", {})
+    [(count, most)] = server.sql(
+        "SELECT count(*), max(length(line)) FROM subgrant_entries", database
+    )
+    assert most > 5 << 20 and json.loads(command(database, "runs", "--json"))[0]["entries"] == count
+    command(database, "verify", "r")
+
+    # Fetched together, these would outlast the timeout before the first was looked at.
+    copies = f"""INSERT INTO subgrant_entries SELECT run, {count} + n, line
+        FROM subgrant_entries, generate_series(0, 199) n WHERE seq = 1"""
+    server.sql(copies, database)
+    with pytest.raises(StoreError, match="does not verify"):
+        Gate(POLICY, store=f"{database}?connect_timeout=1").run("r")
+
+
 def test_an_async_tool_leaves_its_event_loop_running(server, database):
     gate = Gate(POLICY, store=database)
 
@@ -263,10 +314,13 @@ def test_tls_checks_what_libpq_would(server, database):
         "postgres://admin@127.0.0.1:{port}/postgres?password={secret}",
         "postgres://admin:{secret}@127.0.0.1:{port}/postgres?nonsense={secret}",
         "postgres://admin:{secret}/postgres",
+        "postgres:///postgres?password=x@127.0.0.1:{port}/{secret}",
+        "host=127.0.0.1 port={port} user=admin password={secret}",
         "postgress://admin:{secret}@127.0.0.1:{port}/postgres",
     ],
 )
-def test_no_error_holds_the_password(server, command, url):
+def test_no_error_holds_the_password(server, command, url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     url = url.format(secret="hunter2", port=server.port)
     with pytest.raises((ValueError, StoreError)) as refused:
         Gate(POLICY, store=url).run()

@@ -7,6 +7,7 @@ use subgrant_core::entry::{self, Event, KillCause};
 use subgrant_core::state::Phase;
 
 use crate::ledger::{Ledger, Options};
+use crate::spool::Spool;
 use crate::{Answer, Approval, ApprovalStatus, Error, Guard, Store};
 
 /// One tree of agents with one ledger, and an operator's powers over it.
@@ -122,10 +123,13 @@ impl Run {
     /// If there is a key, the ledger is then sealed. Should that fail, the run is closed all the
     /// same, and closing it again retries the seal.
     pub fn close(&self) -> Result<(), Error> {
+        let spool = self.root.ledger.spool.as_ref();
+        spool.into_iter().for_each(Spool::look_again);
         self.root.ledger.transact(|transaction| match transaction.state()?.phase() {
             Phase::Open => transaction.append(Event::Close(None)),
             Phase::Closed | Phase::Sealed => Ok(()),
         })?;
+        spool.into_iter().for_each(Spool::tidy);
         self.root.ledger.sign(Event::Seal, Phase::Closed)
     }
 

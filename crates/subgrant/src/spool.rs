@@ -56,6 +56,16 @@ impl Spool {
         self.waiting.load(Ordering::SeqCst)
     }
 
+    /// Has the next transaction look for entries that another process on this host left behind.
+    pub(crate) fn look_again(&self) {
+        self.waiting.fetch_or(self.folder.exists(), Ordering::SeqCst);
+    }
+
+    /// Removes the folder, unless it holds something.
+    pub(crate) fn tidy(&self) {
+        let _ = std::fs::remove_dir(&self.folder);
+    }
+
     fn keep(&self, run: &str, deny: Deny) -> Option<()> {
         let (id, ts) = (deny.spooled?.id, timestamp(SystemTime::now())?);
         let link = Link { chain_id: run, seq: 0, prev_hash: Digest::default() };

@@ -50,6 +50,12 @@ impl Store {
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
                 Ok(Store(Kind::Postgres(Database::at(url)?)))
             }
+            // As a folder, it would share nothing between hosts, and have the password in its name.
+            Some(text) if text.split_whitespace().any(is_connection_setting) => {
+                Err(Error::Invalid(
+                    "give a PostgreSQL store as a postgres:// URL, not as keywords".into(),
+                ))
+            }
             // Only the scheme is repeated, since the rest may hold a password.
             Some(text) if let Some((scheme, _)) = text.split_once("://") => {
                 Err(Error::Invalid(format!("there is no store of the kind {}", quoted(scheme))))
@@ -142,6 +148,10 @@ impl Store {
             _ => self.ledger_path(run).map_or(Location::Memory, Location::File),
         })
     }
+}
+
+fn is_connection_setting(word: &str) -> bool {
+    matches!(word.split_once('='), Some(("host" | "hostaddr" | "dbname" | "user" | "password", _)))
 }
 
 fn is_run_id(id: &str) -> bool {

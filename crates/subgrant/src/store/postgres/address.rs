@@ -27,6 +27,10 @@ impl Address {
             return Err("it has more than one `@`: write one in a password as %40".into());
         }
         let (credentials, rest) = url.split_at(url.find('@').unwrap_or(0));
+        // The driver ends the credentials at any `@`, even one in `?user=ana@corp&password=...`.
+        if credentials.split_once('?').is_some_and(|(_, options)| options.contains('=')) {
+            return Err("write an `@` in an option as %40, and a `?` in a password as %3F".into());
+        }
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
 
         // The driver knows neither `sslrootcert` nor the modes that verify.
@@ -74,7 +78,12 @@ impl Address {
         let port = config.get_ports().first().unwrap_or(&5432);
         let label = format!("postgres://{host}:{port}/{}", config.get_dbname().unwrap_or_default());
         let timeout = config.get_connect_timeout().copied().unwrap_or(DEFAULT_TIMEOUT);
-        Ok(Address { config, trust, timeout: timeout.min(Duration::from_secs(3_600)), label })
+        let timeout = timeout.min(Duration::from_secs(3_600));
+        // Hosts are tried in turn, so one that is silent must leave time for the others.
+        if let Ok(hosts @ 2..) = u32::try_from(config.get_hosts().len()) {
+            config.connect_timeout(timeout / hosts);
+        }
+        Ok(Address { config, trust, timeout, label })
     }
 }
 

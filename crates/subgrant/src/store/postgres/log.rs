@@ -11,7 +11,7 @@ use subgrant_core::time::Timestamp;
 
 use super::Database;
 use super::pool::Lease;
-use super::schema::PAGE_LINES;
+use super::schema::{PAGE_BYTES, PAGE_LINES};
 use crate::StoreError;
 use crate::store::{Access, Fold, Log, archived, no_such_run, tampered, unverified};
 
@@ -104,7 +104,9 @@ impl PostgresLog {
             fold(line.as_bytes()).map_err(|fault| unverified(self.lines, &fault))?;
             self.advance(line);
         }
-        Ok(rows.len() < PAGE_LINES)
+        let bytes: usize =
+            rows.iter().flat_map(|row| row.try_get::<_, &str>(1)).map(str::len).sum();
+        Ok(rows.len() < 2 || (rows.len() < PAGE_LINES && bytes < PAGE_BYTES))
     }
 
     fn insert(&mut self, line: &str) -> io::Result<()> {

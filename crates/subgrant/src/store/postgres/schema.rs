@@ -56,8 +56,14 @@ const APPEND: &str = concat!(
 );
 
 pub(super) const PAGE_LINES: usize = 1_000;
-const PAGE: &str =
-    "SELECT seq, line FROM subgrant_entries WHERE run = $1 AND seq >= $2 ORDER BY seq LIMIT 1000";
+pub(super) const PAGE_BYTES: usize = 4_194_304;
+
+/// A page must arrive within the timeout, so it ends at either limit, but not before its second line.
+const PAGE: &str = "
+    SELECT seq, line FROM (
+        SELECT seq, line, sum(octet_length(line)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes
+        FROM subgrant_entries WHERE run = $1 AND seq >= $2::bigint ORDER BY seq LIMIT 1000) AS page
+    WHERE bytes - octet_length(line) < 4194304 OR seq <= $2::bigint + 1 ORDER BY seq";
 pub(super) const RUNS: &str = "SELECT run FROM subgrant_entries WHERE seq = 0 ORDER BY run";
 
 /// The row at -1 keeps the run's id from being used again.
@@ -84,6 +90,13 @@ pub(super) async fn prepare(client: &Client, timeout: Duration) -> io::Result<St
          WHERE current_setting('synchronous_commit') = 'off'"
     );
     client.batch_execute(&settings).await.map_err(described)?;
+
+    // In any other, one character in an argument would keep a call off the record.
+    let encoding = client.query_one("SHOW server_encoding", &[]).await.map_err(described)?;
+    let encoding: &str = encoding.try_get(0).map_err(described)?;
+    if !matches!(encoding, "UTF8" | "SQL_ASCII") {
+        return Err(io::Error::other(format!("its encoding is {encoding}, and must be UTF8")));
+    }
 
     let mut found = version(client).await.map_err(described)?;
     if found < MIGRATIONS.len() {
