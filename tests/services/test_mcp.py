@@ -138,6 +138,18 @@ async def test_each_agent_calls_under_its_own_token_over_http(server, key, ran, 
     assert sorted(ran, key=str) == [("query", 5), "export"]
 
 
+async def test_a_token_is_no_longer_sent_once_an_operator_closes_its_run(
+    server, key, ran, tmp_path
+):
+    sender = Gate(SENDER, tmp_path / "sender")
+    async with Client(server, middleware=[attach(sender, key, audience="crm")]) as client:
+        with sender.run("r"):
+            assert await outcome(client, "export") == "ran"
+            Gate(SENDER, tmp_path / "sender").run("r").close()
+            assert "closed" in await outcome(client, "export")
+    assert ran == ["export"]
+
+
 STDIO_SERVER = """
 import json, sys
 from mcp.server.mcpserver import MCPServer

@@ -63,13 +63,27 @@ def test_closing_a_run_revokes_its_tokens(key):
     assert refusal(crm.accept, chain) == "revoked"
 
 
-@pytest.mark.parametrize("url", ["https://b.example/status/x", "https://a.example/status/../x"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://b.example/status/x",
+        *(f"https://a.example/status/{up}x" for up in ("../", "..%2F", "..%5c", "..;/", "..%252f")),
+    ],
+)
 def test_only_the_listed_places_are_fetched(key, url):
     fetched = []
     crm = watching(key, fetched.append)
     chain = crm.mint(Guard.issue("a", READ), status_url=url)
     assert refusal(crm.accept, chain) == refusal(Service(key).accept, chain) == "status_unknown"
     assert fetched == []
+
+
+def test_a_place_is_matched_by_whole_segments(key):
+    place, fetched = "https://a.example/status", []
+    crm = Service(key, status_urls=[place], fetch_status=fetched.append)
+    for rest in "-admin/x", "", "/x", "?run=x":
+        refusal(crm.accept, crm.mint(Guard.issue("a", READ), status_url=place + rest))
+    assert fetched == [place, f"{place}/x", f"{place}?run=x"]
 
 
 def test_a_list_that_inflates_past_the_limit_is_refused(key):

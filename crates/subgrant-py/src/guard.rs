@@ -410,6 +410,11 @@ impl Guard {
         self.guard.is_remote()
     }
 
+    #[getter]
+    fn _is_run_closed(&self, py: Python<'_>) -> PyResult<bool> {
+        self.engine(py, |guard| guard.run().is_closed())
+    }
+
     fn _ledger_text(&self, py: Python<'_>) -> PyResult<String> {
         self.engine(py, subgrant::Guard::ledger_text)
     }

@@ -63,6 +63,8 @@ class Sender:
             raise AuthorityError("This agent's authority was revoked.", "chain_revoked")
         if guard.is_complete:
             raise AuthorityError("This agent has completed.", "node_finalized")
+        if guard._is_run_closed:
+            raise AuthorityError("This run has been closed.", "run_closed")
         return known.chain
 
     def rename(self, old: Hashable, new: Hashable) -> None:

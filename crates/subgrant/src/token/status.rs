@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
 
+use percent_encoding::percent_decode_str;
 use subgrant_core::reason::quoted;
 use subgrant_core::state::Phase;
 use url::Url;
@@ -77,7 +78,7 @@ pub(super) type Fetch = Box<dyn Fn(&str) -> Result<String, String> + Send + Sync
 
 /// Where lists come from, and those that are still fresh.
 pub(super) struct Lists {
-    /// A holder can write any URL into a token, so only those that start with one of these are used.
+    /// A holder can write any URL into a token, so only those under one of these are used.
     prefixes: Option<Vec<Url>>,
     fetch: Fetch,
     /// By URL and signer, so that one holder's list never stands in for another's.
@@ -139,12 +140,25 @@ impl Lists {
 
     fn fetch(&self, uri: &str) -> Result<String, String> {
         let Some(prefixes) = &self.prefixes else { return (self.fetch)(uri) };
-        let is_listed = |url: &Url| prefixes.iter().any(|p| url.as_str().starts_with(p.as_str()));
-        let url = Url::parse(uri).ok().filter(is_listed);
+        let is_listed = |url: &Url| prefixes.iter().any(|prefix| is_under(url, prefix));
+        let url = Url::parse(uri).ok().filter(|url| is_listed(url) && !may_climb(url));
         let url =
             url.ok_or_else(|| format!("is at {}, where this verifier does not look", quoted(uri)))?;
         (self.fetch)(url.as_str()).map_err(|error| format!("cannot be fetched: {}", quoted(&error)))
     }
+}
+
+/// By whole segments, so that `/status` does not take in `/status-admin`.
+fn is_under(url: &Url, prefix: &Url) -> bool {
+    let is_open_ended = prefix.path().ends_with('/') || prefix.query().is_some();
+    let rest = url.as_str().strip_prefix(prefix.as_str());
+    rest.is_some_and(|rest| is_open_ended || rest.is_empty() || rest.starts_with(['/', '?']))
+}
+
+/// Whether a server could find a `..` that the URL's parser did not, as in `..%2F` and `..;/`.
+fn may_climb(url: &Url) -> bool {
+    let path = percent_decode_str(url.path()).decode_utf8_lossy();
+    path.contains('%') || path.split(['/', '\\', ';']).any(|segment| segment.trim() == "..")
 }
 
 impl List {

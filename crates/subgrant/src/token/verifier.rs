@@ -262,7 +262,7 @@ impl VerifierBuilder {
         self
     }
 
-    /// Gets the status lists whose URLs start with one of `prefixes` by calling `fetch`.
+    /// Gets the status lists whose URLs lie under one of `prefixes` by calling `fetch`.
     ///
     /// A token that names any other list is refused.
     pub fn status_lists(

@@ -40,7 +40,7 @@ pub(super) struct Args {
     /// The name that tokens must be meant for
     #[arg(long, value_name = "NAME", requires = "pubkey")]
     audience: Option<String>,
-    /// Fetch the tokens' status lists whose URLs start with this
+    /// Fetch the tokens' status lists whose URLs lie under this one
     #[arg(long, value_name = "URL", requires = "pubkey")]
     status_prefix: Vec<String>,
 }
