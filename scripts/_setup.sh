@@ -58,11 +58,15 @@ postgres() {
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || debian initdb postgresql
 }
 
+node_declarations() {
+  npm ci --prefix node --ignore-scripts --no-audit --no-fund --silent
+  node node/scripts/build.mjs
+}
+
 # Builds node/. With the command selected too, features unify as in the wheel's build, which is reused.
 node_package() {
-  npm ci --prefix node --ignore-scripts --no-audit --no-fund --silent
+  node_declarations
   node node/scripts/native.mjs --package subgrant-cli
-  node node/scripts/build.mjs
 }
 
 # Prints a folder that holds Node 22 or later: this machine's, or else conda-forge's.
