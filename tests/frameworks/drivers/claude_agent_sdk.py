@@ -112,9 +112,12 @@ class Driver(driver.Driver):
 
         return served_by("crm", spec.script(delegating_call))
 
-    def run(self, app, setup):
+    def with_tools(self, app):
         server = create_sdk_mcp_server("crm", tools=[*map(served, self.tools.values())])
-        options = dataclasses.replace(app, mcp_servers={"crm": server})
+        return dataclasses.replace(app, mcp_servers={"crm": server})
+
+    def run(self, app, setup):
+        options = self.with_tools(app)
 
         async def converse():
             if setup.path == "query":
