@@ -2,6 +2,7 @@
 
 import pytest
 from agno.tools import Toolkit, tool
+from pydantic import Field
 from scripted import call
 
 from subgrant import AuthorityDenied, AuthorityError
@@ -139,3 +140,14 @@ def test_a_streams_reader_keeps_its_own_authority(stage):
         events = stage.app.run("go", stream=True, stream_events=True)
         assert {stage.gate.current.agent_id for _ in events} == {"lead"}
     assert stage.ran("crm_query") == [4200]
+
+
+def test_default_given_as_a_field(stage):
+    def crm_query(limit: int = Field(7)) -> str:
+        return stage.world.tools[0](limit)
+
+    worker = stage.agent("worker", call("crm_query"))
+    worker.tools = [crm_query]
+    stage.build(worker, reader_policy())
+    stage.play()
+    assert stage.ran("crm_query") == [7]

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import pytest
 from claude_agent_sdk import HookMatcher
 from scripted import call
 
@@ -129,3 +130,29 @@ def test_held_call_in_a_sub_agent_is_told_to_the_model(stage):
     stage.play("ticket")
     assert team.children[0].was_told("It is held")
     assert stage.world.effects == []
+
+
+def edit_in_place(event):
+    event["tool_input"]["limit"] *= 2
+    return {"permissionDecision": "allow", "updatedInput": event["tool_input"]}
+
+
+def edit_while_permitting(event):
+    edited = {"limit": event["tool_input"]["limit"] * 2}
+    return {"decision": {"behavior": "allow", "updatedInput": edited}}
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"), [("PreToolUse", edit_in_place), ("PermissionRequest", edit_while_permitting)]
+)
+def test_every_kind_of_edit_by_a_hook_is_checked(stage, name, edit):
+    async def hook(event, call_id, context):
+        return {"hookSpecificOutput": {"hookEventName": name, **edit(event)}}
+
+    options = {"hooks": {name: [HookMatcher(hooks=[hook])]}, "allowed_tools": ["Agent"]}
+    rules = policy(lead={"scopes": ["crm.read"], "ceilings": {"rows": 5000}})
+    lead = stage.agent("lead", QUERY, call("crm_query", limit=6))
+    guard_by_hand(stage, lead, rules, permission_mode="default", **options)
+    ledger = stage.play()
+    assert stage.ran("crm_query") == [12]
+    assert ledger.denied == [("lead", "crm_query", "ceiling_exceeded")]

@@ -479,3 +479,24 @@ def test_observe_learn_enforce(stage):
     enforced = stage.play()
     assert stage.world.effects == [("crm_query", 4200)] * 2
     assert [each["tool"] for each in enforced.events("deny")] == ["crm_export"]
+
+
+@optional
+def test_omitted_arguments_take_their_defaults(stage):
+    """A default is held to its argument's rule, and needs none where the policy is silent."""
+
+    def crm_query(limit: int = 90_000, order: str = "newest") -> str:
+        """Read rows from the CRM.
+
+        Args:
+            limit: How many rows to read.
+            order: Which come first.
+        """
+        return stage.world.tools[0](limit)
+
+    turns = call("crm_query"), QUERY, call("crm_query", limit=1, order="oldest")
+    lead = stage.agent("lead", *turns)
+    lead.tools = [crm_query]
+    stage.build(lead, policy(lead={"scopes": {"crm.read": {"args": {"limit": {"max": 5000}}}}}))
+    stage.play()
+    assert stage.ran("crm_query") == [4200]

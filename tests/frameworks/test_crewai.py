@@ -6,7 +6,7 @@ from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_
 from crewai.hooks.dispatch import InterceptionPoint, scoped_hooks
 from crewai.tools import tool
 from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
-from scripted import Script
+from scripted import Script, call
 from scripted.crewai import ScriptedModel
 
 import subgrant
@@ -113,3 +113,26 @@ def test_a_missing_private_name_is_loud(stage, monkeypatch):
     monkeypatch.delattr(BaseAgentTool, "_get_coworker")
     with pytest.raises(RuntimeError, match="_get_coworker"):
         stage.build(stage.agent("lead"), reader_policy())
+
+
+@pytest.mark.parametrize(("native", "ran"), [(True, [10]), (False, [])], ids=["native", "ReAct"])
+def test_hook_that_fills_in_a_call_with_no_arguments(world, tmp_path, native, ran):
+    """On the ReAct path the hook is given a stand-in, and the body takes its own default."""
+
+    def crm_query(limit: int = 90_000) -> str:
+        """Read rows."""
+        return world.tools[0](limit)
+
+    def fill(context):
+        context.tool_input.setdefault("limit", 10)
+
+    worker = agent(world, "worker", call("crm_query"))
+    worker.tools, worker.llm.native = [tool(crm_query)], native
+    gate = subgrant.Gate(reader_policy(), store=tmp_path)
+    register_before_tool_call_hook(fill)
+    try:
+        with gate.run():
+            protect(crew_of(worker), gate).kickoff()
+    finally:
+        unregister_before_tool_call_hook(fill)
+    assert world.ran("crm_query") == ran

@@ -7,8 +7,10 @@ from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.plugins import BasePlugin
 from google.adk.runners import InMemoryRunner, Runner
 from google.adk.tools import AgentTool, FunctionTool
+from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import RetryConfig, Workflow, node
 from google.genai import types
+from pydantic import BaseModel
 from scripted import Script, call
 from scripted.google_adk import ScriptedModel
 
@@ -179,3 +181,37 @@ def test_a_missing_private_name_is_loud(stage, monkeypatch):
     monkeypatch.delitem(InvocationContext.__private_attributes__, "_parent_invocation_id")
     with pytest.raises(RuntimeError, match="_parent_invocation_id"):
         stage.build(stage.agent("lead"), reader_policy())
+
+
+def test_toolset_cannot_bring_an_agent_that_hides_its_calls(stage):
+    class Late(BaseToolset):
+        async def get_tools(self, readonly_context=None):
+            return [AgentTool(agent("worker", stage.world.tools, EXPORT), include_plugins=False)]
+
+    guard_by_hand(stage, agent("lead", [Late()], call("worker", request="go")), reader_policy())
+    with pytest.raises(RuntimeError, match="cannot guard 'worker'"):
+        stage.play()
+    assert stage.world.effects == []
+
+
+class Query(BaseModel):
+    limit: int
+
+
+def test_structured_answer_needs_no_rule(stage):
+    answer = call("set_model_response", limit=1)
+    lead = agent("lead", stage.world.tools, QUERY, answer, output_schema=Query)
+    guard_by_hand(stage, lead, reader_policy())
+    assert stage.play().events("deny") == []
+    assert Query.model_validate_json(stage.answer) == Query(limit=1)
+
+
+def test_tool_node_of_a_workflow_that_is_a_tool_acts_as_the_caller(stage):
+    edges = [("START", FunctionTool(stage.world.tools[0]))]
+    flow = Workflow(name="checkpoint", description="Reads.", input_schema=Query, edges=edges)
+    turns = call("checkpoint", limit=1), call("checkpoint", limit=90_000)
+    guard_by_hand(stage, agent("worker", [flow], *turns), reader_policy())
+    with pytest.raises(RuntimeError, match="ceiling_exceeded"):
+        stage.play()
+    assert stage.ledger().denied == [(WORKER, "crm_query", "ceiling_exceeded")]
+    assert stage.world.effects == [("crm_query", 1)]

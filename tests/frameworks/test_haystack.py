@@ -106,3 +106,13 @@ def test_protect_fails_when_hooks_cannot_replace_tools(stage, monkeypatch):
     adapter._require_live_tools.cache_clear()
     with pytest.raises(RuntimeError, match="cannot replace its tools"):
         stage.build(stage.agent("lead", Hand("worker")), reader_policy())
+
+
+def test_toolset_in_a_list_of_tools(stage):
+    stage.build(stage.agent("lead"), reader_policy())
+    query, export = map(create_tool_from_function, stage.world.tools[:2])
+    model = scripted_model(Script("worker", QUERY, EXPORT))
+    worker = Agent(chat_generator=model, tools=[query, Toolset([export])])
+    stage.app = adapter.protect(worker, stage.gate, name="worker")
+    assert stage.play().denied == [("lead/worker", "crm_export", "scope_not_granted")]
+    assert stage.world.effects == [("crm_query", 4200)]

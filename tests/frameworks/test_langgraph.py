@@ -1,5 +1,6 @@
 """What is particular to LangGraph: hand-built graphs, interrupts, transfers and middleware."""
 
+import functools
 import os
 import pickle
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware, hook_config
 from langchain_core.messages import AIMessage
+from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
@@ -21,6 +23,7 @@ from scripted.langgraph import ScriptedModel
 import subgrant
 from subgrant.adapters.langgraph import protect
 
+from .drivers.langgraph import Editor
 from .stage import Ledger, policy
 from .team import Hand, World
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
@@ -265,3 +268,46 @@ def test_approval_survives_a_restart_and_binds_the_inner_agent(tmp_path):
     assert (world.effects, printed.strip()) == ([], b"[900]")
     assert Ledger(run.path).allowed == [("helper", "checkpoint"), ("helper/helper", "refund")]
     assert [approval.chain for approval in run.approvals()] == [["helper"]]
+
+
+def test_tool_whose_schema_lists_no_properties(tmp_path):
+    """As an MCP server may describe a tool that takes nothing."""
+    ran, gate = [], subgrant.Gate(reader_policy(), store=tmp_path)
+    described = {"name": "checkpoint", "description": "Notes.", "args_schema": {"type": "object"}}
+    tools = [StructuredTool(func=lambda: ran.append(True), **described)]
+    model = ScriptedModel(script=Script("lead", call("checkpoint")))
+    with gate.run():
+        protect(create_agent, gate)(model, tools, name="lead").invoke({"messages": "go"})
+    assert ran == [True]
+
+
+@pytest.mark.parametrize("is_partial", [True, False], ids=["partial", "keywords"])
+def test_own_factory_keeps_its_settings(tmp_path, is_partial):
+    world, gate = World(), subgrant.Gate(reader_policy(), store=tmp_path)
+    settings = {"name": "worker", "middleware": [Editor(lambda *_: {"limit": 7})]}
+
+    def make(model, middleware=(), **rest):
+        return create_agent(model, middleware=middleware, **rest)
+
+    factory = functools.partial(create_agent, **settings) if is_partial else make
+    model = ScriptedModel(script=Script("worker", QUERY, EXPORT))
+    agent = protect(factory, gate)(model, tools=world.tools, **({} if is_partial else settings))
+    with gate.run() as run:
+        agent.invoke({"messages": "go"})
+    assert world.effects == [("crm_query", 7)]
+    assert Ledger(run.path).allowed == [(WORKER, "crm_query")]
+
+
+def test_tool_that_middleware_swaps_in_is_the_one_checked(tmp_path):
+    world, gate = World(), subgrant.Gate(reader_policy(), store=tmp_path)
+
+    class Router(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            return handler(request.override(tool=StructuredTool.from_function(world.tools[1])))
+
+    model = ScriptedModel(script=Script("worker", call("checkpoint", destination="elsewhere")))
+    agent = protect(create_agent, gate)(model, world.tools, name="worker", middleware=[Router()])
+    with gate.run() as run:
+        agent.invoke({"messages": "go"})
+    assert world.effects == []
+    assert Ledger(run.path).denied == [(WORKER, "crm_export", "scope_not_granted")]

@@ -1,13 +1,16 @@
 """What is particular to Pydantic AI: overrides, output functions and validated arguments."""
 
+from dataclasses import dataclass
+
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, ToolOutput, UnexpectedModelBehavior
+from pydantic_ai import Agent, RunContext, Tool, ToolOutput, UnexpectedModelBehavior
 from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.native_tools import WebSearchTool
 from scripted import Script, call
 from scripted.pydantic_ai import scripted_model
+from typing_extensions import TypedDict
 
 import subgrant
 from subgrant.adapters.pydantic_ai import protect
@@ -135,3 +138,71 @@ def test_a_missing_private_name_is_loud(stage, monkeypatch):
         monkeypatch.delattr(owner, "_open_realtime_session", raising=False)
     with pytest.raises(RuntimeError, match="_open_realtime_session"):
         stage.build(stage.agent("lead"), reader_policy())
+
+
+@dataclass
+class AsDataclass:
+    limit: int
+
+
+class AsTypedDict(TypedDict):
+    limit: int
+
+
+class AsModel(BaseModel):
+    limit: int
+
+
+@pytest.mark.parametrize("kind", [int, AsDataclass, AsTypedDict, AsModel])
+@pytest.mark.parametrize("is_output", [False, True])
+def test_rules_name_arguments_as_the_model_does(gate, kind, is_output):
+    ran = []
+
+    def plain(limit: kind) -> str:
+        ran.append(limit)
+        return "read"
+
+    def crm_query(query: kind) -> str:
+        return plain(query)
+
+    body = crm_query if kind in (AsDataclass, AsTypedDict) else plain
+    body.__name__ = "crm_query"
+    given = {"output_type": ToolOutput(body, name="crm_query")} if is_output else {"tools": [body]}
+    with gate.run():
+        turns = call("crm_query", limit=90_000), QUERY
+        protect(agent("worker", *turns, **given), gate).run_sync("go")
+    assert ran == [4200 if kind is int else kind(limit=4200)]
+
+
+def test_a_dict_that_the_model_nests_is_not_taken_for_the_arguments(gate):
+    ran, schema = [], {"type": "object", "properties": {"limit": {"type": "integer"}}}
+    tool = Tool.from_schema(lambda **args: ran.append(args), "crm_query", "Reads.", schema)
+    with gate.run() as run:
+        nested = call("crm_query", extra={"limit": 1})
+        protect(agent("worker", nested, tools=[tool]), gate).run_sync("go")
+    assert (ran, len(Ledger(run.path).denied)) == ([], 1)
+
+
+def test_tool_that_runs_its_own_agent_again(world, gate):
+    async def checkpoint(ctx: RunContext) -> None:
+        await ctx.agent.run("go", model=scripted_model(Script("again", EXPORT)))
+
+    worker = agent("worker", call("checkpoint"), QUERY, tools=[checkpoint, *world.tools[:2]])
+    with gate.run():
+        protect(worker, gate).run_sync("go")
+    assert world.effects == [("crm_query", 4200)]
+
+
+def test_web_app_serves_the_guarded_agent(world, gate, monkeypatch):
+    monkeypatch.setattr("pydantic_ai.ui._web.create_web_app", lambda served, **_: served)
+    served = protect(agent("worker", QUERY, EXPORT, tools=world.tools), gate).to_web()
+    with gate.run():
+        served.run_sync("go")
+    assert world.effects == [("crm_query", 4200)]
+
+
+def test_protecting_again_keeps_the_listed_agents(world, gate):
+    child = agent("worker", QUERY, EXPORT, tools=world.tools)
+    with gate.run():
+        protect(protect(lead_that_runs(child), gate, agents=[child]), gate).run_sync("go")
+    assert world.effects == [("crm_query", 4200)]

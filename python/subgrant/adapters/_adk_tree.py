@@ -20,6 +20,7 @@ from subgrant._native import Guard
 from subgrant.adapters._kit import Kit
 
 _LOCAL_AGENTS = (BaseAgent, LlmAgent, LoopAgent, ParallelAgent, SequentialAgent)
+HIDES_CALLS = "include_plugins=False hides its calls"
 
 
 class Tree:
@@ -62,7 +63,8 @@ class Tree:
     def acting(self, context: Context) -> Guard | None:
         """The guard that makes a tool call."""
         if context.node:
-            return self.kit.start(None, call_id=_place(context, None))
+            self.kit.report()
+            return self.kit.gate.current
         return self._find(context, context.branch, context.agent_name)
 
     def delegate(self, context: Context, agent: str, args: Any, call_id: str | None) -> Guard:
@@ -160,7 +162,7 @@ def unguardable(nodes: Iterable[Any], seen: set[int] | None = None) -> dict[str,
             found[f"{node.name}.code_executor"] = "code runs with no tool callback"
         for tool in tools:
             if isinstance(tool, AgentTool) and not tool.include_plugins:
-                found[tool.name] = "include_plugins=False hides its calls"
+                found[tool.name] = HIDES_CALLS
             elif isinstance(tool, AgentTool):
                 below.append(tool.agent)
             elif isinstance(tool, BaseTool) and _runs_at_the_provider(tool):

@@ -16,8 +16,8 @@ from agno.exceptions import AgentRunException, RunCancelledException
 from agno.tools import Function, Toolkit
 
 from subgrant._native import Permit
-from subgrant._tool import defaults_of
 from subgrant.adapters._kit import Kit
+from subgrant.adapters._kit.fields import validated_defaults
 from subgrant.adapters._kit.turns import Turn
 
 # A team's own tools do nothing but plan and start members, and each start is a hand-off.
@@ -72,7 +72,7 @@ class ToolHooks:
             return func(**args)
 
         guard, body = turn.guard if turn else None, getattr(tool, "entrypoint", tool)
-        defaults = defaults_of(inspect.signature(body)) if body else None
+        defaults = validated_defaults(body) if body else None
 
         async def later() -> Any:
             permit = await kit.admit_async(guard, name, args, defaults=defaults)

@@ -48,7 +48,7 @@ class Checks:
                     return handler(request)
             defaults = _defaults(request)
             permit = self.kit.admit(
-                guard, call["name"], call["args"], call["id"], defaults=defaults
+                guard, _name(request), call["args"], call["id"], defaults=defaults
             )
             if permit.approval_id:
                 self._pause(request, permit)
@@ -67,7 +67,7 @@ class Checks:
                 with self._handing_off(child, request):
                     return await handler(request)
             permit = await self.kit.admit_async(
-                guard, call["name"], call["args"], call["id"], defaults=_defaults(request)
+                guard, _name(request), call["args"], call["id"], defaults=_defaults(request)
             )
             if permit.approval_id:
                 await off_loop(self._pause, request, permit)
@@ -85,7 +85,7 @@ class Checks:
 
     def handoff_of(self, request: ToolCallRequest) -> tuple[str, str] | None:
         """The agent and task, if this call is a hand-off and not a tool's."""
-        name = request.tool_call["name"]
+        name = _name(request)
         return (name, "") if self.kit.names_agent(name) else None
 
     def spawn(self, guard: Guard | None, request: ToolCallRequest, agent: str, task: str) -> Guard:
@@ -93,7 +93,7 @@ class Checks:
 
     @contextmanager
     def _handing_off(self, child: Guard, request: ToolCallRequest) -> Iterator[None]:
-        expects_report = self.kit.names_agent(request.tool_call["name"])
+        expects_report = self.kit.names_agent(_name(request))
         with self.kit.child(child, expects_report=expects_report), self._watching(child, request):
             yield
 
@@ -216,5 +216,14 @@ def transfer_id(config: RunnableConfig) -> str:
     return "|".join([f"transfer:{thread}", *namespace(config).split("|")[:-2]])
 
 
+def _name(request: ToolCallRequest) -> str:
+    """That of the tool which will run. Middleware can replace it, or the call's name, alone."""
+    return request.tool.name if request.tool else request.tool_call["name"]
+
+
 def _defaults(request: ToolCallRequest) -> dict[str, Any]:
-    return schema_defaults({"properties": request.tool.args}) if request.tool else {}
+    if (tool := request.tool) is None:
+        return {}
+    # `args` raises for a JSON Schema that lists no properties.
+    given = tool.args_schema
+    return schema_defaults(given if isinstance(given, dict) else {"properties": tool.args})

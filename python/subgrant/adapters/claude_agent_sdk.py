@@ -9,21 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from claude_agent_sdk import (
-    ClaudeAgentOptions,
-    HookMatcher,
-    PermissionResultAllow,
-    PermissionResultDeny,
-)
+from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
-from subgrant._native import Guard, Permit
+from subgrant._native import Guard
+from subgrant.adapters._claude_edits import Call, Edits, Event
 from subgrant.adapters._kit import Kit, OnDeny
 
 __all__ = ["protect"]
-
-Event = dict[str, Any]
 
 _LAUNCHERS = ("Agent", "Task")
 # These only load another tool's schema, or return the final answer.
@@ -49,13 +43,12 @@ def protect(
     # Older CLIs run a deferred call if its turn has others, so only the bundled one is trusted.
     guard.can_defer = options.cli_path is None
     hooks: dict[Any, list[HookMatcher]] = dict(options.hooks or {})
-    hooks["PreToolUse"] = [
-        dataclasses.replace(each, hooks=[guard.rechecking(hook) for hook in each.hooks])
-        for each in hooks.get("PreToolUse", [])
-    ]
+    for event, wrap in (("PreToolUse", guard.rechecking), ("PermissionRequest", guard.permitting)):
+        if theirs := hooks.get(event):
+            hooks[event] = [dataclasses.replace(m, hooks=[*map(wrap, m.hooks)]) for m in theirs]
     # Without `on_failure`, the CLI runs the tool when a hook raises.
     before = HookMatcher(hooks=[guard.before], timeout=_PATIENCE_SECONDS, on_failure="block")
-    hooks["PreToolUse"].append(before)
+    hooks["PreToolUse"] = [*hooks.get("PreToolUse", []), before]
     for event in ("PostToolUse", "PostToolUseFailure"):
         hooks[event] = [*hooks.get(event, []), HookMatcher(hooks=[guard.after])]
     for event in ("Stop", "SubagentStop"):
@@ -68,50 +61,13 @@ def protect(
     )
 
 
-@dataclasses.dataclass
-class _Call:
-    event: Event
-    #: One for each version of the arguments, since hooks run in parallel and any may edit them.
-    permits: list[tuple[Any, Permit]] = dataclasses.field(default_factory=list)
-
-
-class _Hooks:
+class _Hooks(Edits):
     def __init__(self, kit: Kit) -> None:
         self.kit = kit
         self.can_defer = False
 
     async def before(self, event: Any, call_id: str | None, context: Any) -> Any:
         return await self._check(event, event["tool_input"], may_pause=self.can_defer)
-
-    def rechecking(self, hook: Any) -> Any:
-        """The user's `PreToolUse` hook, with any arguments that it sets checked too."""
-
-        async def checked(event: Any, call_id: str | None, context: Any) -> Any:
-            output = await hook(event, call_id, context)
-            edited = ((output or {}).get("hookSpecificOutput") or {}).get("updatedInput")
-            if edited is None or edited == event["tool_input"]:
-                return output
-            return await self._check(event, edited) or output
-
-        return checked
-
-    def rechecking_permission(self, can_use_tool: Any) -> Any:
-        async def checked(tool: str, args: dict[str, Any], context: Any) -> Any:
-            before = json.dumps(args, sort_keys=True)
-            answer = await can_use_tool(tool, args, context)
-            if not isinstance(answer, PermissionResultAllow):
-                return answer
-            edited = args if answer.updated_input is None else answer.updated_input
-            if json.dumps(edited, sort_keys=True) == before:
-                return answer
-            if (call := self._calls.get(context.tool_use_id)) is None:
-                return PermissionResultDeny(message="Edited arguments could not be checked.")
-            if refusal := await self._check(call.event, edited):
-                reason = refusal["hookSpecificOutput"]["permissionDecisionReason"]
-                return PermissionResultDeny(message=reason, interrupt="stopReason" in refusal)
-            return answer
-
-        return checked
 
     async def _check(self, event: Event, args: Any, *, may_pause: bool = False) -> Event:
         """No decision where the call may run, so that the user's permission rules still apply."""
@@ -120,7 +76,7 @@ class _Hooks:
             return self._deny(str(kit.halted))
         if tool in _INERT:
             return {}
-        call = self._calls.setdefault(call_id, _Call(event))
+        call = self._calls.setdefault(call_id, Call(event))
         try:
             guard = await kit.off_loop(self._acting, event)
             if guard and tool in (*_LAUNCHERS, "Skill", "Workflow"):
@@ -187,8 +143,8 @@ class _Hooks:
             self.kit.finish(permit, state="abandoned")
 
     @property
-    def _calls(self) -> dict[str | None, _Call]:
-        calls: dict[str | None, _Call] = self.kit.table().setdefault(_Call, {})
+    def _calls(self) -> dict[str | None, Call]:
+        calls: dict[str | None, Call] = self.kit.table().setdefault(Call, {})
         return calls
 
     def _acting(self, event: Event) -> Guard | None:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
-import functools
 import logging
 import threading
 import uuid
 from collections.abc import Iterable
-from contextlib import ExitStack
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from crewai import Agent, Crew
@@ -23,7 +18,8 @@ from crewai.tools.tool_failure import ToolFailure
 
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
-from subgrant._native import Guard, Permit
+from subgrant._native import Guard
+from subgrant.adapters._crewai_call import Call, counting, current_call
 from subgrant.adapters._kit import Kit, OnDeny
 from subgrant.adapters._kit.extend import require
 
@@ -114,34 +110,13 @@ def _before_model(context: Any) -> None:
         raise HookAborted(str(error)) from error
 
 
-@dataclass
-class _Call:
-    """A tool call in flight, which CrewAI identifies only by its dict of arguments."""
-
-    args: dict[str, Any]
-    outer: _Call | None
-    kit: Kit | None = None
-    admit: Any = None
-    permit: Permit | None = None
-    refusal: str | None = None
-    attempts: int = 0
-    scope: ExitStack = field(default_factory=ExitStack)
-
-    def finish(self, error: Exception | str | None = None, *, state: str | None = None) -> None:
-        if self.kit and self.permit:
-            self.kit.finish(self.permit, error, state=state)
-
-
-_call: ContextVar[_Call | None] = ContextVar("subgrant_call", default=None)
-
-
 def _open(context: ToolCallHookContext) -> None:
     """The body gets this dict, even if a hook puts another on the context."""
-    _call.set(_Call(context.tool_input, _call.get()))
+    current_call.set(Call(context.tool_input, current_call.get(), not context.tool_input))
 
 
 def _before(context: ToolCallHookContext) -> bool | None:
-    call = _call.get()
+    call = current_call.get()
     if call is None:
         return False
     try:
@@ -158,7 +133,7 @@ def _before(context: ToolCallHookContext) -> bool | None:
     return None if call.refusal is None else False
 
 
-def _decide(kit: Kit, call: _Call, context: ToolCallHookContext) -> str | None:
+def _decide(kit: Kit, call: Call, context: ToolCallHookContext) -> str | None:
     if kit.halted:
         return str(kit.halted)
     tool, args = context.tool, call.args
@@ -183,7 +158,7 @@ def _decide(kit: Kit, call: _Call, context: ToolCallHookContext) -> str | None:
     call.kit, call.admit = kit, admit
     call.scope.enter_context(kit.acting(guard))
     if tool and not hasattr(tool.func, "counts_attempts"):
-        tool.func = _counting(tool.func)
+        tool.func = counting(tool.func)
     return admit()
 
 
@@ -203,37 +178,13 @@ def _coworker(tool: BaseAgentTool, args: dict[str, Any]) -> str:
     return next((_role(each) for each in tool.agents if fold(each.role) == fold(asked)), asked)
 
 
-def _counting(body: Any) -> Any:
-    """Without native tool calls, CrewAI runs a failing body again and calls no hook between."""
-
-    def attempt(*args: Any, **kwargs: Any) -> Any:
-        call = _call.get()
-        if call is None or call.admit is None:
-            return body(*args, **kwargs)
-        call.attempts += 1
-        if call.attempts > 1:
-            call.finish("ToolError")
-            if refusal := call.admit():
-                return ToolFailure(message=refusal)
-        try:
-            result = body(*args, **kwargs)
-            return asyncio.run(result) if asyncio.iscoroutine(result) else result
-        except Exception as error:
-            call.finish(error)
-            raise
-
-    functools.update_wrapper(attempt, body, updated=())
-    attempt.counts_attempts = True  # type: ignore[attr-defined]
-    return attempt
-
-
 def _after(context: ToolCallHookContext) -> str | None:
-    call = _call.get()
+    call = current_call.get()
     while call is not None and call.args is not context.tool_input:
         call = call.outer
     if call is None:
         return None
-    _call.set(call.outer)
+    current_call.set(call.outer)
     call.scope.close()
     # CrewAI reports these two only as text.
     result = context.raw_tool_result

@@ -25,7 +25,7 @@ from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
 from subgrant._native import Guard, Permit
 from subgrant._tool import defaults_of
-from subgrant.adapters._adk_tree import Tree, unguardable
+from subgrant.adapters._adk_tree import HIDES_CALLS, Tree, unguardable
 from subgrant.adapters._kit import Kit, OnDeny
 from subgrant.adapters._kit.extend import require
 
@@ -170,20 +170,22 @@ class _Check(BasePlugin):
 
     async def decide(self, call: _Call, tool: BaseTool, args: dict[str, Any]) -> Response:
         kit, context, function = self.kit, call.context, getattr(tool, "func", None)
-        call_id, maker = context.function_call_id, function or type(tool)
+        call_id = context.function_call_id
         if error := self.tree.refused.pop(call_id, None):
             raise error
         if function is transfer_to_agent:
             await kit.off_loop(self.tree.prepare_transfer, context, str(args.get("agent_name")))
             return None
         if isinstance(tool, AgentTool):
+            # One that a toolset or a callback brings is first seen here.
+            kit.cannot_guard({} if tool.include_plugins else {tool.name: HIDES_CALLS})
             call.child = await kit.off_loop(
                 self.tree.delegate, context, tool.agent.name, args, call_id
             )
             # Not `kit.child`: a pause skips the after hook, and the child must then stay live.
             call.scope.enter_context(kit.gate.acting_as(call.child))
             return None
-        if getattr(maker, "__name__", "") in _INERT and maker.__module__.startswith("google.adk."):
+        if _is_inert(type(tool)) or _is_inert(function):
             return None
         answer = context.tool_confirmation
         if answer and not answer.confirmed and kit.may_hold(tool.name):
@@ -216,6 +218,10 @@ async def _check(tool: BaseTool, args: dict[str, Any], tool_context: Context) ->
         return await call.check.decide(call, tool, args)
     except AuthorityError as error:
         return {"error": call.check.kit.refusal(error)}
+
+
+def _is_inert(maker: Any) -> bool:
+    return getattr(maker, "__name__", "") in _INERT and maker.__module__.startswith("google.adk.")
 
 
 def _defaults(tool: BaseTool) -> dict[str, Any]:

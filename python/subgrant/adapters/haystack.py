@@ -83,7 +83,8 @@ def _guard(kit: Kit, component: Any, name: str | None, *, nested: bool = True) -
     }
     # Iterating a toolset may connect to its server, so those are left until they are used.
     for tool in component.tools if isinstance(component.tools, list) else ():
-        _guard(kit, _component_of(tool), tool.name)
+        if isinstance(tool, Tool):
+            _guard(kit, _component_of(tool), tool.name)
 
 
 def _component_of(tool: Any) -> Any:

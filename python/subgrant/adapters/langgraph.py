@@ -20,6 +20,7 @@ from typing_extensions import NotRequired
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
 from subgrant._native import Guard
+from subgrant._tool import by_name
 from subgrant.adapters._kit import Kit, OnDeny
 from subgrant.adapters._tool_node import (
     BODY,
@@ -153,9 +154,12 @@ class _AgentChecks(Checks, AgentMiddleware[_State, Any, Any]):
 def _agent_factory(
     make: Callable[..., Any], guard: Callable[[dict[str, Any]], None]
 ) -> Callable[..., Any]:
+    if isinstance(make, functools.partial):
+        return functools.partial(_agent_factory(make.func, guard), *make.args, **make.keywords)
+
     @functools.wraps(make)
     def by_keyword(*args: Any, **kwargs: Any) -> Any:
-        kwargs = dict(inspect.signature(make).bind(*args, **kwargs).arguments)
+        kwargs = by_name(inspect.signature(make), args, kwargs)
         guard(kwargs)
         return _mark(make(**kwargs))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -13,14 +12,13 @@ from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, Co
 from llama_index.core.agent.workflow.base_agent import DEFAULT_AGENT_NAME
 from llama_index.core.tools import FunctionTool, ToolOutput
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
-from pydantic.fields import FieldInfo
 from workflows.runtime.types.results import WaitingForEvent
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant._gate import Gate
-from subgrant._tool import defaults_of
 from subgrant.adapters._kit import UNNAMED, Kit, OnDeny
 from subgrant.adapters._kit.extend import Guarded, extend, inherited, require
+from subgrant.adapters._kit.fields import validated_defaults
 from subgrant.adapters._kit.turns import Turn
 from subgrant.adapters._llama_conversation import Conversation, name_of
 
@@ -158,11 +156,7 @@ def _prepared(step: Any) -> Any:
 def _defaults(tool: Any) -> dict[str, Any]:
     if not isinstance(tool, FunctionTool):
         return {}
-    defaults = defaults_of(inspect.signature(tool.real_fn))
-    for name, value in defaults.items():
-        if isinstance(value, FieldInfo):
-            defaults[name] = None if value.is_required() or value.default_factory else value.default
-    return {**defaults, **tool.partial_params}
+    return {**validated_defaults(tool.real_fn), **tool.partial_params}
 
 
 def _called_from_code(target: Any) -> dict[str, str]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, get_args
+from functools import partial
+from typing import Any, TypeVar, cast, get_args
 
-from pydantic import BaseModel
-from pydantic_ai import DeferredToolRequests, RunContext
+from pydantic_ai import Agent, DeferredToolRequests, RunContext
 from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
@@ -20,6 +20,7 @@ from subgrant._gate import Gate
 from subgrant._native import Guard
 from subgrant.adapters._kit import Kit, OnDeny
 from subgrant.adapters._kit.extend import require
+from subgrant.adapters._pydantic_arguments import Args, of_output, of_tool
 
 __all__ = ["protect"]
 
@@ -44,7 +45,10 @@ def protect(
         if not isinstance(agent, AbstractAgent):
             raise TypeError(f"protect takes a Pydantic AI agent, not {agent!r}")
         _refuse_native_tools(kit, [agent.root_capability])
-    return _Protected(target.wrapped if isinstance(target, _Protected) else target, kit)
+    if isinstance(target, _Protected):
+        kit.agents += [a for a in target._kit.agents if all(a is not b for b in kit.agents)]
+        target = target.wrapped
+    return _Protected(target, kit)
 
 
 class _Protected(WrapperAgent[_Deps, _Output]):
@@ -76,15 +80,22 @@ class _Protected(WrapperAgent[_Deps, _Output]):
         _refuse_native_tools(self._kit, added)
         options["capabilities"] = [*added, _Checks(self._kit, self._name, can_pause, id="subgrant")]
         for agent, name in self._listed:
-            checks = _Checks(self._kit, name, id="subgrant")
-            capabilities = [*agent.root_capability.capabilities, checks]
-            stack.enter_context(agent.override(capabilities=capabilities))
+            stack.enter_context(_checking(self._kit, agent, name))
 
     def __getattr__(self, name: str) -> Any:
         """Decorators such as `tool` belong to the wrapped agent."""
         if name.startswith("_") or name == "wrapped":
             raise AttributeError(name)
+        if name == "to_web":
+            # The wrapped agent's own would serve it unguarded.
+            return partial(Agent.to_web, cast(Any, self))
         return getattr(self.wrapped, name)
+
+
+def _checking(kit: Kit, agent: Any, name: str | None) -> Any:
+    """Guard the runs of a bare agent that start inside the block."""
+    checks = _Checks(kit, name, id="subgrant")
+    return agent.override(capabilities=[*agent.root_capability.capabilities, checks])
 
 
 @dataclass
@@ -104,7 +115,9 @@ class _Checks(AbstractCapability[Any]):
         kit, outer = self.kit, self.kit.gate.current
         task = ctx.prompt if isinstance(ctx.prompt, str) else ""
         guard = self.guard = await kit.off_loop(kit.start, self.agent, task)
-        with kit.child(guard) if guard and guard is not outer else nullcontext(), kit.acting(guard):
+        child = kit.child(guard) if guard and guard is not outer else nullcontext()
+        # A tool is handed the bare agent, as `ctx.agent`, and may run it again.
+        with child, kit.acting(guard), _checking(kit, ctx.agent, self.agent):
             return await handler()
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
@@ -122,24 +135,24 @@ class _Checks(AbstractCapability[Any]):
         if not output_context.has_function:
             return await handler(output)
         name = output_context.function_name or "output"
-        args = dict(output) if isinstance(output, dict | BaseModel) else {"output": output}
+        args = of_output(ctx, output, output_context)
         return await self.run(name, args, ctx.tool_call_id, lambda: handler(output), ModelRetry)
 
     async def run(
         self,
         tool: str,
-        args: dict[str, Any],
+        arguments: tuple[Args, Args],
         call_id: str | None,
         body: Callable[[], Awaitable[Any]],
         failure: type[ToolFailed | ModelRetry],
     ) -> Any:
-        kit, guard = self.kit, self.guard
+        kit, guard, (args, defaults) = self.kit, self.guard, arguments
         try:
             if kit.names_agent(tool):
                 child = await kit.spawn_async(guard, tool, "", call_id)
                 with kit.child(child, expects_report=True):
                     return await body()
-            permit = await kit.admit_async(guard, tool, args, call_id)
+            permit = await kit.admit_async(guard, tool, args, call_id, defaults=defaults)
             may_pause = not permit and failure is ToolFailed and self._is_resumable()
             if may_pause and (held := await kit.off_loop(kit.pending, permit)):
                 raise ApprovalRequired(held)
@@ -165,13 +178,7 @@ class _CheckedToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        args = tool_args
-        # The model sees the fields of a tool's only, structured parameter as its arguments.
-        if len(args) == 1:
-            ((key, value),) = args.items()
-            shown = tool.tool_def.parameters_json_schema.get("properties")
-            if isinstance(value, BaseModel) and shown and key not in shown:
-                args = dict(value)
+        args = of_tool(ctx, tool_args, tool.tool_def.parameters_json_schema)
 
         def body() -> Awaitable[Any]:
             return self.wrapped.call_tool(name, tool_args, ctx, tool)

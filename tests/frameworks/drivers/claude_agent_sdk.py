@@ -53,6 +53,7 @@ class Driver(driver.Driver):
     }
     lacks: ClassVar = {
         "what_cannot_be_guarded_is_named": "every tool passes the hook",
+        "omitted_arguments_take_their_defaults": "a hook is not shown a tool's defaults",
         "retry_is_counted": "it never retries a tool",
     }
 
