@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness import Row
 
-SCALES = {
+SCALES: dict[str, list[tuple[float, str]]] = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")],
     "B": [(1e6, "MB"), (1e3, "kB"), (1, "B")],
     "": [(1, "")],

@@ -81,9 +81,10 @@ class Server:
         """Signals the server and each of its processes."""
         pid = self._process.pid
         os.kill(pid, signal.SIGSTOP)
-        for each in [*Path(f"/proc/{pid}/task/{pid}/children").read_text().split(), pid]:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        for each in [*map(int, children), pid]:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(int(each), number)
+                os.kill(each, number)
         if number == signal.SIGKILL:
             self._process.wait()
 
