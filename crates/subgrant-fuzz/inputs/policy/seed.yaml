@@ -1,0 +1,1 @@
+../../../../tests/scenarios/desk/subgrant.yaml

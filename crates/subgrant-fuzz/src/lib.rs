@@ -1,0 +1,30 @@
+//! What must hold of each parser on any input. `scripts/fuzz` runs these under cargo-fuzz.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a target fails by panicking")]
+
+mod command;
+mod evidence;
+mod policy;
+mod token;
+
+pub use command::{hook, mcp};
+pub use evidence::{bundle, json, ledger};
+pub use policy::{arguments, policy};
+pub use token::token;
+
+/// The seeds of each target, and all that fuzzing has found.
+#[test]
+fn the_kept_inputs_pass() {
+    macro_rules! run {
+        ($($target:ident)*) => {$(
+            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/inputs/", stringify!($target));
+            let files: Vec<_> = std::fs::read_dir(folder).unwrap().collect();
+            assert!(!files.is_empty());
+            for file in files {
+                let path = file.unwrap().path();
+                println!("{}", path.display());
+                $target(&std::fs::read(path).unwrap());
+            }
+        )*};
+    }
+    run!(json ledger bundle token policy arguments hook mcp);
+}
