@@ -5,6 +5,7 @@ A hook starts once for each tool call, so the command cannot be a script that wa
 
 from __future__ import annotations
 
+import argparse
 import json
 import shutil
 import subprocess
@@ -34,21 +35,24 @@ __all__ = [
 _DATA = Path("subgrant._native.data")
 
 
-def build_wheel(*args: Any, **kwargs: Any) -> str:
-    with _command_in_wheel():
-        return str(maturin.build_wheel(*args, **kwargs))
+def build_wheel(folder: str, config_settings: Any = None, metadata_directory: Any = None) -> str:
+    with _command_in_wheel(config_settings):
+        return str(maturin.build_wheel(folder, config_settings, metadata_directory))
 
 
-def build_editable(*args: Any, **kwargs: Any) -> str:
-    with _command_in_wheel():
-        return str(maturin.build_editable(*args, **kwargs))
+def build_editable(folder: str, config_settings: Any = None, metadata_directory: Any = None) -> str:
+    with _command_in_wheel(config_settings):
+        return str(maturin.build_editable(folder, config_settings, metadata_directory))
 
 
 @contextmanager
-def _command_in_wheel() -> Iterator[None]:
+def _command_in_wheel(config_settings: Any) -> Iterator[None]:
     if shutil.which("cargo") is None:
         raise SystemExit("Building subgrant from source needs Rust: see https://rustup.rs")
-    build = ["cargo", "build", "--release", "--locked", "--package", "subgrant-cli"]
+    flags = argparse.ArgumentParser(allow_abbrev=False)
+    flags.add_argument("--profile", default="release")
+    profile = flags.parse_known_args(maturin.get_maturin_pep517_args(config_settings))[0].profile
+    build = ["cargo", "build", "--profile", profile, "--locked", "--package", "subgrant-cli"]
     output = subprocess.check_output([*build, "--message-format", "json-render-diagnostics"])
     built = (json.loads(line).get("executable") for line in output.splitlines())
     (_DATA / "scripts").mkdir(parents=True, exist_ok=True)

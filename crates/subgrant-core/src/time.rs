@@ -67,12 +67,19 @@ impl std::str::FromStr for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        match serializer.is_human_readable() {
+            true => serializer.collect_str(self),
+            false => self.0.serialize(serializer),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+        if !deserializer.is_human_readable() {
+            let time = Timestamp::from_micros(i64::deserialize(deserializer)?);
+            return time.ok_or_else(|| de::Error::custom("the time is out of range"));
+        }
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

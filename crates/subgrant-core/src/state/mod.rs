@@ -42,12 +42,14 @@ pub struct State {
     head: Digest,
     latest: Timestamp,
     phase: Phase,
+    #[serde(skip)]
     nodes: Vec<Node>,
     /// For each banned agent, the subtrees in which it is banned.
     bans: HashMap<Text, Vec<NodeId>>,
     /// Children that have not completed, by parent, the framework's call id and agent.
     #[serde(with = "snapshot::pairs")]
     handoffs: HashMap<(NodeId, Text, Text), NodeId>,
+    #[serde(skip)]
     calls: calls::Calls,
     approvals: approval::Approvals,
     flags: HashSet<Flag>,

@@ -5,17 +5,20 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::State;
+use super::calls::Calls;
+use super::{Node, State};
 use crate::authority::Authority;
 
-/// The root entry is not repeated, and each distinct authority is written once.
+/// What grows with a run is binary, for speed. The rest holds free-form values, and is JSON.
 #[derive(Serialize, Deserialize)]
-struct Snapshot<S, A> {
-    state: S,
+struct Snapshot<'a, N, C> {
+    /// The rest of the state, and each distinct authority. The root entry is not repeated.
+    json: &'a str,
     salt: Option<[u8; 16]>,
-    authorities: Vec<A>,
+    nodes: N,
     /// For each node below the root, the places of what it asked for and of what it holds.
     held: Vec<[usize; 2]>,
+    calls: C,
 }
 
 impl State {
@@ -31,15 +34,19 @@ impl State {
                 })
             }));
         }
-        serde_json::to_vec(&Snapshot { state: self, salt: self.root.salt, authorities, held }).ok()
+        let (json, salt) = (&serde_json::to_string(&(self, authorities)).ok()?, self.root.salt);
+        let (nodes, calls) = (&self.nodes, &self.calls);
+        postcard::to_stdvec(&Snapshot { json, salt, nodes, held, calls }).ok()
     }
 
     /// The state in a snapshot of the run that this state has just begun.
     ///
     /// Nothing in it is decided again, so the caller must know that it is authentic.
     pub fn restored(&self, bytes: &[u8]) -> Option<State> {
-        let Snapshot::<State, Authority> { mut state, salt, authorities, held } =
-            serde_json::from_slice(bytes).ok()?;
+        let Snapshot::<Vec<Node>, Calls> { json, salt, nodes, held, calls } =
+            postcard::from_bytes(bytes).ok()?;
+        let (rest, authorities): (State, Vec<Authority>) = serde_json::from_str(json).ok()?;
+        let mut state = State { nodes, calls, ..rest };
         if (&state.id, state.tag, salt) != (&self.id, self.tag, self.root.salt) {
             return None;
         }

@@ -69,12 +69,11 @@ fn a_forged_foreign_or_damaged_snapshot_is_ignored() {
     let foreign = fs::read(snapshotted().0.path(SNAPSHOT)).unwrap();
     let project = snapshotted();
     let (ledger, real) = (project.0.read(LEDGER), fs::read(project.0.path(SNAPSHOT)).unwrap());
-    let body = str::from_utf8(&real[32..]).unwrap();
-    let forged = body.replace("39000000000000000000", "0");
-    assert_ne!(forged, body);
-    for snapshot in
-        [[&real[..32], forged.as_bytes()].concat(), foreign, real[..100].to_vec(), vec![]]
-    {
+    // The total of 39 calls, in units of 10^-18, seven bits to a byte.
+    let spent: Vec<_> = (0..9).map(|n| ((39 * 10_u128.pow(18)) >> (7 * n)) as u8 | 0x80).collect();
+    let at = real.windows(9).position(|bytes| bytes == spent).unwrap();
+    let forged = [&real[..at], &[0], &real[at + 10..]].concat();
+    for snapshot in [forged, foreign, real[..100].to_vec(), vec![]] {
         project.0.write(LEDGER, &ledger);
         project.0.write(SNAPSHOT, snapshot);
         assert_eq!(calls_left(&project), 4);
