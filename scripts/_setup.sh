@@ -2,13 +2,33 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 VENVS=$PWD/.venvs
+PROFILE=${PROFILE:-release}
+SCRATCH=$(mktemp -d)
+trap 'rm -rf "$SCRATCH"' EXIT
+
+# Runs a step once in this script, however many parts want it at the same time.
+once() {
+  local mark=$SCRATCH/$*
+  (
+    flock 9
+    [ -e "$mark.done" ] || { "$@" 9>&-; touch "$mark.done"; }
+  ) 9>"$mark.lock"
+}
+
+# Runs a command with the environment $1 first on PATH.
+inside() {
+  PATH=$VENVS/$1/bin:$PATH "${@:2}"
+}
 
 uv() {
-  if [ ! -x "$VENVS/uv/bin/uv" ]; then
-    python3 -m venv "$VENVS/uv"
-    "$VENVS/uv/bin/pip" install --quiet uv==0.13.15
-  fi
+  once install_uv
   UV_NATIVE_TLS=1 "$VENVS/uv/bin/uv" --quiet "$@"
+}
+
+install_uv() {
+  [ ! -x "$VENVS/uv/bin/uv" ] || return 0
+  python3 -m venv "$VENVS/uv"
+  "$VENVS/uv/bin/pip" install --quiet --disable-pip-version-check uv==0.13.15
 }
 
 # Makes the environment that tests/envs/$1.txt locks or, with LATEST set, one of the newest releases.
@@ -21,41 +41,22 @@ environment() {
   fi
 }
 
-# Tests run on the wheel that users get, not on the source tree.
 wheel() {
-  [ -z "${WHEEL:-}" ] || return 0
-  environment base
+  once environment base
   rm -rf target/wheel
-  PATH=$VENVS/base/bin:$PATH uv build --wheel --no-build-isolation --python "$VENVS/base" -o target/wheel
-  WHEEL=$(ls "$PWD"/target/wheel/*.whl)
+  MATURIN_PEP517_ARGS="--profile $PROFILE" inside base \
+    uv build --wheel --no-build-isolation --python "$VENVS/base" -o target/wheel
 }
 
+# Python's tests run on an installed wheel, not on the source tree.
 with_wheel() {
-  wheel
-  environment "$1"
-  uv pip install --python "$VENVS/$1" --no-deps --reinstall "$WHEEL"
+  once environment "$1"
+  once wheel
+  uv pip install --python "$VENVS/$1" --no-deps --reinstall target/wheel/*.whl
 }
 
 npm_packages() {
   npm ci --prefix tests/npm --ignore-scripts --no-audit --no-fund --silent
-}
-
-# Runs a command with the environment $1 first on PATH.
-inside() {
-  PATH=$VENVS/$1/bin:$PATH "${@:2}"
-}
-
-# Installs Debian packages, unless the program $1 is already there.
-debian() {
-  command -v "$1" >/dev/null && return
-  local sudo=
-  [ "$(id -u)" = 0 ] || sudo=sudo
-  $sudo apt-get update -qq
-  $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
-}
-
-postgres() {
-  compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || debian initdb postgresql
 }
 
 node_declarations() {
@@ -63,10 +64,9 @@ node_declarations() {
   node node/scripts/build.mjs
 }
 
-# Builds node/. With the command selected too, features unify as in the wheel's build, which is reused.
 node_package() {
-  node_declarations
-  node node/scripts/native.mjs --package subgrant-cli
+  once node_declarations
+  node node/scripts/native.mjs --profile "$PROFILE"
 }
 
 # Prints a folder that holds Node 22 or later: this machine's, or else conda-forge's.
@@ -77,4 +77,17 @@ node_22() {
   fi
   [ -x "$VENVS/node22/bin/node" ] || micromamba create -q -y -p "$VENVS/node22" -c conda-forge nodejs=22 >&2
   echo "$VENVS/node22/bin"
+}
+
+# Installs Debian packages, unless the program $1 is already there.
+debian() {
+  command -v "$1" >/dev/null && return
+  local sudo=(env)
+  [ "$(id -u)" = 0 ] || sudo=(sudo env)
+  flock "$SCRATCH/apt" "${sudo[@]}" DEBIAN_FRONTEND=noninteractive sh -c \
+    'apt-get update -qq && apt-get install -y -qq --no-install-recommends "$@"' - "${@:2}" >/dev/null
+}
+
+postgres() {
+  compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || debian initdb postgresql
 }

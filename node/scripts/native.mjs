@@ -18,7 +18,8 @@ const platform = { linux: "linux", darwin: "darwin", windows: "win32" }[
 const arch = { x86_64: "x64", aarch64: "arm64" }[triple.split("-")[0]];
 if (!platform || !arch) throw new Error(`there is no name for the platform ${triple}`);
 
-const build = ["build", "--release", "--locked", "--package", "subgrant-node", ...flags];
+const profile = flags.includes("--profile") ? [] : ["--release"];
+const build = ["build", "--locked", "--package", "subgrant-node", ...profile, ...flags];
 const [library] = output("cargo", ...build, "--message-format", "json-render-diagnostics")
   .trim()
   .split("\n")

@@ -16,7 +16,7 @@ pub fn policy(input: &[u8]) {
             drop(agent.admit(ToolCall::new(tool, json!({"amount": 1, "limit": 1}))));
         }
     }
-    assert_verifies(&root);
+    assert_verifies(root);
 }
 
 /// Each rule judges any text, the verdict is reached again offline, and the plainly bad is denied.
@@ -46,7 +46,7 @@ agents:
     assert!(!mail || text.contains('@'));
     assert!(!path || text.contains("kb"));
     assert!(!number || text.trim().parse().is_ok_and(|it: f64| (0.0..=10.0).contains(&it)));
-    assert_verifies(&run.root());
+    assert_verifies(run.root());
 }
 
 fn gate(policy: Policy) -> Gate {

@@ -44,7 +44,8 @@ fn request(given: &Given) -> Result<Request, Error> {
 
 fn terms(given: &Given) -> Result<Terms, Error> {
     let mut terms = if given.flag("eddsa")? { Terms::new().eddsa() } else { Terms::new() };
-    let setters: [(_, fn(Terms, &str) -> Terms); 4] = [
+    type Setter = fn(Terms, &str) -> Terms;
+    let setters: [(_, Setter); 4] = [
         ("audience", Terms::audience),
         ("agent", Terms::agent),
         ("principal", Terms::principal),
