@@ -6,6 +6,7 @@ import { Permit } from "./permit.js";
 import { snapshot } from "./snapshot.js";
 
 const NO_RUN = "it was made outside `gate.run(...)`, or lost track of which agent made it";
+const CHANGED = "its arguments changed while it was being checked";
 
 /** `AdmitOptions`, with the code that made the check, for the ledger. */
 export type Admission = AdmitOptions & { module: string; hook: string };
@@ -16,15 +17,20 @@ export async function admit(
   tool: string,
   args: unknown,
   options: Admission,
+  checked = snapshot(args),
 ): Promise<Permit> {
   if (!guard) return Permit.refused(tool, NO_RUN);
-  const checked = snapshot(args);
   const admission = { ...options, capture: "wrapper_async" };
   const permit = await guard.admitSnapshot(tool, checked, admission);
   // Other code ran while the check was awaited.
   if (!permit.allowed || snapshot(args) === checked) return permit;
   await permit.end({ state: "abandoned" });
-  return Permit.refused(tool, "its arguments changed while it was being checked");
+  return Permit.refused(tool, CHANGED);
+}
+
+/** For the instant before a body starts, since other code also runs while `admit` returns. */
+export function refuseChanged(tool: string, args: unknown, checked: string): void {
+  if (snapshot(args) !== checked) throw denial(Permit.refused(tool, CHANGED));
 }
 
 export function denial(permit: Permit): AuthorityDenied {

@@ -1,10 +1,19 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { admit, completing, isStreamer, running, sender, streaming } from "./calls.js";
+import {
+  admit,
+  completing,
+  isStreamer,
+  refuseChanged,
+  running,
+  sender,
+  streaming,
+} from "./calls.js";
 import { AuthorityError, record, warn } from "./errors.js";
 import type { ContextFn, Guard, HandoffOptions, Hooks, OnAsk } from "./guard.js";
 import { isKeyText, isPath, type PrivateKey, signing } from "./keys.js";
 import { HANDLE, type Handle, type Made, now, only, pathOf, Site } from "./native.js";
 import { type Frame, Run, type RunFacts } from "./run.js";
+import { snapshot } from "./snapshot.js";
 import type { LedgerOptions, Path } from "./types.js";
 
 /** What an adapter does with a denial: give it to the model, or stop the run. */
@@ -153,18 +162,24 @@ export class Gate {
     }
     only(options, ["defaults"]);
     const [gate, admission] = [this, { ...options, ...ADAPTER }];
+    const begin = (self: unknown, args: unknown[], checked: string) => {
+      refuseChanged(name, args[0], checked);
+      return body.apply(self, args);
+    };
     if (!isStreamer(body)) {
       return async function (this: unknown, ...args: unknown[]) {
-        const permit = await admit(gate.current, name, args[0], admission);
-        return running(permit, () => body.apply(this, args));
+        const checked = snapshot(args[0]);
+        const permit = await admit(gate.current, name, args[0], admission, checked);
+        return running(permit, () => begin(this, args, checked));
       };
     }
     return function (this: unknown, ...args: unknown[]) {
       // The caller's, since whoever consumes the stream may be another agent.
       const frame = gate.frame;
-      const start = () => body.apply(this, args) as AsyncIterable<unknown>;
+      const checked = snapshot(args[0]);
+      const start = () => begin(this, args, checked) as AsyncIterable<unknown>;
       return (async function* () {
-        const permit = await admit(frame?.guard, name, args[0], admission);
+        const permit = await admit(frame?.guard, name, args[0], admission, checked);
         return yield* streaming(permit, start, (step) => gate.within(frame, step));
       })();
     };

@@ -30,6 +30,16 @@ export function defaultsOf(schema: unknown): Record<string, unknown> {
   return Object.fromEntries(given.map(([name, each]) => [name, each.default]));
 }
 
+const products = new WeakSet<object>();
+
+/** @internal For an adapter that wraps its target, where a second wrapping would lose a gate. */
+export function protectOnce<T extends object>(target: T, wrap: () => T): T {
+  if (products.has(target)) throw new TypeError("this is already protected: protect the original");
+  const product = wrap();
+  products.add(product);
+  return product;
+}
+
 /** @internal A gate, with the options of one `protect`. */
 export class Kit {
   readonly throws: boolean;
@@ -64,10 +74,21 @@ export class Kit {
     guard: Guard | undefined,
     tool: string,
     args: unknown,
-    options: AdmitOptions,
+    { signal, ...options }: AdmitOptions & { signal?: AbortSignal | undefined },
   ): Promise<Permit> {
     await this.#flagUnguarded(guard);
-    return admit(guard, tool, args, { ...options, ...this.adapter });
+    const permit = await admit(guard, tool, args, { ...options, ...this.adapter });
+    // A check can wait on a person for longer than the framework waits for the call.
+    if (permit.allowed && signal?.aborted) {
+      await permit.end({ state: "abandoned" });
+      throw signal.reason;
+    }
+    return permit;
+  }
+
+  /** Runs one of an agent's own hooks as that agent. */
+  actingAs<T>(guard: Guard | undefined, hook: () => T): T {
+    return guard === this.gate.current ? hook() : this.gate.actingAs(guard, hook);
   }
 
   /** Runs an allowed body as the work of `guard`, so that an agent it starts is a sub-agent. */

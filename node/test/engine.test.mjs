@@ -184,6 +184,34 @@ test("a tool runs only with the arguments that were checked", async () => {
   deepEqual(ran, [2, 3]);
 });
 
+test("no moment between the check and the body lets an argument change", async () => {
+  const [gate, ran] = [gateOf({ args: { n: { max: 5 } } }), new Set()];
+  const tool = gate.tool("t", ({ n }) => ran.add(n));
+  const stream = gate.tool("t", async function* ({ n }) {
+    yield ran.add(n);
+  });
+  await gate.run(async () => {
+    for (const start of [tool, (args) => stream(args).next()]) {
+      for (let ticks = 0; ticks < 40; ticks++) {
+        const args = { n: 1 };
+        const calling = start(args).catch((error) => match(error.message, /changed/));
+        for (let tick = 0; tick < ticks; tick++) await null;
+        args.n = 9;
+        await calling;
+      }
+    }
+  });
+  deepEqual([...ran], [1]);
+});
+
+test("an argument named __proto__ is only an argument", async () => {
+  const contextFns = { t: (args) => ({ seen: args.n ?? 0 }) };
+  const { root } = await gateOf({ args: { n: { max: 5 }, "*": "any" } }, { contextFns }).open();
+  const admit = async (text) => (await root.admit("t", JSON.parse(text))).allowed;
+  equal(await admit('{"__proto__": {"n": 1}}'), false);
+  equal(await admit('{"__proto__": {"n": 9}, "n": 1}'), true);
+});
+
 test("an async signer seals a run, which is exported and reported", async (t) => {
   const [store, pair] = [scratch(t), generateKeyPairSync("ed25519")];
   const publicKey = pair.publicKey.export({ type: "spki", format: "pem" });

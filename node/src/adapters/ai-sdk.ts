@@ -4,7 +4,7 @@ import { denial, isStream, isStreamer, streaming } from "../calls.js";
 import { record } from "../errors.js";
 import type { Gate } from "../gate.js";
 import type { Guard } from "../guard.js";
-import { isRefusal, Kit, type ProtectOptions } from "../kit.js";
+import { isRefusal, Kit, type ProtectOptions, protectOnce } from "../kit.js";
 import type { Permit } from "../permit.js";
 import type { Frame } from "../run.js";
 
@@ -13,7 +13,7 @@ export interface Options extends ProtectOptions {
   name?: string | undefined;
 }
 
-type Call = { toolCallId: string };
+type Call = { toolCallId: string; abortSignal?: AbortSignal };
 type Hook<Result> = (...args: unknown[]) => Result;
 
 interface Tool {
@@ -39,10 +39,17 @@ interface Agent {
 
 /** The SDK replaces this tool's body with a search that only leads the model to other tools. */
 const SEARCH = Symbol.for("vercel.ai.toolSearch");
+/** The settings that the SDK awaits while an agent is at work. */
+const HOOKS =
+  /^(experimental_)?(on(?!End|Finish|Error|Abort)[A-Z]\w+|repairToolCall|toolApproval)$/;
 
 /** Gives a guarded `ToolLoopAgent`, `generateText` or `streamText`. The target is not changed. */
 export function protect<T extends object>(target: T, gate: Gate, options: Options = {}): T {
   const kit = new Kit(gate, { module: "subgrant/ai-sdk", hook: "Tool.execute" }, options, "name");
+  return protectOnce(target, () => wrapped(kit, target, options));
+}
+
+function wrapped<T extends object>(kit: Kit, target: T, options: Options): T {
   if (typeof target === "function") {
     return ((settings: Settings) => {
       const turn = new Turn(kit, options.name);
@@ -62,7 +69,7 @@ export function protect<T extends object>(target: T, gate: Gate, options: Option
       // Last, so that it sees the tools that the user's own `prepareCall` gives.
       const prepareCall = async (base: Settings) =>
         turn.guarded((await agent.settings.prepareCall?.(base)) ?? base);
-      const settings = { value: { ...agent.settings, prepareCall } };
+      const settings = { value: { ...turn.hooked(agent.settings), prepareCall } };
       const result = agent[method].call(Object.create(agent, { settings }), turn.watched(call));
       return method === "generate" ? turn.ending(result) : result;
     };
@@ -104,9 +111,9 @@ class Turn {
     ]);
     const prepareStep = (...step: unknown[]) =>
       this.#inside(async () => {
-        await this.#start();
+        const guard = await this.#start();
         this.#kit.stopIfHalted(false);
-        return settings.prepareStep?.(...step);
+        return this.#kit.actingAs(guard, () => settings.prepareStep?.(...step));
       });
     const guarded = { ...this.watched(settings), prepareStep };
     return settings.tools ? { ...guarded, tools: Object.fromEntries(tools) } : guarded;
@@ -118,7 +125,19 @@ class Turn {
       await this.#complete();
       await (settings.onEnd ?? settings.onFinish)?.(...event);
     };
-    return { ...settings, onEnd };
+    return { ...this.hooked(settings), onEnd };
+  }
+
+  /** The same settings, with hooks that act as the agent. `prepareStep` throws a refused start. */
+  hooked(settings: Settings): Settings {
+    const acting = (hook: Hook<unknown>) => (event: unknown) =>
+      this.#inside(async () =>
+        this.#kit.actingAs(await this.#start().catch(() => undefined), () => hook(event)),
+      );
+    const hooks = Object.entries(settings)
+      .filter(([key, hook]) => HOOKS.test(key) && typeof hook === "function")
+      .map(([key, hook]) => [key, acting(hook)]);
+    return { ...settings, ...Object.fromEntries(hooks) };
   }
 
   async ending<T>(generating: Promise<T>): Promise<T> {
@@ -146,10 +165,10 @@ class Turn {
 
   #tool(name: string, tool: Tool): Tool {
     const kit = this.#kit;
-    const admit = async (input: unknown, { toolCallId: callId }: Call) => {
+    const admit = async (input: unknown, { toolCallId: callId, abortSignal: signal }: Call) => {
       const denied = this.#denied.get(callId);
       this.#denied.delete(callId);
-      return denied ?? kit.admit(await this.#start(), name, input, { callId });
+      return denied ?? kit.admit(await this.#start(), name, input, { callId, signal });
     };
 
     /** The child of a hand-off, or the permit of a call. A refusal is thrown. */
@@ -171,7 +190,7 @@ class Turn {
     const once = async (input: unknown, call: Call) => {
       const { child, permit, guard } = await begin(input, call);
       const body = async () => {
-        let output = await tool.execute?.(input, call);
+        let output = tool.execute?.(input, call);
         if (isStream(output)) for await (output of output);
         return output;
       };

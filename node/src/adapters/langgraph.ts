@@ -5,7 +5,7 @@ import { z } from "zod";
 import { AuthorityError, record } from "../errors.js";
 import type { Gate } from "../gate.js";
 import type { Guard } from "../guard.js";
-import { Kit, type ProtectOptions, unlessDown } from "../kit.js";
+import { Kit, type ProtectOptions, protectOnce, unlessDown } from "../kit.js";
 import {
   type Attempt,
   guardedCall,
@@ -20,7 +20,8 @@ type Tool = NonNullable<Attempt["tool"]>;
 type State = { _subgrant?: [nodeId: string, began: boolean] | null };
 type Request = { toolCall: ToolCall; tool?: Tool; state: State; runtime: RunnableConfig };
 type Spec = { name?: string; tools?: object[]; version?: string; middleware?: Middleware[] };
-type Middleware = { name: string; wrapToolCall?: unknown; [hook: string]: unknown };
+type Middleware = { name: string; tools?: object[]; [hook: string]: unknown };
+type Hook = (given: unknown, next: unknown) => unknown;
 type NodeClass = new (
   ...args: never[]
 ) => {
@@ -29,6 +30,9 @@ type NodeClass = new (
 };
 
 const stateSchema = z.object({ _subgrant: z.any().optional() });
+const [FIRST, LAST] = ["subgrant", "subgrant_checks"];
+const STEPS = ["beforeAgent", "beforeModel", "afterModel", "afterAgent"];
+const WRAPS = ["wrapModelCall", "wrapToolCall"];
 
 /** Gives `createAgent`, or the `ToolNode` class, as a factory whose products are guarded. */
 export function protect<T extends object>(target: T, gate: Gate, options: ProtectOptions = {}): T {
@@ -40,18 +44,32 @@ export function protect<T extends object>(target: T, gate: Gate, options: Protec
   const isNode = typeof (target as NodeClass).prototype?.runTool === "function";
   const hook = isNode ? "ToolNode.runTool" : "wrapToolCall";
   const kit = new Kit(gate, { module: "subgrant/langgraph", hook }, options);
-  if (isNode) return guardedNode(kit, target as NodeClass) as T;
-  return ((spec: Spec) => {
+  const guarded = isNode ? guardedNode : guardedFactory;
+  return protectOnce(target, () => guarded(kit, target as never) as T);
+}
+
+function guardedFactory(kit: Kit, create: (spec: Spec) => unknown): (spec: Spec) => unknown {
+  const kept = (agent: unknown) => {
+    const { options } = (agent ?? {}) as { options?: Spec };
+    if (options?.middleware?.some(({ name }) => name === LAST)) return agent;
+    throw new TypeError("the factory must pass its `middleware` to createAgent, and return that");
+  };
+  return (spec) => {
     if ("llm" in spec)
       throw new TypeError("createReactAgent takes a protected ToolNode as `tools`");
-    const hosted = (spec.tools ?? []).filter((tool) => !("invoke" in tool)) as Record<
-      string,
-      string
-    >[];
-    kit.cannotGuard(hosted.map((t) => [t.name ?? t.type ?? "", "the model's provider runs it"]));
-    if (spec.name) gate.agentNames.add(spec.name);
-    return (target as (spec: Spec) => unknown)({ ...spec, middleware: middleware(kit, spec) });
-  }) as T;
+    refuseHosted(
+      kit,
+      [spec, ...(spec.middleware ?? [])].flatMap((each) => each.tools ?? []),
+    );
+    if (spec.name) kit.gate.agentNames.add(spec.name);
+    const agent = create({ ...spec, middleware: middleware(kit, spec) });
+    return agent instanceof Promise ? agent.then(kept) : kept(agent);
+  };
+}
+
+function refuseHosted(kit: Kit, tools: object[] = []): void {
+  const hosted = tools.filter((tool) => !("invoke" in tool)) as Record<string, string>[];
+  kit.cannotGuard(hosted.map((t) => [t.name ?? t.type ?? "", "the model's provider runs it"]));
 }
 
 function guardedNode(kit: Kit, ToolNode: NodeClass): NodeClass {
@@ -70,7 +88,7 @@ function guardedNode(kit: Kit, ToolNode: NodeClass): NodeClass {
 }
 
 function middleware(kit: Kit, { name, version, middleware = [] }: Spec): Middleware[] {
-  const others = middleware.filter((each) => !each.name.startsWith("subgrant"));
+  const others = middleware.filter((each) => each.name !== FIRST && each.name !== LAST);
 
   /** The live node that a transfer gave this agent, in this process or an earlier one. */
   async function receiver(runtime: RunnableConfig): Promise<Guard | undefined> {
@@ -111,9 +129,25 @@ function middleware(kit: Kit, { name, version, middleware = [] }: Spec): Middlew
     });
   }
 
+  /** A copy whose hooks act as the agent. Each is shown only its own state, so ours is read. */
+  function acting(other: Middleware): Middleware {
+    const copy = Object.assign(Object.create(Object.getPrototypeOf(other)), other);
+    for (const key of [...STEPS, ...WRAPS].filter((key) => other[key])) {
+      const own = other[key] as Hook | { hook: Hook };
+      const hook: Hook = async (given, next) => {
+        const runtime = (WRAPS.includes(key) ? (given as Request).runtime : next) as RunnableConfig;
+        const state = { _subgrant: runtime.configurable?.__pregel_read("_subgrant") };
+        const body = () => ("hook" in own ? own.hook(given, next) : own.call(other, given, next));
+        return kit.actingAs(await caller(state, runtime), body);
+      };
+      copy[key] = "hook" in own ? { ...own, hook } : hook;
+    }
+    return copy;
+  }
+
   // First, so that every hook of the agent's comes after it has its node.
   const lifecycle = {
-    name: "subgrant",
+    name: FIRST,
     stateSchema,
     async beforeAgent(_: State, runtime: RunnableConfig): Promise<State> {
       const received = keep(await receiver(runtime));
@@ -134,8 +168,15 @@ function middleware(kit: Kit, { name, version, middleware = [] }: Spec): Middlew
 
   // Last, so that it sees each edit and each retry by other middleware.
   const checks = {
-    name: "subgrant_checks",
+    name: LAST,
     stateSchema,
+    // Only where it is needed, since having this hook changes an agent's state.
+    ...(others.some((each) => each.wrapModelCall) && {
+      wrapModelCall(request: Spec, handler: (request: Spec) => unknown) {
+        refuseHosted(kit, request.tools);
+        return handler(request);
+      },
+    }),
     async wrapToolCall(request: Request, handler: (request: Request) => Promise<unknown>) {
       const { toolCall: call, tool, state, runtime: config } = request;
       const attempt = {
@@ -155,5 +196,5 @@ function middleware(kit: Kit, { name, version, middleware = [] }: Spec): Middlew
         : withDefaultHandling(attempt, checked);
     },
   };
-  return [lifecycle, ...others, checks];
+  return [lifecycle, ...others.map(acting), checks];
 }

@@ -1,6 +1,7 @@
 /** The OpenAI Agents SDK: wraps each tool's and handoff's invoker as the runner asks for them. */
 
 import type { Agent, FunctionTool, Handoff, RunContext, Tool } from "@openai/agents-core";
+import { sender } from "../calls.js";
 import { AuthorityError, record } from "../errors.js";
 import type { Gate } from "../gate.js";
 import { defaultsOf, isRefusal, Kit, type ProtectOptions } from "../kit.js";
@@ -65,12 +66,17 @@ function refuseUnguardable(kit: Kit, tools: Tool[]): void {
 /** Overrides, on this one agent, the methods by which the runner gets its tools and handoffs. */
 function install(agent: Agent): void {
   const { getAllTools, getEnabledHandoffs, asTool, clone } = agent;
-  const [kit, copies] = [() => kits.get(agent) as Kit, new WeakMap<Tool, Tool>()];
+  const kit = () => kits.get(agent) as Kit;
+  const [plain, asking] = [new WeakMap<Tool, Tool>(), new WeakMap<Tool, Tool>()];
   const guarded = (tool: Tool): Tool => {
     if (tool.type !== "function" || whyUnguardable(tool)) return tool;
     // The SDK finds an agent's tool by identity when it resumes, so that one cannot be a copy.
     if ((tool as AgentTool)[SOURCE]) return wrap(tool);
-    if (!copies.has(tool)) copies.set(tool, wrap({ ...tool }, agent));
+    // Given any `needsApproval` but its own, the SDK pauses on malformed arguments. A state may be
+    // loaded outside its run, where it is not known which tools ask.
+    const asks = !kit().gate.currentRun || kit().mayHold(nameOf(tool));
+    const copies = asks ? asking : plain;
+    if (!copies.has(tool)) copies.set(tool, wrap({ ...tool }, agent, asks));
     return copies.get(tool) as Tool;
   };
   const methods: Partial<Agent> = {
@@ -81,7 +87,7 @@ function install(agent: Agent): void {
     },
     async getEnabledHandoffs(context) {
       kit().stopIfHalted(true);
-      if (kit().throws) await identify(kit(), context, agent.name);
+      if (kit().throws && kit().gate.current) await identify(kit(), context, agent.name);
       const handoffs: Handoff[] = await getEnabledHandoffs.call(agent, context);
       const reached = (receiver: Agent) => guard(kit(), receiver);
       return Promise.all(
@@ -99,7 +105,11 @@ function install(agent: Agent): void {
   for (const [name, value] of Object.entries(methods)) {
     Object.defineProperty(agent, name, { value, writable: true, configurable: true });
   }
+  // With no run to halt, the agent must not act at all. Loading a state needs no run.
+  const refuseUnknown = () => void (kit().throws && sender(kit().gate.current, agent.name));
+  agent.on("agent_start", refuseUnknown);
   agent.on("agent_tool_start", (_, tool, { toolCall }) => {
+    refuseUnknown();
     callers.set(toolCall, agent);
     refuseUnguardable(kit(), [tool]);
     // A tool that a search loaded never came through `getAllTools`.
@@ -112,16 +122,14 @@ function install(agent: Agent): void {
 }
 
 /** Puts the check in the tool's invoker, which runs after every guardrail and hook. */
-function wrap(tool: AgentTool, owner?: Agent): FunctionTool {
+function wrap(tool: AgentTool, owner?: Agent, asks = false): FunctionTool {
   const { invoke, needsApproval } = tool;
   if (wrappers.has(invoke)) return tool;
   const defaults = defaultsOf(tool.parameters ?? {});
-  const space = Object.getOwnPropertySymbols(tool).find(
-    (s) => s.description === "functionToolNamespace",
-  );
-  const name = space ? `${Reflect.get(tool, space)}.${tool.name}` : tool.name;
+  const name = nameOf(tool);
 
-  tool.invoke = async (context, input, details) => {
+  tool.invoke = async (context, sent, details) => {
+    const input = withoutNulls(tool, sent);
     const agent = owner ?? callers.get(details?.toolCall ?? {});
     const kit = agent && kits.get(agent);
     if (!kit) return `The call of "${name}" was denied: the agent that made it is not protected.`;
@@ -139,8 +147,8 @@ function wrap(tool: AgentTool, owner?: Agent): FunctionTool {
         return output;
       }
       const { denied } = conversation(kit, context);
-      const permit =
-        denied.get(callId) ?? (await kit.admit(caller, name, parsed(input), { callId, defaults }));
+      const options = { callId, defaults, signal: details?.signal };
+      const permit = denied.get(callId) ?? (await kit.admit(caller, name, parsed(input), options));
       denied.delete(callId);
       return await kit.running(permit, caller, async () => {
         const output = await body();
@@ -154,8 +162,10 @@ function wrap(tool: AgentTool, owner?: Agent): FunctionTool {
   };
   wrappers.add(tool.invoke);
 
-  if (!owner) return tool;
-  tool.needsApproval = async (context: RunContext, args: unknown, callId = "") => {
+  // A user's own that reads the arguments needs the defaults, which the SDK no longer fills in.
+  if (!owner || !(asks || needsApproval.length > 0)) return tool;
+  tool.needsApproval = async (context: RunContext, sent: unknown, callId = "") => {
+    const args = parsed(withoutNulls(tool, JSON.stringify(sent)));
     const kit = kits.get(owner) as Kit;
     if (await needsApproval(context, { ...defaults, ...(args as object) } as never, callId))
       return true;
@@ -173,6 +183,24 @@ function wrap(tool: AgentTool, owner?: Agent): FunctionTool {
     }
   };
   return tool;
+}
+
+function nameOf(tool: FunctionTool): string {
+  const symbols = Object.getOwnPropertySymbols(tool);
+  const space = symbols.find(({ description }) => description === "functionToolNamespace");
+  return space ? `${Reflect.get(tool, space)}.${tool.name}` : tool.name;
+}
+
+/** The SDK can turn a null that a member's type excludes into its default, which rules must see. */
+function withoutNulls(tool: FunctionTool, input: string): string {
+  const members: Record<string, { type?: unknown; default?: unknown }> =
+    tool.parameters?.properties ?? {};
+  const args = parsed(input) as Record<string, unknown> | null;
+  const nulls = Object.entries(members).filter(
+    ([key, each]) => args?.[key] === null && typeof each.type === "string" && each.default != null,
+  );
+  for (const [key] of nulls) delete args?.[key];
+  return nulls.length > 0 ? JSON.stringify(args) : input;
 }
 
 function hasFailed(output: unknown): boolean {

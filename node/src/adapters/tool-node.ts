@@ -30,19 +30,21 @@ export async function guardedCall(
   attempt: Attempt,
   body: (watch: Watch) => Promise<unknown>,
 ): Promise<unknown> {
-  const { guard, call, config } = attempt;
+  const { guard, call, tool, config } = attempt;
+  // Middleware can change the call's name or its tool alone, and it is the tool that runs.
+  const { name } = tool ?? call;
   const watched = (as: Guard | undefined) =>
     bodies.run({ kit, guard: as, place: namespace(config) }, body, watch);
   kit.stopIfHalted(false);
   try {
-    if (kit.namesAgent(call.name)) {
-      const child = await kit.spawn(guard, call.name, { callId: call.id });
+    if (kit.namesAgent(name)) {
+      const child = await kit.spawn(guard, name, { callId: call.id });
       const result = await kit.delegate(child, () => watched(child));
       kit.stopIfHalted(false);
       return result;
     }
-    const options = { callId: call.id, defaults: defaults(attempt.tool?.schema) };
-    const permit = await kit.admit(guard, call.name, call.args, options);
+    const options = { callId: call.id, defaults: defaults(tool?.schema), signal: config.signal };
+    const permit = await kit.admit(guard, name, call.args, options);
     if (attempt.canPause && config.configurable?.__pregel_checkpointer) {
       // A resume value carries no authority: only an answer in the ledger ends the wait.
       const approval = await permit.approval();
