@@ -10,7 +10,7 @@ from scripted import LIVE, call, live_model
 from scripted.langgraph import ScriptedModel
 
 import subgrant
-from subgrant import Authority, RowLimit
+from subgrant import Authority, Guard, RowLimit
 
 
 def model(script):
@@ -50,12 +50,15 @@ with gate.run() as run:
 
     print("A request for iam.admin, 10,000,000 rows and 24 hours:")
     wish = Authority(scopes={"crm.*", "iam.admin"}, ceilings=[RowLimit(10_000_000)], ttl=86_400)
-    greedy = run.root.delegate("summarizer", wish, task="Summarize everything.")
-    print(f"  it gets {greedy.authority.describe()}")
+    # In a run of its own, since this one's policy would refuse an agent that it does not list.
+    parent = Guard.issue("orchestrator", run.root.authority)
+    greedy = parent.delegate("helper", wish, task="Summarize everything.")
+    print(f"  its parent holds {parent.authority.describe()}")
+    print(f"  it gets          {greedy.authority.describe()}")
 
     print("After a revoke:")
     run.root.revoke()
-    print(f"  its read: {greedy.check('crm.read', context={'rows': 1}).explain()}")
+    print(f"  a read: {run.root.check('crm.read', context={'rows': 1}).explain()}")
     summarize(create_guarded_agent)
 
 print("The ledger:")

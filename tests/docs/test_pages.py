@@ -106,6 +106,17 @@ def test_learn(page):
     page.run()
 
 
+def test_mcp_proxy(page):
+    (server,) = json.loads(page.take("json"))["mcpServers"].values()
+    page.run(1)
+    # The services' tests run the real server. This one never answers.
+    words = [server["command"], *server["args"][: server["args"].index("--") + 1], "wc"]
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "move_file"}}
+    command = " ".join(words).replace("/home/ana", ".")
+    assert '"isError":true' in shell(f"echo '{json.dumps(call)}' | {command}")
+    page.run()
+
+
 def test_policy(page):
     policy = page.blocks[0].text
     page.run(1)

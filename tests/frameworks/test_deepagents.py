@@ -67,13 +67,13 @@ def test_the_story(tmp_path, monkeypatch, capsys):
     assert "crm_query ran: 4200 rows" in guarded
     assert "crm_export ran" not in guarded
     assert re.search(r"is told: .*crm\.export.*\n  the run finished", guarded)
-    assert "iam.admin" not in request
+    held, granted = re.findall(r"scopes .*", request)
+    assert granted == held and "crm.*" in held and "iam.admin" not in held
     assert " ran" not in revoked
     assert revoked.count("revoked") >= 2
     assert "exits 0" in verified
 
     ledger = Ledger(next(tmp_path.glob("runs/*.jsonl")))
-    assert ledger.events("spawn")[-1]["granted"] == ledger.events("root")[0]["authority"]
     (read,) = ledger.calls("allow")
     assert "exits 2" in edited
     assert re.search(rf"(entry|seq)\W+{read['seq']}\b", edited)
