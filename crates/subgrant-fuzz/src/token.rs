@@ -33,8 +33,11 @@ fn profiles_that_accept(input: &[u8]) -> usize {
     let mut accepting = 0;
     for profile in [Profile::V01, Profile::V02] {
         let verifier = Verifier::builder().trust(key.verifying_key()).profile(profile);
-        let verifier = if profile == Profile::V02 { verifier.audience("crm") } else { verifier };
-        let verifier = verifier.accept_bearer_tokens().build().unwrap();
+        let verifier = match profile {
+            Profile::V01 => verifier.accept_bearer_tokens(),
+            _ => verifier.audience("crm"),
+        };
+        let verifier = verifier.build().unwrap();
         let verify = |length| verifier.verify_at(&Chain::new(tokens.iter().take(length)), now);
         let Ok(leaf) = verify(tokens.len()) else { continue };
         accepting += 1;

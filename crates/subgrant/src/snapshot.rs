@@ -40,7 +40,7 @@ impl<'a> Snapshot<'a> {
         if !self.key()?.verifying_key().verifies(body, mac) {
             return None;
         }
-        let (mark, state) = body.split_at(memchr::memchr(b'\n', body)?);
+        let (mark, state) = body.split_at(memchr::memchr(b'\n', body)? + 1);
         let mark: Mark = serde_json::from_slice(mark).ok()?;
 
         let ledger = File::open(self.ledger).ok()?;
