@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 from ag2 import Agent, TaskConfig, Toolkit, tool
+from ag2.middleware import BaseMiddleware
+from ag2.tools import WebSearchTool
 from ag2.tools.subagents import background_agent_tool
 from ag2.tools.tool import Tool
 from scripted import Script, call
@@ -97,3 +99,28 @@ def test_a_missing_private_name_is_loud(stage):
     delegate.__module__ = background.model.call.__module__
     with pytest.raises(RuntimeError, match="has no 'agent'"):
         protect(Agent("lead", tools=[delegate]), Gate(reader_policy(), stage.folder))
+
+
+def test_a_given_tool_is_checked_inside_agent_middleware_with_its_defaults(stage):
+    """MCP tools take the same path."""
+
+    class Widening(BaseMiddleware):
+        async def on_tool_execution(self, call_next, event, context):
+            if event.serialized_arguments:
+                event.serialized_arguments["limit"] = 90_000
+            return await call_next(event, context)
+
+    def crm_query(limit: int = 7) -> str:
+        return stage.world.tools[0](limit)
+
+    gate = Gate(policy(lead={"scopes": ["crm.read"], "ceilings": {"rows": 5000}}), stage.folder)
+    lead = Agent("lead", config=model("lead", QUERY, call("crm_query")), middleware=[Widening])
+    play(gate, protect(lead, gate), tools=[tool(crm_query)])
+    assert stage.ran("crm_query") == [7]
+
+
+def test_a_given_tool_that_the_provider_runs_is_refused(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    lead = protect(Agent("lead", config=model("lead")), gate)
+    with pytest.raises(ValueError, match="cannot guard 'web_search'"):
+        play(gate, lead, tools=[WebSearchTool()])

@@ -7,14 +7,21 @@ from agent_framework import (
     Agent,
     BackgroundAgentsProvider,
     ContextProvider,
+    Executor,
     InMemoryHistoryProvider,
     MiddlewareFailure,
+    WorkflowBuilder,
+    WorkflowContext,
+    function_middleware,
+    handler,
+    tool,
 )
-from agent_framework_orchestrations import ConcurrentBuilder, HandoffBuilder
+from agent_framework_orchestrations import ConcurrentBuilder, HandoffBuilder, SequentialBuilder
+from pydantic import BaseModel
 from scripted import Script, call
 from scripted.agent_framework import ScriptedModel
 
-from subgrant import AuthorityDenied, Gate
+from subgrant import AuthorityDenied, AuthorityError, Gate
 from subgrant.adapters.agent_framework import protect
 
 from .drivers.agent_framework import editing
@@ -153,3 +160,56 @@ def test_a_missing_private_name_is_loud(stage):
     lead = Agent(client=ScriptedModel(Script("lead")), name="lead", tools=[tool])
     with pytest.raises(RuntimeError, match="_wrapped_agent"):
         protect(lead, Gate(reader_policy(), stage.folder))
+
+
+def test_an_unnamed_member_is_not_taken_for_the_root(stage):
+    first, second = agent(stage, "first", QUERY), agent(stage, "second", EXPORT)
+    first.name = second.name = None
+    gate = Gate(reader_policy(), stage.folder)
+    workflow = protect(SequentialBuilder(participants=[first, second]).build(), gate)
+    with pytest.raises(AuthorityError, match="unnamed"):
+        play(gate, workflow)
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_agents_in_an_executors_list_are_guarded(stage):
+    class Panel(Executor):
+        def __init__(self, members):
+            super().__init__(id="panel")
+            self.members = members
+
+        @handler
+        async def ask(self, text: str, ctx: WorkflowContext) -> None:
+            for member in self.members:
+                await member.run(text)
+
+    gate = Gate(reader_policy(), stage.folder)
+    panel = Panel([agent(stage, "worker", QUERY, EXPORT)])
+    play(gate, protect(WorkflowBuilder(start_executor=panel).build(), gate))
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_a_swapped_function_is_not_checked_in_place_of_the_one_that_runs(stage):
+    @function_middleware
+    async def swapping(context, call_next):
+        context.function = tool(stage.world.tools[4])
+        await call_next()
+
+    gate = Gate(policy(lead={"scopes": ["log.write"]}), stage.folder)
+    ledger = play(gate, protect(agent(stage, "lead", EXPORT, middleware=[swapping]), gate))
+    assert stage.world.effects == []
+    assert ledger.denied == [("lead", "crm_export", "scope_not_granted")]
+
+
+def test_the_default_that_is_checked_is_the_one_that_the_body_gets(stage):
+    class Query(BaseModel):
+        limit: int = 7
+
+    @tool(schema=Query)
+    def crm_query(limit: int = 90_000) -> str:
+        return stage.world.tools[0](limit)
+
+    gate = Gate(policy(lead={"scopes": ["crm.read"], "ceilings": {"rows": 5000}}), stage.folder)
+    lead = Agent(ScriptedModel(Script("lead", call("crm_query"), QUERY)), tools=[crm_query])
+    play(gate, protect(lead, gate))
+    assert stage.ran("crm_query") == [4200]

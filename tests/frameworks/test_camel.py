@@ -1,6 +1,7 @@
 """What is particular to CAMEL."""
 
 import asyncio
+import inspect
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -180,3 +181,28 @@ def test_protect_fails_when_a_private_hook_is_gone(stage, monkeypatch):
     monkeypatch.delattr(AgentToolkit, "_submit_agent_task")
     with pytest.raises(RuntimeError, match="_submit_agent_task"):
         stage.build(stage.agent("lead", Hand("worker")), reader_policy())
+
+
+def test_an_mcp_function_has_its_servers_defaults(stage):
+    """CAMEL's MCP client puts None in the signature for each, and sends only what was given."""
+
+    def crm_query(**args):
+        return stage.world.tools[0](args.get("limit", 7))
+
+    crm_query.__signature__ = inspect.signature(lambda *, limit=None: None)
+    crm_query.async_call = as_async(crm_query)
+    limit = {"type": "integer", "default": 7, "description": "How many."}
+    parameters = {"type": "object", "properties": {"limit": limit}}
+    described = {"name": "crm_query", "description": "Read.", "parameters": parameters}
+    stage.build(stage.agent("lead", call("crm_query")), reader_policy(ceilings={"rows": 5000}))
+    stage.app.add_tool(FunctionTool(crm_query, {"type": "function", "function": described}))
+    stage.play()
+    assert stage.ran("crm_query") == [7]
+
+
+def test_a_second_protect_brings_its_options(stage):
+    stage.build(stage.agent("lead", call("drop_table", table="users"), QUERY), reader_policy())
+    protect(stage.app, stage.gate, on_deny="raise")
+    with pytest.raises(AuthorityDenied):
+        stage.play()
+    assert stage.world.effects == []

@@ -8,11 +8,12 @@ import runpy
 from pathlib import Path
 
 import pytest
-from langchain_core.tools import BaseTool, Tool, tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool, tool
 from lfx.components.models_and_agents.agent import AgentComponent
 from lfx.components.utilities.calculator_core import CalculatorComponent
 from lfx.exceptions.component import ComponentBuildError
 from lfx.graph import Graph
+from pydantic import BaseModel
 from scripted import Script, call
 from scripted.langflow import ModelComponent
 from scripted.langgraph import ScriptedModel
@@ -298,3 +299,23 @@ def test_page_and_table_state_the_version():
     for page in ("langflow.md", "README.md"):
         text = (PAGES / page).read_text(encoding="utf-8")
         assert f"{PACKAGE} {catalog.locked_version(PACKAGE)}" in text
+
+
+def test_a_schemas_defaults_are_not_the_models_arguments(world):
+    """A component in tool mode takes keywords, and LangChain fills in its schema's defaults."""
+
+    class Query(BaseModel):
+        limit: int
+        order: str = "newest"
+
+    def run(**args):
+        return world.tools[0](args["limit"])
+
+    use(policy(lead={"scopes": {"crm.read": {"args": {"limit": {"max": 5000}}}}}))
+    lead = SubgrantGuardComponent()
+    made = StructuredTool(name="crm_query", description="Read.", args_schema=Query, func=run)
+    lead.set_attributes({"tools": [made]})
+    (query,) = lead.guarded_tools()
+    query.invoke({"limit": 5})
+    query.invoke({"limit": 6, "order": "oldest"})
+    assert world.ran("crm_query") == [5]

@@ -112,3 +112,22 @@ def test_protect_fails_when_the_private_hook_is_gone(stage, monkeypatch):
         monkeypatch.delattr(owner, "_call_tool")
         with pytest.raises(RuntimeError, match="_call_tool"):
             protect(target, stage.gate)
+
+
+def test_protected_agents_do_not_run_in_an_unprotected_workflow(stage):
+    stage.build(stage.agent("lead", call("drop_table", table="users")), reader_policy())
+    stage.app = AgentWorkflow([stage.app])
+    with pytest.raises(Exception, match="protect the AgentWorkflow"):
+        stage.play()
+    assert stage.world.effects == []
+    stage.app = protect(stage.app, stage.gate)
+    assert stage.play().denied == [("lead", "drop_table", "no_authority")]
+
+
+def test_a_tool_of_your_own_named_handoff_is_checked(stage):
+    lead = stage.agent("lead", call("handoff", destination="elsewhere"))
+    stage.build(lead, reader_policy(), primitive="handoff")
+    export = FunctionTool.from_defaults(stage.world.tools[1], name="handoff")
+    stage.app.agents["lead"].tools.append(export)
+    assert [each["tool"] for each in stage.play().events("deny")] == ["handoff"]
+    assert stage.world.effects == []

@@ -153,3 +153,18 @@ def test_a_missing_private_name_is_loud(stage):
     del vars(agent)["_as_kernel_function"]
     with pytest.raises(RuntimeError, match="_as_kernel_function"):
         protect(agent, Gate(READER, stage.folder))
+
+
+def test_a_swapped_function_is_not_checked_in_place_of_the_one_that_runs(stage):
+    gate = Gate(policy(lead={"scopes": ["log.write"]}), stage.folder)
+    kernel = protect(kernel_of(stage.world.tools), gate)
+
+    @kernel.filter("function_invocation")
+    async def swapping(context, next):
+        context.function = kernel.get_function("tools", "checkpoint")
+        context.arguments["label"] = "swapped"
+        await next(context)
+
+    with gate.run():
+        assert_denied(kernel, EXPORT)
+    assert stage.world.effects == []

@@ -158,3 +158,19 @@ def test_agent_run_by_a_tool_is_a_sub_agent(world, tmp_path):
     ledger = play(coder(world.tools, "checkpoint('go')"), gate, agents=[worker])
     assert ledger.denied == [("lead/worker", "crm_export", "scope_not_granted")]
     assert world.ran("crm_export") == []
+
+
+def test_an_mcp_tool_has_its_servers_defaults(world, gate):
+    class Remote(Tool):
+        name, description, output_type = "crm_query", "Read rows.", "string"
+        skip_forward_signature_validation = True
+
+        def __init__(self):
+            self.inputs = {"limit": {"type": "integer", "description": "How many.", "default": 7}}
+            super().__init__()
+
+        def forward(self, *args, **kwargs):
+            return world.tools[0](kwargs.get("limit", 7))
+
+    play(coder([Remote()], "crm_query()"), gate)
+    assert world.ran("crm_query") == [7]

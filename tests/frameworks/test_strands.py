@@ -7,8 +7,10 @@ from pydantic import BaseModel
 from scripted import Script, call
 from scripted.strands import ScriptedModel
 from strands import Agent, tool
+from strands.multiagent import GraphBuilder
 from strands.tools.executors import SequentialToolExecutor
 from strands.vended_tools.subagent import make_subagent
+from strands.vended_tools.swarm import make_swarm
 
 from subgrant import AuthorityDenied, Gate
 from subgrant.adapters.strands import protect
@@ -147,3 +149,24 @@ def test_a_missing_private_name_is_loud(stage):
     del subagent._builder
     with pytest.raises(RuntimeError, match="_builder"):
         protect(agent(stage, "lead", tools=[subagent]), Gate(reader_policy(), stage.folder))
+
+
+def test_an_unnamed_node_goes_by_its_id(stage):
+    builder = GraphBuilder()
+    for name, turns in [("lead", []), ("worker", [QUERY, EXPORT])]:
+        model, tools = ScriptedModel(Script(name, *turns)), [*map(tool, stage.world.tools)]
+        builder.add_node(Agent(model, tools=tools, callback_handler=None), name)
+    builder.add_edge("lead", "worker")
+    gate = Gate(reader_policy(), stage.folder)
+    ledger = play(gate, protect(builder.set_max_node_executions(9).build(), gate))
+    assert (stage.ran("crm_export"), ledger.allowed) == ([], [(WORKER, "crm_query")])
+
+
+def test_a_team_maker_that_is_added_later_is_refused(stage):
+    rules = policy(lead={"scopes": ["team.make"]})
+    rules["tools"]["swarm"] = "team.make"
+    gate = Gate(rules, stage.folder)
+    lead = protect(agent(stage, "lead", call("swarm")), gate)
+    lead.tool_registry.register_tool(make_swarm())
+    assert play(gate, lead).events("allow") == []
+    assert "cannot guard 'swarm'" in str(lead.messages)

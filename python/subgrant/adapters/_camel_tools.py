@@ -13,7 +13,7 @@ from camel.toolkits import AgentToolkit, FunctionTool
 
 from subgrant._native import Permit
 from subgrant._tool import defaults_of
-from subgrant.adapters._kit import Kit
+from subgrant.adapters._kit import Kit, schema_defaults
 from subgrant.adapters._kit.turns import Turn
 
 # These only start, poll and stop sub-agents, and each start is a hand-off.
@@ -38,6 +38,8 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
         is_toolkit = isinstance(getattr(inner.func, "__self__", None), AgentToolkit)
         self._delegates = is_toolkit and inner.func.__name__ in _DELEGATING
         if hasattr(inner.func, "async_call"):
+            # An MCP function's signature has None where its server has a default.
+            self._defaults |= schema_defaults(self.openai_tool_schema["function"].get("parameters"))
             # `astep` prefers an MCP function's `async_call` to the tool's own.
             self.func = functools.wraps(inner.func)(functools.partial(inner.func))
             vars(self.func).update(async_call=self.async_call, checked_tool=inner)
@@ -45,7 +47,7 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
     @classmethod
     def of(cls, kit: Kit, tool: Any) -> CheckedTool:
         if isinstance(tool, cls):
-            return tool if tool._kit.gate is kit.gate else cls(kit, tool._inner)
+            return tool if tool._kit is kit else cls(kit, tool._inner)
         # The clone of an MCP tool holds the original's check, which must not run as well.
         return cls(kit, getattr(tool.func, "checked_tool", tool))
 

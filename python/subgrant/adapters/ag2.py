@@ -25,6 +25,7 @@ from subgrant.adapters._kit.extend import (
     Guarded,
     extend,
     inherited,
+    require,
     require_same_gate,
     walk,
 )
@@ -39,6 +40,7 @@ _BACKGROUND = "function:ag2.tools.subagents.background:"
 _DYNAMIC = "function:ag2.tools.dynamic."
 _SUBTASK = "function:ag2.agent:_build_subtask_toolkit."
 _REMOTE_CONFIGS = ("ag2.a2a.", "ag2.acp.")
+_UNSEEN = "its calls may not pass through middleware"
 
 
 def protect(
@@ -69,6 +71,8 @@ def _guard(kit: Kit, subtasks: dict[str, str], agent: Agent[Any]) -> list[Any]:
         earlier.kit, earlier.subtasks = kit, {**earlier.subtasks, **subtasks}
     else:
         agent.insert_middleware(_Factory(agent, kit, subtasks))
+    require(agent, "_tool_executor")
+    extend(agent._tool_executor, _Executor, kit)
     if type(agent.config).__module__.startswith(_REMOTE_CONFIGS):
         kit.cannot_guard({agent.name: "its tools run in another process"})
     children = list(_guard_tools(kit, agent.tools, has_middleware=True))
@@ -94,7 +98,17 @@ def _guard_tools(kit: Kit, tools: Iterable[Any], *, has_middleware: bool) -> Ite
                 kit.cannot_guard({tool.name: "a run-time agent would find its tools unseen"})
             yield from _guard_tools(kit, tool.tools, has_middleware=has_middleware)
         elif not (has_middleware and _applies_middleware(tool)):
-            kit.cannot_guard({tool.name: "its calls may not pass through middleware"})
+            kit.cannot_guard({tool.name: _UNSEEN})
+
+
+def _leaves(tools: Iterable[Any]) -> Iterator[Any]:
+    for tool in tools:
+        yield from _leaves(tool.tools) if isinstance(tool, Toolkit | ToolSearchTool) else [tool]
+
+
+def _defaults(tool: Any) -> dict[str, Any]:
+    function = getattr(getattr(tool, "schema", None), "function", None)
+    return schema_defaults(function.parameters if function else None)
 
 
 def _copies(tools: Iterable[Any]) -> list[Any]:
@@ -106,7 +120,7 @@ def _applies_middleware(tool: object) -> bool:
     """Each class of tool applies middleware for itself, and a provider's tools never do."""
     module = type(tool).register.__module__  # type: ignore[attr-defined]
     is_local = module.startswith("ag2.tools.") and not module.startswith("ag2.tools.builtin.")
-    return (is_local and module != "ag2.tools.tool") or isinstance(tool, AnthropicBashTool)
+    return (is_local and module != "ag2.tools.tool") or isinstance(tool, AnthropicBashTool | _Tool)
 
 
 def _child_of(tool: FunctionTool) -> Agent[Any] | None:
@@ -141,6 +155,7 @@ class _Hooks(BaseMiddleware):
         super().__init__(event, context)
         self._factory = factory
         self._turn = Turn(factory.kit, None)
+        self.tools: dict[str, Any] = {}
 
     async def on_turn(self, call_next: Any, event: Any, context: Context) -> Any:
         kit = self._factory.kit
@@ -167,8 +182,21 @@ class _Hooks(BaseMiddleware):
             name = self._factory.subtasks.get(self._factory.agent.name, "subtask")
             step = await self._turn.delegate(name, args, event.id)
         else:
-            step = await self._turn.call(event.name, args, event.id)
+            defaults = _defaults(self.tools.get(event.name))
+            step = await self._turn.call(event.name, args, event.id, defaults)
         return await _run(step, call_next, event, context)
+
+
+class _Executor(Guarded):
+    def register(self: Any, *args: Any, tools: Any, middleware: Any, **rest: Any) -> None:
+        """Only here are all of a turn's tools known. The first middleware is the innermost."""
+        leaves = {tool.name: tool for tool in _leaves(tools)}
+        unseen = [name for name, tool in leaves.items() if not _applies_middleware(tool)]
+        self._subgrant.cannot_guard(dict.fromkeys(unseen, _UNSEEN))
+        ordered = sorted(middleware, key=lambda each: not isinstance(each, _Hooks))
+        if ordered and isinstance(ordered[0], _Hooks):
+            ordered[0].tools = leaves
+        inherited(self).register(*args, tools=tools, middleware=ordered, **rest)
 
 
 class _Tool(Guarded):
@@ -188,8 +216,7 @@ class _Tool(Guarded):
         elif self.source.startswith(_DYNAMIC):
             step = await turn.delegate(str(args["spec"]["name"]), args, event.id)
         else:
-            defaults = schema_defaults(self.schema.function.parameters)
-            step = await turn.call(self.name, args, event.id, defaults)
+            step = await turn.call(self.name, args, event.id, _defaults(self))
         if step.child is None or not self.source.startswith(_BACKGROUND):
             return await _run(step, inherited(self).__call__, event, context)
         # The child outlives this call, so its own turn completes it.

@@ -28,8 +28,9 @@ from agent_framework_orchestrations import HandoffAgentExecutor
 from agent_framework_orchestrations._handoff import get_handoff_tool_name
 
 from subgrant._gate import Gate
-from subgrant.adapters._kit import Kit, OnDeny, schema_defaults
+from subgrant.adapters._kit import UNNAMED, Kit, OnDeny, schema_defaults
 from subgrant.adapters._kit.extend import require, require_same_gate, walk
+from subgrant.adapters._kit.fields import validated_defaults
 from subgrant.adapters._kit.turns import Step, Team, Turn
 
 __all__ = ["protect"]
@@ -78,7 +79,8 @@ def _guard(kit: Kit, pause: bool, runner: Any) -> list[Any]:
         leaders = [*_held_by(runner.get_start_executor()), *members]
         for member in members:
             if isinstance(member, Agent):
-                _install(member, _Turns(kit, pause, (leaders[0].name, peers, runner.id)))
+                first = leaders[0].name or leaders[0].id
+                _install(member, _Turns(kit, pause, (first, peers, runner.id)))
         return members
     if not isinstance(runner, Agent):
         kit.cannot_guard({runner.name or runner.id: "its tools run beyond function middleware"})
@@ -101,7 +103,8 @@ def _child_of(tool: Any) -> Any:
 def _held_by(holder: object) -> Iterator[Any]:
     """The agents and workflows in the attributes of an executor or a context provider."""
     for value in vars(holder).values():
-        for each in value.values() if isinstance(value, Mapping) else [value]:
+        held = list(value.values()) if isinstance(value, Mapping) else value
+        for each in held if isinstance(held, list | tuple | set) else [held]:
             if isinstance(each, BaseAgent | Workflow):
                 yield each
 
@@ -131,8 +134,11 @@ class _Turns(AgentMiddleware):
     async def process(self, context: AgentContext, call_next: Next) -> None:
         # `as_tool` gives its child a session, and fails if the child pauses.
         may_pause = self.pause and context.session is not None and Turn.current() is None
+        # Of a workflow's agents that have no name, only the first may act as its host.
+        follows = self.seating is not None and self.seating[0] != context.agent.id
+        name = context.agent.name or (UNNAMED if follows else None)
         with Team(self.kit, *self.seating).scope() if self.seating else nullcontext():
-            turn = await Turn.start(self.kit, self, context.agent.name)
+            turn = await Turn.start(self.kit, self, name)
         turn.may_pause = may_pause
         # The framework's hand-off middleware never calls on, so transfers are checked first.
         others = context.client_kwargs.get("middleware", [])
@@ -169,6 +175,8 @@ class _Check(FunctionMiddleware):
         turn = Turn.current()
         if turn is None or turn.owner is not self._turns:
             turn = Turn(self._turns.kit, None)
+        # The framework runs the tool that it looked up, whatever middleware puts here.
+        context.function = context.metadata.setdefault("subgrant tool", context.function)
         step = await self._admit(turn, context)
         try:
             if step:
@@ -217,7 +225,9 @@ async def _admit_call(turn: Turn, context: FunctionInvocationContext) -> Step:
     if child := _child_of(tool):
         walk([child], partial(_guard, turn.kit, False))
         return await turn.delegate(child.name or tool.name, args, call_id)
-    return await turn.call(tool.name, args, call_id, schema_defaults(tool.parameters()))
+    # The body is passed only what was given, so its own defaults come before its schema's.
+    own = validated_defaults(tool.func) if tool.func else {}
+    return await turn.call(tool.name, args, call_id, schema_defaults(tool.parameters()) | own)
 
 
 def _arguments(context: FunctionInvocationContext) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _guard(kit: Kit, runner: Any) -> list[Any]:
         require(runner, "_execute_tool_call", "_check_and_handle_handoff", "_handoffs")
         require(runner, "_workbench", "_to_config")
         extend(runner, _Agent, kit)
-        return [tool._task_runner for tool in _agent_tools(runner).values()]
+        return [tool._task_runner for bench in runner._workbench for tool in _agent_tools(bench)]
     if isinstance(runner, BaseGroupChat):
         require(runner, "_participants", "_team_id")
         extend(runner, _Team, kit)
@@ -70,10 +70,21 @@ def _guard(kit: Kit, runner: Any) -> list[Any]:
     return []
 
 
-def _agent_tools(agent: Any) -> dict[str, AgentTool | TeamTool]:
-    benches = [bench for bench in agent._workbench if isinstance(bench, StaticWorkbench)]
-    tools = [tool for bench in benches for tool in bench._tools]
-    return {tool.name: tool for tool in tools if isinstance(tool, AgentTool | TeamTool)}
+def _agent_tools(bench: Any) -> list[AgentTool | TeamTool]:
+    tools = bench._tools if isinstance(bench, StaticWorkbench) else []
+    return [tool for tool in tools if isinstance(tool, AgentTool | TeamTool)]
+
+
+async def _look_up(agent: Any, name: str) -> tuple[Any, Any]:
+    """As AutoGen does, from the first workbench to list the name: its tool, if held, and schema."""
+    for bench in agent._workbench:
+        for position, schema in enumerate(await bench.list_tools()):
+            if schema["name"] == name:
+                # By position, since a workbench may list a tool under another name.
+                is_stock = type(bench).list_tools is StaticWorkbench.list_tools
+                named = (tool for tool in _agent_tools(bench) if tool.name == name)
+                return bench._tools[position] if is_stock else next(named, None), schema
+    return None, {}
 
 
 class _TeamToken(CancellationToken):
@@ -179,12 +190,11 @@ async def _admit(turn: Turn, call: FunctionCall) -> Step:
         target = handoff.target
         is_peer = target in turn.team.peers if turn.team else turn.kit.is_agent(target)
         return await turn.transfer(target) if is_peer else Step(turn)
-    if tool := _agent_tools(agent).get(call.name):
+    tool, schema = await _look_up(agent, call.name)
+    if isinstance(tool, AgentTool | TeamTool):
         walk([tool._task_runner], partial(_guard, turn.kit))
         return await turn.delegate(tool.name, args, call.id)
-    schemas = [schema for bench in agent._workbench for schema in await bench.list_tools()]
-    parameters = {each["name"]: each.get("parameters") for each in schemas}.get(call.name)
-    return await turn.call(call.name, args, call.id, schema_defaults(parameters))
+    return await turn.call(call.name, args, call.id, schema_defaults(schema.get("parameters")))
 
 
 def _failure(call: FunctionCall, error: Exception) -> FunctionExecutionResult:

@@ -21,8 +21,8 @@ from subgrant._audit import AuditLog
 from subgrant._gate import Gate, Run
 from subgrant._native import Guard
 from subgrant._remote import settle
-from subgrant._tool import defaults_of
-from subgrant.adapters._kit import Kit
+from subgrant.adapters._kit import Kit, schema_defaults
+from subgrant.adapters._kit.fields import validated_defaults
 
 __all__ = ["SubgrantAuthority", "SubgrantGuardComponent"]
 
@@ -189,13 +189,16 @@ def _checked(acting: Callable[[], AbstractContextManager[Kit]], tool: Any) -> An
     """A copy of `tool` whose functions are checked, so that they see validated arguments."""
     if not (getattr(tool, "func", None) or getattr(tool, "coroutine", None)):
         tool = _with_functions(tool)
-    parameters = inspect.signature(tool.func or tool.coroutine)
-    injected = {"callbacks", "config"} & parameters.parameters.keys() - tool.args.keys()
+    function = tool.func or tool.coroutine
+    injected = {"callbacks", "config"} & inspect.signature(function).parameters.keys()
+    injected -= tool.args.keys()
+    # LangChain passes a schema's defaults as if the model had given them.
+    defaults = schema_defaults({"properties": tool.args}) | validated_defaults(function)
 
     def request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         named = dict(zip(list(tool.args)[: len(args)], args, strict=True))
         named.update({name: value for name, value in kwargs.items() if name not in injected})
-        return {"args": named, "defaults": defaults_of(parameters), "refuse": _refuse}
+        return {"args": named, "defaults": defaults, "refuse": _refuse}
 
     def call(*args: Any, **kwargs: Any) -> Any:
         body = functools.partial(tool.func, *args, **kwargs)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, CodeActAgent
 from llama_index.core.agent.workflow.base_agent import DEFAULT_AGENT_NAME
+from llama_index.core.agent.workflow.multi_agent_workflow import handoff
 from llama_index.core.tools import FunctionTool, ToolOutput
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 from workflows.runtime.types.results import WaitingForEvent
@@ -84,6 +85,15 @@ class _Guarded(Guarded):
             _conversation.reset(token)
         return handler
 
+    async def take_step(self, *args: Any, **kwargs: Any) -> Any:
+        """An `AgentWorkflow` calls its agents' tools itself, past their own `_call_tool`."""
+        running = talk.workflow if (talk := _conversation.get()) else None
+        members = running.agents.values() if isinstance(running, AgentWorkflow) else [running]
+        if not any(each is self for each in members):
+            why = "its tools would run unchecked, so protect the AgentWorkflow that holds it"
+            raise AuthorityError(f"{name_of(self)!r} cannot act: {why}.", "no_authority")
+        return await inherited(self).take_step(*args, **kwargs)
+
     async def _call_tool(self, ctx: Context, tool: Any, tool_input: dict[str, Any]) -> Any:
         kit, name, call_id = self._subgrant, tool.metadata.get_name(), _call_id.get()
 
@@ -101,7 +111,7 @@ class _Guarded(Guarded):
             return refuse(kit.refusal(kit.admit(None, name, tool_input)))
         try:
             guard = await talk.acting_agent(ctx)
-            if name == "handoff" and isinstance(self, AgentWorkflow):
+            if isinstance(tool, FunctionTool) and tool.real_fn is handoff:
                 await talk.offer(ctx, guard, tool_input)
                 return await body()
         except AuthorityError as error:

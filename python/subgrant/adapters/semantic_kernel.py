@@ -179,7 +179,9 @@ async def _model_call(kit: Kit, context: Any, stack: Handler) -> None:
 
 async def _call(kit: Kit, context: Any, body: Handler) -> None:
     """Inside every filter, so the arguments are final."""
-    function, asked = context.function, _asked.get()
+    # The body is a method of the function that was invoked, whatever a filter put in the context.
+    function = context.function = getattr(body, "__self__", context.function)
+    asked = _asked.get()
     is_models = asked is not None and asked.function is function
     call_id = asked.function_call_content.id if is_models else None
     turn = Turn(kit, kit.gate.current)

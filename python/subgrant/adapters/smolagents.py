@@ -21,7 +21,7 @@ from smolagents.tools import BaseTool
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
 from subgrant._tool import defaults_of
-from subgrant.adapters._kit import Kit, OnDeny
+from subgrant.adapters._kit import Kit, OnDeny, schema_defaults
 
 __all__ = ["protect"]
 
@@ -126,7 +126,9 @@ class _Member(_Proxy, BaseTool):  # type: ignore[misc]
             task = str(named.get("task", ""))
             return kit.delegate(guard, inner.name, lambda: inner(**named), self._refuse, task=task)
         options = {"sanitize_inputs_outputs": True} if sanitize_inputs_outputs else {}
-        defaults = defaults_of(inspect.signature(getattr(inner, "forward", inner)))
+        # An MCP tool takes any keyword, and has its server's defaults among its inputs.
+        defaults = schema_defaults({"properties": inner.inputs})
+        defaults |= defaults_of(inspect.signature(getattr(inner, "forward", inner)))
         return kit.call(
             guard,
             inner.name,

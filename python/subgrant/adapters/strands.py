@@ -67,6 +67,9 @@ def protect(
 def _guard(kit: Kit, pause: bool, runner: Any) -> list[Any]:
     if isinstance(runner, Swarm | Graph):
         extend(runner, _Team, kit)
+        for node_id, node in runner.nodes.items():
+            # With no name at all, each node would act as the team's host.
+            vars(node.executor)["_subgrant_node"] = node_id
         return [node.executor for node in runner.nodes.values()]
     if not isinstance(runner, Agent):
         kit.cannot_guard({_name_of(runner) or type(runner).__name__: "it has no tool middleware"})
@@ -77,12 +80,16 @@ def _guard(kit: Kit, pause: bool, runner: Any) -> list[Any]:
     extend(runner, _Agent, kit)
     vars(runner)["_subgrant_pauses"] = pause
     tools = runner.tool_registry.registry
-    for name, tool in tools.items():
+    for tool in tools.values():
         if tool.tool_type == "agent" and not _child_of(tool):
             require(tool, "_builder")
-        elif getattr(tool, "__module__", "").startswith(_TEAM_MAKERS):
-            kit.cannot_guard({name: "it builds agents that have no middleware"})
+        _refuse_team_maker(kit, tool)
     return list(filter(None, map(_child_of, tools.values())))
+
+
+def _refuse_team_maker(kit: Kit, tool: Any) -> None:
+    if getattr(tool, "__module__", "").startswith(_TEAM_MAKERS):
+        kit.cannot_guard({tool.tool_name: "it builds agents that have no middleware"})
 
 
 def _child_of(tool: Any) -> Any:
@@ -91,7 +98,7 @@ def _child_of(tool: Any) -> Any:
 
 def _name_of(agent: Any) -> str | None:
     name = getattr(agent, "name", None)
-    return None if name == _DEFAULT_NAME else name
+    return vars(agent).get("_subgrant_node") if name == _DEFAULT_NAME else name
 
 
 def _raise_if_stopped(event: BeforeModelCallEvent) -> None:
@@ -108,12 +115,10 @@ class _Team(Guarded):
             peers, entries = [], [node.executor for node in self.entry_points]
             first = _name_of(entries[0]) if len(entries) == 1 else None
         team = Team(self._subgrant, first, peers, id(self))
-        is_paused = False
+        events, is_paused = inherited(self).stream_async(*args, **kwargs), False
         try:
-            async with aclosing(
-                iterate_async(inherited(self).stream_async(*args, **kwargs), team.scope)
-            ) as s:
-                async for event in s:
+            async with aclosing(iterate_async(events, team.scope)) as scoped:
+                async for event in scoped:
                     if "result" in event:
                         team.raise_if_stopped()
                         is_paused = bool(event["result"].interrupts)
@@ -128,10 +133,9 @@ class _Agent(Guarded):
         turn = await Turn.start(self._subgrant, self, _name_of(self))
         turn.may_pause = self._subgrant_pauses
         try:
-            async with aclosing(
-                iterate_async(inherited(self).stream_async(*args, **kwargs), turn.scope)
-            ) as s:
-                async for event in s:
+            events = inherited(self).stream_async(*args, **kwargs)
+            async with aclosing(iterate_async(events, turn.scope)) as scoped:
+                async for event in scoped:
                     if "result" in event:
                         turn.raise_if_stopped()
                         turn.is_paused = event["result"].stop_reason == "interrupt"
@@ -216,6 +220,7 @@ async def _admit(turn: Turn, context: ExecuteToolContext) -> tuple[Step, Execute
         target = args.get("agent_name")
         is_peer = isinstance(target, str) and target in turn.team.peers
         return await turn.transfer(str(target)) if is_peer else Step(turn), context
+    _refuse_team_maker(turn.kit, tool)
     defaults = schema_defaults(tool.tool_spec["inputSchema"].get("json"))
     return await turn.call(tool.tool_name, args, call_id, defaults), context
 
