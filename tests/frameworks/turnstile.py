@@ -43,8 +43,8 @@ class Turnstile(socketserver.ThreadingTCPServer):
             ran, places = threading.Event(), []
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(ran.set)
-            # A loop that is busy with the framework's own work is none of our business.
-            while not ran.wait(0.005) and (frame := _in_subgrant(thread)):
+            # A loop that has stopped, or is busy with the framework's work, is not our business.
+            while not ran.wait(0.005) and loop in self.loops and (frame := _in_subgrant(thread)):
                 places.append((frame, frame.f_lasti))
                 if places[-200:] == [places[-1]] * 200:
                     self.stalls.append("".join(traceback.format_stack(frame, 8)))
