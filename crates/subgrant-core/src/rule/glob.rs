@@ -45,8 +45,7 @@ impl Glob {
         if classes.any(|(class, _)| !class.is_ascii()) {
             return Err("has a letter beyond ASCII in `[...]`: list such letters in `{...}`".into());
         }
-        // globset's `?` is one byte, and ours is one character.
-        let regex = Regex::from_glob(&glob.regex().replace("[^/]", "(?u:[^/])"))?;
+        let regex = Regex::from_glob(&by_character(glob.regex()))?;
         Ok(Glob { written: written.into(), regex })
     }
 
@@ -106,6 +105,27 @@ impl Glob {
         }
         Glob::read(&written)
     }
+}
+
+/// globset's `?` and `[!...]` match one byte, and ours one character. A `*` is left to match bytes,
+/// which comes to the same and is far cheaper to compile.
+fn by_character(regex: &str) -> String {
+    let (mut out, mut negated_at, mut letters) = (String::new(), None, regex.chars().peekable());
+    while let Some(letter) = letters.next() {
+        out.push(letter);
+        match (letter, letters.peek()) {
+            ('\\', _) => out.extend(letters.next()),
+            ('[', Some('^')) => negated_at = Some(out.len() - 1),
+            (']', next) => {
+                if let Some(start) = negated_at.take().filter(|_| next != Some(&'*')) {
+                    out.insert_str(start, "(?u:");
+                    out.push(')');
+                }
+            }
+            _ => {}
+        }
+    }
+    out
 }
 
 fn floats(written: &str) -> bool {

@@ -158,6 +158,16 @@ fn an_excepted_file_is_refused_by_any_name() {
 }
 
 #[test]
+fn a_wildcard_for_one_letter_takes_a_whole_one() {
+    let except = ["a?", "b[!x]", "c*??", r"d\[^x\]", "e[!]]"];
+    Project::with(&json!({"except": except})).sorts(
+        "read",
+        &["a", "aéé", "bx", "béé", "cé", "c😀", "dé", "e]"],
+        &["aé", "a😀", "by", "bé", "céé", "c😀é😀", "d[^x]", "eé"],
+    );
+}
+
+#[test]
 fn globs_are_taken_from_the_policy_or_the_listed_folder() {
     let except = ["private/**", "*.{pem,key}", "docs/deep/er", "**/kb/?.txt"];
     Project::with(&json!({"under": ["kb"], "except": except})).sorts(
