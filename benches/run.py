@@ -22,14 +22,18 @@ SCALES: dict[str, list[tuple[float, str]]] = {
 
 def shown(amount: float, unit: str) -> str:
     scale, name = next((each for each in SCALES[unit] if amount >= each[0]), SCALES[unit][-1])
-    return f"{amount / scale:.3g} {name}".strip()
+    return f"{rounded(amount / scale)} {name}".strip()
+
+
+def rounded(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,g}"
 
 
 def line(row: Row) -> str:
     costs = row.measure()
     ours = costs.pop("subgrant")
     peers = [
-        f"{name}: {shown(cost, row.unit)}" + (f" ({cost / ours:.3g}x)" if ours > 0 else "")
+        f"{name}: {shown(cost, row.unit)}" + (f" ({rounded(cost / ours)}x)" if ours > 0 else "")
         for name, cost in costs.items()
     ]
     return f"| {row.name} | {shown(ours, row.unit)} | {'; '.join(peers)} |"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -89,6 +90,9 @@ def rows(scratch: Path) -> Iterator[Row]:
     )
     grown = printed(GROWTH, next(paths), "1")
     yield Row("Memory growth over a million calls, file ledger", grown, unit="B", rounds=1)
+    # As pip leaves them. uv writes no bytecode, and neither may Python.
+    for library in (subgrant, attenu_guard, tenuo):
+        compileall.compile_dir(Path(library.__file__ or "").parent, quiet=2)
     imports = {
         name: printed(IMPORT.format(name.replace("-", "_"))) for name in ("attenu-guard", "tenuo")
     }
