@@ -20,7 +20,8 @@ pub(super) fn alone(lint: &mut Lint<'_>) {
             let args = block.rules.args.iter().map(|rule| ("args", rule));
             for (key, (name, rule)) in args.chain(unless.iter().map(|rule| ("ask_unless", rule))) {
                 let place = [list_of(block), block.scope.as_str(), key, name];
-                if rule.never_passes() {
+                let anchored = rule.anchored(&|folder| policy.resolve(folder));
+                if anchored.as_ref().unwrap_or(rule).never_passes() {
                     lint.warn(CODE, agent, &place, format!("the rule on `{name}` can never pass"));
                 }
                 if let Some(message) = renamed(policy, block, name) {
