@@ -170,11 +170,6 @@ impl Authority {
         })
     }
 
-    /// Whether a child of `parent` may hold this: the test for each link of a chain.
-    pub fn is_within(&self, parent: &Authority) -> bool {
-        self.widening(parent).is_none()
-    }
-
     /// The first way in which this holds more than a child of `parent` may.
     pub fn widening(&self, parent: &Authority) -> Option<String> {
         self.widening_by(parent, false, &|_, _| false)

@@ -7,6 +7,8 @@
 )]
 
 mod approvals;
+mod calls;
+mod ceilings;
 mod engine;
 mod policy;
 mod rules;

@@ -89,3 +89,31 @@ fn an_unnamed_bcc_is_refused() {
     assert!(authority.permits(mail().arg("bcc", json!([]))).is_allowed());
     assert!(why(&authority.permits(mail().arg("bcc", "x@example.net"))).contains("bcc"));
 }
+
+#[test]
+fn comments_groups_and_breaks_hide_no_address() {
+    sorts(
+        &json!({"email_domain": ["acme.example"]}),
+        &[
+            "ana@acme.example (a (b) c)",
+            r"ana@acme.example (a \) b)",
+            "ana@acme.example,\tbo@acme.example",
+            "A: ana@acme.example; B: bo@acme.example;",
+        ],
+        &[
+            "ana@acme.example (a (b)",
+            "ana@acme.example (a) b)",
+            "ana@acme.example (a (b) c), x@example.net",
+            "ana@acme.example (, x@example.net, )",
+            "ana@acme.example \"",
+            "<ana@acme.example> Bo <bo@acme.example>",
+            "A: B: ana@acme.example;",
+            ": ana@acme.example",
+            r"A\a <ana@acme.example>",
+            "A> <ana@acme.example>",
+            "\"A\r\nBcc: root\" <ana@acme.example>",
+            "A\u{2028}B <ana@acme.example>",
+            "ana@bü%63her.example",
+        ],
+    );
+}

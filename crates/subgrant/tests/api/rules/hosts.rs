@@ -158,10 +158,14 @@ fn narrowing_compares_hosts() {
     for (ours, theirs) in [
         ("a.example.org", "*.example.org"),
         ("*.a.example", "*"),
+        ("*.a.example.org", "*.example.org"),
+        ("10.0.0.0/8", "*"),
         ("10.1.0.0/16", "10.0.0.0/8"),
         ("a.example:80", "a.example"),
     ] {
         assert!(within(ours, theirs) && !within(theirs, ours), "{ours} {theirs}");
     }
-    assert!(!within("example.org", "*.example.org"));
+    assert!(!within("example.org", "*.example.org") && !within("*.a.example", "*.b.example"));
+    assert!(within("*.a.example:80", "*.a.example"));
+    assert!(narrows(&json!({"email_domain": ["*.a.example"]}), &json!({"email_domain": ["*"]})));
 }

@@ -4,6 +4,7 @@ mod email;
 mod hosts;
 #[cfg(unix)]
 mod paths;
+mod reading;
 mod scalars;
 mod shell;
 #[cfg(unix)]

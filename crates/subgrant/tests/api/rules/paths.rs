@@ -323,6 +323,24 @@ fn a_wildcard_or_a_variable_leads_nowhere_that_a_plain_path_could_not() {
         &["kb/.e*", "kb/*", "kb/{a.md,.env}", "kb/[.]env", "k*/a.md"],
     );
     let project = Project::with(&json!({"under": ["."]}));
-    project.sorts("read", &["$id.tsx", "./$TMP", "50%/a"], &["$TMP/a", "${d}/a", "{kb,/etc}/a"]);
+    project.sorts(
+        "read",
+        &["$id.tsx", "./$TMP", "50%/a"],
+        &["$TMP/a", "${d}/a", "$A_1/a", "{kb,/etc}/a"],
+    );
     project.sorts("search", &["src/*.py"], &[".sub*/runs"]);
+}
+
+#[test]
+fn a_spelling_that_tools_read_in_two_ways_is_refused_where_any_real_path_would_pass() {
+    let project = Project::with(&json!({"under": ["/"]}));
+    let longest = format!("{}a", "./".repeat(2047) + "k");
+    project.sorts(
+        "read",
+        &["c:/a", "a b:/c", r"a\b", &longest],
+        &["", "~", "~/a", "a\0", "s3://a", r"\a", r"..\a", r"a\..", &format!("{longest}a")],
+    );
+    assert!(why(&project.call("read", "a\0")).contains("NUL"));
+    assert!(why(&project.call("read", &"a".repeat(300))).contains("cannot be looked at"));
+    assert!(why(&project.call("read", "kb/dangling")).contains("leads nowhere"));
 }

@@ -1,6 +1,6 @@
 use serde_json::{Value as Json, json};
 
-use super::{judge, narrows, refuses_to_load, sorts, why};
+use super::{judge, narrows, refuses_to_load, sorts, sorts_by, why};
 
 fn rule() -> Json {
     json!({"shell": [
@@ -187,6 +187,50 @@ fn a_variable_is_set_only_where_a_pattern_sets_it() {
 }
 
 #[test]
+fn a_loop_sets_no_variable_that_a_command_obeys() {
+    let each = |name: &&str| judge(&rule(), format!("for {name} in a; do ls; done"));
+    sorts_by(each, &["f2", "my_file"], &["path", "http_proxy", "npm_config_registry", "Home"]);
+    sorts(&rule(), &["while pwd; do ls; done", "until pwd; do ls; done"], &[]);
+}
+
+#[test]
+fn what_shells_read_in_different_ways_is_refused() {
+    sorts(
+        &json!({"shell": ["ls *", "cat", "one x*", "say $ 'a$b' 'a\\b' ab"]}),
+        &[
+            "ls \\\n",
+            "ls $(ls) $(ls) $(ls) $(ls) $(ls) $(ls) $(ls) $(ls) $(ls)",
+            "ls \"$'\" \"$\\a\" $$ $1 $?'a'",
+            "ls `ls \"a\"`",
+            "cat <<E\nE)\nsay \"hi\"\nE",
+            "ls $(cat <<E\nEa\nE\n)",
+            "cat <<E; ls 'a\nb'\nE",
+            "one x\"$1\"",
+            "say $ 'a$b' \"a\\b\" \"a\\\nb\"",
+        ],
+        &[
+            "ls $(ls",
+            "ls >1",
+            "ls; ((ls))",
+            "ls $[1]",
+            "ls $\"a\"",
+            "ls $$(ls)",
+            "ls `ls \\a`",
+            "ls \"`ls \"a\"`\"",
+            "ls 12>/dev/null",
+            "cat <<E; ls $(ls\n)\nE",
+            "cat <<E\n\"$(rm x)\"\nE",
+            "cat <<E\n\n\n\n\n\n\n$(rm x)\nE",
+            "cat <<''\n\n",
+            "cat <<E/F\nE/F",
+            "one x$1",
+            "one x$?",
+            "one <(ls)",
+        ],
+    );
+}
+
+#[test]
 fn a_line_past_the_stated_limits_is_refused() {
     let nested = |open: &str, close: &str, n| format!("{}ls{}", open.repeat(n), close.repeat(n));
     sorts(
@@ -199,6 +243,9 @@ fn a_line_past_the_stated_limits_is_refused() {
             format!("echo {}", "a".repeat(200_000)),
         ],
         &[
+            nested("echo $(", ")", 9),
+            nested("( ", "; pwd )", 9),
+            nested("{ ", "; }", 65),
             nested("echo $(", ")", 9000),
             nested("( ", " )", 9000),
             nested("{ ", "; }", 9000),
@@ -226,6 +273,7 @@ fn patterns_are_single_commands() {
     {
         assert!(within(ours, theirs) && !within(theirs, ours), "{ours} {theirs}");
     }
+    assert!(!within("git *", "git **"), "the first takes any number of words");
 }
 
 /// Real shells are the oracle. With no PATH, all that a line can run is the two stubs.

@@ -1,0 +1,188 @@
+"""A ledger with a valid hash chain still fails where the engine could not have written it."""
+
+import forge
+import pytest
+
+from subgrant import Authority, Gate, Guard, evidence, wire
+
+READ = Authority({"crm.read"})
+POLICY = {
+    "version": 1,
+    "root": "a",
+    "tools": {"query": "crm.read"},
+    "limits": {"strikes": {"n": 1}},
+    "agents": {"a": {"scopes": ["crm.read"], "delegates": ["b"]}, "b": {"scopes": ["crm.read"]}},
+}
+
+
+class Ledger(list):
+    def at(self, event, nth=0):
+        return [entry for entry in self if entry["event"] == event][nth]
+
+    def put(self, before, entry):
+        """A copy of `entry`, in front of `before` or else at the end."""
+        place = self.index(before) if before else len(self)
+        self.insert(place, {**entry, "seq": place, "ts": self[place - 1]["ts"]})
+        return self[place]
+
+    def edit(self, entry, **members):
+        entry.update(members)
+        return entry
+
+
+def team():
+    run = Gate(POLICY, "store").run("r")
+    b = run.root.handoff("b")
+    b.admit("query", {}, "c1", capture="wrapper_sync").pause()
+    b.admit("query", {}, "c1", capture="wrapper_sync").finish()
+    b.complete()
+    assert not run.root.handoff("b").check("iam.admin")
+    run.root.revoke_agent("c")
+    run.close()
+    return run.root
+
+
+def service():
+    key, request = wire.SigningKey.generate(), wire.Request.http("POST", "https://crm.example/")
+    verifier = wire.Verifier(key.public_key, audience="crm", store=":memory:")
+    chain = wire.mint(Guard.issue("a", READ), key, audience="crm").narrow(key, READ, ttl=30)
+    guard = verifier.accept(chain.present(key, request), request)
+    guard.delegate("own", READ, "")
+    return guard
+
+
+def revoked_service():
+    guard = service()
+    guard.revoke()
+    return guard
+
+
+def shadow():
+    run = Gate(POLICY, ":memory:", mode="observe").run("r")
+    run.root.handoff("stranger").admit("wipe")
+    run.root.revoke("r:n1")
+    return run.root
+
+
+def call_again(ledger):
+    allow = ledger.put(None, ledger.at("allow"))
+    return ledger.edit(allow, call_id=f"{allow['call_id'][:-4]}{allow['seq']:04x}")
+
+
+def hide_refusal(ledger):
+    del ledger.at("spawn")["would_deny"]
+    return ledger.at("spawn")
+
+
+def next_hop(ledger, parent, token_hash="new"):
+    hop = ledger.at("spawn")
+    run, origin = hop["chain_id"], {**hop["origin"], "token_hash": token_hash}
+    return ledger.put(
+        None, hop | {"node": f"{run}:n3", "parent": f"{run}:{parent}", "origin": origin}
+    )
+
+
+def next_proof(ledger, node="n1", **members):
+    present = ledger.at("present") | {"proof": "0" * 64}
+    return ledger.edit(ledger.put(None, present), node=f"{present['chain_id']}:{node}", **members)
+
+
+def widen_hop(ledger):
+    ledger.at("spawn")["granted"]["scopes"] = ["crm.*"]
+    return ledger.at("spawn")
+
+
+LIES = {
+    "an early seal": (
+        team,
+        "invalid_ledger_entry",
+        lambda it: it.put(it.at("close"), it.at("seal")),
+    ),
+    "a pause after the end": (
+        team,
+        "invalid_ledger_entry",
+        lambda it: it.put(it.at("done"), it.at("pause")),
+    ),
+    "a resume with no pause": (
+        team,
+        "invalid_ledger_entry",
+        lambda it: it.put(it.at("pause"), it.at("resume")),
+    ),
+    "a second completion": (
+        team,
+        "invalid_ledger_entry",
+        lambda it: it.put(it.at("close"), it.at("done")),
+    ),
+    "another's completion": (
+        team,
+        "invalid_ledger_entry",
+        lambda it: it.edit(it.at("done"), agent="a"),
+    ),
+    "a strike-out ignored": (
+        team,
+        "invalid_kill",
+        lambda it: it.put(it.at("kill"), it.at("close")),
+    ),
+    "strikes that nobody has": (
+        team,
+        "invalid_kill",
+        lambda it: it.put(it.at("close"), it.at("kill")),
+    ),
+    "a wider revoke": (
+        team,
+        "invalid_kill",
+        lambda it: it.edit(it.at("kill", 1), revoked=["r:n1"]),
+    ),
+    "a hidden refusal": (shadow, "monotonicity", hide_refusal),
+    "a shadow call after a revoke": (shadow, "containment", call_again),
+    "a widened token": (service, "monotonicity", widen_hop),
+    "a token seen twice": (
+        service,
+        "monotonicity",
+        lambda it: next_hop(it, "n0", it.at("spawn")["origin"]["token_hash"]),
+    ),
+    "a token under no token": (service, "monotonicity", lambda it: next_hop(it, "n2")),
+    "a token under a revoked one": (revoked_service, "monotonicity", lambda it: next_hop(it, "n1")),
+    "a proof used twice": (service, "containment", lambda it: it.put(None, it.at("present"))),
+    "a stale proof": (
+        service,
+        "containment",
+        lambda it: next_proof(it, expires="2020-01-01T00:00:00.000000Z"),
+    ),
+    "a proof of no token": (service, "containment", lambda it: next_proof(it, "n2")),
+    "a proof of a revoked token": (revoked_service, "containment", next_proof),
+    "a proof of an ended token": (
+        service,
+        "containment",
+        lambda it: next_proof(it, ts=it.at("spawn")["origin"]["expires"][:-2] + "1Z"),
+    ),
+}
+
+
+def failures(ledger):
+    verdict = evidence.verify(forge.rechained(ledger), allow_unenforced=True)
+    return [(failure.reason, failure.seq) for failure in verdict.failures]
+
+
+@pytest.mark.parametrize("name", LIES)
+def test_a_lie_fails_at_its_entry(name):
+    play, reason, lie = LIES[name]
+    ledger = Ledger(play().audit_log())
+    assert failures(ledger) == []
+    seq = lie(ledger)["seq"]
+    assert failures(ledger)[0] == (reason, seq)
+
+
+def test_the_same_entries_pass_where_they_are_true():
+    ledger = Ledger(service().audit_log())
+    next_hop(ledger, "n1")
+    next_proof(ledger)
+    assert failures(ledger) == []
+
+
+def test_a_widened_hand_off_is_said_to_be_wider():
+    ledger = Ledger(team().audit_log())
+    ledger.at("spawn")["granted"]["scopes"].append("iam.admin")
+    assert (
+        "holds the scope iam.admin" in evidence.verify(forge.rechained(ledger)).failures[0].detail
+    )

@@ -1,0 +1,196 @@
+"""The exact edges of a token's times, sizes and bounds."""
+
+import contextlib
+import time
+
+import pytest
+
+from subgrant import Authority, CallLimit, Gate, Guard, evidence, wire
+from subgrant._native import bind_task, check_task
+
+from . import forge
+from .conftest import REQUEST, Service
+from .forge import claims, detail, refusal
+
+READ = Authority({"crm.read"})
+NOW = int(time.time())
+URL = "https://a.example/status/chain"
+
+
+def chain_of(crm, *edits, **terms):
+    """A chain with one token for each edit."""
+    chain = crm.mint(Guard.issue("a", READ), **terms)
+    for _ in edits[1:]:
+        chain = chain.narrow(crm.key, READ)
+    tokens, keys = chain.tokens, [crm.key] * len(edits)
+    for place, edit in enumerate(edits):
+        tokens = forge.edited(tokens, keys, place, claims(iat=NOW, exp=NOW + 600))
+        tokens = forge.edited(tokens, keys, place, edit)
+    return tokens
+
+
+def test_a_floor_may_be_raised_and_not_lowered(crm):
+    def floors(*values):
+        return chain_of(crm, *(detail(constraints=[{"key": "age", "min": v}]) for v in values))
+
+    assert refusal(crm.accept, floors(18, 17)) == "not_narrower"
+    for floor in 18, 21:
+        guard = crm.accept(floors(18, floor))
+        verdicts = [bool(guard.check("crm.read", context={"age": floor + n})) for n in (-1, 0)]
+        assert verdicts == [False, True]
+        (written,) = forge.read(crm.mint(guard).tokens[-1])[1]["authorization_details"]
+        assert written["constraints"] == [{"key": "age", "min": floor}]
+
+
+def test_a_count_of_one_scope_travels_as_the_drafts_constraint(crm):
+    sender = Guard.issue("a", Authority({"crm.*"}, [CallLimit(1, applies_to="crm.write")]))
+    chain = crm.mint(sender)
+    (written,) = forge.read(chain.tokens[0])[1]["authorization_details"]
+    assert written["constraints"] == [{"key": "max_calls[crm.write]", "max_subtree": 1}]
+    guard = crm.accept(chain)
+    verdicts = [bool(guard.check(scope)) for scope in ["crm.write", "crm.read"] * 2]
+    assert verdicts == [True, True, False, True]
+
+
+def test_a_token_is_valid_from_its_nbf_and_may_be_issued_a_minute_ahead(crm):
+    assert crm.verifier.verify(chain_of(crm, claims(nbf=NOW)), now=NOW)
+    assert crm.verifier.verify(chain_of(crm, claims(iat=NOW + 60)), now=NOW)
+    assert refusal(crm.verifier.verify, chain_of(crm, claims(iat=NOW + 61)), now=NOW) == "expired"
+
+
+def test_a_tokens_life_is_its_authoritys_ttl(crm):
+    assert crm.verifier.verify(chain_of(crm, claims())).authority.ttl == 600
+
+
+def test_a_child_may_live_as_long_as_its_parent_and_no_longer(key):
+    old = Service(key, profile="01")
+    same, longer = (chain_of(old, claims(), claims(iat=NOW - early)) for early in (0, 1))
+    assert old.verifier.verify(same, now=NOW)
+    assert refusal(old.verifier.verify, longer, now=NOW) == "not_narrower"
+
+
+def test_the_token_that_names_another_principal_is_named(crm):
+    with pytest.raises(wire.TokenError, match="token 2 names another principal"):
+        crm.verifier.verify(chain_of(crm, claims(), claims(), claims(sub="eve")))
+
+
+def test_a_bound_token_is_for_its_audience_under_either_profile(key):
+    for profile in "01", "02":
+        crm = Service(key, profile=profile)
+        assert refusal(crm.accept, chain_of(crm, claims(aud="mail"))) == "audience_mismatch"
+
+
+@pytest.mark.parametrize(("eddsa", "name"), [(False, "Ed25519"), (True, "EdDSA")])
+def test_a_proof_names_its_algorithm_as_the_token_does(crm, eddsa, name):
+    chain = crm.mint(Guard.issue("a", READ), eddsa=eddsa)
+    written = chain.tokens[0], chain.present(crm.key, REQUEST)["proof"]
+    assert [forge.read(each)[0]["alg"] for each in written] == [name, name]
+
+
+def test_a_proof_from_the_edge_of_its_minute_is_still_used_only_once(crm):
+    presented = crm.mint(Guard.issue("a", READ)).present(crm.key, REQUEST)
+
+    def made(seconds):
+        edit = claims(iat=time.time() + seconds, jti=str(seconds))
+        return {**presented, "proof": forge.edited([presented["proof"]], [crm.key], 0, edit)[0]}
+
+    for seconds in -30, 30:
+        assert crm.verifier.accept(proof := made(seconds), REQUEST)
+        assert refusal(crm.verifier.accept, proof, REQUEST) == "holder_binding_failed"
+    for seconds in -90, 90:
+        assert refusal(crm.verifier.accept, made(seconds), REQUEST) == "holder_binding_failed"
+
+
+def test_a_busy_token_forgets_no_fresh_proof(crm):
+    chain = crm.mint(Guard.issue("a", READ))
+    proofs = [chain.present(crm.key, REQUEST) for _ in range(70)]
+    assert all(crm.verifier.accept(proof, REQUEST) for proof in proofs)
+    assert refusal(crm.verifier.accept, proofs[0], REQUEST) == "holder_binding_failed"
+
+
+def test_a_key_that_was_seen_stands_for_no_other(crm):
+    presented = crm.mint(Guard.issue("a", READ)).present(crm.key, REQUEST)
+    assert crm.verifier.accept(presented, REQUEST)
+    edits = forge.header(jwk=wire.SigningKey.generate().public_key.to_jwk()), claims(jti="new")
+    for edit in edits:
+        (presented["proof"],) = forge.edited([presented["proof"]], [crm.key], 0, edit)
+    assert refusal(crm.verifier.accept, presented, REQUEST) == "holder_binding_failed"
+
+
+def test_a_task_is_bound_to_the_token_that_began_it(crm):
+    first = crm.mint(Guard.issue("a", READ))
+    guard, other = crm.accept(first), crm.accept(first.narrow(crm.key, READ))
+    for each in guard, guard, guard.delegate("own", READ):
+        bind_task(each, "t1")
+    check_task(guard, "t1")
+    assert refusal(check_task, guard, "t2") == refusal(check_task, other, "t1") == "task_mismatch"
+    other.revoke()
+    bind_task(other, "t3")
+    assert evidence.verify(guard.audit_log().entries)
+
+
+def test_a_service_in_memory_forgets_no_live_token(crm):
+    chains = [
+        crm.mint(Guard.issue("a", Authority({"crm.read"}, [CallLimit(1)]))) for _ in range(70)
+    ]
+    for expected in True, False:
+        assert {bool(crm.accept(chain).check("crm.read")) for chain in chains} == {expected}
+
+
+def test_a_token_whose_time_here_is_over_is_expired_and_not_revoked(crm):
+    agents = {"desk": {"scopes": ["crm.read"], "ttl": 0.05}}
+    gate = Gate({"version": 1, "root": "desk", "tools": {}, "agents": agents}, ":memory:")
+    chain = crm.mint(Guard.issue("a", READ))
+
+    def attempt():
+        return crm.verifier.run(gate, chain.present(crm.key, REQUEST), REQUEST)
+
+    with contextlib.suppress(wire.TokenError):
+        attempt()
+    time.sleep(0.06)
+    assert refusal(attempt) == "expired"
+
+
+@pytest.mark.parametrize("ttl", [0, -1, float("inf"), float("nan")])
+def test_a_status_list_needs_a_ttl(key, ttl):
+    with pytest.raises(ValueError, match="ttl must be more than 0"):
+        wire.status_list(Guard.issue("a", READ), key, URL, ttl=ttl)
+
+
+def test_a_status_list_ends_after_its_ttl(key):
+    _, listed = forge.read(wire.status_list(Guard.issue("a", READ), key, URL, ttl=30))
+    assert 30 <= listed["exp"] - listed["iat"] <= 31
+
+
+@pytest.mark.parametrize(
+    ("members", "believed"),
+    [
+        ({"iat": NOW + 60}, True),
+        ({"iat": NOW + 61}, False),
+        ({"nbf": NOW + 61}, False),
+        ({"ttl": 0}, False),
+        ({"note": "x" * (2 << 20)}, True),
+        ({"note": "x" * (4 << 20)}, False),
+    ],
+)
+def test_the_edges_of_a_status_list(key, members, believed):
+    listed = forge.status_list(key, URL, b"\0", **{"iat": NOW, **members})
+    crm = Service(key, status_urls=[URL], fetch_status=lambda _: listed)
+    chain = chain_of(crm, claims(), status_url=URL)
+    if believed:
+        assert crm.verifier.verify(chain, now=NOW)
+    else:
+        assert refusal(crm.verifier.verify, chain, now=NOW) == "status_unknown"
+
+
+def test_one_list_does_not_push_another_out(key):
+    root, fetched = Guard.issue("a", READ), []
+
+    def fetch(url):
+        fetched.append(url)
+        return wire.status_list(root, key, url)
+
+    crm, urls = Service(key, status_urls=[URL], fetch_status=fetch), [f"{URL}/1", f"{URL}/2"]
+    for url in urls * 2:
+        assert crm.accept(crm.mint(root, status_url=url))
+    assert fetched == urls
