@@ -11,6 +11,7 @@ use crate::json::Number;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(i64);
 
+const MILLION: i64 = 1_000_000;
 const LATEST: i64 = 253_402_000_000_000_000;
 
 impl Timestamp {
@@ -44,6 +45,42 @@ impl Timestamp {
         // Neither can fail: the value is in range, and a String takes whatever is written.
         let time = jiff::Timestamp::from_microsecond(self.0).unwrap_or_default();
         let _ = PRINTER.print_timestamp(&time, out);
+    }
+}
+
+/// The text of the second that was last written, since a ledger's entries come many to a second.
+#[derive(Debug, Default)]
+pub(crate) struct LastSecond {
+    start: i64,
+    /// Up to its decimal point, or empty before the first.
+    text: String,
+}
+
+impl LastSecond {
+    /// As [`Timestamp::write`].
+    #[inline]
+    pub(crate) fn write(&mut self, time: Timestamp, out: &mut String) {
+        let micros = time.0 % MILLION;
+        if self.text.is_empty() || self.start != time.0 - micros {
+            self.start = time.0 - micros;
+            self.text.clear();
+            time.write(&mut self.text);
+            self.text.truncate(self.text.len() - "000000Z".len());
+        }
+        out.push_str(&self.text);
+        // The leading 1 keeps the zeros.
+        out.push_str(itoa::Buffer::new().format(MILLION + micros).split_at(1).1);
+        out.push('Z');
+    }
+
+    /// The time that `text` names, if it is one that [`Timestamp::write`] gave.
+    #[inline]
+    pub(crate) fn guess(&self, text: &str) -> Option<Timestamp> {
+        let micros = || text.strip_prefix(&self.text)?.strip_suffix('Z')?.parse::<u32>().ok();
+        match micros() {
+            Some(micros) => Timestamp::from_micros(self.start + i64::from(micros)),
+            None => text.parse().ok(),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::call::{Adapter, Call, CallId, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value, write_string};
 use crate::reason::Reason;
-use crate::time::Timestamp;
+use crate::time::{LastSecond, Timestamp};
 use crate::{NodeId, Text};
 
 /// Where an entry goes in its chain.
@@ -33,6 +33,7 @@ pub struct Encoder {
     /// The previous hash, then the entry without its own: exactly what is hashed.
     hashed: String,
     line: String,
+    pub(crate) second: LastSecond,
 }
 
 const HEX_LENGTH: usize = 64;
@@ -87,8 +88,8 @@ impl Encoder {
         self.hashed.clear();
         link.prev_hash.write(&mut self.hashed);
         self.hashed.push('{');
-        let out = &mut self.hashed;
-        let mut writer = Writer { out, link, entry, common: 0, hash_at: 0, plain: true };
+        let (out, second) = (&mut self.hashed, &mut self.second);
+        let mut writer = Writer { out, second, link, entry, common: 0, hash_at: 0, plain: true };
         writer.event();
         writer.common_until(COMMON.len());
         writer.out.pop();
@@ -148,6 +149,7 @@ macro_rules! members {
 
 struct Writer<'a> {
     out: &'a mut String,
+    second: &'a mut LastSecond,
     link: Link<'a>,
     entry: &'a Entry,
     /// How many of [`COMMON`] are written.
@@ -349,7 +351,7 @@ impl Writer<'_> {
                     out.push_str(itoa::Buffer::new().format(self.link.seq));
                     out.push(',');
                 }
-                6 => quoted_member(out, r#""ts":""#, |out| self.entry.ts.write(out)),
+                6 => quoted_member(out, r#""ts":""#, |out| self.second.write(self.entry.ts, out)),
                 _ => quoted_member(out, r#""v":""#, |out| out.push_str(VERSION)),
             }
             self.common += 1;

@@ -10,16 +10,17 @@ use super::{Allow, Entry, Event, Outcome};
 use crate::Text;
 use crate::call::{Adapter, Call, Params, Trace};
 use crate::json::{Object, Value};
+use crate::time::LastSecond;
 
 /// What `line` probably records, if it looks like a plain allow or outcome.
 #[inline]
-pub(crate) fn guess(line: &str) -> Option<Entry> {
+pub(crate) fn guess(line: &str, second: &LastSecond) -> Option<Entry> {
     let mut rest = Rest(line.strip_prefix('{')?);
     let event = match rest.text(r#""body_state":""#) {
         Some(state) => Event::Outcome(rest.outcome(state)?),
         None => Event::Allow(rest.allow()?),
     };
-    Some(Entry { ts: rest.text(r#""ts":""#)?.parse().ok()?, event })
+    Some(Entry { ts: second.guess(rest.text(r#""ts":""#)?)?, event })
 }
 
 /// The members that are still to be read. One that is not next is left alone.

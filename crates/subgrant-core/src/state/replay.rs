@@ -38,7 +38,7 @@ impl Replay {
         let (seq, prev_hash) =
             state.map_or((0, Digest::default()), |state| (state.len, state.head));
         if let Some(state) = state
-            && let Some(entry) = guess(line)
+            && let Some(entry) = guess(line, &self.0.second)
             && let Some(hash) = self.0.confirm(state.next_link(), &entry, line)
         {
             debug_assert!(decode(line).is_ok_and(|decoded| decoded.entry == entry));

@@ -1,8 +1,11 @@
 //! What a caller says of a call, and what the ledger keeps of it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value as Json, json};
+use subgrant::evidence::Verifier;
 use subgrant::{
     Authority, BodyState, Call, Capture, CustomCeiling, Disposition, Gate, Guard, Mode, Object,
     Outcome, Policy, Reason, ReasonCode, Store, ToolCall,
@@ -121,4 +124,23 @@ fn a_recording_says_which_arguments_the_call_gave() {
     let call = ToolCall::new("q", args).defaults([("assumed", 2)].into());
     assert!(guard.admit(call).is_allowed());
     assert_eq!(last_entry(&guard)["arg_names"], json!(["given"]));
+}
+
+#[test]
+fn each_entry_bears_its_own_time_to_the_microsecond() {
+    let micros = Arc::new(AtomicU64::new(0));
+    let now = micros.clone();
+    let clock = move || UNIX_EPOCH + Duration::from_micros(now.load(Ordering::Relaxed));
+    let root = Guard::issue("root", root().authority()).clock(clock).start().unwrap();
+    for (time, text) in [
+        (7, "00:00:00.000007"),
+        (999_999, "00:00:00.999999"),
+        (1_000_000, "00:00:01.000000"),
+        (61_020_000, "00:01:01.020000"),
+    ] {
+        micros.store(time, Ordering::Relaxed);
+        assert!(root.check("crm.read").is_allowed());
+        assert_eq!(last_entry(&root)["ts"], format!("1970-01-01T{text}Z"));
+    }
+    assert!(Verifier::new().verify(root.ledger_text().unwrap().as_bytes()).unwrap().ok);
 }
