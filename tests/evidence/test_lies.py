@@ -87,6 +87,10 @@ def next_proof(ledger, node="n1", **members):
     return ledger.edit(ledger.put(None, present), node=f"{present['chain_id']}:{node}", **members)
 
 
+def spool_a_strike(ledger):
+    return ledger.edit(ledger.at("deny"), spool_id="0" * 16, decided_at=2)
+
+
 def widen_hop(ledger):
     ledger.at("spawn")["granted"]["scopes"] = ["crm.*"]
     return ledger.at("spawn")
@@ -133,6 +137,7 @@ LIES = {
         "invalid_kill",
         lambda it: it.edit(it.at("kill", 1), revoked=["r:n1"]),
     ),
+    "a spooled strike": (team, "invalid_ledger_entry", spool_a_strike),
     "a hidden refusal": (shadow, "monotonicity", hide_refusal),
     "a shadow call after a revoke": (shadow, "containment", call_again),
     "a widened token": (service, "monotonicity", widen_hop),
@@ -186,3 +191,11 @@ def test_a_widened_hand_off_is_said_to_be_wider():
     assert (
         "holds the scope iam.admin" in evidence.verify(forge.rechained(ledger)).failures[0].detail
     )
+
+
+def test_a_path_that_is_asserted_to_lead_nowhere_does_not_pass(tmp_path):
+    root = Guard.issue("a", Authority({"fs.read": {"args": {"path": {"under": [str(tmp_path)]}}}}))
+    assert root.check("fs.read", args={"path": "a"})
+    ledger = Ledger(root.audit_log())
+    ledger.at("allow")["asserted"]["paths"]["a"] = {}
+    assert failures(ledger) == [("containment", 1)]

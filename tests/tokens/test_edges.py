@@ -65,7 +65,7 @@ def test_a_tokens_life_is_its_authoritys_ttl(crm):
 def test_a_child_may_live_as_long_as_its_parent_and_no_longer(key):
     old = Service(key, profile="01")
     same, longer = (chain_of(old, claims(), claims(iat=NOW - early)) for early in (0, 1))
-    assert old.verifier.verify(same, now=NOW)
+    assert old.verifier.verify(same, now=NOW).profile == "01"
     assert refusal(old.verifier.verify, longer, now=NOW) == "not_narrower"
 
 
@@ -127,6 +127,15 @@ def test_a_task_is_bound_to_the_token_that_began_it(crm):
     other.revoke()
     bind_task(other, "t3")
     assert evidence.verify(guard.audit_log().entries)
+
+
+def test_a_run_that_only_has_a_tokens_name_is_not_the_tokens(key, tmp_path):
+    crm = Service(key, store=tmp_path)
+    ours, theirs = (crm.mint(Guard.issue("a", Authority({s}))) for s in ("crm.read", "crm.*"))
+    name, other = Service(key).accept(ours).chain_id, crm.accept(theirs).chain_id
+    (tmp_path / f"runs/{name}.jsonl").write_bytes((tmp_path / f"runs/{other}.jsonl").read_bytes())
+    with pytest.raises((ValueError, OSError)):
+        crm.accept(ours)
 
 
 def test_a_service_in_memory_forgets_no_live_token(crm):

@@ -172,6 +172,16 @@ fn a_call_that_nobody_answers_is_listed_with_its_chain_and_denied_after_the_dead
 }
 
 #[test]
+fn a_rejection_stands_until_the_deadline_and_then_a_person_may_be_asked_again() {
+    let desk = Desk::new();
+    desk.run().reject(&held(&refund(&desk.finance(), 900)), "ana").unwrap();
+    desk.wait(60);
+    assert_eq!(code(&refund(&desk.finance(), 900)), Some(ReasonCode::ApprovalRejected));
+    desk.wait(1);
+    assert_eq!(code(&refund(&desk.finance(), 900)), Some(ReasonCode::ApprovalRequired));
+}
+
+#[test]
 fn racing_handles_get_one_allow() {
     let desk = Desk::new();
     desk.approved(&desk.finance());

@@ -9,7 +9,8 @@ use subgrant::{Error, Store, Value};
 fn verdict(suite: &Value, case: &Value) -> Result<(), Error> {
     let text = |value: &Value, name| value.get(name).and_then(Value::as_str).map(String::from);
     let seconds = suite.get("now").and_then(Value::as_number).unwrap().get();
-    let lists = case.get("status_lists").map(|lists| lists.read().unwrap()).unwrap_or_default();
+    let mut lists = vec!["another list".to_owned()];
+    lists.extend(case.get("status_lists").into_iter().flat_map(|it| it.read::<Vec<_>>().unwrap()));
     let mut verifier = Verifier::builder()
         .profile(text(suite, "profile").unwrap().parse()?)
         .audience(&text(suite, "audience").unwrap())

@@ -344,3 +344,20 @@ fn a_spelling_that_tools_read_in_two_ways_is_refused_where_any_real_path_would_p
     assert!(why(&project.call("read", &"a".repeat(300))).contains("cannot be looked at"));
     assert!(why(&project.call("read", "kb/dangling")).contains("leads nowhere"));
 }
+
+#[test]
+fn a_folder_that_cannot_be_looked_through_is_refused_where_the_rule_has_exceptions() {
+    for (rule, passes) in [(json!({"under": ["kb2"]}), true), (json!({"except": ["*.key"]}), false)]
+    {
+        let project = Project::with(&rule);
+        // Wrapped from the inside out, until its path is too long to open.
+        let (inner, outer) = (project.home.join("kb2/deep"), project.home.join("kb2/next"));
+        fs::create_dir(&inner).unwrap();
+        for _ in 0..20 {
+            fs::create_dir(&outer).unwrap();
+            fs::rename(&inner, outer.join("d".repeat(250))).unwrap();
+            fs::rename(&outer, &inner).unwrap();
+        }
+        assert_eq!(project.call("search", "kb2").is_allowed(), passes);
+    }
+}
