@@ -87,80 +87,49 @@ def next_proof(ledger, node="n1", **members):
     return ledger.edit(ledger.put(None, present), node=f"{present['chain_id']}:{node}", **members)
 
 
-def spool_a_strike(ledger):
-    return ledger.edit(ledger.at("deny"), spool_id="0" * 16, decided_at=2)
-
-
 def widen_hop(ledger):
     ledger.at("spawn")["granted"]["scopes"] = ["crm.*"]
     return ledger.at("spawn")
 
 
+def copied(event, before):
+    return lambda ledger: ledger.put(before and ledger.at(before), ledger.at(event))
+
+
+def changed(event, nth=0, **members):
+    return lambda ledger: ledger.edit(ledger.at(event, nth), **members)
+
+
+def same_hop(ledger):
+    return next_hop(ledger, "n0", ledger.at("spawn")["origin"]["token_hash"])
+
+
+def late_proof(ledger):
+    return next_proof(ledger, ts=ledger.at("spawn")["origin"]["expires"][:-2] + "1Z")
+
+
+INVALID, LONG_AGO = "invalid_ledger_entry", "2020-01-01T00:00:00.000000Z"
 LIES = {
-    "an early seal": (
-        team,
-        "invalid_ledger_entry",
-        lambda it: it.put(it.at("close"), it.at("seal")),
-    ),
-    "a pause after the end": (
-        team,
-        "invalid_ledger_entry",
-        lambda it: it.put(it.at("done"), it.at("pause")),
-    ),
-    "a resume with no pause": (
-        team,
-        "invalid_ledger_entry",
-        lambda it: it.put(it.at("pause"), it.at("resume")),
-    ),
-    "a second completion": (
-        team,
-        "invalid_ledger_entry",
-        lambda it: it.put(it.at("close"), it.at("done")),
-    ),
-    "another's completion": (
-        team,
-        "invalid_ledger_entry",
-        lambda it: it.edit(it.at("done"), agent="a"),
-    ),
-    "a strike-out ignored": (
-        team,
-        "invalid_kill",
-        lambda it: it.put(it.at("kill"), it.at("close")),
-    ),
-    "strikes that nobody has": (
-        team,
-        "invalid_kill",
-        lambda it: it.put(it.at("close"), it.at("kill")),
-    ),
-    "a wider revoke": (
-        team,
-        "invalid_kill",
-        lambda it: it.edit(it.at("kill", 1), revoked=["r:n1"]),
-    ),
-    "a spooled strike": (team, "invalid_ledger_entry", spool_a_strike),
+    "an early seal": (team, INVALID, copied("seal", before="close")),
+    "a pause after the end": (team, INVALID, copied("pause", before="done")),
+    "a resume with no pause": (team, INVALID, copied("resume", before="pause")),
+    "a second completion": (team, INVALID, copied("done", before="close")),
+    "another's completion": (team, INVALID, changed("done", agent="a")),
+    "a spooled strike": (team, INVALID, changed("deny", spool_id="0" * 16, decided_at=2)),
+    "a strike-out ignored": (team, "invalid_kill", copied("close", before="kill")),
+    "strikes that nobody has": (team, "invalid_kill", copied("kill", before="close")),
+    "a wider revoke": (team, "invalid_kill", changed("kill", 1, revoked=["r:n1"])),
     "a hidden refusal": (shadow, "monotonicity", hide_refusal),
     "a shadow call after a revoke": (shadow, "containment", call_again),
     "a widened token": (service, "monotonicity", widen_hop),
-    "a token seen twice": (
-        service,
-        "monotonicity",
-        lambda it: next_hop(it, "n0", it.at("spawn")["origin"]["token_hash"]),
-    ),
+    "a token seen twice": (service, "monotonicity", same_hop),
     "a token under no token": (service, "monotonicity", lambda it: next_hop(it, "n2")),
     "a token under a revoked one": (revoked_service, "monotonicity", lambda it: next_hop(it, "n1")),
-    "a proof used twice": (service, "containment", lambda it: it.put(None, it.at("present"))),
-    "a stale proof": (
-        service,
-        "containment",
-        lambda it: next_proof(it, expires="2020-01-01T00:00:00.000000Z"),
-    ),
+    "a proof used twice": (service, "containment", copied("present", before=None)),
+    "a stale proof": (service, "containment", lambda it: next_proof(it, expires=LONG_AGO)),
     "a proof of no token": (service, "containment", lambda it: next_proof(it, "n2")),
     "a proof of a revoked token": (revoked_service, "containment", next_proof),
-    "a proof of an ended token": (
-        service,
-        "containment",
-        lambda it: next_proof(it, ts=it.at("spawn")["origin"]["expires"][:-2] + "1Z"),
-    ),
+    "a proof of an ended token": (service, "containment", late_proof),
 }
 
 
