@@ -5,7 +5,7 @@ mod ceiling;
 mod wire;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 pub use block::{ArgRules, Ask, BLOCK_KEYS, Binds, Block, Rules};
 pub use ceiling::{Bound, CALLS, Ceiling, Custom, CustomCeiling, EGRESS_ORDER};
@@ -17,8 +17,16 @@ use crate::reason::{Reason, ReasonCode, quoted};
 use crate::scope::{Scope, ScopeSet};
 
 /// An immutable set of scopes, rules and ceilings, with a lifetime. Cloning is cheap.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Authority(Arc<Inner>);
+
+impl Default for Authority {
+    fn default() -> Authority {
+        // Shared, since reading a snapshot makes two for each node and then replaces them.
+        static NOTHING: LazyLock<Arc<Inner>> = LazyLock::new(Arc::default);
+        Authority(NOTHING.clone())
+    }
+}
 
 #[derive(Debug, Default)]
 struct Inner {

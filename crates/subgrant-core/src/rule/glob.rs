@@ -1,5 +1,7 @@
 //! The globs of `except`.
 
+use std::sync::OnceLock;
+
 use globset::GlobBuilder;
 
 use super::path::{VARIABLE, starts_with_variable};
@@ -9,7 +11,9 @@ use super::regex::Regex;
 #[derive(Debug)]
 pub(super) struct Glob {
     pub(super) written: String,
-    regex: Regex,
+    /// Parsed on first use: a hook process reads every glob of its run, and meets few.
+    source: String,
+    regex: OnceLock<Result<Regex, String>>,
 }
 
 impl PartialEq for Glob {
@@ -45,8 +49,17 @@ impl Glob {
         if classes.any(|(class, _)| !class.is_ascii()) {
             return Err("has a letter beyond ASCII in `[...]`: list such letters in `{...}`".into());
         }
-        let regex = Regex::from_glob(&by_character(glob.regex()))?;
-        Ok(Glob { written: written.into(), regex })
+        let read =
+            Glob { written: written.into(), source: glob.regex().into(), regex: OnceLock::new() };
+        // Only groups and classes can make an expression that does not parse.
+        if text.contains(['{', '[']) {
+            read.regex()?;
+        }
+        Ok(read)
+    }
+
+    fn regex(&self) -> Result<&Regex, &String> {
+        self.regex.get_or_init(|| Regex::from_glob(&by_character(&self.source))).as_ref()
     }
 
     /// Why, as a person wrote it, it would quietly except nothing.
@@ -82,7 +95,7 @@ impl Glob {
     pub(super) fn matches_below(&self, floor: usize, path: &str) -> bool {
         let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
         let mut names = ends.filter(|end| *end > floor).filter_map(|end| path.get(..end));
-        names.any(|name| self.regex.is_match(name).unwrap_or(true))
+        names.any(|name| self.regex().ok().and_then(|regex| regex.is_match(name)).unwrap_or(true))
     }
 
     /// Its leading segments that hold no wildcard, and the rest.

@@ -9,6 +9,7 @@ mod notes;
 mod subagents;
 
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -87,7 +88,8 @@ fn answer(shared: &Shared) -> Result {
 }
 
 fn handle(event: &Event, shared: &Shared) -> Result<Verdict> {
-    let open = || Conversation::open(event, shared);
+    // The process is about to end, so freeing a long run's nodes would only keep the call waiting.
+    let open = || Conversation::open(event, shared).map(ManuallyDrop::new);
     match event.name.as_str() {
         "PreToolUse" => return open()?.before_tool(event),
         "PostToolUse" => open()?.after_tool(event, true)?,
