@@ -1,14 +1,18 @@
 """What is particular to the Claude Agent SDK: the CLI's own tools, its hooks and its sub-agents."""
 
 import dataclasses
+import functools
 
 import pytest
-from claude_agent_sdk import HookMatcher
+from claude_agent_sdk import HookMatcher, ToolAnnotations, tool
 from scripted import call
+from scripted.mock_messages import ToolUse
 
 import subgrant
 from subgrant.adapters.claude_agent_sdk import protect
 
+from .chains import REFUND
+from .drivers import claude_agent_sdk as driver
 from .stage import policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
@@ -156,3 +160,35 @@ def test_every_kind_of_edit_by_a_hook_is_checked(stage, name, edit):
     ledger = stage.play()
     assert stage.ran("crm_query") == [12]
     assert ledger.denied == [("lead", "crm_query", "ceiling_exceeded")]
+
+
+def spending_policy():
+    return policy(lead={"scopes": ["pay.refund"], "budgets": {"spend": 1000}})
+
+
+def test_parallel_calls_with_one_id_are_each_charged(stage, monkeypatch):
+    # The CLI runs only read-only tools in parallel.
+    read_only = functools.partial(tool, annotations=ToolAnnotations(readOnlyHint=True))
+    monkeypatch.setattr(driver, "tool", read_only)
+    one_id = functools.partial(ToolUse, id="toolu_same")
+    monkeypatch.setattr("scripted.claude_agent_sdk.ToolUse", one_id)
+    guard_by_hand(stage, stage.agent("lead", REFUND), spending_policy())
+    stage.driver.scripts[0].turns[0] *= 3
+    ledger = stage.play()
+    assert stage.ran("refund") == [900]
+    assert ledger.denied == [("lead", "refund", "budget_exhausted")] * 2
+
+
+def test_call_that_the_users_hook_defers_is_charged_once(stage):
+    answers = [{"hookEventName": "PreToolUse", "permissionDecision": "defer"}]
+
+    async def defer_once(event, call_id, context):
+        return {"hookSpecificOutput": answers.pop()} if answers else {}
+
+    hooks = {"PreToolUse": [HookMatcher(hooks=[defer_once])]}
+    guard_by_hand(stage, stage.agent("lead", REFUND), spending_policy(), hooks=hooks)
+    with stage.gate.run() as stage.run:
+        stage.converse()
+        assert stage.world.effects == []
+        stage.driver.resume(stage.app, stage.setup)
+    assert (stage.ran("refund"), stage.ledger().allowed) == ([900], [("lead", "refund")])

@@ -1,5 +1,7 @@
 """What is particular to Google ADK: sessions, plugins, confirmations and workflows."""
 
+import asyncio
+
 import pytest
 from google.adk.agents import InvocationContext, LlmAgent, LoopAgent
 from google.adk.apps import App
@@ -93,6 +95,22 @@ def test_tools_own_confirmation_charges_once(stage):
         assert stage.world.effects == []
         stage.driver.resume(stage.app, stage.setup)
     assert (stage.ran("refund"), stage.ledger().allowed) == ([900], [("lead", "refund")])
+
+
+def test_parallel_calls_with_one_id_are_each_charged(stage):
+    paid = []
+
+    async def refund(amount: int) -> str:
+        await asyncio.sleep(0.1)
+        paid.append(amount)
+        return "refunded"
+
+    lead = agent("lead", [refund], REFUND)
+    lead.model.script.turns[0] *= 3
+    guard_by_hand(stage, lead, policy(lead={"scopes": ["pay.refund"], "budgets": {"spend": 1000}}))
+    ledger = stage.play()
+    assert paid == [900]
+    assert ledger.denied == [("lead", "refund", "budget_exhausted")] * 2
 
 
 def test_users_plugin_can_neither_edit_unseen_nor_hide_the_end(stage):

@@ -20,6 +20,16 @@ class Call:
     event: Event
     #: One for each version of the arguments, since hooks run in parallel and any may edit them.
     permits: list[tuple[Any, Permit]] = dataclasses.field(default_factory=list)
+    is_deferred: bool = False
+    has_arrived: bool = False
+
+    def arrives_as_twin(self) -> bool:
+        """Note an arrival. A second under one id is another call, unless the first was deferred."""
+        if not self.has_arrived:
+            self.has_arrived = True
+            return False
+        was_deferred, self.is_deferred = self.is_deferred, False
+        return not was_deferred
 
 
 class Edits(ABC):
@@ -30,13 +40,19 @@ class Edits(ABC):
     @abstractmethod
     def _calls(self) -> dict[str | None, Call]: ...
 
+    def _call(self, event: Event) -> Call:
+        return self._calls.setdefault(event["tool_use_id"], Call(event))
+
     def rechecking(self, hook: Any) -> Any:
         """The user's `PreToolUse` hook, with any arguments that it sets checked too."""
 
         async def checked(event: Any, call_id: str | None, context: Any) -> Any:
             # A copy, since a hook may edit the arguments in place and then return them.
             output = await hook(copy.deepcopy(event), call_id, context)
-            edited = ((output or {}).get("hookSpecificOutput") or {}).get("updatedInput")
+            answer = (output or {}).get("hookSpecificOutput") or {}
+            if answer.get("permissionDecision") == "defer":
+                self._call(event).is_deferred = True
+            edited = answer.get("updatedInput")
             if edited is None or edited == event["tool_input"]:
                 return output
             return await self._check(event, edited) or output

@@ -67,16 +67,17 @@ class _Hooks(Edits):
         self.can_defer = False
 
     async def before(self, event: Any, call_id: str | None, context: Any) -> Any:
-        return await self._check(event, event["tool_input"], may_pause=self.can_defer)
+        return await self._check(event, event["tool_input"], is_edit=False)
 
-    async def _check(self, event: Event, args: Any, *, may_pause: bool = False) -> Event:
+    async def _check(self, event: Event, args: Any, *, is_edit: bool = True) -> Event:
         """No decision where the call may run, so that the user's permission rules still apply."""
         kit, tool, call_id = self.kit, event["tool_name"], event["tool_use_id"]
         if kit.halted:
             return self._deny(str(kit.halted))
         if tool in _INERT:
             return {}
-        call = self._calls.setdefault(call_id, Call(event))
+        call = self._call(event)
+        is_twin = not is_edit and call.arrives_as_twin()
         try:
             guard = await kit.off_loop(self._acting, event)
             if guard and tool in (*_LAUNCHERS, "Skill", "Workflow"):
@@ -89,12 +90,17 @@ class _Hooks(Edits):
                 return {}
         except AuthorityError as error:
             return self._deny(kit.refusal(error))
-        permit = await kit.admit_async(guard, tool, args, call_id, capture="framework_post_hook")
+        # A deferred call comes back on its first charge. A twin or an edit must not share one.
+        capture = "wrapper_async" if is_edit else "framework_post_hook"
+        permit = await kit.admit_async(
+            guard, tool, args, None if is_twin else call_id, capture=capture
+        )
         if permit:
             call.permits.append((args, permit))
             return {}
         # In a sub-agent "defer" drops the call and pauses nothing.
-        if permit.approval_id and may_pause and "agent_id" not in event:
+        if permit.approval_id and self.can_defer and not is_edit and "agent_id" not in event:
+            call.is_deferred = True
             return _decision("defer", permit.message)
         return self._deny(kit.refusal(permit))
 

@@ -191,9 +191,8 @@ class _Check(BasePlugin):
         if answer and not answer.confirmed and kit.may_hold(tool.name):
             return {"error": "This tool call is rejected."}
         guard: Guard | None = await kit.off_loop(self.tree.acting, context)
-        permit = await kit.admit_async(
-            guard, tool.name, args, call_id, defaults=_defaults(tool), capture="framework_post_hook"
-        )
+        # Not `framework_post_hook`: parallel calls can share an id, and `_end` reports each pause.
+        permit = await kit.admit_async(guard, tool.name, args, call_id, defaults=_defaults(tool))
         if permit:
             call.permit = permit
             call.scope.enter_context(kit.acting(guard))
