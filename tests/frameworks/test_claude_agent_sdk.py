@@ -166,13 +166,20 @@ def spending_policy():
     return policy(lead={"scopes": ["pay.refund"], "budgets": {"spend": 1000}})
 
 
-def test_parallel_calls_with_one_id_are_each_charged(stage, monkeypatch):
+async def raise_to_900(event, call_id, context):
+    edit = {"permissionDecision": "allow", "updatedInput": {"amount": 900}}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **edit}}
+
+
+@pytest.mark.parametrize(("amount", "hooks"), [(900, []), (1, [raise_to_900])])
+def test_parallel_calls_with_one_id_are_each_charged(stage, monkeypatch, amount, hooks):
     # The CLI runs only read-only tools in parallel.
     read_only = functools.partial(tool, annotations=ToolAnnotations(readOnlyHint=True))
     monkeypatch.setattr(driver, "tool", read_only)
     one_id = functools.partial(ToolUse, id="toolu_same")
     monkeypatch.setattr("scripted.claude_agent_sdk.ToolUse", one_id)
-    guard_by_hand(stage, stage.agent("lead", REFUND), spending_policy())
+    lead = stage.agent("lead", call("refund", amount=amount))
+    guard_by_hand(stage, lead, spending_policy(), hooks={"PreToolUse": [HookMatcher(hooks=hooks)]})
     stage.driver.scripts[0].turns[0] *= 3
     ledger = stage.play()
     assert stage.ran("refund") == [900]
@@ -192,3 +199,15 @@ def test_call_that_the_users_hook_defers_is_charged_once(stage):
         assert stage.world.effects == []
         stage.driver.resume(stage.app, stage.setup)
     assert (stage.ran("refund"), stage.ledger().allowed) == ([900], [("lead", "refund")])
+
+
+def test_approved_call_is_recorded_under_the_id_that_it_was_held_with(stage):
+    stage.build(stage.agent("lead", REFUND), refund_policy(), pause=True)
+    with stage.gate.run() as stage.run:
+        stage.converse()
+        held_id = stage.driver.result.deferred_tool_use.id
+        (held,) = stage.run.approvals()
+        stage.run.approve(held.id, by="ana")
+        stage.driver.resume(stage.app, stage.setup)
+    assert stage.ran("refund") == [900]
+    assert [each.get("external_id") for each in stage.ledger().calls("allow")] == [held_id]

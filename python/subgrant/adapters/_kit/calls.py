@@ -65,7 +65,7 @@ class Kit(Agents):
         defaults: Args = None,
         capture: str = "wrapper_sync",
     ) -> Permit:
-        """Decide a call. Split hooks pass `framework_post_hook` or `pre_hook_only` capture."""
+        """Decide a call. Under `framework_post_hook`, calls that share an id share a charge."""
         self._flag_unguarded(guard)
         options = {"defaults": defaults, "capture": capture, "adapter": self._adapter}
         return self.gate._admit(guard, tool, args, call_id=call_id, **options)
