@@ -34,7 +34,7 @@ export interface Finding {
 export interface Verdict {
   /** Whether every check passed. Read `notEstablished` too. */
   readonly ok: boolean;
-  readonly format: "subgrant/1" | "attenu-guard" | null;
+  readonly format: "subgrant/1" | "subgrant/2" | "attenu-guard" | null;
   readonly bundle: boolean;
   readonly chainId: string | null;
   readonly entries: number;

@@ -11,6 +11,7 @@ pub mod authority;
 pub mod call;
 pub mod digest;
 pub mod entry;
+mod format;
 pub mod json;
 pub mod policy;
 pub mod reason;
@@ -18,6 +19,8 @@ pub mod rule;
 pub mod scope;
 pub mod state;
 pub mod time;
+
+pub use format::Format;
 
 /// A string that is stored inline when it is short, as scopes, names and keys nearly always are.
 ///

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
+use subgrant_core::Format;
 use subgrant_core::Text;
 use subgrant_core::entry::Root;
 use subgrant_core::policy::Policy as Pinned;
@@ -208,6 +209,7 @@ impl Gate {
         let entry = policy.as_ref().and_then(|policy| policy.agents.get(agent));
         let cwd = std::env::current_dir().ok().filter(|_| self.mode == Mode::Observe);
         Ok(Root {
+            format: Format::LATEST,
             agent: agent.into(),
             authority: entry.map(|entry| entry.request.clone()).unwrap_or_default(),
             salt: Some(random_bytes()?),

@@ -368,7 +368,8 @@ impl<'a> Transaction<'a> {
     }
 
     fn append_root(&mut self, id: Text, root: Root) -> Result<(), StoreError> {
-        let link = Link { chain_id: &id, seq: 0, prev_hash: Default::default() };
+        let link =
+            Link { chain_id: &id, format: root.format, seq: 0, prev_hash: Default::default() };
         let entry = Entry { ts: self.now, event: Event::Root(Box::new(root.clone())) };
         let unwritable = |error| self.location.error(ErrorKind::InvalidInput, error);
         let (line, hash) = self.live.encoder.encode(link, &entry).map_err(unwritable)?;

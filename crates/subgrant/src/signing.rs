@@ -35,14 +35,15 @@ impl Ledger {
                     return Ok::<_, Error>(None);
                 }
                 if !signer.is_local() {
-                    return Ok(Some((state.entry_count(), state.head(), now)));
+                    return Ok(Some((state.format(), state.entry_count(), state.head(), now)));
                 }
                 let entry = signed(&*signer, kind, state.next_link(), now)?;
                 Ok(transaction.append(entry.event).map(|()| None)?)
             })?;
             // The user's code must not run under the lock, so the head may move while it signs.
-            let Some((seq, prev_hash, ts)) = place else { return Ok(()) };
-            let entry = signed(&*signer, kind, Link { chain_id: &self.id, seq, prev_hash }, ts)?;
+            let Some((format, seq, prev_hash, ts)) = place else { return Ok(()) };
+            let link = Link { chain_id: &self.id, format, seq, prev_hash };
+            let entry = signed(&*signer, kind, link, ts)?;
             let landed =
                 self.transact(|transaction| match transaction.state()?.head() == prev_hash {
                     true => transaction.append_dated(entry).map(|()| true),

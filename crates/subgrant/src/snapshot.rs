@@ -18,7 +18,7 @@ use crate::store::Mark;
 const STALE_AFTER: u64 = 24;
 
 /// Sets the key apart from other uses of the store's, and from other releases' forms of the state.
-const PURPOSE: &str = concat!("subgrant snapshot ", env!("CARGO_PKG_VERSION"));
+const PURPOSE: &str = concat!("subgrant/2 snapshot ", env!("CARGO_PKG_VERSION"));
 
 /// The snapshot of one ledger. Its file is a MAC, then a line with the [`Mark`], then the state.
 pub(crate) struct Snapshot<'a> {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use subgrant_core::NodeId;
 use subgrant_core::authority::Authority;
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{Deny, Encoder, Entry, Event, Link, Root, Spooled, decode};
 use subgrant_core::state::{CallRequest, Phase};
+use subgrant_core::{Format, NodeId};
 
 use crate::ledger::{Ledger, random_bytes, timestamp};
 use crate::platform::{self, PerProcess};
@@ -27,6 +27,8 @@ static HOPEFUL_DRAINS: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) struct Spool {
     folder: PathBuf,
+    /// That of the run, so that any release which can append to the run can read the spool.
+    format: Format,
     /// Whether the folder may hold entries.
     waiting: AtomicBool,
     /// Some while a thread is draining it.
@@ -49,7 +51,13 @@ impl Spool {
         }
         let folder = platform::state_folder()?.join("spool").join(run_key(root));
         let (waiting, position) = (folder.exists().into(), 1.into());
-        Some(Spool { folder, waiting, drainer: PerProcess::new(None), position })
+        Some(Spool {
+            folder,
+            format: root.format,
+            waiting,
+            drainer: PerProcess::new(None),
+            position,
+        })
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
@@ -68,7 +76,8 @@ impl Spool {
 
     fn keep(&self, run: &str, deny: Deny) -> Option<()> {
         let (id, ts) = (deny.spooled?.id, timestamp(SystemTime::now())?);
-        let link = Link { chain_id: run, seq: 0, prev_hash: Digest::default() };
+        let link =
+            Link { chain_id: run, format: self.format, seq: 0, prev_hash: Digest::default() };
         let mut encoder = Encoder::default();
         let (line, _) =
             encoder.encode(link, &Entry { ts, event: Event::Deny(deny.into()) }).ok()?;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use compact_str::format_compact;
 
-use crate::Text;
 use crate::call::Call;
 use crate::json::{Object, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::rule::{ArgRule, RuleError};
 use crate::scope::Scope;
+use crate::{Format, Text};
 
 /// The keys of a block.
 pub const BLOCK_KEYS: &[&str] = &["args", "ask", "ask_unless"];
@@ -179,14 +179,16 @@ impl Rules {
     }
 
     /// Adds a reason for each argument of `call` that is refused.
-    pub fn judge(&self, call: &Call, reasons: &mut Vec<Reason>) {
+    pub fn judge(&self, format: Format, call: &Call, reasons: &mut Vec<Reason>) {
         let mut refuse = |reason: Reason| {
             if !reasons.contains(&reason) {
                 reasons.push(reason);
             }
         };
         for (name, rule) in &self.args {
-            if let Some(reason) = miss(ReasonCode::ArgumentNotAllowed, "args", name, rule, call) {
+            if let Some(reason) =
+                miss(ReasonCode::ArgumentNotAllowed, "args", name, rule, format, call)
+            {
                 refuse(reason);
             }
         }
@@ -202,7 +204,7 @@ impl Rules {
     }
 
     /// Why a person must approve `call`, if one must.
-    pub fn asks(&self, call: &Call) -> Option<Reason> {
+    pub fn asks(&self, format: Format, call: &Call) -> Option<Reason> {
         match &self.ask {
             Ask::Never => None,
             Ask::Always => {
@@ -211,7 +213,7 @@ impl Rules {
             }
             Ask::Unless(rules) => rules.iter().find_map(|(name, rule)| {
                 let mut reason =
-                    miss(ReasonCode::ApprovalRequired, "ask_unless", name, rule, call)?;
+                    miss(ReasonCode::ApprovalRequired, "ask_unless", name, rule, format, call)?;
                 reason.message.push_str(", unless a person approves");
                 Some(reason)
             }),
@@ -242,9 +244,16 @@ impl Rules {
     }
 }
 
-fn miss(code: ReasonCode, key: &str, name: &str, rule: &ArgRule, call: &Call) -> Option<Reason> {
+fn miss(
+    code: ReasonCode,
+    key: &str,
+    name: &str,
+    rule: &ArgRule,
+    format: Format,
+    call: &Call,
+) -> Option<Reason> {
     let value = call.args.get(name);
-    let miss = rule.check(value, &call.facts.paths).err()?;
+    let miss = rule.check_in(format, value, &call.facts.paths).err()?;
     let reason = Reason::new(code, format!("the argument `{name}` {}", miss.message));
     let requested = value.map_or(Value::Null, |value| crate::call::bounded(value, 256));
     Some(reason.on(format_compact!("{key}.{name}.{}", miss.rule)).with(miss.limit, requested))

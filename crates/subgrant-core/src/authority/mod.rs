@@ -10,11 +10,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 pub use block::{ArgRules, Ask, BLOCK_KEYS, Binds, Block, Rules};
 pub use ceiling::{Bound, CALLS, Ceiling, Custom, CustomCeiling, EGRESS_ORDER};
 
-use crate::Invalid;
 use crate::call::Call;
 use crate::json::{Number, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::scope::{Scope, ScopeSet};
+use crate::{Format, Invalid};
 
 /// An immutable set of scopes, rules and ceilings, with a lifetime. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -257,14 +257,14 @@ impl Authority {
 
     /// Adds a reason for each argument rule that fails.
     #[inline]
-    pub fn judge_args(&self, call: &Call, reasons: &mut Vec<Reason>) {
-        self.blocks_on(&call.scope).for_each(|block| block.rules.judge(call, reasons));
+    pub fn judge_args(&self, format: Format, call: &Call, reasons: &mut Vec<Reason>) {
+        self.blocks_on(&call.scope).for_each(|block| block.rules.judge(format, call, reasons));
     }
 
     /// Why a person must approve `call`, if one must.
     #[inline]
-    pub fn asks(&self, call: &Call) -> Option<Reason> {
-        self.blocks_on(&call.scope).find_map(|block| block.rules.asks(call))
+    pub fn asks(&self, format: Format, call: &Call) -> Option<Reason> {
+        self.blocks_on(&call.scope).find_map(|block| block.rules.asks(format, call))
     }
 
     /// Every reason to refuse `call` that needs no run: totals are judged as if it were the first.
@@ -286,9 +286,9 @@ impl Authority {
             }
         }
         reasons.sort_by(|a, b| a.constraint.cmp(&b.constraint));
-        self.judge_args(call, &mut reasons);
+        self.judge_args(Format::LATEST, call, &mut reasons);
         if reasons.is_empty() {
-            reasons.extend(self.asks(call));
+            reasons.extend(self.asks(Format::LATEST, call));
         }
         reasons
     }

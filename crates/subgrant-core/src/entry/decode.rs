@@ -7,20 +7,22 @@ use serde::Deserialize;
 
 use super::{
     Allow, Answer, Deny, Done, Entry, Event, Flag, FlagKind, Kill, KillCause, Mint, Origin,
-    Outcome, Present, Presented, Root, Signature, Spawn, SpawnDenied, VERSION,
+    Outcome, Present, Presented, Root, Signature, Spawn, SpawnDenied,
 };
 use crate::authority::Authority;
 use crate::call::{Adapter, BodyState, Call, CallId, Capture, Facts, Params, Trace};
 use crate::json::Object;
 use crate::policy::{Limits, Policy};
 use crate::reason::{Disposition, Reason, quoted};
-use crate::{Invalid, NodeId, Text};
+use crate::{Format, Invalid, NodeId, Text};
 
 /// An entry as a line gave it. Nothing has checked its place in the chain.
 #[derive(Debug)]
 pub struct Decoded {
     /// The run that it claims to belong to.
     pub chain_id: Text,
+    /// Its `v`.
+    pub format: Format,
     /// What it records.
     pub entry: Entry,
 }
@@ -28,12 +30,8 @@ pub struct Decoded {
 /// Reads one line.
 pub fn decode(line: &str) -> Result<Decoded, Invalid> {
     let mut wire: Wire<'_> = serde_json::from_str(line).map_err(Invalid::new)?;
-    if wire.v.0 != VERSION {
-        let found = quoted(&wire.v.0);
-        return Err(Invalid(format!("its format is {found}, and this release reads {VERSION:?}")));
-    }
     let entry = Entry { ts: wire.ts.0.parse()?, event: wire.event()? };
-    Ok(Decoded { chain_id: Text::new(&wire.chain_id.0), entry })
+    Ok(Decoded { chain_id: Text::new(&wire.chain_id.0), format: wire.v, entry })
 }
 
 /// A string that is borrowed from the line unless it holds an escape.
@@ -45,9 +43,8 @@ struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Wire<'a> {
-    #[serde(borrow)]
-    v: Str<'a>,
-    #[serde(rename = "c14n")]
+    v: Format,
+    #[serde(borrow, rename = "c14n")]
     _c14n: Str<'a>,
     chain_id: Str<'a>,
     #[serde(rename = "seq")]
@@ -244,6 +241,7 @@ impl Wire<'_> {
         }
         let salt = self.params_salt.take().map(|hex| const_hex::decode_to_array(&*hex.0));
         Ok(Root {
+            format: self.v,
             agent: need!(self.agent),
             task: self.task.take().unwrap_or_default(),
             authority: need!(self.authority),

@@ -2,20 +2,22 @@
 
 use std::borrow::Cow;
 
-use super::{Entry, Event, KillCause, MAX_LINE_BYTES, Presented, VERSION};
+use super::{Entry, Event, KillCause, MAX_LINE_BYTES, Presented};
 use crate::authority::Authority;
 use crate::call::{Adapter, Call, CallId, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value, write_string};
 use crate::reason::Reason;
 use crate::time::{LastSecond, Timestamp};
-use crate::{NodeId, Text};
+use crate::{Format, NodeId, Text};
 
 /// Where an entry goes in its chain.
 #[derive(Clone, Copy, Debug)]
 pub struct Link<'a> {
     /// The run's id.
     pub chain_id: &'a str,
+    /// The format that the run is in.
+    pub format: Format,
     /// The entry's position.
     pub seq: u64,
     /// The hash of the entry before it.
@@ -352,7 +354,7 @@ impl Writer<'_> {
                     out.push(',');
                 }
                 6 => quoted_member(out, r#""ts":""#, |out| self.second.write(self.entry.ts, out)),
-                _ => quoted_member(out, r#""v":""#, |out| out.push_str(VERSION)),
+                _ => quoted_member(out, r#""v":""#, |out| out.push_str(self.link.format.as_str())),
             }
             self.common += 1;
         }

@@ -17,15 +17,15 @@ use crate::call::{BodyState, Call, CallId, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value};
 use crate::policy::{Limits, Mode, Policy, StrikeMode};
-use crate::reason::{Disposition, Reason};
+use crate::reason::{Disposition, Reason, quoted};
 use crate::time::Timestamp;
-use crate::{NodeId, Text};
-
-/// The `v` of every entry.
-pub const VERSION: &str = "subgrant/1";
+use crate::{Format, NodeId, Text};
 
 /// The longest line that is written or read.
 pub const MAX_LINE_BYTES: usize = 16 << 20;
+
+/// The reason of a [`Fault::newer_format`].
+pub const NEWER_FORMAT: &str = "newer_format";
 
 /// One line of a ledger, without its place in the chain.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,6 +81,8 @@ pub enum Event {
 /// The first entry, which pins all that a run is decided by.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Root {
+    /// The format that the run began in.
+    pub format: Format,
     /// The root agent's name.
     pub agent: Text,
     /// What it was asked to do.
@@ -306,6 +308,24 @@ impl Fault {
     /// A fault of this kind.
     pub fn new(reason: &'static str, detail: impl Into<String>) -> Fault {
         Fault { reason, detail: detail.into() }
+    }
+
+    /// An entry is in the format `name`, which a later release brought.
+    pub fn newer_format(name: &str) -> Fault {
+        let (name, latest) = (quoted(name), Format::LATEST);
+        let detail = format!(
+            "its format is {name}, and this release reads up to \"{latest}\": \
+             subgrant needs upgrading"
+        );
+        Fault::new(NEWER_FORMAT, detail)
+    }
+
+    /// This fault in a sentence about the entry at `seq`.
+    pub fn at_entry(&self, seq: impl std::fmt::Display) -> String {
+        match self.reason {
+            NEWER_FORMAT => format!("entry {seq} cannot be read: {self}"),
+            _ => format!("entry {seq} does not verify: {self}"),
+        }
     }
 }
 

@@ -19,10 +19,10 @@ pub use path::{PathFact, PathFacts, PathRule, starts_with_variable};
 pub use shell::shell_commands;
 
 use self::test::Test;
-use crate::Text;
 use crate::call::bounded;
 use crate::json::{Object, Value};
 use crate::reason::{quoted, shown};
+use crate::{Format, Text};
 
 /// The keys of a rule.
 pub const RULE_KEYS: &[&str] = &[
@@ -146,9 +146,20 @@ impl ArgRule {
         self.optional && self.tests.is_empty() && self.path.is_none()
     }
 
-    /// Judges one argument.
+    /// Judges one argument, by the latest rules.
     #[inline]
     pub fn check(&self, value: Option<&Value>, facts: &PathFacts) -> Result<(), Miss> {
+        self.check_in(Format::LATEST, value, facts)
+    }
+
+    /// Judges one argument, by the rules of `format`.
+    #[inline]
+    pub fn check_in(
+        &self,
+        format: Format,
+        value: Option<&Value>,
+        facts: &PathFacts,
+    ) -> Result<(), Miss> {
         if self.is_any() {
             return Ok(());
         }
@@ -165,16 +176,16 @@ impl ArgRule {
             );
             return Err(Miss::new("size", &most.into(), message));
         }
-        self.check_each(value, facts)
+        self.check_each(format, value, facts)
     }
 
-    fn check_each(&self, value: &Value, facts: &PathFacts) -> Result<(), Miss> {
+    fn check_each(&self, format: Format, value: &Value, facts: &PathFacts) -> Result<(), Miss> {
         match value {
             Value::Array(items) if !items.is_empty() => {
-                items.iter().try_for_each(|item| self.check_each(item, facts))
+                items.iter().try_for_each(|item| self.check_each(format, item, facts))
             }
             item => {
-                self.tests.iter().try_for_each(|test| test.check(item))?;
+                self.tests.iter().try_for_each(|test| test.check(format, item))?;
                 self.path.iter().try_for_each(|path| path.check(item, facts))?;
                 if item.is_plain() { Ok(()) } else { Err(self.missing()) }
             }
@@ -234,7 +245,9 @@ impl ArgRule {
     pub fn never_passes(&self) -> bool {
         let clash = |a: &Test| self.tests.iter().any(|b| a.excludes(b));
         let fails_all = |test: &Test| {
-            let passes = |value: &Value| self.tests.iter().all(|other| other.check(value).is_ok());
+            let passes = |value: &Value| {
+                self.tests.iter().all(|other| other.check(Format::LATEST, value).is_ok())
+            };
             let fails = |value: &Value| !passes(value) && !passes(&value.to_string().into());
             test.only_values().is_some_and(|values| values.iter().all(fails))
         };

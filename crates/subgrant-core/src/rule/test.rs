@@ -4,9 +4,9 @@ use super::host::{HostPattern, NamePattern};
 use super::regex::Regex;
 use super::shell::CommandPattern;
 use super::{Miss, RULE_KEYS, RuleError, email, host, items, listed, patterns, shell};
-use crate::Text;
 use crate::json::{Number, Value};
 use crate::reason::{quoted, shown};
+use crate::{Format, Text};
 
 /// One key of a rule, ready to judge with.
 #[derive(Debug)]
@@ -74,7 +74,7 @@ impl Test {
 
     /// Judges one value, which is not a list.
     #[inline]
-    pub(super) fn check(&self, value: &Value) -> Result<(), Miss> {
+    pub(super) fn check(&self, format: Format, value: &Value) -> Result<(), Miss> {
         let holds = |passes: bool| if passes { Ok(()) } else { Err(None) };
         let verdict = match (&self.kind, value.as_str()) {
             (Kind::Min(min), _) => holds(value.to_number().is_some_and(|number| number >= *min)),
@@ -94,7 +94,9 @@ impl Test {
             },
             (Kind::Host(hosts), Some(text)) => host::check(hosts, text).map_err(Some),
             (Kind::EmailDomain(domains), Some(text)) => email::check(domains, text).map_err(Some),
-            (Kind::Shell(commands), Some(text)) => shell::check(commands, text).map_err(Some),
+            (Kind::Shell(commands), Some(text)) => {
+                shell::check(format, commands, text).map_err(Some)
+            }
         };
         verdict.map_err(|why| self.miss(value, why))
     }
@@ -141,7 +143,8 @@ impl Test {
                     Kind::Min(_) | Kind::Max(_) | Kind::OneOf => true,
                     _ => false,
                 };
-                (reads_spellings || value.as_number().is_none()) && other.check(value).is_ok()
+                (reads_spellings || value.as_number().is_none())
+                    && other.check(Format::LATEST, value).is_ok()
             }),
             (Kind::Min(ours), Kind::Min(theirs)) => ours >= theirs,
             (Kind::Max(ours), Kind::Max(theirs)) => ours <= theirs,

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::approval::Consulted;
 use super::{Node, State};
 use crate::amount::Amount;
 use crate::authority::{Bound, Ceiling};
@@ -12,7 +13,7 @@ use crate::json::{Object, Value};
 use crate::policy::StrikeMode;
 use crate::reason::{Disposition, Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
-use crate::{NodeId, Text};
+use crate::{Format, NodeId, Text};
 
 /// The most that is kept of an argument that broke a rule.
 pub(super) const REFUSED_ARGUMENT_BYTES: usize = 4096;
@@ -115,9 +116,8 @@ impl State {
                 }
                 strike = !reasons.is_empty() && !node.revoked && self.root.limits.strikes.is_some();
                 if reasons.is_empty()
-                    && let Some(asked) = node.authority.asks(&call)
+                    && let Some(answer) = self.seek_approval(node, &call, &trace, now)
                 {
-                    let answer = self.consult_approvals(id, &call, &trace, asked, now);
                     (approval, disposition) = (answer.id, answer.disposition);
                     reasons.extend(answer.refusal);
                 }
@@ -173,9 +173,28 @@ impl State {
         }))
     }
 
-    /// Every reason to refuse `call`, apart from approvals. `charged` is false for a re-entry.
+    /// Every reason to refuse a live call, apart from approvals. `charged` is false for a re-entry.
+    ///
+    /// It must pass the latest rules, and those of the run's format, by which it will be verified.
     #[inline]
     pub fn judge(&self, node: &Node, call: &Call, charged: bool, now: Timestamp) -> Vec<Reason> {
+        let reasons = self.judge_in(Format::LATEST, node, call, charged, now);
+        if reasons.is_empty() && self.format != Format::LATEST {
+            return self.judge_in(self.format, node, call, charged, now);
+        }
+        reasons
+    }
+
+    /// Every reason that the rules of `format` give to refuse `call`, apart from approvals.
+    #[inline]
+    pub fn judge_in(
+        &self,
+        format: Format,
+        node: &Node,
+        call: &Call,
+        charged: bool,
+        now: Timestamp,
+    ) -> Vec<Reason> {
         let mut reasons = Vec::new();
         if !node.is_live(now) {
             reasons.extend(self.inactivity(node, now));
@@ -192,7 +211,7 @@ impl State {
             self.judge_totals(node, call, &mut reasons);
             reasons.sort_by(|a, b| a.constraint.cmp(&b.constraint));
         }
-        node.authority.judge_args(call, &mut reasons);
+        node.authority.judge_args(format, call, &mut reasons);
         reasons
     }
 
@@ -201,12 +220,39 @@ impl State {
     pub fn dry_run(&self, node: &Node, call: &Call, trace: &Trace, now: Timestamp) -> Vec<Reason> {
         let mut reasons = self.judge(node, call, true, now);
         if reasons.is_empty()
-            && let Some(asked) = node.authority.asks(call)
+            && let Some(answer) = self.seek_approval(node, call, trace, now)
         {
-            let id = self.next_call_id(node.id);
-            reasons.extend(self.consult_approvals(id, call, trace, asked, now).refusal);
+            reasons.extend(answer.refusal);
         }
         reasons
+    }
+
+    /// Where a live call stands with its approver, if it needs one.
+    #[inline]
+    fn seek_approval(
+        &self,
+        node: &Node,
+        call: &Call,
+        trace: &Trace,
+        now: Timestamp,
+    ) -> Option<Consulted> {
+        if let Some(asked) = node.authority.asks(self.format, call) {
+            return Some(self.consult_approvals(
+                self.next_call_id(node.id),
+                call,
+                trace,
+                asked,
+                now,
+            ));
+        }
+        if self.format == Format::LATEST {
+            return None;
+        }
+        // An approval that the run's own rules do not ask for would not verify, so it is refused.
+        let mut reason = node.authority.asks(Format::LATEST, call)?;
+        reason.code = ReasonCode::ArgumentNotAllowed;
+        reason.message.push_str(", which takes a new run, as this one is in an older format");
+        Some(Consulted { id: None, refusal: Some(reason), disposition: None })
     }
 
     /// Why `node` can make no call at all.
@@ -244,9 +290,10 @@ impl State {
         if self.calls.paused.is_empty() {
             return None;
         }
+        let asks = |format| node.authority.asks(format, call).is_some();
         let covers = |first: &Pending| {
             charges(node, call).zip(&first.paid).all(|(charge, paid)| charge <= *paid)
-                && (first.approved || node.authority.asks(call).is_none())
+                && (first.approved || !(asks(self.format) || asks(Format::LATEST)))
         };
         let mut ids = self.calls.paused.get(&reentry(node.id, call, trace)?)?.iter().copied();
         ids.find(|id| self.pending(*id).is_some_and(covers))

@@ -28,7 +28,7 @@ use crate::digest::Digest;
 use crate::entry::{Entry, Event, Flag, Kill, Link, Origin, Root, Spawn};
 use crate::policy::{Mode, Policy};
 use crate::time::Timestamp;
-use crate::{NodeId, Text};
+use crate::{Format, NodeId, Text};
 
 /// All that is known of one run.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -36,6 +36,7 @@ pub struct State {
     id: Text,
     #[serde(skip)]
     root: Arc<Root>,
+    format: Format,
     /// Tells this run's call ids from another's.
     tag: u64,
     len: u64,
@@ -168,6 +169,7 @@ impl State {
         let [a, b, c, d, e, f, ..] = hash.0;
         State {
             id,
+            format: root.format,
             tag: u64::from_be_bytes([0, 0, a, b, c, d, e, f]),
             len: 1,
             head: hash,
@@ -260,6 +262,12 @@ impl State {
         &self.root
     }
 
+    /// The format of the next entry, and the rules by which `verify` will judge it.
+    #[inline]
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
     /// The policy that the root entry pinned.
     pub fn policy(&self) -> Option<&Policy> {
         self.root.policy.as_deref()
@@ -268,7 +276,7 @@ impl State {
     /// Where the next entry goes.
     #[inline]
     pub fn next_link(&self) -> Link<'_> {
-        Link { chain_id: &self.id, seq: self.len, prev_hash: self.head }
+        Link { chain_id: &self.id, format: self.format, seq: self.len, prev_hash: self.head }
     }
 
     /// How many entries there are.

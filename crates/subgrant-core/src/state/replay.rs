@@ -3,7 +3,6 @@
 //! Resuming a run, keeping in step with another process and verifying offline are all this one fold.
 
 use super::{Handoff, Node, OutcomeError, Phase, SpawnRequest, State};
-use crate::NodeId;
 use crate::call::CallId;
 use crate::digest::Digest;
 use crate::entry::{
@@ -13,6 +12,7 @@ use crate::entry::{
 use crate::json::Value;
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
+use crate::{Format, NodeId};
 
 /// Checks lines one by one. It keeps only buffers: the caller owns the state.
 #[derive(Debug, Default)]
@@ -42,25 +42,34 @@ impl Replay {
             && let Some(hash) = self.0.confirm(state.next_link(), &entry, line)
         {
             debug_assert!(decode(line).is_ok_and(|decoded| decoded.entry == entry));
-            return Ok((Decoded { chain_id: state.id.clone(), entry }, hash));
+            return Ok((Decoded { chain_id: state.id.clone(), format: state.format, entry }, hash));
         }
 
         let decoded = decode(line);
-        if let Ok(Decoded { chain_id, entry }) = &decoded {
-            let chain_id = state.map_or(chain_id, |state| &state.id);
-            if let Some(hash) = self.0.confirm(Link { chain_id, seq, prev_hash }, entry, line) {
+        if let Ok(Decoded { chain_id, format, entry }) = &decoded {
+            let first = Link { chain_id, format: *format, seq, prev_hash };
+            if let Some(hash) = self.0.confirm(state.map_or(first, State::next_link), entry, line) {
                 return decoded.map(|decoded| (decoded, hash)).map_err(invalid);
             }
+        }
+
+        // A later format may be hashed in another way, so nothing more can be said of its entries.
+        let value = Value::parse(line.as_bytes()).unwrap_or_default();
+        if let Some(name) = value.get("v").and_then(Value::as_str).filter(|v| Format::is_newer(v)) {
+            return Err(Fault::newer_format(name));
         }
 
         // It was respaced or reordered by an editor, or it was changed.
         let hash = check_link(line, seq, prev_hash)?;
         // The canonical form is what was hashed, and in it `6.0` is a whole number.
-        let canonical = Value::parse(line.as_bytes()).map_err(invalid)?.to_string();
-        let decoded = decode(&canonical).map_err(invalid)?;
+        let decoded = decode(&value.to_string()).map_err(invalid)?;
         if state.is_some_and(|state| state.id != decoded.chain_id) {
             let detail = format!("it belongs to the run {}", quoted(&decoded.chain_id));
             return Err(Fault::new("chain_id_mismatch", detail));
+        }
+        if let Some(state) = state.filter(|state| state.format != decoded.format) {
+            let detail = format!("it is in {}, and its run in {}", decoded.format, state.format);
+            return Err(Fault::new("mixed_entry_versions", detail));
         }
         Ok((decoded, hash))
     }
@@ -185,15 +194,22 @@ impl State {
         } else if allow.unlisted {
             self.inactivity(node, now)
         } else {
-            self.judge(node, &allow.call, true, now).into_iter().next().or_else(|| {
-                let Some(asked) = node.authority.asks(&allow.call) else {
-                    let stray = Reason::new(ReasonCode::NoAuthority, "it needed no approval");
-                    return allow.approval.as_ref().map(|_| stray);
-                };
-                let found =
-                    self.consult_approvals(allow.id, &allow.call, &allow.trace, asked.clone(), now);
-                found.refusal.or((found.id != allow.approval).then_some(asked))
-            })
+            self.judge_in(self.format, node, &allow.call, true, now).into_iter().next().or_else(
+                || {
+                    let Some(asked) = node.authority.asks(self.format, &allow.call) else {
+                        let stray = Reason::new(ReasonCode::NoAuthority, "it needed no approval");
+                        return allow.approval.as_ref().map(|_| stray);
+                    };
+                    let found = self.consult_approvals(
+                        allow.id,
+                        &allow.call,
+                        &allow.trace,
+                        asked.clone(),
+                        now,
+                    );
+                    found.refusal.or((found.id != allow.approval).then_some(asked))
+                },
+            )
         };
         refused.map_or(Ok(()), |reason| Err(uncontained(node, &reason)))
     }

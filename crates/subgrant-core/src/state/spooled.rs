@@ -2,11 +2,11 @@
 
 use super::calls::REFUSED_ARGUMENT_BYTES;
 use super::{CallRequest, Stance, State};
-use crate::NodeId;
 use crate::authority::Authority;
 use crate::call::{CallId, Trace, bounded_args};
 use crate::entry::Deny;
 use crate::reason::{Disposition, Reason, ReasonCode};
+use crate::{Format, NodeId};
 
 impl CallRequest {
     /// The denial that this call gets whatever the ledger holds. Its id is not yet its own.
@@ -22,7 +22,7 @@ impl CallRequest {
         match &self.stance {
             Stance::Judge if reasons.is_empty() => {
                 authority.judge_bounds(&self.call, &mut reasons);
-                authority.judge_args(&self.call, &mut reasons);
+                authority.judge_args(Format::LATEST, &self.call, &mut reasons);
             }
             Stance::Judge | Stance::Unlisted => {}
             Stance::Refused(reason) => reasons = vec![(**reason).clone()],

@@ -7,11 +7,12 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 use subgrant_core::digest::Digest;
-use subgrant_core::entry::{Encoder, Entry, Event, Link, VERSION, hash_of, stored_line};
+use subgrant_core::entry::{Encoder, Entry, Event, Link, hash_of, stored_line};
 use subgrant_core::state::State;
 
 use super::attenu::Converter;
 use super::redact::redacted;
+use super::verify::ATTENU_FORMAT;
 use super::{Seen, Verdict, Verifier, anchor, output};
 use crate::keys::{Algorithm, Signer};
 use crate::ledger::timestamp;
@@ -115,7 +116,7 @@ impl<'a> Export<'a> {
                     written = writer.entry(entry, state);
                 }
             })?;
-            if verdict.format.is_some_and(|format| format != VERSION) || verdict.bundle {
+            if verdict.format == Some(ATTENU_FORMAT) || verdict.bundle {
                 return Err(Error::Invalid(format!(
                     "{name}: only a ledger of subgrant's can be exported"
                 )));
@@ -165,7 +166,12 @@ impl<'a, W: Write> Writer<'a, W> {
     }
 
     fn entry(&mut self, entry: &Entry, state: &State) -> Result<(), Error> {
-        let link = Link { chain_id: state.id(), seq: self.count, prev_hash: self.head };
+        let link = Link {
+            chain_id: state.id(),
+            format: state.format(),
+            seq: self.count,
+            prev_hash: self.head,
+        };
         let mut changed = self.export.redact.then(|| redacted(entry, state));
         if let Some(changed) = changed.as_mut().filter(|_| self.export.format == Format::Subgrant) {
             // The old signatures were on hashes that no longer exist.
@@ -211,7 +217,8 @@ impl<'a, W: Write> Writer<'a, W> {
 
     fn finish(mut self, state: &State) -> Result<Exported, Error> {
         let Export { signer, format, redact } = *self.export;
-        let version = if format == Format::Attenu { Value::from(2) } else { VERSION.into() };
+        let version =
+            if format == Format::Attenu { Value::from(2) } else { state.format().as_str().into() };
         let mut body = Object::from([
             ("c14n", Value::from("JCS")),
             ("chain_id", state.id().into()),

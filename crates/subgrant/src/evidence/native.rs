@@ -122,6 +122,7 @@ impl<'a> Audit<'a> {
         verdict: &mut Verdict,
     ) -> Option<State> {
         let state = self.state?;
+        verdict.format = Some(state.format().as_str());
         verdict.chain_id = Some(state.id().into());
         verdict.head = Some(state.head().to_string());
         verdict.nodes = state.nodes().len() as u64;
@@ -263,7 +264,7 @@ fn audit_redacted(state: &State, entry: &Entry, allow: &Allow) -> Result<(), Fau
     let reads_values = |reason: &Reason| {
         matches!(reason.code, ReasonCode::ArgumentNotAllowed | ReasonCode::Unmetered)
     };
-    let mut reasons = state.judge(node, &allow.call, true, entry.ts).into_iter();
+    let mut reasons = state.judge_in(state.format(), node, &allow.call, true, entry.ts).into_iter();
     let is_approved = match &allow.approval {
         None => {
             node.authority.blocks_on(&allow.call.scope).all(|block| block.rules.ask != Ask::Always)

@@ -49,10 +49,8 @@ impl<R: Read> Reader<R> {
     pub fn next_step(&mut self) -> Result<Option<Step<'_>>, StoreError> {
         self.catch_up();
         let seq = self.state.as_ref().map_or(0, State::entry_count);
-        let failed = |fault: Fault| {
-            let cause = format!("entry {seq} does not verify: {fault}");
-            StoreError::new(&self.name, ErrorKind::InvalidData, cause)
-        };
+        let failed =
+            |fault: Fault| StoreError::new(&self.name, ErrorKind::InvalidData, fault.at_entry(seq));
         let is_bundle = self.source.is_bundle();
         let line = match self.source.next() {
             Ok(Some(line)) => line.trim_ascii(),

@@ -1,6 +1,6 @@
 //! What the checkpoints, the seal, the anchor and a retained head vouch for in a file of ours.
 
-use subgrant_core::entry::{Encoder, Entry, Event, Fault, Signature, VERSION};
+use subgrant_core::entry::{Encoder, Entry, Event, Fault, Signature};
 use subgrant_core::reason::quoted;
 use subgrant_core::state::{Phase, State};
 
@@ -120,7 +120,7 @@ impl<'a> Signatures<'a> {
         verdict: &mut Verdict,
     ) -> Option<Finding> {
         let broken = |detail: String| Some(Finding::new("integrity(anchor)", detail));
-        let (version, chain_id) = (Value::from(VERSION), Value::from(state.id()));
+        let (version, chain_id) = (Value::from(state.format().as_str()), Value::from(state.id()));
         if members.get("v") != Some(&version) {
             return Some(Finding::new(
                 "unsupported_version",

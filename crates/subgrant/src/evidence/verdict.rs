@@ -15,7 +15,7 @@ const MOST_LISTED: usize = 100;
 pub struct Verdict {
     /// Whether every check passed. Read `not_established` too.
     pub ok: bool,
-    /// `subgrant/1` or `attenu-guard`, if there is an entry to tell by.
+    /// `subgrant/1`, `subgrant/2` or `attenu-guard`, if there is an entry to tell by.
     pub format: Option<&'static str>,
     /// Whether it is a bundle rather than a ledger.
     pub bundle: bool,

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use subgrant_core::Format;
 use subgrant_core::digest::Digest;
-use subgrant_core::entry::{Entry, Fault, VERSION};
+use subgrant_core::entry::{Entry, Fault};
 use subgrant_core::state::State;
 
 use super::envelope::{Envelopes, Witnesses};
@@ -13,6 +14,9 @@ use super::source::{Break, Source};
 use super::{Finding, Verdict, attenu, native};
 use crate::keys::VerifyingKey;
 use crate::{Error, Object, StoreError, Value};
+
+/// What a verdict calls the format of attenu-guard's files.
+pub(super) const ATTENU_FORMAT: &str = "attenu-guard";
 
 /// Verifies ledgers and bundles, ours or attenu-guard's, offline and in one pass.
 #[derive(Clone, Debug, Default)]
@@ -167,10 +171,9 @@ impl Verifier {
 
     fn audit_for(&self, first: &[u8], verdict: &mut Verdict) -> Audit<'_> {
         if is_ours(first) {
-            verdict.format = Some(VERSION);
             return Audit::Ours(Box::new(native::Audit::new(self)));
         }
-        verdict.format = Some("attenu-guard");
+        verdict.format = Some(ATTENU_FORMAT);
         Audit::Attenu(Box::new(attenu::Audit::new(self, verdict.bundle)))
     }
 
@@ -242,7 +245,7 @@ impl Verifier {
 
 /// Whether a file that starts with this entry, which may be damaged, is in our format.
 fn is_ours(first: &[u8]) -> bool {
-    const FAMILY: &str = "subgrant/";
+    const FAMILY: &str = Format::FAMILY;
     let mentions = |text: &str| memchr::memmem::find(first, text.as_bytes()).is_some();
     match Value::parse(first) {
         Ok(entry) => entry.get("v").and_then(Value::as_str).is_some_and(|v| v.starts_with(FAMILY)),

@@ -260,7 +260,7 @@ fn tampered(how: &str) -> io::Error {
 }
 
 fn unverified(seq: impl fmt::Display, fault: &Fault) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, format!("entry {seq} does not verify: {fault}"))
+    io::Error::new(ErrorKind::InvalidData, fault.at_entry(seq))
 }
 
 fn no_such_run() -> io::Error {

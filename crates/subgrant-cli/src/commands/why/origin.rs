@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use subgrant::{Reason, ReasonCode};
+use subgrant_core::Format;
 use subgrant_core::Text;
 use subgrant_core::amount::Amount;
 use subgrant_core::authority::{Binds, Block, Bound, Ceiling};
@@ -139,8 +140,8 @@ impl Scene<'_> {
         let blocks =
             || node.requested.parts().blocks.iter().filter(|block| self.binds(node, block));
         let gives_it = |block: &&Block| {
-            let mut reasons = Vec::from_iter(block.rules.asks(call));
-            block.rules.judge(call, &mut reasons);
+            let mut reasons = Vec::from_iter(block.rules.asks(Format::LATEST, call));
+            block.rules.judge(Format::LATEST, call, &mut reasons);
             // A denial keeps only the start of a long value, which may pass.
             let written = Some(block.rules.to_object().into());
             let limit = key

@@ -10,6 +10,7 @@ mod words;
 pub(super) use pattern::CommandPattern;
 
 use self::words::Word;
+use crate::Format;
 use crate::reason::quoted;
 
 const MAX_LINE_BYTES: usize = 256 << 10;
@@ -27,7 +28,11 @@ impl Command {
     }
 }
 
-pub(super) fn check(patterns: &[CommandPattern], line: &str) -> Result<(), String> {
+pub(super) fn check(
+    _format: Format,
+    patterns: &[CommandPattern],
+    line: &str,
+) -> Result<(), String> {
     let is_unlisted = |command: &&Command| !patterns.iter().any(|pattern| pattern.matches(command));
     let commands = commands(line)?;
     let Some(command) = commands.iter().find(is_unlisted) else { return Ok(()) };
