@@ -23,7 +23,7 @@ DECIDING = [
     "crates/subgrant-core/src/authority/{mod,block,ceiling}.rs",
     "crates/subgrant-core/src/rule/**",
     "crates/subgrant-core/src/state/{mod,approval,calls,replay,token,tree}.rs",
-    "crates/subgrant/src/{call,custom,paths,guard/calls}.rs",
+    "crates/subgrant/src/{call,custom,paths/*,guard/calls}.rs",
     "crates/subgrant/src/token/{constraint,detail,hops,jws,proof,receive,status,verifier}.rs",
 ]
 

@@ -320,11 +320,15 @@ fn read_args(
         }
     }
     let Setting { cwd, elsewhere, recursive, protected, .. } = *setting;
-    let place = Place { cwd, elsewhere, recursive, protected };
-    for (name, rule) in authority.blocks_on(&scope).flat_map(|block| block.rules.all()) {
-        if let Some(rule) = rule.path_rule() {
-            let value = call.args.get(name).unwrap_or(&Value::Null);
-            paths::observe(rule, value, &place, &mut call.facts.paths);
-        }
+    let (names, rules): (Vec<_>, Vec<_>) = authority
+        .blocks_on(&scope)
+        .flat_map(|block| block.rules.all())
+        .filter_map(|(name, rule)| Some((name, rule.path_rule()?)))
+        .unzip();
+    for (name, rule) in names.into_iter().zip(&rules) {
+        let value = call.args.get(name).unwrap_or(&Value::Null);
+        let pattern = paths::pattern::of(call.tool.as_deref(), name, named);
+        let place = Place { cwd, elsewhere, recursive, protected, rules: &rules, pattern };
+        paths::observe(rule, value, &place, &mut call.facts.paths);
     }
 }

@@ -8,6 +8,7 @@ mod host;
 mod path;
 mod regex;
 mod shell;
+pub mod spelling;
 mod test;
 
 use std::fmt;
@@ -186,7 +187,7 @@ impl ArgRule {
             }
             item => {
                 self.tests.iter().try_for_each(|test| test.check(format, item))?;
-                self.path.iter().try_for_each(|path| path.check(item, facts))?;
+                self.path.iter().try_for_each(|path| path.check(format, item, facts))?;
                 if item.is_plain() { Ok(()) } else { Err(self.missing()) }
             }
         }

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::glob::Glob;
+use super::spelling::{as_on_windows, folded, may_lie_in};
 use super::{Miss, RuleError, listed, patterns};
-use crate::Text;
 use crate::json::{Object, Value};
 use crate::reason::{quoted, shown};
+use crate::{Format, Text};
 
 /// Marks a rule whose folders are real paths, and names the folder that it was written in.
 pub(super) const BASE_KEY: &str = "resolved_in";
@@ -34,7 +35,8 @@ pub struct PathFacts(BTreeMap<Text, PathFact>);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PathFact {
-    /// The real path. There are two where `..` follows a link, as tools read that in two ways.
+    /// The real path. There are several where tools read the path in different ways, as they do
+    /// `..` after a link, and where a search's pattern names folders of its own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub real: Vec<String>,
     /// The links that the way there goes through.
@@ -141,26 +143,65 @@ impl PathRule {
         self.is_anchored() && self.contains(real) && !self.excepts(real)
     }
 
-    /// Whether an `except` glob matches the real path `real`.
+    /// Whether an `except` glob matches the real path `real`, in any spelling.
     pub fn excepts(&self, real: &str) -> bool {
-        self.exception(real).is_some()
+        self.exception(Format::LATEST, real).is_some()
     }
 
-    fn contains(&self, real: &str) -> bool {
+    /// Whether the real path `real` lies in a folder of `under`, spelled exactly as that is.
+    pub fn contains(&self, real: &str) -> bool {
         self.under.as_ref().is_none_or(|under| under.iter().any(|folder| lies_in(real, folder)))
     }
 
-    fn exception(&self, real: &str) -> Option<&Glob> {
+    fn may_contain(&self, real: &str) -> bool {
+        self.under.as_ref().is_none_or(|under| under.iter().any(|folder| may_lie_in(real, folder)))
+    }
+
+    /// The glob that matches `real`. Format 2 finds all that format 1 does, and more.
+    fn exception(&self, format: Format, real: &str) -> Option<&Glob> {
+        if self.except.is_empty() {
+            return None;
+        }
         // What the folders above a project are called is no business of its `**/` globs.
         let base = self.base.as_ref().filter(|base| lies_in(real, base));
         let under = self.under.iter().flatten().filter(|folder| lies_in(real, folder));
         let floor = under.chain(base).map(String::len).min().unwrap_or(0);
-        self.except
-            .iter()
-            .find(|glob| glob.matches_below(if glob.floats() { floor } else { 0 }, real))
+        let floor_of = |glob: &Glob, floor: usize| if glob.floats() { floor } else { 0 };
+        let matches_exactly = |glob: &Glob| glob.matches_below(floor_of(glob, floor), real);
+        if format == Format::One {
+            return self.except.iter().find(|glob| matches_exactly(glob));
+        }
+
+        // Folding changes lengths, so the floor is measured again in each spelling.
+        let above = real.get(..floor).unwrap_or(real);
+        let mut spellings = vec![
+            (folded(above).len(), folded(real)),
+            (self.folded_as_on_windows(above).len(), self.folded_as_on_windows(real)),
+        ];
+        spellings.dedup();
+        self.except.iter().find(|glob| {
+            // Folding can lose a match only for a class, as `[!a]` on `A`, or beyond ASCII, as `?` on `ß`.
+            let may_lose = !real.is_ascii() || glob.written.contains('[');
+            spellings
+                .iter()
+                .any(|(floor, path)| glob.matches_folded_below(floor_of(glob, *floor), path))
+                || may_lose && matches_exactly(glob)
+        })
     }
 
-    pub(super) fn check(&self, value: &Value, facts: &PathFacts) -> Result<(), Miss> {
+    /// The base is a real folder's name, so a colon or a last dot in it is kept.
+    fn folded_as_on_windows(&self, real: &str) -> String {
+        let base = self.base.as_deref().filter(|base| lies_in(real, base)).unwrap_or_default();
+        let below = real.strip_prefix(base).unwrap_or_default();
+        folded(&format!("{base}{}", as_on_windows(below)))
+    }
+
+    pub(super) fn check(
+        &self,
+        format: Format,
+        value: &Value,
+        facts: &PathFacts,
+    ) -> Result<(), Miss> {
         let miss = |why: &str| {
             let (key, limit, demand) = self.demand();
             Err(Miss::new(key, &limit, format!("{demand}, but {} {why}", shown(value))))
@@ -175,11 +216,14 @@ impl PathRule {
         if !fact.real.iter().all(|real| self.contains(real)) {
             return miss("leads outside");
         }
-        let links = fact.links.iter().filter(|link| self.contains(link));
+        let links = fact.links.iter().filter(|link| match format {
+            Format::One => self.contains(link),
+            Format::Two => self.may_contain(link),
+        });
         let named = fact.real.iter().chain(links).map(|path| (path, "matches"));
         let held = fact.holds.iter().map(|path| (path, "holds a file that matches"));
         named.chain(held).try_for_each(|(path, verb)| {
-            let Some(glob) = self.exception(path) else { return Ok(()) };
+            let Some(glob) = self.exception(format, path) else { return Ok(()) };
             let (given, glob) = (quoted(given), quoted(&glob.written));
             let message = format!("must not reach an excepted file, but {given} {verb} {glob}");
             Err(Miss::new("except", &self.globs(), message))

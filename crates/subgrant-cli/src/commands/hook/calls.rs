@@ -205,6 +205,10 @@ fn checked_input(event: &Event, input: &Object) -> Object {
             input.get("path").and_then(Value::as_str).map(Path::new).or(event.cwd.as_deref());
         let searched = start.unwrap_or(Path::new(".")).join(folder).join("../".repeat(climbs));
         checked.insert("path", searched.to_str().map_or(Value::Opaque, Value::from));
+        // The engine follows the pattern from `path`, and must not climb a second time.
+        if !Path::new(folder).has_root() {
+            checked.insert("pattern", rest);
+        }
     }
     checked
 }

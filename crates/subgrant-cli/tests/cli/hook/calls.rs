@@ -62,6 +62,23 @@ fn a_search_is_judged_on_the_folder_really_searched() {
 }
 
 #[test]
+fn a_pattern_may_not_point_into_an_excepted_folder() {
+    let project = Project::new(FILES);
+    project.0.write("src/a/b/c.py", "");
+    let glob = |pattern: &str| {
+        let mut event = tool_use("Glob", json!({"pattern": pattern}), "t");
+        event["cwd"] = json!(project.0.path("src/a/b"));
+        project.send("PreToolUse", "main", event)
+    };
+    for pattern in ["lib/**/*.py", "../../*.py", "../../{a,lib}/*"] {
+        is(glob(pattern), "pass", "");
+    }
+    for pattern in [".env/*", "../../{a,.env}/**"] {
+        is(glob(pattern), "deny", "must not reach an excepted file");
+    }
+}
+
+#[test]
 fn a_policy_overrides_a_built_in_tool() {
     let project = Project::new(
         "tools: {Read: doc.read, TodoWrite: todo.write}\nagents: {main: {scopes: [fs.read]}}",

@@ -1,9 +1,13 @@
 //! Where paths lead. This is all the I/O that a path rule needs, done before the ledger is locked.
 
+pub(crate) mod pattern;
+mod stored;
+
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use subgrant_core::reason::quoted;
+use subgrant_core::rule::spelling::{may_hold, may_lie_in, same_letters};
 use subgrant_core::rule::{MAX_ITEMS, PathFact, PathFacts, PathRule, starts_with_variable};
 
 use crate::Value;
@@ -26,6 +30,17 @@ pub(crate) struct Place<'a> {
     pub(crate) recursive: bool,
     /// The real paths that no rule admits.
     pub(crate) protected: &'a [PathBuf],
+    /// Every path rule on the call. They must all judge one spelling of a path.
+    pub(crate) rules: &'a [&'a PathRule],
+    /// The pattern with which it picks files, starting from the path.
+    pub(crate) pattern: Option<&'a str>,
+}
+
+/// What a tool does with a name that is stored only in another Unicode form.
+#[derive(Clone, Copy, PartialEq)]
+enum OtherForm {
+    Finds,
+    Misses,
 }
 
 /// The real path of a rule's folder, which need not exist yet.
@@ -34,14 +49,22 @@ pub(crate) fn resolve_folder(base: &Path, folder: &str) -> Result<String, String
         if folder.starts_with('~') {
             return Err("starts with `~`, which is not expanded");
         }
-        text(&follow(&absolute(&base.join(folder))?, &mut Vec::new())?)
+        text(&follow(&absolute(&base.join(folder))?, OtherForm::Finds, &mut Vec::new())?)
     };
     resolve().map_err(|why| format!("the folder {} {why}", quoted(folder)))
 }
 
 /// Where a call's path leads from `cwd`, if it is one that a rule could admit.
 pub fn real_paths(cwd: Option<&Path>, given: &str) -> Option<Vec<String>> {
-    Some(look(given, &Place { cwd, elsewhere: false, recursive: false, protected: &[] }).ok()?.real)
+    let place = Place {
+        cwd,
+        elsewhere: false,
+        recursive: false,
+        protected: &[],
+        rules: &[],
+        pattern: None,
+    };
+    Some(look(given, &place).ok()?.real)
 }
 
 /// Notes in `facts` where each path in `value` leads.
@@ -65,6 +88,11 @@ pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: 
                 if place.recursive && rule.has_exceptions() {
                     look_below(rule, fact);
                 }
+                if let Some(pattern) = place.pattern
+                    && let Err(why) = pattern::look_into(rule, given, pattern, place, fact)
+                {
+                    fact.refused = Some(why.into());
+                }
             }
             Some(_) => {}
         }
@@ -87,10 +115,10 @@ fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
         path = from_cwd(fixed)?;
     }
     let mut links = Vec::new();
-    let mut reals = vec![follow(&path, &mut links)?];
+    let mut reals = readings(&path, &mut links)?;
     if !links.is_empty() && path.components().any(|part| part == Component::ParentDir) {
         // The system takes `link/..` from the link's target. Many tools tidy the path first.
-        reals.push(follow(&tidied(&path), &mut links)?);
+        reals.extend(readings(&tidied(&path), &mut links)?);
         reals.dedup();
     }
     if links
@@ -99,20 +127,41 @@ fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
     {
         return Err("leads somewhere else in each process");
     }
-    for (real, own) in
-        reals.iter().flat_map(|real| place.protected.iter().map(move |own| (real, own)))
-    {
-        if real.starts_with(own) {
+    let texts = |paths: &[PathBuf]| paths.iter().map(|path| text(path)).collect::<Result<_, _>>();
+    let mut fact = PathFact { real: texts(&reals)?, links: texts(&links)?, ..PathFact::default() };
+    for real in &mut fact.real {
+        if let Some(respelled) = place.rules.iter().find_map(|rule| stored::as_in_rule(rule, real))
+        {
+            *real = respelled;
+        }
+    }
+    for own in place.protected.iter().filter(|own| own.has_root()) {
+        let own = own.to_string_lossy();
+        if fact.real.iter().any(|real| may_lie_in(real, &own)) {
             return Err("is the policy or lies in the store, which no rule admits");
         }
-        if place.recursive && own.starts_with(real) {
+        if place.recursive && fact.real.iter().any(|real| may_hold(real, &own)) {
             return Err(
                 "holds the policy or the store, which no rule admits: name a folder inside it",
             );
         }
     }
-    let texts = |paths: &[PathBuf]| paths.iter().map(|path| text(path)).collect::<Result<_, _>>();
-    Ok(PathFact { real: texts(&reals)?, links: texts(&links)?, ..PathFact::default() })
+    Ok(fact)
+}
+
+/// Where `path` leads, both for a tool that finds names in another Unicode form and for one that
+/// does not. Where the two differ only in that form, the stored one stands for both.
+fn readings(path: &Path, links: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>, Refusal> {
+    let found = follow(path, OtherForm::Finds, links)?;
+    if path.as_os_str().is_ascii() {
+        return Ok(vec![found]);
+    }
+    let mut own_links = Vec::new();
+    let missed = follow(path, OtherForm::Misses, &mut own_links)?;
+    own_links.retain(|link| !links.contains(link));
+    links.extend(own_links);
+    let is_alike = same_letters(&text(&found)?, &text(&missed)?);
+    Ok(if is_alike { vec![found] } else { vec![found, missed] })
 }
 
 /// Refuses what some tools would take for another path than the system does.
@@ -121,6 +170,7 @@ fn check_spelling(given: &str) -> Result<(), Refusal> {
     let is_scheme = |text: &str| text.len() > 1 && text.bytes().all(|b| b.is_ascii_alphanumeric());
     let is_windows_climb =
         || given.starts_with('\\') || given.contains("..\\") || given.contains("\\..");
+    let has_drive = matches!(given.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
     match given {
         "" => Err("is empty"),
         _ if given.len() > MAX_PATH_BYTES => Err("is too long"),
@@ -131,6 +181,9 @@ fn check_spelling(given: &str) -> Result<(), Refusal> {
         }
         _ if given.trim() != given => Err("starts or ends with white space, which some tools trim"),
         _ if scheme.is_some_and(is_scheme) => Err("is a URL"),
+        _ if cfg!(unix) && has_drive => {
+            Err("starts with a drive letter: if it is a file's name, put `./` before it")
+        }
         _ if cfg!(unix) && is_windows_climb() => Err("has a `\\` that some tools read as `/`"),
         _ => Ok(()),
     }
@@ -161,14 +214,26 @@ fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
 
 /// The real path that the system would reach, noting each link. What does not exist yet is taken
 /// as it is written.
-fn follow(path: &Path, links: &mut Vec<PathBuf>) -> Result<PathBuf, Refusal> {
+fn follow(
+    path: &Path,
+    other_form: OtherForm,
+    links: &mut Vec<PathBuf>,
+) -> Result<PathBuf, Refusal> {
     let mut real = PathBuf::new();
     for part in path.components() {
         step(&mut real, part);
         if !matches!(part, Component::Normal(_)) {
             continue;
         }
-        match real.symlink_metadata() {
+        let mut found = real.symlink_metadata();
+        if other_form == OtherForm::Finds
+            && found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            && let Some(stored) = stored::in_other_form(&real)?
+        {
+            real = stored;
+            found = real.symlink_metadata();
+        }
+        match found {
             Ok(found) if found.is_symlink() => {
                 let target =
                     real.canonicalize().map_err(|_| "goes through a link that leads nowhere")?;
@@ -178,12 +243,13 @@ fn follow(path: &Path, links: &mut Vec<PathBuf>) -> Result<PathBuf, Refusal> {
             Ok(_) if cfg!(not(target_os = "linux")) => {
                 real = real.canonicalize().map_err(unreadable)?
             }
+            Ok(_) => stored::refuse_short_name(&real)?,
             Err(error)
                 if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
                 return Err(unreadable(error));
             }
-            _ => {}
+            Err(_) => {}
         }
     }
     Ok(real)

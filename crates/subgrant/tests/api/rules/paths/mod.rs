@@ -1,3 +1,5 @@
+mod spellings;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -57,8 +59,9 @@ impl Project {
                 "read": {"scope": "fs.read", "cwd": "."},
                 "read_here": "fs.read",
                 "search": {"scope": "fs.read", "cwd": ".", "recursive": true},
+                "Glob": {"scope": "fs.read", "cwd": "."},
             },
-            "agents": {"reader": {"scopes": {"fs.read": {"args": {"path": rule}}}}},
+            "agents": {"reader": {"scopes": {"fs.read": {"args": {"path": rule, "pattern": "any"}}}}},
         });
         fs::write(home.join("subgrant.json"), policy.to_string()).unwrap();
         let gate = Gate::builder().policy_file(home.join("subgrant.json"));
@@ -69,6 +72,11 @@ impl Project {
     fn call(&self, tool: &str, path: &str) -> Decision {
         let path = path.replace("HOME", self.home.to_str().unwrap());
         self.run.root().admit(ToolCall::new(tool, json!({"path": path}))).decision().clone()
+    }
+
+    fn write(&self, file: &str) {
+        fs::create_dir_all(self.home.join(file).parent().unwrap()).unwrap();
+        fs::write(self.home.join(file), "x").unwrap();
     }
 
     #[track_caller]
@@ -337,9 +345,10 @@ fn a_spelling_that_tools_read_in_two_ways_is_refused_where_any_real_path_would_p
     let longest = format!("{}a", "./".repeat(2047) + "k");
     project.sorts(
         "read",
-        &["c:/a", "a b:/c", r"a\b", &longest],
+        &["./c:/a", "ab:c", "a b:/c", r"a\b", &longest],
         &["", "~", "~/a", "a\0", "s3://a", r"\a", r"..\a", r"a\..", &format!("{longest}a")],
     );
+    project.sorts("read", &[], &["c:/a", r"C:\Users\ana", "C:", "d:a"]);
     assert!(why(&project.call("read", "a\0")).contains("NUL"));
     assert!(why(&project.call("read", &"a".repeat(300))).contains("cannot be looked at"));
     assert!(why(&project.call("read", "kb/dangling")).contains("leads nowhere"));
