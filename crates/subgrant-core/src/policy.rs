@@ -222,6 +222,12 @@ impl Tool {
         kept.chain(moved).map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
+    /// The tool's own name for the argument that `{arg: name}` reports.
+    pub fn reported_arg<'a>(&'a self, name: &'a Text) -> &'a Text {
+        let is_own = self.args.values().any(|own| own == name);
+        self.args.get(name).filter(|_| !is_own).unwrap_or(name)
+    }
+
     /// Fills in the declared members of `context`, which holds what a context function computed.
     pub fn report(
         &self,
@@ -241,8 +247,7 @@ impl Tool {
                 }
                 Reported::Computed => return Err(unreadable("no context function gave it".into())),
                 Reported::Arg(name) => {
-                    let is_own = self.args.values().any(|own| own == name);
-                    let name = self.args.get(name).filter(|_| !is_own).unwrap_or(name);
+                    let name = self.reported_arg(name);
                     let value = args.get(name).or_else(|| defaults.get(name));
                     let value =
                         value.filter(|v| !v.is_missing() && v.is_plain()).ok_or_else(|| {
@@ -251,10 +256,7 @@ impl Tool {
                                 quoted(name)
                             ))
                         })?;
-                    let mut bounds = authority.parts().ceilings.iter();
-                    let is_text =
-                        bounds.any(|ceiling| ceiling.field == *field && reads_text(ceiling));
-                    let number = value.to_number().filter(|_| !is_text);
+                    let number = value.to_number().filter(|_| !reads_text(authority, field));
                     let value = number.map_or_else(|| value.clone(), Value::from);
                     let mut bounds = authority.parts().ceilings.iter();
                     if bounds.any(|ceiling| ceiling.field == *field && slips_by(ceiling, &value)) {
@@ -287,11 +289,12 @@ fn slips_by(ceiling: &Ceiling, value: &Value) -> bool {
     ceiling.passes(value) && forbidden.iter().any(could_be)
 }
 
-/// Whether a ceiling compares strings, so that `"123"` must stay one.
-fn reads_text(ceiling: &Ceiling) -> bool {
-    match &ceiling.bound {
+/// Whether a ceiling on `field` compares strings, so that `"123"` must stay one.
+pub fn reads_text(authority: &Authority, field: &str) -> bool {
+    let mut ceilings = authority.parts().ceilings.iter().filter(|ceiling| ceiling.field == field);
+    ceilings.any(|ceiling| match &ceiling.bound {
         Bound::Allow(values) | Bound::Deny(values) => values.iter().any(|v| v.as_str().is_some()),
         Bound::Prefix(_) | Bound::Rank(..) => true,
         _ => false,
-    }
+    })
 }

@@ -150,6 +150,47 @@ fn what_cannot_be_decided_counts_as_wider() {
     }
 }
 
+/// Whether `diff` finds a gain when the one tool of a small policy changes.
+fn tool_widens(limits: &str, rules: &str, was: &str, now: &str) -> bool {
+    let sandbox = Sandbox::new();
+    for (file, tool) in [("old.yaml", was), ("new.yaml", now)] {
+        let policy = format!(
+            "{{version: 1, root: a, limits: {{{limits}}}, tools: {{pay: {{scope: pay.send, {tool}}}}}, \
+             agents: {{a: {{scopes: {{pay.send: {{{rules}}}}}, ceilings: {{spend: 100}}}}}}}}"
+        );
+        sandbox.write(file, policy);
+    }
+    let ran = sandbox.run(&["diff", "old.yaml", "new.yaml", "--json"]);
+    assert_eq!(ran.code, 0, "{ran:?}");
+    serde_json::from_str::<Json>(&ran.out).unwrap()["widens"] == true
+}
+
+#[test]
+fn a_tools_entry_is_compared_by_what_it_does() {
+    let spend = |own| format!("args: {{amount: {own}}}, context: {{spend: {{arg: amount}}}}");
+    assert!(tool_widens("", "", &spend("total"), &spend("quantity")));
+    assert!(!tool_widens(
+        "",
+        "",
+        &spend("total"),
+        &spend("total").replace("g: amount", "g: total")
+    ));
+    assert!(tool_widens("strict_metering: true", "", "", "context: {spend: 1}"));
+    let optional_path = "args: {path: {under: [kb], optional: true}}";
+    for (limits, rules, tight, loose) in [
+        ("", "", "args: {amount: total}", ""),
+        ("", "", "context: {spend: 5}", "context: {spend: 1}"),
+        ("", "", "context: {egress: any}", "context: {egress: none}"),
+        ("", "", "context: {spend: {arg: amount}}", ""),
+        ("", optional_path, "recursive: true", ""),
+        ("strict_metering: true", "", "", "metered: false"),
+        ("", "args: {total: {max: 5}, '*': any}", "args: {amount: total}", "args: {amount: n}"),
+    ] {
+        assert!(tool_widens(limits, rules, tight, loose), "{tight} to {loose}");
+        assert!(!tool_widens(limits, rules, loose, tight), "{loose} to {tight}");
+    }
+}
+
 #[test]
 fn a_change_that_grants_nothing_is_no_change() {
     for (from, to) in [

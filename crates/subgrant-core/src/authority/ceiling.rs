@@ -188,7 +188,7 @@ impl Ceiling {
     }
 
     /// Whether a metered call must report this ceiling's field under strict metering.
-    pub(crate) fn is_metered(&self) -> bool {
+    pub fn is_metered(&self) -> bool {
         match self.bound {
             Bound::Max(_) | Bound::Budget(_) => !self.counts_calls(),
             Bound::Calls(..) | Bound::Custom(_) => false,

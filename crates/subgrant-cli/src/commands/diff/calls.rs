@@ -6,16 +6,19 @@ use std::sync::Arc;
 use subgrant::{Object, Value};
 use subgrant_core::Text;
 use subgrant_core::authority::{Ask, Authority, Rules};
-use subgrant_core::policy::{Reported, Tool};
+use subgrant_core::policy::{Limits, Reported, Tool};
 use subgrant_core::rule::ArgRule;
 
 use super::compare::Widening;
 use super::example::{self, Example};
+use super::metering::{self, Metering};
 
 pub(super) struct Demands {
     name: Text,
     tool: Tool,
     blocks: Vec<Arc<Rules>>,
+    authority: Authority,
+    limits: Limits,
 }
 
 /// How a value was asked for: to pass, or to pass without asking anyone.
@@ -27,22 +30,49 @@ enum Goal {
 
 impl Demands {
     /// None if the agent cannot call the tool.
-    pub(super) fn on(name: &Text, tool: &Tool, authority: &Authority) -> Option<Demands> {
+    pub(super) fn on(
+        name: &Text,
+        tool: &Tool,
+        authority: &Authority,
+        limits: &Limits,
+    ) -> Option<Demands> {
         let scope = tool.scope.as_str();
         let blocks = authority.blocks_on(scope).map(|block| block.rules.clone()).collect();
         authority.parts().scopes.covers(scope).then(|| Demands {
             name: name.clone(),
             tool: tool.clone(),
             blocks,
+            authority: authority.clone(),
+            limits: limits.clone(),
         })
     }
 
-    /// Every rule, by the tool's own name for its argument.
-    fn rules(&self, goal: Goal) -> impl Iterator<Item = (&Text, &ArgRule)> {
-        let all = self.blocks.iter().flat_map(move |rules| {
+    fn metering(&self) -> Metering<'_> {
+        Metering { tool: &self.tool, authority: &self.authority, limits: &self.limits }
+    }
+
+    /// Every rule, by the name that it is written under.
+    fn written(&self, goal: Goal) -> impl Iterator<Item = &(Text, ArgRule)> {
+        self.blocks.iter().flat_map(move |rules| {
             rules.all().take(if goal == Goal::Allowed { rules.args.len() } else { usize::MAX })
-        });
-        all.map(|(name, rule)| (self.own_name(name), rule))
+        })
+    }
+
+    /// Every rule that reads an argument, by the tool's own name for it.
+    fn rules(&self, goal: Goal) -> impl Iterator<Item = (&Text, &ArgRule)> {
+        self.written(goal).filter_map(|(name, rule)| Some((self.own_name(name)?, rule)))
+    }
+
+    /// Whether no call reaches the goal, as a rule needs an argument that it can never see.
+    fn is_blocked(&self, goal: Goal) -> bool {
+        let mut blind = self.written(goal).filter(|(name, _)| self.own_name(name).is_none());
+        blind.any(|(_, rule)| !self.may_omit(rule))
+            || goal == Goal::Unasked && self.blocks.iter().any(|rules| rules.ask == Ask::Always)
+    }
+
+    /// A recursive tool that is given no path would search a folder that nobody judged.
+    fn may_omit(&self, rule: &ArgRule) -> bool {
+        example::passes(rule, &Value::Null) && !(self.tool.recursive && rule.path_rule().is_some())
     }
 
     fn rules_on(&self, arg: &str, goal: Goal) -> Vec<&ArgRule> {
@@ -52,17 +82,28 @@ impl Demands {
             .collect()
     }
 
-    fn own_name<'a>(&'a self, name: &'a Text) -> &'a Text {
-        self.tool.args.get(name).unwrap_or(name)
+    /// The argument that a rule on `name` reads. None if the tool gives that one another name.
+    fn own_name<'a>(&'a self, name: &'a Text) -> Option<&'a Text> {
+        self.tool.args.get(name).or((!self.is_renamed(name)).then_some(name))
+    }
+
+    fn is_renamed(&self, arg: &str) -> bool {
+        self.tool.args.values().any(|own| own == arg)
+    }
+
+    /// Whether `arg` is refused, even as null, for being the rules' name for another argument.
+    fn reserves(&self, arg: &str) -> bool {
+        self.tool.args.contains_key(arg) && !self.is_renamed(arg)
     }
 
     fn takes(&self, arg: &str) -> bool {
-        let names = |rules: &Rules| rules.args.iter().any(|(name, _)| self.own_name(name) == arg);
-        self.blocks.iter().all(|rules| !rules.closed || names(rules))
-    }
-
-    fn always_asks(&self) -> bool {
-        self.blocks.iter().any(|rules| rules.ask == Ask::Always)
+        let renames = self.tool.args.iter().filter(|(_, own)| *own == arg);
+        let mut names: Vec<&str> = renames.map(|(name, _)| name.as_str()).collect();
+        if names.is_empty() {
+            names.push(arg);
+        }
+        let names_all = |rules: &Rules| names.iter().all(|name| rules.rule_on(name).is_some());
+        !self.reserves(arg) && self.blocks.iter().all(|rules| !rules.closed || names_all(rules))
     }
 
     pub(super) fn example(&self) -> Example {
@@ -72,14 +113,14 @@ impl Demands {
     /// A call that gives `value` for `field`, if the tool reads that from an argument.
     pub(super) fn reporting(&self, field: &str, value: Value) -> Option<Example> {
         let Reported::Arg(name) = self.tool.context.get(field)? else { return None };
-        Some(self.example_with(Some((self.own_name(name), value)), Goal::Allowed))
+        Some(self.example_with(Some((self.tool.reported_arg(name), value)), Goal::Allowed))
     }
 
     fn example_with(&self, fixed: Option<(&Text, Value)>, goal: Goal) -> Example {
         let mut args = Object::new();
         for reported in self.tool.context.values() {
             if let Reported::Arg(name) = reported {
-                args.insert(self.own_name(name).clone(), 1);
+                args.insert(self.tool.reported_arg(name).clone(), 1);
             }
         }
         for (name, _) in self.rules(goal).filter(|(_, rule)| !rule.is_any()) {
@@ -93,15 +134,19 @@ impl Demands {
         Example::Call { tool: self.name.clone(), args }
     }
 
-    /// How `arg` can get past `bound` here, if it can or may.
-    fn escape(&self, arg: &Text, bound: &ArgRule, goal: Goal, ability: String) -> Option<Widening> {
+    /// How `arg` can get past `bound`, which is a rule of `tight`, if it can or may.
+    fn escape(
+        &self,
+        tight: &Demands,
+        (arg, bound): (&Text, &ArgRule),
+        goal: Goal,
+        ability: String,
+    ) -> Option<Widening> {
         let (rules, is_taken) = (self.rules_on(arg, goal), self.takes(arg));
-        let may_be_omitted = |rule: &ArgRule| example::passes(rule, &Value::Null);
-        let is_kept = if is_taken {
-            rules.iter().any(|rule| rule.implies(bound)) || keeps_each_key(&rules, bound)
-        } else {
-            may_be_omitted(bound) || !rules.iter().copied().all(may_be_omitted)
-        };
+        let keeps_values =
+            || rules.iter().any(|rule| rule.implies(bound)) || keeps_each_key(&rules, bound);
+        let keeps_presence = tight.may_omit(bound) || !rules.iter().all(|rule| self.may_omit(rule));
+        let is_kept = keeps_presence && (!is_taken || keeps_values());
         if is_kept {
             return None;
         }
@@ -127,73 +172,88 @@ fn keeps_each_key(rules: &[&ArgRule], bound: &ArgRule) -> bool {
         ArgRule::from_value(&part.into())
             .is_ok_and(|part| rules.iter().any(|rule| rule.implies(&part)))
     };
-    bound.path_rule().is_none() && !rules.is_empty() && keys.iter().all(is_kept)
+    // `email_domain` takes an empty string for no value only where it stands alone.
+    let blank = Value::from("");
+    let keeps_blank =
+        example::passes(bound, &blank) || !rules.iter().all(|rule| example::passes(rule, &blank));
+    bound.path_rule().is_none() && !rules.is_empty() && keeps_blank && keys.iter().all(is_kept)
 }
 
 pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widening> {
     let call = format!("call `{}`", loose.name);
-    let Some(tight) = tight else { return vec![Widening::new(call, loose.example())] };
-    if (&tight.tool, &tight.blocks) == (&loose.tool, &loose.blocks) {
+    if loose.is_blocked(Goal::Allowed) {
         return Vec::new();
     }
+    let Some(tight) = tight.filter(|tight| !tight.is_blocked(Goal::Allowed)) else {
+        return vec![Widening::new(call, loose.example())];
+    };
     let mut found = Vec::new();
-    for (arg, bound) in tight.rules(Goal::Allowed).filter(|(_, rule)| !rule.is_any()) {
-        found.extend(loose.escape(
-            arg,
-            bound,
-            Goal::Allowed,
-            format!("{call} with other values of `{arg}`"),
-        ));
+    if (&tight.tool, &tight.blocks) != (&loose.tool, &loose.blocks) {
+        found.extend(other_values(&call, tight, loose));
+        found.extend(other_arguments(&call, tight, loose));
+        found.extend(fewer_approvals(&call, tight, loose));
     }
 
+    let mut slack = metering::slack(&tight.metering(), &loose.metering());
+    if tight.tool.cwd != loose.tool.cwd {
+        slack.push("and have its paths judged from another folder".into());
+    }
+    if tight.tool.recursive && !loose.tool.recursive {
+        slack.push("on a folder that holds an excepted file".into());
+    }
+    for how in slack {
+        found.push(Widening::new(format!("{call} {how}"), loose.example()).certain_if(false));
+    }
+    found
+}
+
+fn other_values(call: &str, tight: &Demands, loose: &Demands) -> Vec<Widening> {
+    let mut found = Vec::new();
+    for (arg, bound) in tight.rules(Goal::Allowed).filter(|(_, rule)| !rule.is_any()) {
+        let ability = format!("{call} with other values of `{arg}`");
+        found.extend(loose.escape(tight, (arg, bound), Goal::Allowed, ability));
+    }
+    found
+}
+
+fn other_arguments(call: &str, tight: &Demands, loose: &Demands) -> Vec<Widening> {
     let unnamed = Text::from("another_argument");
-    let named: BTreeSet<&Text> =
-        loose.rules(Goal::Allowed).map(|(name, _)| name).chain([&unnamed]).collect();
-    for arg in named.into_iter().filter(|arg| loose.takes(arg) && !tight.takes(arg)) {
+    let ruled = loose.rules(Goal::Allowed).map(|(name, _)| name);
+    let named: BTreeSet<&Text> = ruled.chain(tight.tool.args.keys()).chain([&unnamed]).collect();
+    let mut found = Vec::new();
+    for arg in named {
+        let is_gained = loose.takes(arg) && !tight.takes(arg);
+        // Such a name passes where it is null, or repeats the tool's default.
+        let is_freed = tight.reserves(arg) && !loose.reserves(arg);
+        if !is_gained && !is_freed {
+            continue;
+        }
         let value = example::given_value(&loose.rules_on(arg, Goal::Allowed));
         let which = if *arg == unnamed {
             "any other argument".into()
         } else {
             format!("the argument `{arg}`")
         };
-        found.push(Widening::new(
-            format!("{call} with {which}"),
-            loose.example_with(Some((arg, value)), Goal::Allowed),
-        ));
+        let example = loose.example_with(Some((arg, value)), Goal::Allowed);
+        found.push(Widening::new(format!("{call} with {which}"), example).certain_if(is_gained));
     }
+    found
+}
 
+fn fewer_approvals(call: &str, tight: &Demands, loose: &Demands) -> Vec<Widening> {
     let unasked = format!("{call} without a person's approval");
-    if tight.always_asks() && !loose.always_asks() {
-        found.push(Widening::new(unasked, loose.example()));
-    } else if !loose.always_asks() {
-        let limits = tight.blocks.iter().flat_map(|rules| rules.all().skip(rules.args.len()));
-        for (arg, bound) in limits.filter(|(_, rule)| !rule.is_any()) {
-            let arg = tight.own_name(arg);
-            found.extend(loose.escape(
-                arg,
-                bound,
-                Goal::Unasked,
-                format!("{unasked}, with other values of `{arg}`"),
-            ));
-        }
+    if loose.is_blocked(Goal::Unasked) {
+        return Vec::new();
     }
-
-    let (was, now) = (&tight.tool, &loose.tool);
-    let misreported =
-        was.context.iter().filter(|(field, how)| now.context.get(*field) != Some(how));
-    let mut slack: Vec<String> =
-        misreported.map(|(field, _)| format!("and have its {field} counted differently")).collect();
-    slack.extend(
-        (was.cwd != now.cwd).then(|| "and have its paths judged from another folder".into()),
-    );
-    slack.extend(
-        (was.recursive && !now.recursive).then(|| "on a folder that holds an excepted file".into()),
-    );
-    slack.extend((!was.unmetered && now.unmetered).then(|| "free of strict metering".into()));
-    found.extend(
-        slack
-            .iter()
-            .map(|how| Widening::new(format!("{call} {how}"), loose.example()).certain_if(false)),
-    );
+    if tight.is_blocked(Goal::Unasked) {
+        return vec![Widening::new(unasked, loose.example())];
+    }
+    let mut found = Vec::new();
+    let limits = tight.blocks.iter().flat_map(|rules| rules.all().skip(rules.args.len()));
+    for (name, bound) in limits.filter(|(_, rule)| !rule.is_any()) {
+        let Some(arg) = tight.own_name(name) else { continue };
+        let ability = format!("{unasked}, with other values of `{arg}`");
+        found.extend(loose.escape(tight, (arg, bound), Goal::Unasked, ability));
+    }
     found
 }

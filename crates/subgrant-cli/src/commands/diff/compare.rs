@@ -104,7 +104,7 @@ fn holding(
     let nothing = Authority::default();
     let (is_new, before) = (before.is_none(), before.unwrap_or(&nothing));
     let callable = |policy: &Policy, authority: &Authority, name: &Text| {
-        Demands::on(name, policy.tools.get(name)?, authority)
+        Demands::on(name, policy.tools.get(name)?, authority, &policy.limits)
     };
     let (passed_before, passed_after) = (handed_down(before), handed_down(after));
     let mut found = Vec::new();
@@ -113,8 +113,10 @@ fn holding(
             found.extend(calls::widenings(callable(tight, before, name).as_ref(), &demands));
         }
         // Code may delegate, or mint a token, with more than any listed sub-agent asks for.
-        let is_handed =
-            |authority: &Authority| authority.parts().hands_down.covers(tool.scope.as_str());
+        let is_handed = |authority: &Authority| {
+            let mut versions = tight.tools.get(name).into_iter().chain([tool]);
+            versions.any(|tool| authority.parts().hands_down.covers(tool.scope.as_str()))
+        };
         if let Some(demands) =
             callable(loose, &passed_after, name).filter(|_| is_handed(before) || is_handed(after))
         {
@@ -128,7 +130,10 @@ fn holding(
         }
     }
     let mapped: ScopeSet = loose.tools.values().map(|tool| tool.scope.clone()).collect();
-    for scope in after.held().filter(|scope| !mapped.covers(scope.as_str())) {
+    // Within a wildcard, a scope with rules of its own can widen alone.
+    let ruled = before.parts().blocks.iter().map(|block| &block.scope);
+    let scopes: ScopeSet = after.held().chain(ruled).cloned().collect();
+    for scope in scopes.iter().filter(|scope| !mapped.covers(scope.as_str())) {
         found.extend(unmapped(scope, (before, &passed_before), (after, &passed_after)));
     }
     if !is_new {
@@ -150,9 +155,11 @@ fn unmapped(
     before: (&Authority, &Authority),
     after: (&Authority, &Authority),
 ) -> Option<Widening> {
-    let tool = Tool::new(scope.clone());
+    // A wildcard is tried as a scope within it that has no rules of its own.
+    let tool = Tool::new(Scope::new(&scope.as_str().replace('*', "any-other-scope")).ok()?);
+    let (name, limits) = (scope.as_str().into(), Limits::default());
     let widens = |before: &Authority, after: &Authority| {
-        let demands = |authority| Demands::on(&scope.as_str().into(), &tool, authority);
+        let demands = |authority| Demands::on(&name, &tool, authority, &limits);
         demands(after)
             .is_some_and(|loose| !calls::widenings(demands(before).as_ref(), &loose).is_empty())
     };
@@ -195,7 +202,8 @@ fn beyond(
         .tools
         .iter()
         .filter(|(_, tool)| bound.counts_calls() || tool.context.contains_key(&bound.field));
-    let demands = reporting.find_map(|(name, tool)| Demands::on(name, tool, authority));
+    let demands =
+        reporting.find_map(|(name, tool)| Demands::on(name, tool, authority, &policy.limits));
     let step = |limit: &subgrant::Number, by: f64| {
         now.map_or(Value::from(limit.get() + by), Ceiling::limit)
     };
@@ -251,7 +259,9 @@ fn limits(tight: &Limits, loose: &Limits) -> Vec<Widening> {
     );
 
     let mode = |limits: &Limits| limits.strikes.map(|strikes| strikes.mode);
-    if (mode(tight), mode(loose)) == (Some(StrikeMode::Total), Some(StrikeMode::SameScope)) {
+    if (mode(tight), mode(loose)) == (Some(StrikeMode::Total), Some(StrikeMode::SameScope))
+        && loose.strikes.is_some_and(|strikes| strikes.n > 1)
+    {
         let example = Example::told("one denial in each of many scopes");
         found.push(Widening::new("spread denials over scopes without a revoke".into(), example));
     }

@@ -3,6 +3,7 @@
 mod calls;
 mod compare;
 mod example;
+mod metering;
 mod replay;
 
 use std::io::Write;
