@@ -9,7 +9,8 @@ use brush_parser::ast::{
 use brush_parser::{Parser, ParserOptions};
 
 use super::words::{CANNOT_JUDGE, MALFORMED, Word};
-use super::{Command, Refusal};
+use super::{Command, Refusal, zsh};
+use crate::Format;
 
 const TO_FILE: Refusal = "it redirects to or from a file";
 
@@ -21,6 +22,7 @@ pub(super) const KEYWORDS: &[&str] = &[
 
 /// Adds the commands of `skeleton`, in which `w7` stands for `words[7]`.
 pub(super) fn collect(
+    format: Format,
     skeleton: &str,
     words: &[Word],
     found: &mut Vec<Command>,
@@ -28,11 +30,12 @@ pub(super) fn collect(
     let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
     let parsed = catch_unwind(|| Parser::new(skeleton.as_bytes(), &options).parse_program().ok());
     let program = parsed.ok().flatten().ok_or(MALFORMED)?;
-    let mut walk = Walk { words, found };
+    let mut walk = Walk { format, words, found };
     program.complete_commands.iter().try_for_each(|list| walk.list(list))
 }
 
 struct Walk<'a> {
+    format: Format,
     words: &'a [Word],
     found: &'a mut Vec<Command>,
 }
@@ -76,7 +79,7 @@ impl Walk<'_> {
                     .try_for_each(|l| self.list(l))
             }
             CompoundCommand::ForClause(clause)
-                if is_scratch(&self.word(&clause.variable_name).written) =>
+                if is_scratch(self.format, &self.word(&clause.variable_name).written) =>
             {
                 self.list(&clause.body.list)
             }
@@ -112,6 +115,9 @@ impl Walk<'_> {
         if words.first().is_none_or(opens_syntax) {
             return Err(CANNOT_JUDGE);
         }
+        if self.format >= Format::Two {
+            zsh::command(&words)?;
+        }
         self.found.push(Command(words));
         Ok(())
     }
@@ -144,10 +150,11 @@ impl Walk<'_> {
 }
 
 /// Whether a loop may set the variable. `for PATH in /tmp` would choose what `ls` is.
-fn is_scratch(name: &str) -> bool {
+fn is_scratch(format: Format, name: &str) -> bool {
     let is_letter = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
     let is_obeyed = matches!(name, "path" | "cdpath" | "fpath" | "module_path")
         || name.ends_with("_proxy")
-        || name.starts_with("npm_config_");
+        || name.starts_with("npm_config_")
+        || format >= Format::Two && zsh::obeys(name);
     name.bytes().all(is_letter) && !is_obeyed
 }

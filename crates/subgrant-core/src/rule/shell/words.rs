@@ -7,7 +7,8 @@
 
 use std::fmt::Write;
 
-use super::{Command, Refusal, syntax};
+use super::{Command, Refusal, syntax, zsh};
+use crate::Format;
 
 pub(super) const MALFORMED: Refusal = "it is not a complete, well-formed command line";
 pub(super) const CANNOT_JUDGE: Refusal = "it uses shell syntax that cannot be judged";
@@ -41,15 +42,16 @@ impl Word {
 }
 
 /// Every simple command in `line`.
-pub(super) fn read(line: &str) -> Result<Vec<Command>, Refusal> {
-    let mut reader = Reader { rest: line, ..Reader::default() };
+pub(super) fn read(format: Format, line: &str) -> Result<Vec<Command>, Refusal> {
+    let mut reader = Reader { format, rest: line, ..Reader::default() };
     reader.commands(false)?;
     Ok(reader.found)
 }
 
 /// The words of `text`, if it has no operator, comment or expansion.
 pub(super) fn read_plain(text: &str) -> Option<Vec<Word>> {
-    let mut reader = Reader { rest: text.trim(), ..Reader::default() };
+    // No shell runs a pattern, and one that format 1 loaded must still load.
+    let mut reader = Reader { format: Format::One, rest: text.trim(), ..Reader::default() };
     let mut words = Vec::new();
     while let Some(next) = reader.peek() {
         if ends_word(next) || next == '#' {
@@ -63,6 +65,7 @@ pub(super) fn read_plain(text: &str) -> Option<Vec<Word>> {
 
 #[derive(Default)]
 struct Reader<'a> {
+    format: Format,
     rest: &'a str,
     found: Vec<Command>,
     depth: usize,
@@ -82,7 +85,7 @@ fn ends_word(letter: char) -> bool {
     matches!(letter, ' ' | '\t' | '\n' | '&' | '|' | ';' | '<' | '>' | '(' | ')')
 }
 
-fn is_name_letter(letter: char) -> bool {
+pub(super) fn is_name_letter(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
 
@@ -124,7 +127,10 @@ impl<'a> Reader<'a> {
                     skeleton.push(letter);
                     match letter {
                         '(' => open += 1,
-                        ')' => open = open.checked_sub(1).ok_or(MALFORMED)?,
+                        ')' => {
+                            open = open.checked_sub(1).ok_or(MALFORMED)?;
+                            self.after_parenthesis()?;
+                        }
                         '\n' => awaited.drain(..).try_for_each(|doc| self.body(&doc))?,
                         _ => {}
                     }
@@ -144,7 +150,13 @@ impl<'a> Reader<'a> {
         if !awaited.is_empty() || open > 0 {
             return Err(MALFORMED);
         }
-        syntax::collect(&skeleton, &words, &mut self.found)
+        syntax::collect(self.format, &skeleton, &words, &mut self.found)
+    }
+
+    /// A word goes on after `<(...)`, so the `#` of `ls <(ls)#; rm x` starts no comment.
+    fn after_parenthesis(&self) -> Result<(), Refusal> {
+        let goes_on = self.peek().is_some_and(|letter| !ends_word(letter));
+        if goes_on && self.format >= Format::Two { Err(CANNOT_JUDGE) } else { Ok(()) }
     }
 
     /// Adds a word to the skeleton: as itself if the grammar needs it, or else as a placeholder.
@@ -177,6 +189,8 @@ impl<'a> Reader<'a> {
     fn word(&mut self) -> Result<Word, Refusal> {
         let (start, mut word) = (self.rest, Word::default());
         let mut unquoted = String::new();
+        let (mut open_braces, mut has_stray_brace, mut starts_with_equals) =
+            (0_usize, false, false);
         while let Some(letter) = self.peek().filter(|letter| !ends_word(*letter)) {
             self.take();
             match letter {
@@ -189,6 +203,13 @@ impl<'a> Reader<'a> {
                 '`' => self.backquoted(&mut word, false)?,
                 '*' => word.text.push(UNKNOWN),
                 _ => {
+                    match letter {
+                        '{' => open_braces += 1,
+                        '}' if open_braces > 0 => open_braces -= 1,
+                        '}' => has_stray_brace = true,
+                        '=' if word.text.is_empty() => starts_with_equals = true,
+                        _ => {}
+                    }
                     word.text.push(letter);
                     unquoted.push(letter);
                 }
@@ -196,6 +217,15 @@ impl<'a> Reader<'a> {
         }
         word.written = start.get(..start.len() - self.rest.len()).unwrap_or_default().into();
         let joined = word.written.replace("\\\n", "");
+        if self.format >= Format::Two {
+            // A `}` alone is left to the grammar, which knows whether it stands for a command.
+            if has_stray_brace && joined.ends_with('}') && joined != "}" {
+                return Err(zsh::CLOSING_BRACE);
+            }
+            if starts_with_equals {
+                zsh::after_equals(&word.text)?;
+            }
+        }
         let name = joined.split_once('=').map(|(name, _)| name.strip_suffix('+').unwrap_or(name));
         word.assigns = name.is_some_and(is_name);
         let braced = unquoted.split_once('{').and_then(|(_, rest)| rest.rsplit_once('}'));
@@ -224,7 +254,11 @@ impl<'a> Reader<'a> {
     /// Reads what follows a `$`.
     fn dollar(&mut self, word: &mut Word, in_quotes: bool) -> Result<(), Refusal> {
         let is_special = |letter: char| letter.is_ascii_digit() || "?$!#-@*".contains(letter);
-        let start = self.rest;
+        let (start, reads_zsh) = (self.rest, self.format >= Format::Two);
+        let is_letter = if reads_zsh { zsh::is_wide_name_letter } else { is_name_letter };
+        if reads_zsh {
+            zsh::after_dollar(start)?;
+        }
         match self.peek() {
             Some('(') if self.eat("((") => {
                 // Only constants: arithmetic evaluates what a variable holds, substitutions and all.
@@ -258,6 +292,8 @@ impl<'a> Reader<'a> {
             Some('"') if !in_quotes => return Err(CANNOT_JUDGE),
             Some('[') => return Err(CANNOT_JUDGE),
             Some('\\') if self.rest.starts_with("\\\n") => return Err(CANNOT_JUDGE),
+            // To zsh `$10` is the tenth argument, and to the others it is `${1}0`.
+            Some('0'..='9') if reads_zsh => _ = self.take_while(|letter| letter.is_ascii_digit()),
             Some(letter) if is_special(letter) => {
                 self.take();
                 // Bash finds the end of a quote as though the second `$` of `$$(` opened something.
@@ -265,11 +301,14 @@ impl<'a> Reader<'a> {
                     return Err(CANNOT_JUDGE);
                 }
             }
-            Some(letter) if is_name_letter(letter) => _ = self.take_while(is_name_letter),
+            Some(letter) if is_letter(letter) => _ = self.take_while(is_letter),
             _ => {
                 word.text.push('$');
                 return Ok(());
             }
+        }
+        if reads_zsh && !start.starts_with(['(', '{', '\'']) {
+            zsh::after_parameter(self.rest)?;
         }
         self.expanded(word, in_quotes && !start.starts_with('@') || start.starts_with('\''));
         Ok(())

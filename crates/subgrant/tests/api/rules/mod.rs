@@ -5,6 +5,8 @@ mod hosts;
 #[cfg(unix)]
 mod paths;
 mod reading;
+#[cfg(unix)]
+mod real_shells;
 mod scalars;
 mod shell;
 #[cfg(unix)]

@@ -276,86 +276,58 @@ fn patterns_are_single_commands() {
     assert!(!within("git *", "git **"), "the first takes any number of words");
 }
 
-/// Real shells are the oracle. With no PATH, all that a line can run is the two stubs.
-#[cfg(unix)]
 #[test]
-fn no_line_that_passes_runs_an_unlisted_command_in_a_real_shell() {
-    use std::process::{Command, Stdio};
+fn what_zsh_takes_for_syntax_is_refused() {
+    sorts(
+        &json!({"shell": ["ls *", "[ * ]", "no* *", "re* *", "- *", "*/ls *"]}),
+        &[
+            "ls ${x}[0] \"$x\"[0] '$x[0]' \\$x[0] a[0]",
+            "ls $PWD:/app $host:$port \"$f: ok\" $host:8080 ${rev}:src $rev:docs",
+            "ls $# \"$#\" '$~x' \"a$\"",
+            "ls $x\\\n  -l",
+            "[ a = b ] && [ a == b ] && ls === a=b '=a' \\=a",
+            "ls {} @{u} '}' a\\} {a,b}; { ls; }; { (ls) }",
+            "ls noglob repeat - a[0]=1",
+            "for prompt in a; do ls; done",
+            "ls <(ls) # a",
+        ],
+        &[
+            "ls $PWD['$(rm x)']",
+            "ls \"$PWD[x]\"",
+            "ls $PWD\\\n[x]",
+            "ls $é[x]",
+            "ls $10[x]",
+            "ls $@[x]",
+            "ls <<E\n$PWD[x]\nE",
+            "ls $~x",
+            "ls \"$=x\"",
+            "ls $^x",
+            "ls $+x",
+            "ls $#x",
+            "ls $PWD:F:'PWD[$(rm x)]':h",
+            "ls $PWD:\\\nh",
+            "ls *(e:'rm x':)",
+            "ls ${(e)x}",
+            "ls =rm",
+            "ls ''=rm",
+            "ls =(rm x)",
+            "noglob rm x",
+            "nocorrect rm x",
+            "repeat 1 rm x",
+            "- rm x",
+            "{ ls } always { rm x; }",
+            "{ ls a} always {rm x; }",
+            "{bin/ls a",
+            "no['$(rm x)']=1",
+            "noé=1 rm x",
+            "for histchars in abc; do ls; done",
+            "ls <(ls)#; rm x",
+        ],
+    );
+    assert!(why(&judge(&rule(), "git log $rev:src")).contains("write `${name}:`"));
+}
 
-    use proptest::prelude::*;
-    use proptest::strategy::ValueTree;
-
-    const PIECES: &[&str] = &[
-        " ",
-        " ",
-        " ok ",
-        "; bad ",
-        "\nbad\n",
-        "$(bad)",
-        "`bad`",
-        " bad",
-        "'",
-        "'",
-        "\"",
-        "\"",
-        "\\",
-        "\\\n",
-        "\n",
-        "$",
-        "$(ok ",
-        "$(",
-        ")",
-        ")",
-        "(",
-        "`",
-        "#",
-        " #",
-        "<<E",
-        "<<'E'",
-        "<<-E",
-        "\nE\n",
-        "\n\tE",
-        "E",
-        "<",
-        ">",
-        "&",
-        "|",
-        ";",
-        "$'",
-        "${x",
-        "}",
-        "{ ",
-        "2",
-        "/dev/null",
-        "=",
-        "$((",
-        "<(ok ",
-        "\r",
-        "!",
-    ];
-    let rounds = std::env::var("SHELL_ROUNDS").map_or(20_000, |count| count.parse().unwrap());
-    let authority = super::authority(&json!({"shell": ["ok *"]})).unwrap();
-    let pieces = prop::collection::vec(prop::sample::select(PIECES), 1..12);
-    let mut runner = proptest::test_runner::TestRunner::deterministic();
-    let lines = (0..rounds)
-        .map(|_| format!("ok {}", pieces.new_tree(&mut runner).unwrap().current().concat()));
-    let passes = |line: &String| {
-        authority.permits(subgrant::Call::new("tool.use").arg("x", line.as_str())).is_allowed()
-    };
-    let passing: Vec<String> = lines.filter(|line| line.contains("bad")).filter(passes).collect();
-    assert!(passing.len() > 100, "{}", passing.len());
-
-    let script = r#"PATH=; ok() { :; }; bad() { printf '[%s]\n' "$line" >&9; }
-        for line do (eval "$line"; wait) 9>&1 >/dev/null; done"#;
-    for shell in ["bash", "sh"] {
-        let folder = tempfile::tempdir().unwrap();
-        let mut command = Command::new(shell);
-        let ran = command
-            .args(["-c", script, shell])
-            .args(&passing)
-            .current_dir(&folder)
-            .stdin(Stdio::null());
-        assert_eq!(String::from_utf8_lossy(&ran.output().unwrap().stdout), "", "{shell}");
-        assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{shell} wrote a file");
-    }
+#[test]
+fn a_pattern_in_one_of_zshs_forms_still_loads() {
+    sorts(&json!({"shell": ["ls =a b} $~ $é"]}), &["ls '=a' 'b}' '$~' '$é'"], &["ls"]);
 }
