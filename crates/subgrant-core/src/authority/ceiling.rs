@@ -17,6 +17,9 @@ pub const EGRESS_ORDER: [&str; 3] = ["none", "internal", "any"];
 /// The dimension that the engine counts itself, so that no caller can report it.
 pub const CALLS: &str = "calls";
 
+/// The fields that mean the same everywhere, and so may be bounded before any tool reports them.
+pub const STANDARD_FIELDS: [&str; 4] = ["rows", "spend", "egress", CALLS];
+
 /// A bound on one field of a call's context.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ceiling {

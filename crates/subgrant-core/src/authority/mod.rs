@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 pub use block::{ArgRules, Ask, BLOCK_KEYS, Binds, Block, Rules};
-pub use ceiling::{Bound, CALLS, Ceiling, Custom, CustomCeiling, EGRESS_ORDER};
+pub use ceiling::{Bound, CALLS, Ceiling, Custom, CustomCeiling, EGRESS_ORDER, STANDARD_FIELDS};
 
 use crate::call::Call;
 use crate::json::{Number, Value};

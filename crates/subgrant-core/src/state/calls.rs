@@ -207,6 +207,9 @@ impl State {
             }
         }
         node.authority.judge_bounds(call, &mut reasons);
+        if self.root.origin.is_some() && format >= Format::Two {
+            reasons.extend(self.unknown_bounds(node, call));
+        }
         if charged && !node.spent.is_empty() {
             self.judge_totals(node, call, &mut reasons);
             reasons.sort_by(|a, b| a.constraint.cmp(&b.constraint));

@@ -6,10 +6,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Node, State};
 use crate::amount::Amount;
-use crate::authority::{Authority, Ceiling};
+use crate::authority::{Authority, Bound, Ceiling, STANDARD_FIELDS};
+use crate::call::Call;
 use crate::digest::Digest;
 use crate::entry::{Fault, Mint, Origin, Present, Presented, Spawn};
 use crate::json::{Number, Object, Value};
+use crate::policy::Policy;
+use crate::reason::{Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
 use crate::{NodeId, Text};
 
@@ -80,6 +83,41 @@ impl State {
         }
         let origins = self.lineage(node.id).flat_map(|above| &above.origin);
         origins.map(|origin| origin.max_depth).fold(limit, u64::min)
+    }
+
+    /// A reason for each bound of `node`'s token that would bind nothing at this service.
+    ///
+    /// A ceiling passes a call that does not report its field. That is safe where one author names
+    /// both, but a token's sender may say `max_amount` where the receiver says `amount`.
+    pub(super) fn unknown_bounds(&self, node: &Node, call: &Call) -> Vec<Reason> {
+        let reports = |field: &str| call.context.get(field).is_some_and(|v| *v != Value::Null);
+        let mut reasons = Vec::new();
+        let Some(token) = self.lineage(node.id).find(|above| above.origin.is_some()) else {
+            return reasons;
+        };
+        for ceiling in &token.authority.parts().ceilings {
+            let field = ceiling.field.as_str();
+            let reads_context =
+                !ceiling.counts_calls() && !matches!(ceiling.bound, Bound::Custom(_));
+            if !reads_context || STANDARD_FIELDS.contains(&field) || reports(field) {
+                continue;
+            }
+            let is_unknown = match self.policy() {
+                Some(policy) => !knows_field(policy, field),
+                // With no list of tools, only the call itself can show that the names differ.
+                None => field.strip_prefix("max_").is_some_and(reports),
+            };
+            if is_unknown {
+                let message = format!(
+                    "the token bounds {}, which this service does not report",
+                    quoted(field)
+                );
+                reasons.push(
+                    Reason::new(ReasonCode::UnknownConstraint, message).on(ceiling.key.clone()),
+                );
+            }
+        }
+        reasons
     }
 
     /// Whether this is on the record already. A proof so old that it may be forgotten counts as such.
@@ -153,6 +191,13 @@ impl Node {
         let deadline = self.deadline.into_iter().chain(origin.as_ref().map(|o| o.expires)).min();
         Node { deadline, origin, ..self }
     }
+}
+
+/// A policy loads only if its own ceilings are reported, if need be by a context function.
+fn knows_field(policy: &Policy, field: &str) -> bool {
+    let mut ceilings = policy.agents.values().flat_map(|agent| &agent.request.parts().ceilings);
+    policy.tools.values().any(|tool| tool.context.contains_key(field))
+        || ceilings.any(|ceiling| ceiling.field == field)
 }
 
 fn share_in(mint: &Mint, ceiling: &Ceiling) -> Option<Number> {

@@ -3,16 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use subgrant_core::Text;
-use subgrant_core::authority::{Bound, CALLS, EGRESS_ORDER};
+use subgrant_core::authority::{Bound, EGRESS_ORDER, STANDARD_FIELDS};
 use subgrant_core::policy::{Policy, Reported};
 use subgrant_core::reason::quoted;
 use subgrant_core::scope::Scope;
 
 use super::document::Node;
 use super::reader::{Reader, nearest};
-
-/// Ceilings on these may be written before any tool reports them.
-const STANDARD: [&str; 4] = ["rows", "spend", "egress", CALLS];
 
 pub(super) fn check(reader: &mut Reader, top: &Node, policy: &mut Policy, computing: &[&str]) {
     // A tool may be dropped from the file before its function is dropped from the code.
@@ -48,10 +45,10 @@ pub(super) fn check(reader: &mut Reader, top: &Node, policy: &mut Policy, comput
     let bounds =
         budgets.iter().map(|b| ("budgets", b)).chain(ceilings.iter().map(|c| ("ceilings", c)));
     for (key, (field, agent)) in bounds.filter(|(_, (field, _))| !declared.contains(*field)) {
-        let is_standard = STANDARD.contains(&field.as_str());
+        let is_standard = STANDARD_FIELDS.contains(&field.as_str());
         let may_be_unreported = !computing.is_empty() || (is_standard && key == "ceilings");
         let is_slip = |near: &&str| computing.is_empty() || near.eq_ignore_ascii_case(field);
-        let others = declared.iter().map(Text::as_str).chain(STANDARD);
+        let others = declared.iter().map(Text::as_str).chain(STANDARD_FIELDS);
         let near = if is_standard {
             nearest(field, unbounded.iter().copied())
         } else {
@@ -121,7 +118,9 @@ fn fixed_values(reader: &mut Reader, top: &Node, budgets: &BTreeMap<Text, Text>)
         for fixed in reported.iter().filter(|member| member.value.scalar().is_some()) {
             if fixed.key == "egress" {
                 reader.word(&fixed.value, "level of egress", &EGRESS_ORDER);
-            } else if budgets.contains_key(&fixed.key) || STANDARD.contains(&fixed.key.as_str()) {
+            } else if budgets.contains_key(&fixed.key)
+                || STANDARD_FIELDS.contains(&fixed.key.as_str())
+            {
                 reader.amount(&fixed.value);
             }
         }

@@ -66,7 +66,11 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
         }
         Revoked | ChainRevoked | AgentBanned => "none in this run: a revocation is for good".into(),
         NodeFinalized => "hand the work to a new agent".into(),
-        UnknownConstraint => "register the ceiling in the process that makes the call".into(),
+        UnknownConstraint => {
+            "register a custom ceiling in the process that makes the call, or report the field \
+             that a token bounds in a tool's `context`"
+                .into()
+        }
         _ => "the caller refused this itself, so no change to the policy would".into(),
     }
 }
