@@ -9,7 +9,16 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.server import Server
 from mcp.server.mcpserver import Elicit, MCPServer, Resolve
-from mcp.types import CallToolResult, ElicitResult, ListToolsResult, TextContent
+from mcp.types import (
+    CallToolResult,
+    CompleteResult,
+    Completion,
+    ElicitResult,
+    ListToolsResult,
+    ReadResourceResult,
+    ResourceTemplateReference,
+    TextContent,
+)
 from pydantic import BaseModel
 
 from subgrant import Authority, Budget, Gate, Guard, evidence, wire
@@ -266,6 +275,52 @@ async def test_resources_and_prompts_are_guarded_too(server, holding, ran):
         assert ran == []
         await client.read_resource("crm://notes")
     assert ran == ["notes"]
+
+
+def library(ran, verifier):
+    """A server that takes any URI, under a policy that admits one folder."""
+
+    async def read(ctx, params):
+        ran.append(params.uri)
+        return ReadResourceResult(contents=[])
+
+    async def complete(ctx, params):
+        ran.append(params.ref.uri)
+        return CompleteResult(completion=Completion(values=[]))
+
+    policy = {
+        "version": 1,
+        "root": "server",
+        "tools": {"resources/read": "kb.read", "completion/complete": "kb.read"},
+        "agents": {"server": {"scopes": {"kb.read": {"args": {"uri": {"prefix": "file:///kb/"}}}}}},
+    }
+    server = Server("crm", on_read_resource=read, on_completion=complete)
+    return protect(server, Gate(policy, "store"), verifier=verifier)
+
+
+async def test_a_uri_cannot_climb_out_of_its_prefix(verifier, holding, ran, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inside = ["file:///kb/a..b/c.md", "file:///kb/a%20b", "file:///kb/日本"]
+    outside = ["../x", "%2e%2E/x", "a/..%2f..%2fx", "..\\x", ".\t./x", "..?q"]
+
+    def complete(uri):
+        return client.complete(ResourceTemplateReference(uri=uri), {"name": "a", "value": ""})
+
+    async with Client(library(ran, verifier), middleware=[holding({"kb.read"})]) as client:
+        for ask in client.read_resource, complete:
+            for path in outside:
+                with pytest.raises(MCPError, match="or a control character"):
+                    await ask(f"file:///kb/{path}")
+            with pytest.raises(MCPError, match="argument_not_allowed"):
+                await ask("file:///x")
+            for uri in inside:
+                await ask(uri)
+        with pytest.raises(MCPError, match="not a tool"):
+            await client.call_tool("resources/read", {"uri": "file:///kb/../x"})
+    assert ran == inside * 2
+    (ledger,) = (tmp_path / "store/runs").glob("*.jsonl")
+    assert ledger.read_text().count('"event":"deny"') == 2 * (len(outside) + 1)
+    assert evidence.verify(ledger, open=True)
 
 
 async def test_an_unguarded_method_still_needs_a_chain(bare, gate, verifier, holding, ran):

@@ -9,6 +9,7 @@ mod evidence;
 mod gate;
 mod guard;
 mod keys;
+mod mcp;
 mod permit;
 mod token;
 mod value;
@@ -29,6 +30,8 @@ mod _native {
     use crate::guard::Guard;
     #[pymodule_export]
     use crate::keys::{SigningKey, VerifyingKey};
+    #[pymodule_export]
+    use crate::mcp::{mcp_deny_uri, mcp_is_open, mcp_tool_call};
     #[pymodule_export]
     use crate::permit::{Approval, Permit};
     #[pymodule_export]

@@ -39,6 +39,8 @@ mod gate;
 mod guard;
 pub mod keys;
 mod ledger;
+#[doc(hidden)]
+pub mod mcp;
 mod paths;
 mod permit;
 mod platform;

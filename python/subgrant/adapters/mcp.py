@@ -11,11 +11,11 @@ from mcp.client import ClientMiddleware, MCPMessage, SendNext
 from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import MCPServer
-from mcp.types import CallToolResult, TextContent
+from mcp.types import INVALID_PARAMS, CallToolResult, TextContent
 
 from subgrant._errors import AuthorityError, TokenError
 from subgrant._gate import Gate, Run
-from subgrant._native import MCP_META_KEY
+from subgrant._native import MCP_META_KEY, mcp_deny_uri, mcp_is_open, mcp_tool_call
 from subgrant._protocols import PublicKey, Signer
 from subgrant.adapters._kit import Args, Kit
 from subgrant.adapters._tokens import Sender, refusing
@@ -26,11 +26,6 @@ __all__ = ["attach", "protect"]
 S = TypeVar("S", bound=MCPServer[Any] | Server[Any])
 
 _CALL = "tools/call"
-# These only describe the server or keep a connection going. Any other method needs a chain.
-_OPEN = {
-    *("initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen"),
-    *("tools/list", "prompts/list", "resources/list", "resources/templates/list"),
-}
 # Outside the range that JSON-RPC reserves.
 _REFUSED = 403
 # The retry of a call that asked for input has a new request id, so all calls share one.
@@ -55,17 +50,22 @@ def protect(server: S, gate: Gate, *, verifier: Verifier, unguarded: Iterable[st
 
     async def check(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
         method, params = ctx.method, dict(ctx.params or {})
-        if _is_open(method):
+        if mcp_is_open(method):
             return await call_next(ctx)
         try:
             run = await run_sync(receive, method, params)
         except TokenError as error:
             return _refuse(method, f"The request was refused: {error}.")
+        try:
+            tool, args = mcp_tool_call(method, params)
+        except ValueError as error:
+            raise MCPError(code=INVALID_PARAMS, message=str(error)) from None
         with gate._within(run, run.root):
             if method in kit.unguarded or (method == _CALL and isinstance(server, MCPServer)):
                 kit._flag_unguarded(run.root)
                 return await call_next(ctx)
-            tool, args = _as_tool(method, params)
+            if denial := await run_sync(mcp_deny_uri, run.root, method, args):
+                return _refuse(method, denial)
             result: HandlerResult = await _guarded(kit, method, tool, args, lambda: call_next(ctx))
             return result
 
@@ -94,7 +94,7 @@ def attach(
     sender = Sender(source, key, agent, {"audience": audience, **terms})
 
     async def present(message: MCPMessage[Any], call_next: SendNext) -> Any:
-        if _is_open(message.method):
+        if mcp_is_open(message.method):
             return await call_next(message)
         try:
             request = Request.mcp(message.method, dict(message.params))
@@ -147,16 +147,6 @@ async def _guarded(
     else:
         kit.finish(permit, "ToolError" if _member(result, "isError", "is_error") else None)
     return result
-
-
-def _as_tool(method: str, params: dict[str, Any]) -> tuple[str, Args]:
-    if method == _CALL:
-        return str(params.get("name")), params.get("arguments")
-    return method, {name: params[name] for name in ("name", "uri", "arguments") if name in params}
-
-
-def _is_open(method: str) -> bool:
-    return method in _OPEN or method.startswith("notifications/")
 
 
 def _member(result: Any, on_wire: str, in_model: str) -> Any:

@@ -4,8 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hyper::HeaderMap;
 use subgrant::Value;
+use subgrant::mcp::{CALL, READ};
 
-use super::message::{CALL, Message, READ};
+use super::message::Message;
 use super::schemas::Schema;
 
 pub(super) const SESSION: &str = "mcp-session-id";

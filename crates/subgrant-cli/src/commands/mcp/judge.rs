@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use percent_encoding::percent_decode_str;
+use subgrant::mcp::{self, CALL, List, Method, READ, climbs};
 use subgrant::token::MCP_META_KEY;
-use subgrant::{Call, Capture, Error, Guard, Object, Permit, Reason, ReasonCode, ToolCall, Value};
+use subgrant::{Capture, Error, Guard, Object, Permit, ReasonCode, ToolCall, Value};
 use subgrant_core::Text;
 use subgrant_core::call::Adapter;
 use subgrant_core::policy::Reported;
@@ -13,20 +13,10 @@ use subgrant_core::reason::quoted;
 
 use super::callers::Callers;
 use super::json::{self, Written};
-use super::lists::{List, View};
+use super::lists::View;
 use super::log;
-use super::message::{CALL, INITIALIZE, INVALID_PARAMS, LISTEN, METHOD_NOT_FOUND, Message, READ};
+use super::message::{INVALID_PARAMS, METHOD_NOT_FOUND, Message};
 use super::schemas::Schema;
-
-/// These only describe the server, or keep a conversation going.
-const OPEN: &[&str] =
-    &[INITIALIZE, "server/discover", "ping", "logging/setLevel", "resources/unsubscribe"];
-
-/// These follow up a call that was already allowed.
-const FOLLOW_UPS: &[&str] = &["tasks/get", "tasks/result", "tasks/update", "tasks/cancel"];
-
-/// The methods that are judged as the tool of their name, on a known part of their parameters.
-const NAMED: &[&str] = &[READ, "resources/subscribe", "prompts/get", "completion/complete"];
 
 /// The retry of a call that asked for input has a new request id, so all calls share one.
 const CALL_ID: &str = "mcp";
@@ -57,10 +47,11 @@ pub(super) fn judge(
     setting: &Setting,
 ) -> Result<Duty, String> {
     let refuse = |why: String| request.refusal(&why);
-    let duty = match (request.method(), List::of(request.method())) {
-        (method, _) if OPEN.contains(&method) => Duty::Relay,
-        (_, Some(list)) => Duty::Filter(list, callers.view(request).map_err(refuse)?),
-        (LISTEN, _) => {
+    let lists_all_tasks = request.method() == "tasks/list" && !callers.takes_tokens();
+    let duty = match Method::of(request.method()) {
+        Method::Open => Duty::Relay,
+        Method::List(list) => Duty::Filter(list, callers.view(request).map_err(refuse)?),
+        Method::Listen => {
             let view = match callers.lacks_token(request) {
                 true => View::Nothing,
                 false => callers.view(request).map_err(refuse)?,
@@ -68,10 +59,7 @@ pub(super) fn judge(
             request.text = without_hidden_resources(request, &view);
             Duty::Relay
         }
-        (method, _)
-            if FOLLOW_UPS.contains(&method)
-                || method == "tasks/list" && !callers.takes_tokens() =>
-        {
+        kind if kind == Method::FollowUp || lists_all_tasks => {
             callers.of(request).map(|_| Duty::Relay).map_err(refuse)?
         }
         _ => {
@@ -80,7 +68,7 @@ pub(super) fn judge(
             let misread =
                 (!callers.observes()).then(|| misreading(&guard, request, &args, setting));
             let permit = match misread.flatten() {
-                Some(why) => Err(deny(&guard, tool, why)),
+                Some(why) => Err(mcp::deny(&guard, tool, why)),
                 None => admit(&guard, tool, args, setting),
             };
             Duty::Record(permit.map_err(refuse)?)
@@ -93,27 +81,13 @@ pub(super) fn judge(
 }
 
 fn as_tool_call(request: &Message) -> Result<(&str, Value), String> {
-    let fault = |code, message| Err(request.fault(code, message).text());
-    let (method, params) = (request.method(), &request.params);
-    if method == CALL {
-        return match (request.param("name"), params.get("arguments")) {
-            (None, _) => fault(INVALID_PARAMS, "the call has no `name`"),
-            (Some(name), _) if NAMED.contains(&name) => fault(INVALID_PARAMS, "that is not a tool"),
-            (Some(name), args) => Ok((name, args.cloned().unwrap_or_default())),
-        };
+    let method = request.method();
+    // We do not know the server's methods, and would judge this by the rules of a tool of its name.
+    if !method.contains('/') || Method::of(method) == Method::Notification {
+        return Err(request.fault(METHOD_NOT_FOUND, "Method not found").text());
     }
-    // Any other method would be judged by the rules of a tool that has its name.
-    if !method.contains('/') || method.starts_with("notifications/") {
-        return fault(METHOD_NOT_FOUND, "Method not found");
-    }
-    let subject = if method == "completion/complete" { params.get("ref") } else { Some(params) };
-    let is_judged = |name: &str| match NAMED.contains(&method) {
-        true => matches!(name, "name" | "uri" | "arguments"),
-        false => !matches!(name, "_meta" | "inputResponses" | "requestState"),
-    };
-    let members = subject.and_then(Value::as_object).into_iter().flat_map(Object::iter);
-    let args = members.filter(|(name, _)| is_judged(name)).map(|(n, v)| (n.clone(), v.clone()));
-    Ok((method, args.collect::<Object>().into()))
+    mcp::as_tool_call(method, &request.params)
+        .map_err(|why| request.fault(INVALID_PARAMS, why).text())
 }
 
 fn admit(guard: &Guard, tool: &str, args: Value, setting: &Setting) -> Result<Permit, String> {
@@ -133,20 +107,10 @@ fn admit(guard: &Guard, tool: &str, args: Value, setting: &Setting) -> Result<Pe
     Err(format!("{message} They can approve it with {command}."))
 }
 
-fn deny(guard: &Guard, tool: &str, why: String) -> String {
-    let scope = guard.look(|state, _, _| Some(state.policy()?.tools.get(tool)?.scope.clone()));
-    let scope = scope.ok().flatten();
-    let call = Call::new(scope.as_ref().map_or(tool, |scope| scope.as_str())).tool(tool);
-    let decision = guard.record_denial(call, Reason::new(ReasonCode::NoAuthority, why).on("args"));
-    let reason = decision.reasons().first().map(Reason::to_string).unwrap_or_default();
-    format!("The call of {} was denied: {reason}. Correct the call.", quoted(tool))
-}
-
 /// A way in which a real server could take an argument for something other than a rule does.
 fn misreading(guard: &Guard, request: &Message, args: &Value, setting: &Setting) -> Option<String> {
     if request.method() != CALL {
-        let uri = args.get("uri")?.as_str().filter(|uri| climbs(uri))?;
-        return Some(format!("the URI {} has a `..` or a control character", quoted(uri)));
+        return mcp::uri_fault(request.method(), args);
     }
     let (schema, tool) = (setting.schema.as_deref(), request.param("name")?);
     let Ok(read) = read_arguments(guard, tool) else {
@@ -189,13 +153,6 @@ fn read_arguments(guard: &Guard, tool: &str) -> Result<HashSet<Text>, Error> {
         )
     });
     read.map(Option::unwrap_or_default)
-}
-
-/// Whether a server that tidies `uri` could end up outside a prefix that it starts with.
-fn climbs(uri: &str) -> bool {
-    let decoded = percent_decode_str(uri).decode_utf8_lossy();
-    decoded.contains(char::is_control)
-        || decoded.split(['/', '\\', '?', '#']).any(|segment| segment.trim() == "..")
 }
 
 /// A server tells the listener which of its subscriptions it honours, so some may be left out.

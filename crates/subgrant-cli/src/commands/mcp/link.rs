@@ -8,10 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use subgrant::mcp::LISTEN;
+
 use super::client::Outlet;
 use super::json::{self, Written};
 use super::judge::{Duty, Setting, judge};
-use super::message::{CANCELLED, Fault, INTERNAL_ERROR, LISTEN, METHOD_NOT_FOUND, Message};
+use super::message::{CANCELLED, Fault, INTERNAL_ERROR, METHOD_NOT_FOUND, Message};
 use super::pending::{Fate, Pending, SUBSCRIPTION_KEY};
 use super::schemas::Schemas;
 use super::server::Server;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use subgrant::mcp::{List, READ};
 use subgrant::{Error, Guard, Value};
 use subgrant_core::authority::Authority;
 use subgrant_core::call::Call;
@@ -9,16 +10,7 @@ use subgrant_core::policy::{Policy, Reported};
 use subgrant_core::state::Phase;
 
 use super::json::{self, Written};
-use super::message::READ;
 use super::schemas::Schemas;
-
-#[derive(Clone, Copy)]
-pub(super) enum List {
-    Tools,
-    Prompts,
-    Resources,
-    Templates,
-}
 
 /// What one caller holds, when it asked.
 pub(super) enum View {
@@ -27,41 +19,28 @@ pub(super) enum View {
     Within(Arc<Policy>, Authority),
 }
 
-impl List {
-    pub(super) fn of(method: &str) -> Option<List> {
-        match method {
-            "tools/list" => Some(List::Tools),
-            "prompts/list" => Some(List::Prompts),
-            "resources/list" => Some(List::Resources),
-            "resources/templates/list" => Some(List::Templates),
-            _ => None,
-        }
-    }
-
-    /// One page of the list without what `view` hides.
-    pub(super) fn filtered(self, result: &str, view: &View, schemas: &Schemas) -> String {
-        let member = match self {
-            List::Tools => "tools",
-            List::Prompts => "prompts",
-            List::Resources => "resources",
-            List::Templates => "resourceTemplates",
-        };
-        let Some((items, page)) = Written::of(result).and_then(|p| Some((p.get(member)?, p)))
-        else {
-            return result.into();
-        };
-        let shows = |item: &str| {
-            let item = Written::of(item)?;
-            let text = |name| item.read::<String>(name);
-            Some(match self {
-                List::Tools => view.shows(&schemas.learn(&item)?, None),
-                List::Prompts => view.shows("prompts/get", Some(("name", &text("name")?))),
-                List::Resources => view.shows(READ, Some(("uri", &text("uri")?))),
-                List::Templates => view.shows(READ, None),
-            })
-        };
-        page.with(member, &json::retained(items, |item| shows(item) == Some(true))).text()
-    }
+/// One page of the list without what `view` hides.
+pub(super) fn filtered(list: List, result: &str, view: &View, schemas: &Schemas) -> String {
+    let member = match list {
+        List::Tools => "tools",
+        List::Prompts => "prompts",
+        List::Resources => "resources",
+        List::Templates => "resourceTemplates",
+    };
+    let Some((items, page)) = Written::of(result).and_then(|p| Some((p.get(member)?, p))) else {
+        return result.into();
+    };
+    let shows = |item: &str| {
+        let item = Written::of(item)?;
+        let text = |name| item.read::<String>(name);
+        Some(match list {
+            List::Tools => view.shows(&schemas.learn(&item)?, None),
+            List::Prompts => view.shows("prompts/get", Some(("name", &text("name")?))),
+            List::Resources => view.shows(READ, Some(("uri", &text("uri")?))),
+            List::Templates => view.shows(READ, None),
+        })
+    };
+    page.with(member, &json::retained(items, |item| shows(item) == Some(true))).text()
 }
 
 impl View {

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
+use subgrant::mcp::CALL;
 use subgrant::{Object, Value};
 use subgrant_core::reason::quoted;
 
@@ -19,11 +20,7 @@ pub(super) const HEADER_MISMATCH: i64 = -32020;
 /// Outside the range that JSON-RPC reserves, and the same as the Python adapter's.
 pub(super) const REFUSED: i64 = 403;
 
-pub(super) const CALL: &str = "tools/call";
 pub(super) const CANCELLED: &str = "notifications/cancelled";
-pub(super) const INITIALIZE: &str = "initialize";
-pub(super) const LISTEN: &str = "subscriptions/listen";
-pub(super) const READ: &str = "resources/read";
 pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 
 /// The members that decisions rest on.

@@ -53,7 +53,7 @@ impl Pending {
                 changed = own.map(|_| json::edited(result, &path, Some(&self.id)));
             }
             (Duty::Filter(list, view), Some(result)) => {
-                let page = list.filtered(result, view, schemas);
+                let page = super::lists::filtered(*list, result, view, schemas);
                 changed = Some(if self.is_stateless { private(&page) } else { page });
             }
             (Duty::Record(permit), Some(result)) => {

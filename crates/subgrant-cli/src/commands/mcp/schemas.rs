@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use subgrant::mcp::CALL;
 use subgrant::{Object, Value};
 
 use super::json::{self, Written};
 use super::locked;
-use super::message::{CALL, Message};
+use super::message::Message;
 
 const MAX_TOOLS: usize = 10_000;
 

@@ -14,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Method, Request, StatusCode, Uri};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use subgrant::mcp::INITIALIZE;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -22,7 +23,7 @@ use super::sessions::Sessions;
 use crate::commands::mcp::headers::{self, EVENTS, JSON, SESSION};
 use crate::commands::mcp::link::Link;
 use crate::commands::mcp::message::{
-    Fault, HEADER_MISMATCH, INITIALIZE, INTERNAL_ERROR, INVALID_REQUEST, MAX_CLIENT_BYTES, Message,
+    Fault, HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, MAX_CLIENT_BYTES, Message,
 };
 use crate::commands::mcp::pending::Fate;
 use crate::commands::mcp::{Proxy, log};

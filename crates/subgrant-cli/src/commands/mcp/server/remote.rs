@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode, Uri};
 use serde_json::json;
+use subgrant::mcp::{CALL, INITIALIZE};
 use ureq::config::Config;
 use ureq::{Agent, Body};
 
@@ -16,7 +17,7 @@ use super::events::Cursor;
 use crate::commands::mcp::headers::{self, EVENTS, JSON, SESSION, VERSION};
 use crate::commands::mcp::json::{self, Written};
 use crate::commands::mcp::link::Link;
-use crate::commands::mcp::message::{CALL, INITIALIZE, MAX_SERVER_BYTES, Message, VERSION_KEY};
+use crate::commands::mcp::message::{MAX_SERVER_BYTES, Message, VERSION_KEY};
 use crate::commands::mcp::pending::Fate;
 use crate::commands::mcp::{locked, log};
 

@@ -1,0 +1,125 @@
+//! What an MCP request means to a policy. The proxy and the Python adapter both ask here.
+
+use percent_encoding::percent_decode_str;
+use subgrant_core::reason::quoted;
+
+use crate::{Call, Guard, Object, Reason, ReasonCode, Value};
+
+/// The method that calls a tool.
+pub const CALL: &str = "tools/call";
+/// The method that begins a session.
+pub const INITIALIZE: &str = "initialize";
+/// The method that subscribes to notifications.
+pub const LISTEN: &str = "subscriptions/listen";
+/// The method that reads a resource.
+pub const READ: &str = "resources/read";
+const COMPLETE: &str = "completion/complete";
+
+/// The methods that are judged on `name`, `uri` and `arguments` alone.
+const NAMED: &[&str] = &[READ, "resources/subscribe", "prompts/get", COMPLETE];
+
+/// What a method does, as far as a policy cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// It only describes the server, or keeps a conversation going.
+    Open,
+    /// It tells of something, and expects no answer.
+    Notification,
+    /// It lists what the server offers.
+    List(List),
+    /// It subscribes to notifications.
+    Listen,
+    /// It follows up a call that was already allowed.
+    FollowUp,
+    /// It acts, and is judged by [`as_tool_call`].
+    Judged,
+}
+
+/// What a list is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum List {
+    /// `tools/list`
+    Tools,
+    /// `prompts/list`
+    Prompts,
+    /// `resources/list`
+    Resources,
+    /// `resources/templates/list`
+    Templates,
+}
+
+impl Method {
+    /// The kind of the method with this name. One that is not known is judged.
+    pub fn of(name: &str) -> Method {
+        match name {
+            INITIALIZE | "server/discover" | "ping" | "logging/setLevel" => Method::Open,
+            "resources/unsubscribe" => Method::Open,
+            "tools/list" => Method::List(List::Tools),
+            "prompts/list" => Method::List(List::Prompts),
+            "resources/list" => Method::List(List::Resources),
+            "resources/templates/list" => Method::List(List::Templates),
+            LISTEN => Method::Listen,
+            "tasks/get" | "tasks/result" | "tasks/update" | "tasks/cancel" => Method::FollowUp,
+            _ if name.starts_with("notifications/") => Method::Notification,
+            _ => Method::Judged,
+        }
+    }
+}
+
+/// The tool and the arguments by which a request is judged, or what is wrong with its `params`.
+pub fn as_tool_call<'a>(
+    method: &'a str,
+    params: &'a Value,
+) -> Result<(&'a str, Value), &'static str> {
+    let given = arguments_member(method).map_or(Some(params), |member| params.get(member));
+    if method == CALL {
+        return match params.get("name").and_then(Value::as_str) {
+            None => Err("the call has no `name`"),
+            // It would be judged by the rules that were written for the method.
+            Some(name) if NAMED.contains(&name) => Err("that is not a tool"),
+            Some(name) => Ok((name, given.cloned().unwrap_or_default())),
+        };
+    }
+    if matches!(given, Some(Value::Opaque)) {
+        return Err("its parameters cannot be read");
+    }
+    let is_judged = |name: &str| match NAMED.contains(&method) {
+        true => matches!(name, "name" | "uri" | "arguments"),
+        false => !matches!(name, "_meta" | "inputResponses" | "requestState"),
+    };
+    let members = given.and_then(Value::as_object).into_iter().flat_map(Object::iter);
+    let args = members.filter(|(name, _)| is_judged(name)).map(|(n, v)| (n.clone(), v.clone()));
+    Ok((method, args.collect::<Object>().into()))
+}
+
+/// The member of `params` that the arguments are taken from. None stands for `params` itself.
+pub fn arguments_member(method: &str) -> Option<&'static str> {
+    match method {
+        CALL => Some("arguments"),
+        COMPLETE => Some("ref"),
+        _ => None,
+    }
+}
+
+/// Why no rule can vouch for the URI among `args`, which [`as_tool_call`] gave for `method`.
+pub fn uri_fault(method: &str, args: &Value) -> Option<String> {
+    let uri = args.get("uri")?.as_str().filter(|uri| method != CALL && climbs(uri))?;
+    Some(format!("the URI {} has a `..` or a control character", quoted(uri)))
+}
+
+/// Whether a server that tidies `uri` could end up outside a prefix that it starts with.
+pub fn climbs(uri: &str) -> bool {
+    let decoded = percent_decode_str(uri).decode_utf8_lossy();
+    decoded.contains(char::is_control)
+        || decoded.split(['/', '\\', '?', '#']).any(|segment| segment.trim() == "..")
+}
+
+/// Records the denial of a call that a server could misread, and gives the message for its caller.
+pub fn deny(guard: &Guard, tool: &str, why: String) -> String {
+    let scope = guard.look(|state, _, _| Some(state.policy()?.tools.get(tool)?.scope.clone()));
+    let scope = scope.ok().flatten();
+    let call = Call::new(scope.as_ref().map_or(tool, |scope| scope.as_str())).tool(tool);
+    let decision = guard.record_denial(call, Reason::new(ReasonCode::NoAuthority, why).on("args"));
+    let reason = decision.reasons().first().map(Reason::to_string).unwrap_or_default();
+    format!("The call of {} was denied: {reason}. Correct the call.", quoted(tool))
+}
