@@ -12,6 +12,7 @@ pub mod call;
 pub mod digest;
 pub mod entry;
 mod format;
+pub mod invisible;
 pub mod json;
 pub mod policy;
 pub mod reason;

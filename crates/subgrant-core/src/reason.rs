@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
+use crate::invisible;
 use crate::json::Value;
 
 macro_rules! reason_codes {
@@ -153,7 +154,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.message.as_str() {
             "" => self.code.fmt(f),
-            message => write!(f, "{message} ({})", self.code),
+            message => write!(f, "{} ({})", inert(message), self.code),
         }
     }
 }
@@ -176,10 +177,10 @@ named_enum! {
 /// A name or value from outside, quoted and cut short, so that it stays data inside a message.
 pub fn quoted(text: &str) -> String {
     const MOST: usize = 80;
-    match text.char_indices().nth(MOST) {
-        Some((end, _)) => format!("{:?}...", text.get(..end).unwrap_or_default()),
-        None => format!("{text:?}"),
-    }
+    let (kept, rest) =
+        text.split_at(text.char_indices().nth(MOST).map_or(text.len(), |(at, _)| at));
+    let kept = inert(&kept.replace('\\', "\\\\").replace('"', "\\\""));
+    format!("\"{kept}\"{}", if rest.is_empty() { "" } else { "..." })
 }
 
 /// A value from outside, fit to stand inside a message.
@@ -192,17 +193,7 @@ pub fn shown(value: &Value) -> String {
     }
 }
 
-/// `text` with whatever could move the cursor, start a row or reorder one written as an escape.
+/// `text` with each [invisible] character written as an escape.
 pub fn inert(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if acts_on_a_terminal(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown
-}
-
-/// Whether `c` could move the cursor, start a row or reorder one.
-pub fn acts_on_a_terminal(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    invisible::replace(text, |c| c.escape_default().to_string()).into_owned()
 }

@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use subgrant::{CallId, Disposition, Value};
 use subgrant_core::call::bounded;
+use subgrant_core::invisible;
 
 use crate::value::{snapshot, to_python};
 
@@ -66,7 +67,9 @@ impl Reason {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(format!("Reason{}", self.__reduce__(py)?.1.repr()?))
+        // Python takes variation selectors and fillers for printable.
+        let fields = self.__reduce__(py)?.1.repr()?.to_string();
+        Ok(format!("Reason{}", invisible::replace(&fields, |c| format!("\\U{:08x}", u32::from(c)))))
     }
 
     fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {

@@ -7,6 +7,7 @@ use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use subgrant::{BodyState, Error};
+use subgrant_core::reason::quoted;
 
 use crate::callbacks::engine;
 use crate::decision::Decision;
@@ -166,6 +167,7 @@ impl Approval {
     }
 
     fn __repr__(&self) -> String {
-        format!("<Approval {} {:?} by {:?}>", self.0.id, self.0.scope, self.0.chain)
+        let chain: Vec<String> = self.0.chain.iter().map(|agent| quoted(agent)).collect();
+        format!("<Approval {} {} by [{}]>", self.0.id, quoted(&self.0.scope), chain.join(", "))
     }
 }

@@ -87,3 +87,37 @@ fn a_wrong_run_or_id_answers_nothing_and_a_damaged_run_hides_no_other() {
     let ran = sandbox.run(&["approvals"]);
     assert!(ran.code == 2 && ran.err.contains("broken"), "{ran:?}");
 }
+
+#[test]
+fn invisible_characters_are_escaped_in_every_view_and_ordinary_text_is_not() {
+    const UNSEEN: [char; 8] = [
+        '\u{200b}',
+        '\u{200d}',
+        '\u{ad}',
+        '\u{feff}',
+        '\u{3164}',
+        '\u{2066}',
+        '\u{e0073}',
+        '\u{e0100}',
+    ];
+    const PLAIN: &str = "नमस्ते 日本語 ❤\u{fe0f}";
+    let sandbox = Sandbox::new();
+    let agent = finance(&sandbox, "r");
+    let note = format!("{PLAIN} a{}z", String::from_iter(UNSEEN));
+    let held = agent.admit(ToolCall::new("refund", json!({"amount": 900, "note": note})));
+    assert!(held.approval().is_some());
+    let denied = agent.admit(ToolCall::new(&note, json!({}))).message().unwrap();
+    assert!(denied.contains(PLAIN) && !denied.contains(UNSEEN), "{denied}");
+
+    for command in [&["approvals"][..], &["view", "r"], &["why", "r", "4"], &["tail", "r"]] {
+        for format in [&[][..], &["--json"]] {
+            let shown = sandbox.run(&[command, format].concat()).out;
+            assert!(shown.contains(PLAIN) && !shown.contains(UNSEEN), "{command:?}: {shown}");
+            assert!(shown.contains("200b"), "{command:?}: {shown}");
+        }
+    }
+    assert_eq!(listed(&sandbox, &[])[0]["args"]["note"], note);
+    sandbox.run(&["report", "r", "-o", "r.html"]);
+    let page = sandbox.read("r.html");
+    assert!(page.contains(PLAIN) && page.contains("u{e0073}") && !page.contains(UNSEEN));
+}

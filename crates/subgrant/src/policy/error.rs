@@ -112,8 +112,7 @@ impl Fault {
 fn printable(text: impl Iterator<Item = char>) -> String {
     let shown = |c: char| match c {
         '\t' | '\n' => ' ',
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ if subgrant_core::invisible::is_unseen(c) => char::REPLACEMENT_CHARACTER,
         _ => c,
     };
     text.map(shown).collect()

@@ -86,7 +86,9 @@ fn refuse(error: &PolicyError, as_json: bool) -> Result {
         let errors: Vec<Value> =
             error.faults().iter().map(|fault| described(code, fault)).collect();
         let report = json!({"ok": false, "errors": errors, "warnings": [], "agents": []});
-        writeln!(std::io::stdout(), "{report:#}")?;
+        let mut out = terminal::stdout();
+        writeln!(out, "{report:#}")?;
+        out.flush()?;
     } else {
         writeln!(std::io::stderr(), "{}", inert_lines(&error.to_string()))?;
     }

@@ -10,6 +10,7 @@ use subgrant::{
 };
 use subgrant_core::call::Adapter;
 use subgrant_core::entry::FlagKind;
+use subgrant_core::invisible;
 use subgrant_core::reason::quoted;
 
 use super::event::Event;
@@ -95,7 +96,11 @@ impl Conversation {
         match (decision.reasons().first(), decision.approval_id()) {
             (None, _) => awaited(decision.call_id()).map(|()| Verdict::Pass),
             (Some(why), Some(_)) => {
-                awaited(None).map(|()| Verdict::Ask(format!("subgrant: {}", why.message)))
+                let mut prompt = format!("subgrant: {}", why.message);
+                if let Some(text) = event.tool()?.1.iter().find_map(|(_, arg)| unseen_text(arg)) {
+                    prompt += &format!(". The call has invisible characters, first in {text}");
+                }
+                awaited(None).map(|()| Verdict::Ask(prompt))
             }
             (Some(_), None) => Ok(Verdict::Deny(permit.message().unwrap_or_default())),
         }
@@ -144,6 +149,23 @@ impl Conversation {
         let Some((file, born)) = pinned else { return Ok(false) };
         let modified = Path::new(&file).metadata().and_then(|file| file.modified());
         Ok(modified.is_ok_and(|at| at > std::time::UNIX_EPOCH + Duration::from_micros(born)))
+    }
+}
+
+/// The first invisible character in `value`, with the text around it. Claude Code's own prompt
+/// shows the arguments as they are, so the user would approve it unseen.
+fn unseen_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => {
+            let is_layout = |at: usize, c: char| {
+                matches!(c, '\n' | '\t') || text.split_at(at).1.starts_with("\r\n")
+            };
+            let (at, _) = invisible::find(text).find(|&(at, c)| !is_layout(at, c))?;
+            Some(quoted(text.split_at(text.floor_char_boundary(at.saturating_sub(30))).1))
+        }
+        Value::Array(items) => items.iter().find_map(unseen_text),
+        Value::Object(members) => members.iter().find_map(|(_, member)| unseen_text(member)),
+        _ => None,
     }
 }
 

@@ -20,6 +20,7 @@ use subgrant_core::digest::Digest;
 
 use crate::failure::Failure;
 use crate::options::Shared;
+use crate::terminal::inert;
 use event::Event;
 use notes::Notes;
 
@@ -82,7 +83,7 @@ fn answer(shared: &Shared) -> Result {
     let output = json!({"hookSpecificOutput": {
         "hookEventName": "PreToolUse",
         "permissionDecision": decision,
-        "permissionDecisionReason": reason,
+        "permissionDecisionReason": inert(&reason),
     }});
     Ok(writeln!(std::io::stdout(), "{output}")?)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use subgrant::{Object, Value};
+use subgrant_core::invisible;
 use subgrant_core::policy::{Limits, Reported, Tool};
 
 use super::evidence::{HEADROOM_PERCENT, Learned, with_headroom};
@@ -155,7 +156,7 @@ fn scalar(text: &str) -> String {
     let escape = |letter: char| match letter {
         '"' | '\\' => format!("\\{letter}"),
         ' '..='~' => letter.into(),
-        _ if letter.is_alphanumeric() => letter.into(),
+        _ if letter.is_alphanumeric() && !invisible::is_unseen(letter) => letter.into(),
         _ if letter.len_utf16() == 1 => format!("\\u{:04X}", u32::from(letter)),
         _ => format!("\\U{:08X}", u32::from(letter)),
     };

@@ -57,7 +57,7 @@ impl<W: Write> Outlet for Lines<W> {
     fn take(&mut self, step: &Step<'_>) -> Result {
         // Parsed and written again, since an entry of a bundle may span lines.
         let entry = subgrant::Value::parse(step.line).map_err(std::io::Error::other)?.to_string();
-        Ok(writeln!(self.0, "{}", crate::terminal::inert_json(&entry))?)
+        Ok(writeln!(self.0, "{entry}")?)
     }
 
     fn deliver(&mut self) -> Result {

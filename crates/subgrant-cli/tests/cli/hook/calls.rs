@@ -179,3 +179,13 @@ fn a_conversation_keeps_its_policy_and_can_be_revoked() {
     is(project.call("main", "WebSearch", json!({})), "deny", "revoked");
     is(project.call("main", "TodoWrite", json!({})), "deny", "revoked");
 }
+
+#[test]
+fn the_prompt_points_out_invisible_characters() {
+    let project = Project::new(FILES);
+    let ask =
+        |note: &str| project.call("main", "Bash", json!({"command": "make", "description": note}));
+    is(ask("build\u{e0041}"), "ask", r#"invisible characters, first in "build\u{e0041}""#);
+    let ordinary = ask("ビルド\r\n\t👩\u{200d}💻");
+    assert!(ordinary.starts_with("ask") && !ordinary.contains("invisible"), "{ordinary}");
+}
