@@ -164,6 +164,22 @@ def test_redaction_drops_tasks_values_and_the_salt(ticket, format):
     assert format == "attenu" or "redacted" in [gap.reason for gap in verdict.not_established]
 
 
+@pytest.mark.parametrize("format", ["subgrant", "attenu"])
+def test_redaction_keeps_an_error_code_only_if_it_is_a_class_name(format):
+    classes = ["ValueError", "HTTP404Error", "_Timeout"]
+    texts = ["No account 4471", "ana@acme.example", "sk_live_4471", "AKIA4471", "Ab" * 40, "Zoë"]
+    with Gate(POLICY).run() as run:
+        for code in classes + texts:
+            call = run.root.admit("read", {"path": "a"}).decision.call_id
+            run.root.record_outcome(call, "raised", error_code=code, duration_ms=1)
+    assert all(text in run.path.read_text(encoding="utf-8") for text in texts)
+    evidence.export(run, "b.json", redact=True, format=format)
+    entries = json.loads(Path("b.json").read_bytes())["entries"]
+    codes = [entry["error_code"] for entry in entries if entry["event"] == "outcome"]
+    assert codes == classes + ["Error"] * len(texts)
+    assert evidence.verify("b.json", pubkey=".subgrant/signing.pub")
+
+
 def test_an_observed_run_fails_unless_that_is_accepted_and_redacts_its_values(command):
     with Gate(POLICY, mode="observe").run() as run:
         assert run.root.admit("read", {"path": "/elsewhere/secret"})

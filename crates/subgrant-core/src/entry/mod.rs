@@ -207,6 +207,19 @@ pub struct Outcome {
     pub receipt: Option<Object>,
 }
 
+impl Outcome {
+    /// The error code, fit to leave the ledger. A caller may have recorded an error's text there,
+    /// so one that is not written like the name of a class becomes `Error`.
+    pub fn error_class(&self) -> Option<&str> {
+        let code = self.error_code.as_deref()?;
+        let is_class_name = code.len() <= 64
+            && code.trim_start_matches('_').starts_with(|c: char| c.is_ascii_uppercase())
+            && code.contains(|c: char| c.is_ascii_lowercase())
+            && code.trim_start_matches('_').chars().all(|c| c.is_ascii_alphanumeric());
+        Some(if is_class_name { code } else { "Error" })
+    }
+}
+
 /// A revocation or a ban.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kill {

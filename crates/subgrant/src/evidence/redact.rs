@@ -34,7 +34,10 @@ pub(super) fn redacted(entry: &Entry, state: &State) -> Entry {
             deny.trace.values = None;
             deny.reasons.iter_mut().for_each(reason);
         }
-        Event::Outcome(outcome) => outcome.receipt = None,
+        Event::Outcome(outcome) => {
+            outcome.receipt = None;
+            outcome.error_code = outcome.error_class().map(Into::into);
+        }
         // Listed in full, so that a new event has to say what it hides.
         Event::Pause(_)
         | Event::Resume(_)

@@ -140,7 +140,7 @@ impl Outlet for Spans {
                 let span = self.end(step, Subject::Entry(outcome.id.seq()));
                 span.text("subgrant.body_state", outcome.state.as_str());
                 if outcome.state == BodyState::Raised {
-                    span.fail(outcome.error_code.as_deref().unwrap_or_default());
+                    span.fail(outcome.error_class().unwrap_or_default());
                 }
                 outcome.id.node()
             }
