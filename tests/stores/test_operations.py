@@ -28,6 +28,21 @@ def events(lines):
     return [event for event in found if event != "checkpoint"]
 
 
+def test_no_command_makes_a_store(shared_store, subgrant, tmp_path, request):
+    commands = [
+        *("runs", "approvals", "learn", "archive -o out", "revoke --all-runs --agent support"),
+        *("revoke r", "close r", "approve r 1", "reject r 1", "tail r", "view r", "verify r"),
+        "export r -o b.json",
+    ]
+    before = set(tmp_path.iterdir())
+    for words in commands:
+        subgrant(*words.split(), code=1)
+    assert set(tmp_path.iterdir()) == before
+    if shared_store.startswith("postgres:"):
+        tables = "SELECT 1 FROM pg_class WHERE relname LIKE 'subgrant%'"
+        assert request.getfixturevalue("server").sql(tables, shared_store) == []
+
+
 def test_runs_revoke_and_close(gate, subgrant):
     run = gate.run("a", principal="ana\nforged row")
     support, finance = run.root.handoff("support"), run.root.handoff("finance")

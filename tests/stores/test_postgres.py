@@ -284,6 +284,46 @@ def test_the_documented_least_privileges_are_enough_and_cannot_rewrite(server, d
         server.sql("DELETE FROM subgrant_entries", limited)
 
 
+@pytest.fixture
+def app(server, database):
+    """The URL of a role with a schema of its own, and the option that names that schema."""
+    role = f"app_{database.rpartition('/')[2]}"
+    made = f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'; CREATE SCHEMA AUTHORIZATION {role}"
+    server.sql(made, database)
+    return database.replace("admin:", f"{role}:"), f"?options=-csearch_path%3D{role}"
+
+
+def test_a_role_that_misses_the_store_is_told_where_it_is(server, database, app, command):
+    url, schema = app
+    support = Gate(POLICY, store=url).run("r").root.handoff("support")
+    for words in "revoke --all-runs --agent support", "revoke r", "runs", "verify r":
+        assert 'the store in the schema "app_db' in command(database, *words.split(), code=1)
+    with pytest.raises(StoreError, match="search_path"):
+        Gate(POLICY, store=database).run("r")
+    assert len(server.sql("SELECT 1 FROM pg_tables WHERE tablename ~ '^subgrant'", database)) == 2
+    assert support.admit("read_doc", {})
+    command(database + schema, "revoke", "--all-runs", "--agent", "support")
+    assert code(support.admit("read_doc", {})) == "revoked"
+
+
+def test_a_revoke_in_one_of_two_stores_names_the_other(server, database, app, command):
+    url, schema = app
+    revoke = "revoke", "--all-runs", "--agent", "support"
+    Gate(POLICY, store=url).run("r")
+    Gate(POLICY, store=f"{database}?options=-csearch_path%3Dpublic").run("second")
+    in_public = Gate(POLICY, store=database).run("second").root.handoff("support")
+    assert 'another store, in the schema "app_db' in command(database, *revoke, code=2)
+    assert code(in_public.admit("read_doc", {})) == "revoked"
+
+    server.sql("DELETE FROM public.subgrant_entries", database)
+    for words in revoke, ["runs"], ["approvals"]:
+        assert 'another store, in the schema "app_db' in command(database, *words, code=1)
+    support = Gate(POLICY, store=url).run("r").root.handoff("support")
+    assert support.admit("read_doc", {})
+    command(database + schema, *revoke)
+    assert code(support.admit("read_doc", {})) == "revoked"
+
+
 def test_a_newer_schema_is_refused(server, database):
     Gate(POLICY, store=database).run()
     server.sql("UPDATE subgrant_schema SET version = 99", database)

@@ -11,11 +11,13 @@ use subgrant_core::entry::{Encoder, Entry, Event, Link, Root};
 use subgrant_core::state::{Phase, Replay, State};
 use subgrant_core::time::Timestamp;
 
+use crate::clock::{Reading, RunClock, RunsAhead};
 use crate::keys::Signer;
 use crate::platform::PerProcess;
 use crate::signing::CHECKPOINT_EVERY;
 use crate::snapshot::Snapshot;
 use crate::spool::Spool;
+use crate::store::folder::prepare_store_folder;
 use crate::store::{Access, Location, Log};
 use crate::{Answer, Approval, Durability, Object, StoreError};
 
@@ -45,6 +47,7 @@ pub struct Options {
     pub signer: Option<Arc<dyn Signer>>,
     /// The gate's key file and policy file, which no path rule admits.
     pub(crate) own_files: Vec<PathBuf>,
+    pub(crate) runs_ahead: RunsAhead,
 }
 
 pub(crate) struct Ledger {
@@ -66,8 +69,7 @@ struct Live {
     state: Option<State>,
     replay: Replay,
     encoder: Encoder,
-    /// The latest time that this process has seen, so that a clock set back revives nothing.
-    latest: Timestamp,
+    clock: RunClock,
 }
 
 /// Exclusive use of an up-to-date ledger.
@@ -91,7 +93,12 @@ impl Ledger {
         options: Options,
         genesis: Option<Genesis<'_, E>>,
     ) -> Result<(Arc<Ledger>, bool), E> {
+        if let (Some(folder), Some(_)) = (&options.store_folder, &genesis) {
+            // A store whose top folder is read-only still takes runs. No key is made unless this works.
+            let _ = prepare_store_folder(folder);
+        }
         let mut live = Live::new(location.open(genesis.is_some(), options.durability)?);
+        live.clock = options.runs_ahead.recall(&location);
         let files =
             options.store_folder.as_deref().zip(location.path()).filter(|_| options.snapshots);
         let mut snapshot = files.map(|(store, ledger)| Snapshot::of(store, ledger));
@@ -110,6 +117,7 @@ impl Ledger {
         let state = transaction.state()?;
         let (id, root) = (Text::new(state.id()), state.root().clone());
         drop(transaction);
+        options.runs_ahead.update(&location, live.clock);
         if let Some((snapshot, state)) = snapshot.zip(live.state.as_ref()) {
             snapshot.refresh(state, live.log.mark());
         }
@@ -263,8 +271,8 @@ fn protected(id: &str, root: &Root, location: &Location, options: &Options) -> V
 
 impl Live {
     fn new(log: Box<dyn Log>) -> Live {
-        let (replay, encoder, latest) = Default::default();
-        Live { log, state: None, replay, encoder, latest }
+        let (replay, encoder, clock) = Default::default();
+        Live { log, state: None, replay, encoder, clock }
     }
 }
 
@@ -278,7 +286,7 @@ impl<'a> Transaction<'a> {
     ) -> Result<Transaction<'a>, StoreError> {
         // Made first, so that a failure below still unlocks.
         let mut transaction = Transaction {
-            now: live.latest,
+            now: Timestamp::default(),
             live,
             location,
             appended,
@@ -286,14 +294,17 @@ impl<'a> Transaction<'a> {
             last_append: None,
             unwritable: None,
         };
-        let Live { log, state, replay, latest, .. } = &mut *transaction.live;
+        let Live { log, state, replay, clock, .. } = &mut *transaction.live;
         let torn = log.lock(&mut |line| replay.step(state, line).map(drop))?;
-        let time = time
-            .or_else(|| log.now())
-            .or_else(|| timestamp(SystemTime::now()))
-            .ok_or_else(|| no_time(location))?;
-        *latest = time.max(*latest).max(state.as_ref().map(State::latest).unwrap_or_default());
-        transaction.now = *latest;
+        let reading = match time {
+            Some(time) => Reading::Given(time),
+            None => {
+                let time = log.now().or_else(|| timestamp(SystemTime::now()));
+                Reading::Real(time.ok_or_else(|| no_time(location))?, Instant::now())
+            }
+        };
+        let latest_entry = state.as_ref().map(State::latest).unwrap_or_default();
+        transaction.now = clock.advance(reading, latest_entry).ok_or_else(|| no_time(location))?;
 
         match state.as_ref().map(State::phase) {
             Some(Phase::Sealed) | None => {}

@@ -31,6 +31,7 @@
 mod approval;
 mod authority;
 mod call;
+mod clock;
 mod custom;
 mod decision;
 mod error;
@@ -83,6 +84,7 @@ pub mod internal {
     pub use crate::platform::{create_private_folder, state_folder, write_whole};
     pub use crate::policy::source;
     pub use crate::spool::run_key;
+    pub use crate::store::folder::prepare_store_folder;
     pub use crate::store::postgres::tls::tls_provider;
 }
 

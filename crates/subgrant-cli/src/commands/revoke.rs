@@ -71,12 +71,15 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     if let (Some(agent), false) = (&args.agent, is_known) {
         eprintln!("subgrant: no open run here knows an agent called {agent:?}: check the name");
     }
-    match missed.len() {
-        0 => Ok(()),
-        count => {
-            Err(Failure::check(format!("{count} runs were not reached:\n{}", missed.join("\n"))))
-        }
+    if !missed.is_empty() {
+        missed.insert(0, format!("{} runs were not reached:", missed.len()));
     }
+    if args.all_runs
+        && let Err(error) = store.check_unambiguous()
+    {
+        missed.push(format!("only one store's runs were reached: {error}"));
+    }
+    if missed.is_empty() { Ok(()) } else { Err(Failure::check(missed.join("\n"))) }
 }
 
 fn knows(run: &Run, agent: &str) -> std::result::Result<bool, Error> {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use super::{Algorithm, KeyError, Signer, SigningKey};
-use crate::{Store, platform};
+use crate::Store;
+use crate::store::folder::prepare_store_folder;
 
 const MAX_KEY_BYTES: u64 = 1 << 16;
 
@@ -54,7 +55,7 @@ impl SigningKey {
             _ => Ok(()),
         };
         if !has_private {
-            platform::create_private_folder(folder).map_err(|error| at(folder, error))?;
+            prepare_store_folder(folder).map_err(|error| at(folder, error))?;
             made(&private, SigningKey::generate(Algorithm::Ed25519)?.to_pem()?)?;
         }
         let key = SigningKey::load(&private)?;

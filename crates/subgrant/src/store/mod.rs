@@ -1,6 +1,7 @@
 //! Where ledgers are kept.
 
 mod file;
+pub(crate) mod folder;
 mod memory;
 pub(crate) mod postgres;
 
@@ -91,6 +92,15 @@ impl Store {
         }
         ids.sort();
         Ok(ids)
+    }
+
+    /// Fails if the name of this store could also mean another, whose runs [`Store::runs`] misses.
+    #[doc(hidden)]
+    pub fn check_unambiguous(&self) -> Result<(), StoreError> {
+        match &self.0 {
+            Kind::Memory | Kind::Folder(_) => Ok(()),
+            Kind::Postgres(database) => database.check_unambiguous(),
+        }
     }
 
     /// A run's ledger, one entry to a line. After its end, reading again finds what has been added.

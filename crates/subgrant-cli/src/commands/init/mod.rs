@@ -5,7 +5,7 @@ mod settings;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use subgrant::internal::create_private_folder;
+use subgrant::internal::prepare_store_folder;
 
 use super::hook::Host;
 use crate::failure::{Failure, Result};
@@ -39,10 +39,7 @@ pub(crate) fn run(
 
     let policy = shared.policy_path();
     let is_new = create(&policy, STARTER).map_err(at(&policy))?;
-    // The store holds a signing key.
-    create_private_folder(folder)
-        .and_then(|()| create(&folder.join(".gitignore"), "*\n"))
-        .map_err(at(folder))?;
+    prepare_store_folder(folder).map_err(at(folder))?;
     merged.iter().try_for_each(|text| replace(&file, text)).map_err(at(&file))?;
 
     let mut out = terminal::stdout();

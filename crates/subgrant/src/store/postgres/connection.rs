@@ -9,6 +9,7 @@ use tokio_postgres::Client;
 
 use super::address::Address;
 use super::schema::{self, Statements};
+use super::stores::IfMissing;
 use crate::platform::Process;
 
 pub(super) struct Connection {
@@ -28,13 +29,17 @@ pub(super) struct Session {
 }
 
 impl Connection {
-    pub(super) fn open(address: &Address, deadline: Instant) -> io::Result<Connection> {
+    pub(super) fn open(
+        address: &Address,
+        deadline: Instant,
+        if_missing: IfMissing,
+    ) -> io::Result<Connection> {
         let (owner, tls) = (Process::current(), address.trust.connector()?);
         let driver = Driver(Some(Builder::new_current_thread().enable_all().build()?));
         let session = driver.wait(deadline, async {
             let (client, socket) = address.config.connect(tls).await.map_err(described)?;
             tokio::spawn(socket);
-            let statements = schema::prepare(&client, address.timeout).await?;
+            let statements = schema::prepare(&client, address.timeout, if_missing).await?;
             Ok(Session { client, statements })
         })?;
         Ok(Connection { open: Some(Open { session, driver }), owner })

@@ -12,6 +12,7 @@ use subgrant_core::time::Timestamp;
 use super::Database;
 use super::pool::Lease;
 use super::schema::{PAGE_BYTES, PAGE_LINES};
+use super::stores::IfMissing;
 use crate::StoreError;
 use crate::store::{Access, Fold, Log, archived, no_such_run, tampered, unverified};
 
@@ -54,8 +55,14 @@ impl PostgresLog {
         }
     }
 
+    fn connect(&self) -> io::Result<Lease> {
+        let may_begin_a_run = self.lines == 0 && self.access != Access::Read;
+        let if_missing = if may_begin_a_run { IfMissing::Create } else { IfMissing::Refuse };
+        self.database.0.lend(self.deadline, if_missing)
+    }
+
     fn catch_up(&mut self, fold: &mut Fold<'_>, locks: bool) -> io::Result<()> {
-        let (mut lease, before) = (self.database.0.lend(self.deadline)?, self.lines);
+        let (mut lease, before) = (self.connect()?, self.lines);
         let mut caught_up = self.fold_page(&mut lease, fold, locks);
         while let Ok(false) = caught_up {
             self.deadline = self.database.deadline(Instant::now());
@@ -111,8 +118,7 @@ impl PostgresLog {
 
     fn insert(&mut self, line: &str) -> io::Result<()> {
         let commits = self.locked.is_some();
-        let mut lease =
-            self.locked.take().map_or_else(|| self.database.0.lend(self.deadline), Ok)?;
+        let mut lease = self.locked.take().map_or_else(|| self.connect(), Ok)?;
         let PostgresLog { run, lines, tail, stale_after, .. } = &*self;
         let (added, now): (bool, i64) = lease.run(|connection| {
             connection.run(self.deadline, |session| async move {

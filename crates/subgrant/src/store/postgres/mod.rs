@@ -5,6 +5,7 @@ mod connection;
 mod log;
 mod pool;
 mod schema;
+mod stores;
 pub(crate) mod tls;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use std::time::Instant;
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
+use self::stores::{IfMissing, Others};
 use super::{Access, Log};
 use crate::{Error, StoreError};
 
@@ -38,8 +40,21 @@ impl Database {
         let names = |rows: Vec<Row>| {
             rows.iter().map(|row| row.try_get(0).map_err(io::Error::other)).collect()
         };
-        self.query(schema::RUNS, &[])
+        let runs: Vec<String> = self
+            .query(schema::RUNS, &[])
             .and_then(names)
+            .map_err(|error| StoreError::new(self, error.kind(), error))?;
+        // An empty store beside another is most likely not the one that the agents use.
+        if runs.is_empty() {
+            self.check_unambiguous()?;
+        }
+        Ok(runs)
+    }
+
+    /// Fails if the database holds several stores, and the URL does not say which is meant.
+    pub(crate) fn check_unambiguous(&self) -> Result<(), StoreError> {
+        self.query(stores::OTHERS, &[])
+            .and_then(|rows| rows.iter().try_for_each(|row| Others::read(row)?.rule_out()))
             .map_err(|error| StoreError::new(self, error.kind(), error))
     }
 
@@ -57,7 +72,7 @@ impl Database {
     fn query(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> io::Result<Vec<Row>> {
         let deadline = self.deadline(Instant::now());
         self.0
-            .lend(deadline)?
+            .lend(deadline, IfMissing::Refuse)?
             .run(|connection| connection.run(deadline, |session| session.client.query(sql, values)))
     }
 
@@ -105,7 +120,7 @@ pub(crate) struct Rows {
 impl Rows {
     fn turn_page(&mut self) -> io::Result<()> {
         let (run, next, deadline) = (&self.run, self.next, self.database.deadline(Instant::now()));
-        let rows = self.database.0.lend(deadline)?.run(|connection| {
+        let rows = self.database.0.lend(deadline, IfMissing::Refuse)?.run(|connection| {
             connection.run(deadline, |session| async move {
                 session.client.query(&session.statements.page, &[run, &next]).await
             })

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::address::Address;
 use super::connection::{Connection, no_answer};
+use super::stores::IfMissing;
 use crate::platform::{PerProcess, Process};
 
 const MOST_CONNECTIONS: usize = 8;
@@ -33,7 +34,11 @@ impl Pool {
         Pool { address, stock: PerProcess::new(None), returned: Condvar::new() }
     }
 
-    pub(super) fn lend(self: &Arc<Pool>, deadline: Instant) -> io::Result<Lease> {
+    pub(super) fn lend(
+        self: &Arc<Pool>,
+        deadline: Instant,
+        if_missing: IfMissing,
+    ) -> io::Result<Lease> {
         let mut slot = self.stock.get().lock().unwrap_or_else(PoisonError::into_inner);
         slot.take_if(|stock| !stock.owner.is_current());
         let idle = loop {
@@ -58,7 +63,7 @@ impl Pool {
         let mut lease =
             Lease { pool: self.clone(), connection: idle.filter(|idle| idle.is_usable(deadline)) };
         if lease.connection.is_none() {
-            lease.connection = Some(Connection::open(&self.address, deadline)?);
+            lease.connection = Some(Connection::open(&self.address, deadline, if_missing)?);
         }
         Ok(lease)
     }

@@ -8,6 +8,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Statement};
 
 use super::connection::described;
+use super::stores::{IfMissing, OTHERS, Others};
 
 /// The schema's version is the number of these that have run. Add to the end, and never edit one.
 const MIGRATIONS: [&str; 1] = ["
@@ -79,7 +80,11 @@ pub(super) struct Statements {
 }
 
 /// Sets a new connection up, and brings the schema up to date.
-pub(super) async fn prepare(client: &Client, timeout: Duration) -> io::Result<Statements> {
+pub(super) async fn prepare(
+    client: &Client,
+    timeout: Duration,
+    if_missing: IfMissing,
+) -> io::Result<Statements> {
     // A host that stalls with a run locked must lose it well before the others give up.
     let (whole, half) = (timeout.as_millis(), timeout.as_millis() / 2);
     let settings = format!(
@@ -100,7 +105,7 @@ pub(super) async fn prepare(client: &Client, timeout: Duration) -> io::Result<St
 
     let mut found = version(client).await.map_err(described)?;
     if found < MIGRATIONS.len() {
-        found = migrate(client).await.map_err(described)?;
+        found = migrate(client, if_missing).await?;
     }
     if found > MIGRATIONS.len() {
         return Err(io::Error::other(format!(
@@ -126,16 +131,23 @@ async fn version(client: &Client) -> Result<usize, tokio_postgres::Error> {
 }
 
 /// Hosts that start together take turns, and all but the first find nothing left to do.
-async fn migrate(client: &Client) -> Result<usize, tokio_postgres::Error> {
-    client.batch_execute("SELECT pg_advisory_lock(hashtext('subgrant'), 0)").await?;
-    let found = version(client).await?;
+/// A failure ends the connection, and with it the lock.
+async fn migrate(client: &Client, if_missing: IfMissing) -> io::Result<usize> {
+    let lock = "SELECT pg_advisory_lock(hashtext('subgrant'), 0)";
+    client.batch_execute(lock).await.map_err(described)?;
+    let found = version(client).await.map_err(described)?;
+    if found == 0 {
+        let others = client.query_one(OTHERS, &[]).await.map_err(described)?;
+        Others::read(&others)?.permit_new(if_missing)?;
+    }
     for (done, migration) in MIGRATIONS.iter().enumerate().skip(found) {
         let step = format!(
             "BEGIN; {migration}; UPDATE subgrant_schema SET version = {}; COMMIT",
             done + 1
         );
-        client.batch_execute(&step).await?;
+        client.batch_execute(&step).await.map_err(described)?;
     }
-    client.batch_execute("SELECT pg_advisory_unlock(hashtext('subgrant'), 0)").await?;
+    let unlock = "SELECT pg_advisory_unlock(hashtext('subgrant'), 0)";
+    client.batch_execute(unlock).await.map_err(described)?;
     Ok(found.max(MIGRATIONS.len()))
 }

@@ -1,0 +1,54 @@
+//! Makes a store folder, and keeps its key and ledgers out of git.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use crate::platform;
+
+/// For a folder that was made to be a store.
+const EVERYTHING: &str = "*\n";
+
+/// For a folder that may hold the user's own files. A new kind of file in a store needs a line here.
+const OUR_FILES: &str = "\
+# subgrant's signing key, ledgers and caches
+/signing.key
+/signing.pub
+/.tmp??????
+/runs/*.jsonl
+/runs/*.archived
+/snapshots/*.snapshot
+/claude-code/*/agents.*
+/claude-code/*/call-*.json
+";
+
+/// Makes `folder` if it is missing, and sees that its `.gitignore` covers what a store holds.
+pub fn prepare_store_folder(folder: &Path) -> io::Result<()> {
+    let is_new = !folder.exists();
+    if is_new {
+        platform::create_private_folder(folder)?;
+    }
+    let path = folder.join(".gitignore");
+    let lines = if is_new { EVERYTHING } else { OUR_FILES };
+    ignore(&path, lines)
+        .map_err(|error| io::Error::new(error.kind(), format!("its .gitignore: {error}")))
+}
+
+fn ignore(path: &Path, lines: &str) -> io::Result<()> {
+    let before = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read?,
+    };
+    // Only the key's line is looked for, so that a user who commits ledgers can delete the others.
+    let is_covered = before.trim_ascii() == b"*"
+        || before.split(|byte| *byte == b'\n').any(|line| line.trim_ascii() == b"/signing.key");
+    if is_covered {
+        return Ok(());
+    }
+    if path.is_symlink() {
+        return Err(io::Error::other("it is a link, which git does not follow"));
+    }
+    let line_end = if before.is_empty() || before.ends_with(b"\n") { "" } else { "\n" };
+    let mut file = OpenOptions::new().append(true).create(true).open(path)?;
+    file.write_all(format!("{line_end}{lines}").as_bytes())
+}
