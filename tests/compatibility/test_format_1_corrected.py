@@ -1,0 +1,98 @@
+"""Runs in which the first release allowed calls that are now refused."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from stores.server import Server
+
+from subgrant import Gate, evidence
+
+from .make_format_1_corrected import CORRECTED
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "examples" / "bundles"))
+
+import forge
+
+STORED = Path(__file__).with_name("format-1-corrected")
+KEY, PUBLIC = "store/signing.key", "store/signing.pub"
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+
+
+@pytest.fixture(scope="module")
+def server():
+    server = Server()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["files", "postgres"])
+def store(request):
+    if request.param == "files":
+        return "store"
+    server = request.getfixturevalue("server")
+    url = server.new_database()
+    server.sql(Path("postgres.sql").read_text(encoding="utf-8"), url)
+    return url
+
+
+def entries(store, run):
+    printed = subprocess.check_output(["subgrant", "--store", store, "tail", run])
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def test_what_was_allowed_then_still_verifies(store):
+    allowed = [entry for entry in entries(store, "sealed") if entry["event"] == "allow"]
+    assert [(entry["tool"], entry["args"]) for entry in allowed] == list(CORRECTED.values())
+    verdict = evidence.verify("sealed", store=store, pubkey=PUBLIC)
+    assert (verdict.ok, verdict.sealed, verdict.format) == (True, True, "subgrant/1")
+
+    evidence.export("sealed", "bundle.json", store=store, key=KEY)
+    verdict = evidence.verify("bundle.json", pubkey=PUBLIC)
+    assert (verdict.ok, verdict.format) == (True, "subgrant/1")
+
+
+@pytest.mark.filterwarnings("ignore:the policy has changed")
+@pytest.mark.parametrize("case", CORRECTED)
+def test_a_run_resumes_in_its_own_format_and_gets_the_stricter_answer(store, case):
+    run = Gate("policy.yaml", store, key=KEY).run("open")
+    permit = run.root.admit(*CORRECTED[case])
+    assert not permit
+    assert permit.decision.reasons[0].code == "argument_not_allowed"
+
+    honest = run.root.admit("read", {"path": "notes.md"})
+    assert honest
+    honest.finish()
+    assert run.root.admit("open", {"path": ".env"}).approval_id
+    run.close()
+    assert {entry["v"] for entry in entries(store, "open")} == {"subgrant/1"}
+    verdict = evidence.verify("open", store=store, pubkey=PUBLIC)
+    assert (verdict.ok, verdict.sealed) == (True, True)
+
+
+def test_a_new_run_asks_where_the_old_rule_did_not():
+    assert Gate("policy.yaml", "store").run("new").root.admit(*CORRECTED["unasked"]).approval_id
+
+
+# A drive letter is refused where the path is looked at, which a verifier takes on trust.
+@pytest.mark.parametrize("case", sorted(CORRECTED.keys() - {"a drive letter"}))
+def test_the_same_allow_does_not_verify_in_format_2(case):
+    root, *rest = entries("store", "sealed")
+    allow = next(e for e in rest if (e.get("tool"), e.get("args")) == CORRECTED[case])
+
+    def failures(version):
+        (first,) = forge.rechained([root | {"v": version}])
+        call_id = f"{first['hash'][:12]}{0:08x}{1:012x}"
+        chain = forge.rechained([first, allow | {"v": version, "call_id": call_id}])
+        Path("forged.jsonl").write_bytes(b"".join(forge.canonical(e) + b"\n" for e in chain))
+        return [failure.reason for failure in evidence.verify("forged.jsonl").failures]
+
+    assert failures("subgrant/1") == []
+    assert failures("subgrant/2") == ["containment"]
