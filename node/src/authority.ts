@@ -1,5 +1,6 @@
-import { HANDLE, type Handle, type Made, now, only } from "./native.js";
-import { name, snapshot } from "./snapshot.js";
+import type * as native from "./addon.js";
+import { addon, decisionOf, HANDLE, now, only } from "./native.js";
+import { snapshot } from "./snapshot.js";
 import type { CallOptions, Decision, Json } from "./types.js";
 
 /** A scope's `args`, `ask` and `ask_unless`, written as in a policy file. */
@@ -36,91 +37,90 @@ export interface AuthorityInit {
   ttl?: number | string | undefined;
 }
 
-type Facts = Made<{ scopes: string[]; handsDown: string[]; ttl: number | null }>;
-
 /** What an agent may do: scopes, the rules on their arguments, ceilings, budgets and a lifetime. */
 export class Authority {
-  readonly #facts: Facts;
   /** @internal */
-  readonly [HANDLE]: Handle;
+  readonly [HANDLE]: native.Authority;
 
   constructor(init?: AuthorityInit);
   /** @internal */
-  constructor(init: undefined, made: Facts);
-  constructor(init: AuthorityInit = {}, made?: Facts) {
+  constructor(init: undefined, made: native.Authority);
+  constructor(init: AuthorityInit = {}, made?: native.Authority) {
     // Read as a request, one from another copy of the package would lose its limits.
     if ("meet" in init) throw new TypeError("expected an Authority of this copy of subgrant");
     only(init, ["scopes", "handsDown", "ceilings", "budgets", "ttl"]);
     const { scopes, handsDown, ceilings, budgets, ttl } = init;
-    const facts =
-      made ?? now<Facts>("authority", { scopes, hands_down: handsDown, ceilings, budgets, ttl });
-    this.#facts = facts;
-    this[HANDLE] = facts.handle;
+    const request = { scopes, hands_down: handsDown, ceilings, budgets, ttl };
+    this[HANDLE] = made ?? now(() => new addon.Authority(snapshot(request)));
   }
 
   // Getters, so that a spread copy holds nothing, and not the scopes without their limits.
   get scopes(): readonly string[] {
-    return [...this.#facts.scopes];
+    return this[HANDLE].scopes;
   }
 
   get handsDown(): readonly string[] {
-    return [...this.#facts.handsDown];
+    return this[HANDLE].handsDown;
   }
 
   /** The lifetime in seconds, if there is a limit. */
   get ttl(): number | null {
-    return this.#facts.ttl;
+    return this[HANDLE].ttl;
   }
 
   /** Reads the JSON form that ledgers hold, which `toJSON` writes. */
   static fromJSON(wire: unknown): Authority {
-    return new Authority(undefined, now("authorityFromWire", { wire }));
+    return new Authority(
+      undefined,
+      now(() => addon.Authority.fromWire(snapshot(wire))),
+    );
   }
 
   /** What a child gets when it asks the holder of this for `request`. */
   meet(request: Authority | AuthorityInit): Authority {
-    return new Authority(undefined, now("meet", {}, this[HANDLE], authorityHandle(request)));
+    return new Authority(undefined, this[HANDLE].meet(authorityHandle(request)));
   }
 
   /** Whether this holds no more than `other`, which it may equal. */
   isNarrowerThan(other: Authority | AuthorityInit): boolean {
-    return now("isNarrowerThan", {}, this[HANDLE], authorityHandle(other));
+    return this[HANDLE].isNarrowerThan(authorityHandle(other));
   }
 
   /** Whether the holder may use `scope`. */
   coversScope(scope: string): boolean {
-    return now("coversScope", { scope }, this[HANDLE]);
+    return now(() => this[HANDLE].coversScope(scope));
   }
 
   /** Judges one call with no run: nothing is recorded, and no time or budget has been used. */
   permits(scope: string, options?: CallOptions): Decision {
-    return now("permits", callJson(scope, options), this[HANDLE]);
+    return decisionOf(now(() => this[HANDLE].permits(...callOf(scope, options))));
   }
 
   toJSON(): Record<string, Json> {
-    return now("toWire", {}, this[HANDLE]);
+    return JSON.parse(now(() => this[HANDLE].toWire()));
   }
 
   toString(): string {
-    return now("describe", {}, this[HANDLE]);
+    return this[HANDLE].describe();
   }
 }
 
 /** @internal */
-export function authorityHandle(authority: Authority | AuthorityInit): Handle {
+export function authorityHandle(authority: Authority | AuthorityInit): native.Authority {
   return (authority instanceof Authority ? authority : new Authority(authority))[HANDLE];
 }
 
 const CALL_OPTIONS = ["context", "args", "tool", "metered"];
 
-/** @internal Written by hand, in the engine's order of names, since every check comes this way. */
-export function callJson(scope: string, options: CallOptions = {}): string {
+/** @internal */
+export function callOf(scope: string, options: CallOptions = {}): native.Call {
   only(options, CALL_OPTIONS);
   const { context, args, tool, metered } = options;
-  let json = "{";
-  if (args !== undefined) json += `"args":${snapshot(args)},`;
-  if (context !== undefined) json += `"context":${snapshot(context)},`;
-  if (metered !== undefined) json += `"metered":${snapshot(metered)},`;
-  json += `"scope":${name(scope)}`;
-  return tool === undefined ? `${json}}` : `${json},"tool":${name(tool)}}`;
+  return [
+    scope,
+    context === undefined ? undefined : snapshot(context),
+    args === undefined ? undefined : snapshot(args),
+    tool,
+    metered,
+  ];
 }

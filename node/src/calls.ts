@@ -1,5 +1,6 @@
 /** What surrounds a tool's body and a hand-off, in `Gate` and in every adapter. */
 
+import type { Wrapper } from "./addon.js";
 import { AuthorityDenied, AuthorityError, record } from "./errors.js";
 import type { AdmitOptions, Guard } from "./guard.js";
 import { Permit } from "./permit.js";
@@ -9,7 +10,7 @@ const NO_RUN = "it was made outside `gate.run(...)`, or lost track of which agen
 const CHANGED = "its arguments changed while it was being checked";
 
 /** `AdmitOptions`, with the code that made the check, for the ledger. */
-export type Admission = AdmitOptions & { module: string; hook: string };
+export type Admission = AdmitOptions & { wrapper: Wrapper };
 
 /** Decides a call whose body is about to get `args`. With no guard it is a denial. */
 export async function admit(
@@ -20,8 +21,7 @@ export async function admit(
   checked = snapshot(args),
 ): Promise<Permit> {
   if (!guard) return Permit.refused(tool, NO_RUN);
-  const admission = { ...options, capture: "wrapper_async" };
-  const permit = await guard.admitSnapshot(tool, checked, admission);
+  const permit = await guard.admitSnapshot(tool, checked, options);
   // Other code ran while the check was awaited.
   if (!permit.allowed || snapshot(args) === checked) return permit;
   await permit.end({ state: "abandoned" });

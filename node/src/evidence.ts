@@ -1,8 +1,9 @@
 /** Evidence for an auditor: verify a ledger or bundle offline, export one, and write a report. */
 
+import type * as native from "./addon.js";
 import { Guard } from "./guard.js";
 import { type PrivateKey, type PublicKey, publicList, signing } from "./keys.js";
-import { camel, HANDLE, type Handle, hex, later, only, pathOf } from "./native.js";
+import { addon, bytesOf, camel, given, HANDLE, later, only, pathOf } from "./native.js";
 import { Run } from "./run.js";
 import type { Path } from "./types.js";
 
@@ -89,22 +90,21 @@ export async function exportBundle(
   only(options, ["key", "format", "redact"]);
   const { key, ...how } = options;
   const signer = key === undefined ? undefined : signing(key);
-  const [where, guard] = source(ledger);
-  const fields = { ...where, ...how, to: pathOf(path) };
-  return camel(await later("export", fields, [guard, signer?.handle], signer?.helpers));
+  const write = () => addon.exportBundle(source(ledger), pathOf(path), signer, given(how));
+  return camel(JSON.parse(await later(write)));
 }
 
 async function verdict(evidence: Evidence, checks: Checks, page?: Path): Promise<Verdict> {
   only(checks, ["publicKey", "head", "witnessKeys", "open", "allowUnenforced", "strict"]);
   const { publicKey, witnessKeys, ...plain } = checks;
   const keys = publicKey === undefined ? [] : publicList(publicKey);
-  const [where, guard] = source(evidence);
-  const fields = { ...where, ...plain, keys, witnessKeys: pathOf(witnessKeys), page: pathOf(page) };
-  return camel(await later("verify", fields, [guard]));
+  const fields = given({ ...plain, witnessKeys: pathOf(witnessKeys) });
+  const check = () => addon.verify(source(evidence), keys, fields, pathOf(page));
+  return camel(JSON.parse(await later(check)));
 }
 
-function source(evidence: Evidence): [fields: object, guard?: Handle] {
+function source(evidence: Evidence): native.Evidence {
   if (evidence instanceof Run) return source(evidence.path ?? evidence.root);
-  if (evidence instanceof Guard) return [{}, evidence[HANDLE]];
-  return [ArrayBuffer.isView(evidence) ? { bytes: hex(evidence) } : { file: pathOf(evidence) }];
+  if (evidence instanceof Guard) return evidence[HANDLE];
+  return ArrayBuffer.isView(evidence) ? bytesOf(evidence) : pathOf(evidence);
 }

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import type * as native from "./addon.js";
 import {
   admit,
   completing,
@@ -11,8 +12,8 @@ import {
 import { AuthorityError, record, warn } from "./errors.js";
 import type { ContextFn, Guard, HandoffOptions, Hooks, OnAsk } from "./guard.js";
 import { isKeyText, isPath, type PrivateKey, signing } from "./keys.js";
-import { HANDLE, type Handle, type Made, now, only, pathOf, Site } from "./native.js";
-import { type Frame, Run, type RunFacts } from "./run.js";
+import { addon, Clock, given, HANDLE, later, now, only, pathOf } from "./native.js";
+import { type Frame, Run } from "./run.js";
 import { snapshot } from "./snapshot.js";
 import type { LedgerOptions, Path } from "./types.js";
 
@@ -40,7 +41,7 @@ export interface RunOptions {
 }
 
 const OPTIONS = ["store", "mode", "contextFns", "onAsk", "onDeny", "key", "durability", "clock"];
-const ADAPTER = { module: "subgrant", hook: "Gate.tool" };
+const WRAPPER = { module: "subgrant", hook: "Gate.tool" };
 
 /** One for all gates, since on Node 20 each `AsyncLocalStorage` slows every promise for good. */
 const storage = new AsyncLocalStorage<ReadonlyMap<Gate, Frame>>();
@@ -50,9 +51,9 @@ export class Gate {
   readonly mode: "enforce" | "observe";
   readonly onDeny: OnDeny;
   /** @internal */
-  readonly [HANDLE]: Handle;
+  readonly [HANDLE]: native.Gate;
   /** @internal */
-  readonly site: Site;
+  readonly clock: Clock | undefined;
   /** @internal The names of the agents that adapters have guarded. */
   readonly agentNames = new Set<string>();
   readonly #hooks: Hooks;
@@ -66,29 +67,24 @@ export class Gate {
     const contextFns = new Map(Object.entries(options.contextFns ?? {}));
     this.mode = options.mode ?? "enforce";
     this.onDeny = checkedOnDeny(options.onDeny ?? "return");
-    this.site = Site.of(options, signer?.helpers);
-    this.#hooks = { contextFns, onAsk };
-    const fields = {
-      policy: isPath(policy) ? pathOf(policy) : policy,
+    this.clock = Clock.of(options.clock);
+    this.#hooks = { contextFns, onAsk, clock: this.clock };
+    const fields = given({
+      policy: snapshot(isPath(policy) ? pathOf(policy) : policy),
       store: pathOf(options.store),
       computing: [...contextFns.keys()],
       mode: this.mode,
       durability,
       keyFile,
-    };
-    this[HANDLE] = now<Made<object>>(
-      "gate",
-      fields,
-      this.site.clock?.handle,
-      signer?.handle,
-    ).handle;
+    });
+    this[HANDLE] = now(() => new addon.Gate(fields, this.clock?.[HANDLE], signer));
   }
 
   /** Calls `body` inside a run. One with no name is sealed when the body settles. */
   run<T>(body: (run: Run) => T): Promise<Awaited<T>>;
   run<T>(which: string | RunOptions, body: (run: Run) => T): Promise<Awaited<T>>;
-  async run<T>(...given: [which: unknown, body?: (run: Run) => T]): Promise<Awaited<T>> {
-    const [which, body] = given.length > 1 ? given : [{}, given[0]];
+  async run<T>(...args: [which: unknown, body?: (run: Run) => T]): Promise<Awaited<T>> {
+    const [which, body] = args.length > 1 ? args : [{}, args[0]];
     if (typeof body !== "function") {
       throw new TypeError("gate.run takes a function to call; gate.open gives a run to keep");
     }
@@ -107,11 +103,13 @@ export class Gate {
       const message = "This request already runs under its token, which a new run would escape.";
       throw new AuthorityError(message, "no_authority");
     }
-    const facts = await this.site.later<RunFacts>("run", runOptions(which), [this[HANDLE]]);
-    if (facts.policyChanged) {
-      warn(`the policy has changed since run "${facts.chainId}" began; the run keeps its own`);
+    const { name, principal } = runOptions(which);
+    const handle = await later(() => this[HANDLE].run(name, principal), this.clock);
+    const run = this.runOf(handle);
+    if (handle.policyChanged) {
+      warn(`the policy has changed since run "${run.id}" began; the run keeps its own`);
     }
-    return this.runOf(facts);
+    return run;
   }
 
   /** The guard of the agent that is acting here. */
@@ -161,7 +159,7 @@ export class Gate {
       throw new TypeError("gate.tool takes the tool's name, then its function");
     }
     only(options, ["defaults"]);
-    const [gate, admission] = [this, { ...options, ...ADAPTER }];
+    const [gate, admission] = [this, { ...options, wrapper: WRAPPER }];
     const begin = (self: unknown, args: unknown[], checked: string) => {
       refuseChanged(name, args[0], checked);
       return body.apply(self, args);
@@ -197,8 +195,8 @@ export class Gate {
   }
 
   /** @internal */
-  runOf(facts: RunFacts): Run {
-    return Run.of(facts, this.site, this.#hooks, (frame, body) => this.within(frame, body));
+  runOf(handle: native.Run): Run {
+    return Run.of(handle, this.#hooks, (frame, body) => this.within(frame, body));
   }
 }
 

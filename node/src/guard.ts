@@ -1,18 +1,9 @@
-import { Authority, type AuthorityInit, authorityHandle, callJson } from "./authority.js";
+import type * as native from "./addon.js";
+import { Authority, type AuthorityInit, authorityHandle, callOf } from "./authority.js";
 import { AuthorityDenied, messageOf, warn } from "./errors.js";
-import {
-  HANDLE,
-  type Handle,
-  type Made,
-  now,
-  only,
-  operations,
-  pathOf,
-  read,
-  Site,
-} from "./native.js";
+import { addon, Clock, decisionOf, given, HANDLE, later, now, only, pathOf } from "./native.js";
 import { Permit } from "./permit.js";
-import { name, restore, snapshot } from "./snapshot.js";
+import { restore, snapshot } from "./snapshot.js";
 import type { Approval, CallOptions, Decision, Json, LedgerOptions, Path } from "./types.js";
 
 export interface IssueOptions extends LedgerOptions {
@@ -61,23 +52,15 @@ export type ContextFn = (args: any) => object | PromiseLike<object>;
 /** `true` approves a held call, `false` rejects it, and anything else leaves it held. */
 export type OnAsk = (approval: Approval) => boolean | undefined | PromiseLike<boolean | undefined>;
 
-/** @internal The code that a gate brings to its runs. */
+/** @internal The user's code that a run calls. */
 export interface Hooks {
   contextFns?: ReadonlyMap<string, ContextFn>;
   onAsk?: OnAsk | undefined;
+  clock?: Clock | undefined;
 }
-
-/** @internal */
-export type GuardFacts = Made<{
-  nodeId: string;
-  agentId: string;
-  chainId: string;
-  remote: boolean;
-}>;
 
 const LEDGER_OPTIONS = ["durability", "clock"];
 const LIMITS = ["maxDepth", "maxFanout", "maxAgents", "strictMetering", "strikes"];
-const { check } = operations;
 
 /** One agent's place in a run: what it holds, and the way to check its calls and hand work on. */
 export class Guard {
@@ -87,23 +70,20 @@ export class Guard {
   /** The run's id. */
   readonly chainId: string;
   /** @internal */
-  readonly [HANDLE]: Handle;
-  readonly #site: Site;
+  readonly [HANDLE]: native.Guard;
   readonly #hooks: Hooks;
 
-  private constructor(made: unknown, site: unknown, hooks: unknown) {
-    const facts = made as GuardFacts;
-    this.nodeId = facts.nodeId;
-    this.agentId = facts.agentId;
-    this.chainId = facts.chainId;
-    this[HANDLE] = facts.handle;
-    this.#site = (site as Site).reaching(facts.remote);
-    this.#hooks = hooks as Hooks;
+  private constructor(handle: native.Guard, hooks: Hooks) {
+    this.nodeId = handle.nodeId;
+    this.agentId = handle.agentId;
+    this.chainId = handle.chainId;
+    this[HANDLE] = handle;
+    this.#hooks = hooks;
   }
 
   /** @internal */
-  static of(facts: GuardFacts, site: Site, hooks: Hooks = {}): Guard {
-    return new Guard(facts, site, hooks);
+  static of(handle: native.Guard, hooks: Hooks = {}): Guard {
+    return new Guard(handle, hooks);
   }
 
   /** Starts a run whose root, `agent`, holds `authority`. */
@@ -113,12 +93,11 @@ export class Guard {
     options: IssueOptions = {},
   ): Promise<Guard> {
     only(options, ["task", "chainId", "auditPath", ...LIMITS, ...LEDGER_OPTIONS]);
-    const { strikes, auditPath } = options;
-    const site = Site.of(options);
-    const fields = { ...options, agent, auditPath: pathOf(auditPath), clock: undefined };
-    const striking = { strikes: strikes && (strikes.n ?? "none"), strikeMode: strikes?.mode };
-    const handles = [authorityHandle(authority), site.clock?.handle] as const;
-    return Guard.of(await site.call("issue", { ...fields, ...striking }, ...handles), site);
+    const clock = Clock.of(options.clock);
+    const strikes = options.strikes && given(options.strikes);
+    const fields = given({ ...options, auditPath: pathOf(options.auditPath), strikes });
+    const issue = () => addon.Run.issue(agent, authorityHandle(authority), fields, clock?.[HANDLE]);
+    return new Guard((await later(issue, clock)).root(), { clock });
   }
 
   /** Joins the run whose ledger is this file, as `node` or else as its root. */
@@ -127,27 +106,24 @@ export class Guard {
     options: LedgerOptions & { node?: string | undefined } = {},
   ): Promise<Guard> {
     only(options, ["node", ...LEDGER_OPTIONS]);
-    const site = Site.of(options);
-    const fields = { path: pathOf(path), durability: options.durability };
-    const root = Guard.of(await site.later("open", fields, [site.clock?.handle]), site);
+    const clock = Clock.of(options.clock);
+    const open = () => addon.Run.open(pathOf(path), options.durability, clock?.[HANDLE]);
+    const root = new Guard((await later(open, clock)).root(), { clock });
     return options.node === undefined ? root : root.at(options.node);
   }
 
   /** What the agent holds. */
   get authority(): Authority {
-    return new Authority(undefined, now("authorityOf", {}, this[HANDLE]));
-  }
-
-  /** @internal */
-  get site(): Site {
-    return this.#site;
+    return new Authority(undefined, this[HANDLE].authority);
   }
 
   /** Decides a call, records the decision and, on an allow, charges its budgets: all in one step. */
   async check(scope: string, options?: CallOptions): Promise<Decision> {
-    const json = callJson(scope, options);
-    if (this.#site.waits || this.#site.clock) return this.ask("check", json);
-    return read(check?.(json, this[HANDLE]));
+    const call = callOf(scope, options);
+    // Not through `ask`, whose promise would be a large part of what an allow costs.
+    this.#hooks.clock?.read();
+    const reply = now(() => this[HANDLE].check(...call));
+    return decisionOf(typeof reply === "string" ? reply : await later(() => reply));
   }
 
   /** As `check`, but a denial throws `AuthorityDenied`. */
@@ -159,7 +135,7 @@ export class Guard {
 
   /** What an enforcing `check` would say, with nothing recorded or charged. */
   async wouldAllow(scope: string, options?: CallOptions): Promise<Decision> {
-    return this.ask("wouldAllow", callJson(scope, options));
+    return decisionOf(await this.ask((guard) => guard.wouldAllow(...callOf(scope, options))));
   }
 
   /** Decides a model's call of a tool, by what the run's policy says that the tool means. */
@@ -169,12 +145,17 @@ export class Guard {
   }
 
   /** @internal */
-  async admitSnapshot(tool: string, args: string, options: AdmitOptions): Promise<Permit> {
-    const given = snapshot(options);
-    const computed = await this.#compute(tool, args, given);
-    const parts = [`"args":${args},"tool":${name(tool)}`, given.slice(1, -1), computed];
-    const json = `{${parts.filter(Boolean).join(",")}}`;
-    const permit = Permit.of(this.#site, await this.ask("admit", json));
+  async admitSnapshot(
+    tool: string,
+    args: native.JsonText,
+    options: AdmitOptions & { wrapper?: native.Wrapper },
+  ): Promise<Permit> {
+    const defaults = options.defaults === undefined ? undefined : snapshot(options.defaults);
+    const callId = options.callId ?? undefined;
+    const call: native.ToolCall = { tool, args, defaults, callId, wrapper: options.wrapper };
+    const compute = this.#hooks.contextFns?.get(tool);
+    if (compute) await addContext(call, compute);
+    const permit = await this.#decide(call);
 
     const { onAsk } = this.#hooks;
     const approval = onAsk && (await permit.approval());
@@ -187,19 +168,11 @@ export class Guard {
     }
     if (typeof answer !== "boolean") return permit;
     await permit.answer(answer, "on_ask");
-    return Permit.of(this.#site, await this.ask("admit", json));
+    return this.#decide(call);
   }
 
-  /** The JSON member that says what the tool's context function gave, if it has one. */
-  async #compute(tool: string, args: string, options: string): Promise<string> {
-    const compute = this.#hooks.contextFns?.get(tool);
-    if (!compute) return "";
-    try {
-      const all = { ...restore<AdmitOptions>(options).defaults, ...restore<object>(args) };
-      return `"context":${snapshot(await compute(all))}`;
-    } catch (error) {
-      return `"contextError":${name(messageOf(error))}`;
-    }
+  async #decide(call: native.ToolCall): Promise<Permit> {
+    return Permit.of(await this.ask((guard) => guard.admit(call)), this.#hooks.clock);
   }
 
   /** Starts a child that holds the meet of this agent's authority and `request`. */
@@ -209,83 +182,95 @@ export class Guard {
     options: { task?: string | undefined } = {},
   ): Promise<Guard> {
     only(options, ["task"]);
-    return this.#beside("delegate", handoffJson(agent, options), authorityHandle(request));
+    return this.#beside((guard) =>
+      guard.delegate(agent, authorityHandle(request), options.task ?? ""),
+    );
   }
 
   /** Starts the child that the run's policy gives `agent`, or throws `AuthorityError`. */
   async handoff(agent: string, options?: HandoffOptions): Promise<Guard> {
-    return this.#beside("handoff", handoffJson(agent, options));
+    return this.#beside((guard) => guard.handoff(agent, ...taskAndId(options)));
   }
 
   /** Passes control: an ancestor is resumed and those between complete; anyone else is a hand-off. */
   async transfer(agent: string, options?: HandoffOptions): Promise<Guard> {
-    return this.#beside("transfer", handoffJson(agent, options));
+    return this.#beside((guard) => guard.transfer(agent, ...taskAndId(options)));
   }
 
   /** Whether a hand-off to `agent` would be accepted now. Nothing is recorded. */
   wouldDelegate(agent: string): Promise<Decision> {
-    return this.ask("wouldDelegate", { agent });
+    return this.ask((guard) => guard.wouldDelegate(agent)).then(decisionOf);
   }
 
   /** The guard of this node or of one below it. */
   at(nodeId: string): Promise<Guard> {
-    return this.#beside("at", { nodeId });
+    return this.#beside((guard) => guard.at(nodeId));
   }
 
   /** Revokes this agent, or a node below it, with all its descendants. Gives the nodes revoked. */
   revoke(nodeId: string = this.nodeId): Promise<string[]> {
-    return this.ask("revoke", { nodeId });
+    return this.ask((guard) => guard.revoke(nodeId));
   }
 
   /** Revokes every node of `agent` in this agent's subtree, and bans it from that subtree. */
   revokeAgent(agent: string): Promise<string[]> {
-    return this.ask("revokeAgent", { agent });
+    return this.ask((guard) => guard.revokeAgent(agent));
   }
 
   /** Ends this agent's part. It gives false, and does nothing, while a call awaits its outcome. */
   complete(): Promise<boolean> {
-    return this.ask("complete");
+    return this.ask((guard) => guard.complete());
   }
 
   /** What is left of the budget on `field`, counting every ancestor's. Null if there is none. */
   remaining(field: string): Promise<number | null> {
-    return this.ask("remaining", { field });
+    return this.ask((guard) => guard.remaining(field));
   }
 
   isRevoked(): Promise<boolean> {
-    return this.ask("isRevoked");
+    return this.ask((guard) => guard.isRevoked());
   }
 
   isExpired(): Promise<boolean> {
-    return this.ask("isExpired");
+    return this.ask((guard) => guard.isExpired());
   }
 
   isComplete(): Promise<boolean> {
-    return this.ask("isComplete");
+    return this.ask((guard) => guard.isComplete());
   }
 
   /** Every agent of the run. */
   async graph(): Promise<GraphNode[]> {
-    return (await this.ask<{ nodes: GraphNode[] }>("graph")).nodes;
+    return JSON.parse(await this.ask((guard) => guard.graph())).nodes;
   }
 
   /** The run's ledger so far. */
   async entries(): Promise<Record<string, Json>[]> {
-    const lines = (await this.ask<string>("ledgerText")).trimEnd().split("\n");
+    const lines = (await this.ask((guard) => guard.ledgerText())).trimEnd().split("\n");
     return lines.map((line) => JSON.parse(line));
   }
 
   /** @internal */
-  ask<T>(operation: string, fields: object | string = "{}", other?: Handle): Promise<T> {
-    return this.#site.call(operation, fields, this[HANDLE], other);
+  ask<T>(call: (guard: native.Guard) => native.Reply<T>): Promise<T> {
+    return later(() => call(this[HANDLE]), this.#hooks.clock);
   }
 
-  async #beside(operation: string, fields: object | string, other?: Handle): Promise<Guard> {
-    return Guard.of(await this.ask(operation, fields, other), this.#site, this.#hooks);
+  async #beside(find: (guard: native.Guard) => native.Reply<native.Guard>): Promise<Guard> {
+    return new Guard(await this.ask(find), this.#hooks);
   }
 }
 
-function handoffJson(agent: string, options: HandoffOptions = {}): string {
+/** Adds what the tool's context function gives, or why it gave nothing. */
+async function addContext(call: native.ToolCall, compute: ContextFn): Promise<void> {
+  try {
+    const args = { ...restore<object>(call.defaults ?? "{}"), ...restore<object>(call.args) };
+    call.context = snapshot(await compute(args));
+  } catch (error) {
+    call.contextError = messageOf(error);
+  }
+}
+
+function taskAndId(options: HandoffOptions = {}): [task: string, callId: string | undefined] {
   only(options, ["task", "callId"]);
-  return `{"agent":${name(agent)},"callId":${name(options.callId)},"task":${name(options.task)}}`;
+  return [options.task ?? "", options.callId];
 }

@@ -1,6 +1,6 @@
 /** Permissions for teams of AI agents: a sub-agent never holds more than its parent. */
 
-import { now } from "./native.js";
+import { addon } from "./native.js";
 
 export type { AuthorityInit, Ceiling, Rules, Scopes } from "./authority.js";
 export { Authority } from "./authority.js";
@@ -23,4 +23,4 @@ export { Permit } from "./permit.js";
 export { Run } from "./run.js";
 export type * from "./types.js";
 
-export const version: string = now("version", {});
+export const version: string = addon.VERSION;

@@ -1,4 +1,5 @@
-import { HANDLE, type Handle, type Helpers, hex, type Made, now, pathOf } from "./native.js";
+import type * as native from "./addon.js";
+import { addon, answerer, bytesOf, HANDLE, now, pathOf } from "./native.js";
 import type { Json, Path } from "./types.js";
 
 export type Algorithm = "Ed25519" | "ES256" | "HS256";
@@ -16,33 +17,26 @@ export interface Signer {
 /** A `SigningKey`, the file of one, or a `Signer`. */
 export type PrivateKey = SigningKey | Path | Signer;
 
-interface Described {
-  alg: Algorithm;
-  thumbprint: string;
-  hex: string;
-  pem: string | null;
-  jwk: Record<string, Json>;
-}
-
 /** A public key, or an HS256 secret. */
 export class VerifyingKey {
   readonly alg: Algorithm;
   readonly thumbprint: string;
-  readonly #described: Described;
+  /** @internal */
+  readonly [HANDLE]: native.VerifyingKey;
 
-  private constructor(described: unknown) {
-    this.#described = described as Described;
-    this.alg = this.#described.alg;
-    this.thumbprint = this.#described.thumbprint;
+  private constructor(handle: native.VerifyingKey) {
+    this[HANDLE] = handle;
+    this.alg = handle.alg as Algorithm;
+    this.thumbprint = handle.thumbprint;
   }
 
   /** @internal */
-  static of(described: unknown): VerifyingKey {
-    return new VerifyingKey(described);
+  static of(handle: native.VerifyingKey): VerifyingKey {
+    return new VerifyingKey(handle);
   }
 
   static from(key: PublicKey): VerifyingKey {
-    return new VerifyingKey(now("publicKey", { key: publicJson(key) }));
+    return new VerifyingKey(publicHandle(key));
   }
 
   /** The key of this shared secret. */
@@ -51,16 +45,15 @@ export class VerifyingKey {
   }
 
   toHex(): string {
-    return this.#described.hex;
+    return this[HANDLE].toHex();
   }
 
   toPem(): string {
-    if (this.#described.pem === null) throw new TypeError("an HS256 secret has no PEM form");
-    return this.#described.pem;
+    return now(() => this[HANDLE].toPem());
   }
 
   toJwk(): Record<string, Json> {
-    return { ...this.#described.jwk };
+    return JSON.parse(now(() => this[HANDLE].toJwk()));
   }
 }
 
@@ -68,51 +61,49 @@ export class VerifyingKey {
 export class SigningKey {
   readonly publicKey: VerifyingKey;
   /** @internal */
-  readonly [HANDLE]: Handle;
+  readonly [HANDLE]: native.SigningKey;
 
-  private constructor(made: unknown) {
-    this.publicKey = VerifyingKey.of(made);
-    this[HANDLE] = (made as Made<Described>).handle;
+  private constructor(make: () => native.SigningKey) {
+    this[HANDLE] = now(make);
+    this.publicKey = VerifyingKey.of(this[HANDLE].publicKey());
   }
 
   static generate(alg: Algorithm = "Ed25519"): SigningKey {
-    return new SigningKey(now("generateKey", { alg }));
+    return new SigningKey(() => addon.SigningKey.generate(alg));
   }
 
   /** Reads PEM, a JWK, or an Ed25519 seed in hex. */
   static parse(text: string): SigningKey {
-    return new SigningKey(now("parseKey", { text }));
+    return new SigningKey(() => addon.SigningKey.parse(text));
   }
 
   /** Reads a file that holds what `parse` reads. */
   static load(path: Path): SigningKey {
-    return new SigningKey(now("loadKey", { path: pathOf(path) }));
+    return new SigningKey(() => addon.SigningKey.load(pathOf(path)));
   }
 
   /** The key of this shared secret. */
   static hs256(secret: Uint8Array): SigningKey {
-    return new SigningKey(now("secretKey", { secret: hex(secret) }));
+    return new SigningKey(() => addon.SigningKey.fromSecret(bytesOf(secret)));
   }
 
   /** Writes a new file with mode 0600, and the public key beside it as `.pub`. */
   save(path: Path): void {
-    now("saveKey", { path: pathOf(path) }, this[HANDLE]);
+    now(() => this[HANDLE].save(pathOf(path)));
   }
 }
 
 /** @internal */
-export function publicJson(key: PublicKey): Json {
-  if (key instanceof VerifyingKey) {
-    return key.alg === "HS256" ? { secret: key.toHex() } : key.toJwk();
-  }
-  if (ArrayBuffer.isView(key)) return { bytes: hex(key) };
-  if (isPath(key)) return pathOf(key);
+export function publicHandle(key: PublicKey): native.VerifyingKey {
+  if (key instanceof VerifyingKey) return key[HANDLE];
+  if (ArrayBuffer.isView(key)) return now(() => addon.VerifyingKey.fromBytes(bytesOf(key)));
+  if (isPath(key)) return now(() => addon.VerifyingKey.parseOrLoad(pathOf(key)));
   throw new TypeError("expected a public key: a VerifyingKey, its text or bytes, or its file");
 }
 
 /** @internal One key or several, but not none: that would check no signature. */
-export function publicList(keys: PublicKey | readonly PublicKey[]): Json[] {
-  const list = [keys].flat().map(publicJson);
+export function publicList(keys: PublicKey | readonly PublicKey[]): native.VerifyingKey[] {
+  const list = [keys].flat().map(publicHandle);
   if (list.length === 0) throw new TypeError("the list of keys is empty");
   return list;
 }
@@ -127,18 +118,14 @@ export function isKeyText(key: unknown): key is string {
   return typeof key === "string" && /[\n{]/.test(key);
 }
 
-let signers = 0;
-
-/** @internal The key's handle, and the code that the engine calls if the key is the user's. */
-export function signing(key: PrivateKey): { handle: Handle; helpers: Helpers } {
-  if (key instanceof SigningKey) return { handle: key[HANDLE], helpers: {} };
+/** @internal */
+export function signing(key: PrivateKey): native.Signer {
+  if (key instanceof SigningKey) return key[HANDLE].signer();
   if (isKeyText(key)) return signing(SigningKey.parse(key));
   if (isPath(key)) return signing(SigningKey.load(key));
   if (typeof key?.sign !== "function") {
     throw new TypeError("expected a private key: a SigningKey, its file, or a Signer");
   }
-  const helper = `signer ${signers++}`;
-  const { handle } = now<Made<object>>("signer", { helper, key: publicJson(key.publicKey) });
-  const sign = async (message: string) => hex(await key.sign(Buffer.from(message, "hex")));
-  return { handle, helpers: { [helper]: sign } };
+  const sign = answerer(async (message) => bytesOf(await key.sign(message)));
+  return new addon.Signer(publicHandle(key.publicKey), sign);
 }

@@ -77,7 +77,7 @@ export class Kit {
     { signal, ...options }: AdmitOptions & { signal?: AbortSignal | undefined },
   ): Promise<Permit> {
     await this.#flagUnguarded(guard);
-    const permit = await admit(guard, tool, args, { ...options, ...this.adapter });
+    const permit = await admit(guard, tool, args, { ...options, wrapper: this.adapter });
     // A check can wait on a person for longer than the framework waits for the call.
     if (permit.allowed && signal?.aborted) {
       await permit.end({ state: "abandoned" });
@@ -172,7 +172,7 @@ export class Kit {
   }
 
   flagSilent(guard: Guard, agent: string): Promise<void> {
-    return record(guard.ask("flag", { kind: "silent_child", names: [agent] }));
+    return record(guard.ask((it) => it.flag("silent_child", [agent])));
   }
 
   // Identity
@@ -219,7 +219,7 @@ export class Kit {
 
   /** Whether a transfer from `guard` to `agent` would be a hand-back. */
   async isAbove(agent: string, guard: Guard): Promise<boolean> {
-    const lineage = await unlessDown(guard.ask<string[]>("lineage"));
+    const lineage = await unlessDown(guard.ask((it) => it.lineage()));
     return lineage?.includes(this.policyName(agent)) ?? false;
   }
 
@@ -228,7 +228,7 @@ export class Kit {
     const root = this.gate.currentRun?.root;
     const refusal = `${JSON.stringify(agent)} cannot act`;
     try {
-      const [node, another] = (await root?.ask<string[]>("handedOff", { agent, callId })) ?? [];
+      const [node, another] = (await root?.ask((it) => it.handedOff(agent, callId))) ?? [];
       if (another === undefined) return node === undefined ? undefined : await root?.at(node);
     } catch (error) {
       if (!(error instanceof StoreError)) throw error;
@@ -244,7 +244,7 @@ export class Kit {
     const table = this.gate.currentRun?.table;
     const key = `unguarded ${guard?.nodeId} ${this.unguarded}`;
     if (!guard || this.unguarded.length === 0 || table?.has(key)) return;
-    const flagging = guard.ask("flag", { kind: "unguarded", names: this.unguarded });
+    const flagging = guard.ask((it) => it.flag("unguarded", this.unguarded));
     await record(flagging.then(() => table?.set(key, true)));
   }
 }

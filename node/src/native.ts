@@ -1,23 +1,16 @@
-/** Calls the engine: at once, or on another thread where it may wait on a network or a disk. */
+/** Loads the engine, and turns what it gives and throws into the package's own types. */
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import type * as native from "./addon.js";
 import { AuthorityError, messageOf, PolicyError, StoreError, TokenError } from "./errors.js";
-import { snapshot } from "./snapshot.js";
 import type { Decision, Path } from "./types.js";
 
-/** Where objects keep their handles. Another copy of the package has another symbol. */
+/** Where objects keep their native halves. Another copy of the package has another symbol. */
 export const HANDLE: unique symbol = Symbol("subgrant handle");
 
-export type Handle = { readonly external: unique symbol };
-type Handles = [a?: Handle | undefined, b?: Handle | undefined, c?: Handle | undefined];
-export type Made<Facts> = Facts & { handle: Handle };
-
-type Reply = string | [kind: "made" | "error" | "question", json: string, handle: Handle];
-type Operation = (json: string, ...rest: [...Handles, callback?: (reply: Reply) => void]) => Reply;
-
-function load(): Record<string, Operation> {
+function load(): native.Addon {
   const platform = `${process.platform}-${process.arch}`;
   const files = [platform, `${platform}-musl`].map((n) => join(__dirname, `../native/${n}.node`));
   let cause: unknown;
@@ -25,7 +18,7 @@ function load(): Record<string, Operation> {
     try {
       const addon = { exports: {} };
       process.dlopen(addon, file);
-      return addon.exports;
+      return addon.exports as native.Addon;
     } catch (error) {
       cause ??= error;
     }
@@ -34,137 +27,108 @@ function load(): Record<string, Operation> {
   throw new Error(`subgrant has no engine that loads on ${platform}. ${advice}.`, { cause });
 }
 
-export const operations = load();
+export const addon = load();
 
-/** The value of a reply, with its handle if it has one. An error is thrown. */
-export function read<T>(reply: Reply | undefined): T {
-  if (typeof reply === "string")
-    return reply[0] === "+" ? (allowed(reply) as T) : JSON.parse(reply);
-  if (reply === undefined) throw new Error("the engine gave no answer");
-  const [kind, json, handle] = reply;
-  if (kind === "made") return { ...JSON.parse(json), handle };
-  const [name, message, code, detail] = JSON.parse(json);
-  if (name === "AuthorityError") throw new AuthorityError(message, code, detail ?? {});
-  if (name === "StoreError") throw new StoreError(message, code);
-  if (name === "TokenError") throw new TokenError(message, code);
-  throw new ({ PolicyError, RangeError, TypeError }[name as string] ?? Error)(message);
+/** Makes a call that touches no store. */
+export function now<T>(call: () => T): T {
+  try {
+    return call();
+  } catch (error) {
+    throw translated(error);
+  }
 }
 
-/** An allowed check is `+` and its call's id, which is quicker than JSON. */
-function allowed(reply: string): Decision {
-  const callId = reply.slice(1) || null;
+/** Makes a call that may wait. Its arguments are copied before this returns. */
+export async function later<T>(call: () => native.Reply<T>, clock?: Clock): Promise<T> {
+  clock?.read();
+  try {
+    const reply = call();
+    return isPending(reply) ? await reply : reply;
+  } catch (error) {
+    throw translated(error);
+  }
+}
+
+/** By its shape, since a test runner's sandbox has another `Promise` than the addon. */
+function isPending<T>(reply: native.Reply<T>): reply is Promise<T> {
+  return typeof reply === "object" && reply !== null && "then" in reply;
+}
+
+/** The codes with which napi-rs refuses an argument of the wrong type. */
+const WRONG_TYPE = /^InvalidArg$|Expected$/;
+
+/** The error to throw for one that the addon threw. */
+export function translated(error: unknown): unknown {
+  const { code: status, message: text } = Object(error);
+  if (WRONG_TYPE.test(status)) return new TypeError(text);
+  if (status !== "Unknown") return error;
+  const [name, message, code, detail] = JSON.parse(text);
+  if (name === "AuthorityError") return new AuthorityError(message, code, detail ?? {});
+  if (name === "StoreError") return new StoreError(message, code);
+  if (name === "TokenError") return new TokenError(message, code);
+  return new ({ PolicyError, RangeError, TypeError }[name as string] ?? Error)(message);
+}
+
+export function decisionOf(verdict: native.Verdict): Decision {
+  if (typeof verdict !== "string") {
+    return { allowed: false, ...verdict, reasons: JSON.parse(verdict.reasons) } as Decision;
+  }
   return {
     allowed: true,
     reasons: [],
     message: "allowed",
-    callId,
+    callId: verdict || null,
     disposition: null,
     approvalId: null,
   };
 }
 
-/** An operation's values: an object to snapshot, or JSON that is already written. */
-type Fields = object | string;
-const written = (fields: Fields) => (typeof fields === "string" ? fields : snapshot(fields));
-
-/** Runs an operation that touches no store. */
-export function now<T>(operation: string, fields: Fields, ...handles: Handles): T {
-  return read(operations[operation]?.(written(fields), ...handles));
+/** Lets the engine call the user's code, such as a signer, from its thread. */
+export function answerer(code: (question: Buffer) => Promise<Uint8Array>): native.Answerer {
+  return async (question, answer) => {
+    try {
+      answer.give(await code(question));
+    } catch (error) {
+      answer.fail(messageOf(error));
+    }
+  };
 }
 
-/** The user's code that the engine may call from its thread, such as a signer, by name. */
-export type Helpers = Readonly<Record<string, (input: string) => Promise<string>>>;
+/** The user's clock, which is read before each call. */
+export class Clock {
+  readonly [HANDLE] = new addon.Clock(Number.NaN);
 
-/** Past this many threads, calls wait their turn. */
-const MOST_THREADS = 256;
-const waiting: (() => void)[] = [];
-let threads = 0;
+  private constructor(private readonly tell: () => number) {}
 
-/** Runs an operation on a thread of its own. Its values are copied before this returns. */
-export async function later<T>(
-  operation: string,
-  fields: Fields,
-  [a, b, c]: Handles,
-  helpers: Helpers = {},
-): Promise<T> {
-  const json = written(fields);
-  if (threads < MOST_THREADS) threads++;
-  else await new Promise<void>((resume) => waiting.push(resume));
-  try {
-    const reply = await new Promise<Reply>((resolve) => {
-      const receive = (reply: Reply) =>
-        reply?.[0] === "question" ? void answer(reply as never, helpers) : resolve(reply);
-      read(operations[operation]?.(json, a, b, c, receive));
-    });
-    return read(reply);
-  } finally {
-    const next = waiting.shift();
-    if (next) next();
-    else threads--;
-  }
-}
-
-async function answer([, json, asker]: Exclude<Reply, string>, helpers: Helpers): Promise<void> {
-  const [helper, input] = JSON.parse(json);
-  try {
-    now("reply", { text: await helpers[helper]?.(input) }, asker);
-  } catch (error) {
-    now("reply", { error: messageOf(error) }, asker);
-  }
-}
-
-/** How this process reaches the runs of one gate, or one run. */
-export class Site {
-  constructor(
-    /** Whether a call may wait, and so must leave the event loop. */
-    readonly waits: boolean,
-    readonly helpers: Helpers = {},
-    readonly clock?: { handle: Handle; tell: () => number },
-  ) {}
-
-  static of(options: { durability?: unknown; clock?: unknown }, helpers: Helpers = {}): Site {
-    const tell = options.clock as (() => number) | undefined;
-    const clock = tell && { handle: now<Made<object>>("clock", {}).handle, tell };
-    const waits = options.durability === "fsync" || Object.keys(helpers).length > 0;
-    return new Site(waits, helpers, clock);
+  static of(tell: (() => number) | undefined): Clock | undefined {
+    return tell ? new Clock(tell) : undefined;
   }
 
-  /** The same, for a run whose store has turned out to be across a network, or not. */
-  reaching(remote: boolean): Site {
-    return remote && !this.waits ? new Site(true, this.helpers, this.clock) : this;
-  }
-
-  async call<T>(operation: string, fields: Fields, ...handles: Handles): Promise<T> {
-    if (this.waits) return this.later(operation, fields, handles);
-    this.#setClock();
-    return now(operation, fields, ...handles);
-  }
-
-  later<T>(operation: string, fields: Fields, handles: Handles, more?: Helpers): Promise<T> {
-    this.#setClock();
-    return later(operation, fields, handles, { ...this.helpers, ...more });
-  }
-
-  #setClock(): void {
-    if (!this.clock) return;
+  read(): void {
     let seconds = Number.NaN;
     try {
-      seconds = this.clock.tell() / 1000;
+      seconds = this.tell() / 1000;
     } catch {
       // With no time, the engine denies.
     }
-    now("setClock", { seconds }, this.clock.handle);
+    this[HANDLE].set(seconds);
   }
+}
+
+/** The same options, without those that are null: the addon takes only `undefined` for absent. */
+export function given(options: object): object {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== null));
+}
+
+/** The same bytes, in the one form that the addon takes. */
+export function bytesOf(bytes: Uint8Array | ArrayBuffer): Uint8Array {
+  return Buffer.from(bytes as Uint8Array);
 }
 
 export function pathOf(path: Path): string;
 export function pathOf(path: Path | undefined): string | undefined;
 export function pathOf(path: Path | undefined): string | undefined {
   return path instanceof URL && path.protocol === "file:" ? fileURLToPath(path) : path?.toString();
-}
-
-export function hex(bytes: Uint8Array | ArrayBuffer): string {
-  return Buffer.from(bytes as Uint8Array).toString("hex");
 }
 
 /** The same members, with names such as `run_id` as `runId`. */

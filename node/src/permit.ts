@@ -1,9 +1,7 @@
+import type * as native from "./addon.js";
 import { record } from "./errors.js";
-import { camel, type Handle, type Made, now, Site } from "./native.js";
+import { addon, type Clock, camel, decisionOf, later, now } from "./native.js";
 import type { Approval, Decision } from "./types.js";
-
-/** @internal */
-export type PermitFacts = Made<{ decision: Decision; message: string | null }>;
 
 /** The answer to `Guard.admit`, and the way to record how the tool's body ends. */
 export class Permit {
@@ -14,29 +12,28 @@ export class Permit {
   readonly approvalId: string | null;
   /** For a denial, what to give the model as the tool's failed result. Otherwise it is empty. */
   readonly message: string;
-  readonly #site: Site;
-  readonly #handle: Handle;
+  readonly #handle: native.Permit;
+  readonly #clock: Clock | undefined;
   #ended: boolean;
 
-  private constructor(site: unknown, made: unknown) {
-    const { decision, message, handle } = made as PermitFacts;
-    this.allowed = decision.allowed;
-    this.decision = decision;
-    this.approvalId = decision.approvalId;
-    this.message = message ?? "";
-    this.#site = site as Site;
+  private constructor(handle: native.Permit, clock?: Clock) {
+    this.decision = decisionOf(now(() => handle.verdict()));
+    this.allowed = this.decision.allowed;
+    this.approvalId = this.decision.approvalId;
+    this.message = this.allowed ? "" : (handle.message() ?? "");
     this.#handle = handle;
-    this.#ended = !decision.allowed;
+    this.#clock = clock;
+    this.#ended = !this.allowed;
   }
 
   /** @internal */
-  static of(site: Site, facts: PermitFacts): Permit {
-    return new Permit(site, facts);
+  static of(handle: native.Permit, clock: Clock | undefined): Permit {
+    return new Permit(handle, clock);
   }
 
   /** @internal The denial of a call that no ledger can be asked about. */
   static refused(tool: string, why: string): Permit {
-    return new Permit(new Site(false), now("refuse", { tool: `${tool}`.toWellFormed(), why }));
+    return new Permit(addon.Permit.refused(`${tool}`, why));
   }
 
   /** Records that the body returned. A store that fails is a warning, since the body has run. */
@@ -52,24 +49,25 @@ export class Permit {
 
   /** Records that the call was paused. With the same `callId` it re-enters at no second charge. */
   async pause(): Promise<void> {
-    if (!this.#ended) await record(this.#site.call("pause", {}, this.#handle));
+    if (!this.#ended) await record(later(() => this.#handle.pause(), this.#clock));
   }
 
   /** @internal Only the first end is recorded. */
   async end(outcome: { state: string; error?: string }): Promise<void> {
     if (this.#ended) return;
     this.#ended = true;
-    await record(this.#site.call("finish", outcome, this.#handle));
+    await record(later(() => this.#handle.end(outcome.state, outcome.error), this.#clock));
   }
 
   /** @internal */
   async approval(): Promise<Approval | undefined> {
-    const held = this.approvalId && (await this.#site.call<object>("heldAs", {}, this.#handle));
+    if (!this.approvalId) return undefined;
+    const held = JSON.parse(await later(() => this.#handle.approval(), this.#clock));
     return held ? camel(held) : undefined;
   }
 
   /** @internal */
   answer(approved: boolean, by: string): Promise<void> {
-    return this.#site.call("answerHeld", { approved, by }, this.#handle);
+    return later(() => this.#handle.answer(approved, by), this.#clock);
   }
 }

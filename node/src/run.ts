@@ -1,5 +1,6 @@
-import { Guard, type GuardFacts, type Hooks } from "./guard.js";
-import { camel, HANDLE, now, type Site } from "./native.js";
+import type * as native from "./addon.js";
+import { Guard, type Hooks } from "./guard.js";
+import { camel } from "./native.js";
 import type { Approval } from "./types.js";
 
 /** @internal Who is acting. With no guard the identity is unknown, and calls are denied. */
@@ -13,13 +14,7 @@ export interface Frame {
 }
 
 /** @internal */
-export type RunFacts = GuardFacts & { path: string | null; policyChanged: boolean };
-
-/** @internal */
 type Within = <T>(frame: Frame, body: () => T) => T;
-
-/** @internal */
-type Names = Record<"agents" | "tools" | "asking", string[]>;
 
 /** One tree of agents with one ledger, and an operator's powers over it. */
 export class Run {
@@ -32,20 +27,22 @@ export class Run {
   declare halt: Error | undefined;
   /** @internal Whether a token bounds it. */
   declare fromToken: boolean | undefined;
+  readonly #handle: native.Run;
   readonly #within: Within;
   #table: Map<string, unknown> | undefined;
-  #names: Names | null | undefined;
+  #names: native.Names | null | undefined;
 
-  private constructor(root: Guard, path: string | null, within: unknown) {
-    this.id = root.chainId;
-    this.root = root;
-    this.path = path;
-    this.#within = within as Within;
+  private constructor(handle: native.Run, hooks: Hooks, within: Within) {
+    this.root = Guard.of(handle.root(), hooks);
+    this.id = this.root.chainId;
+    this.path = handle.path;
+    this.#handle = handle;
+    this.#within = within;
   }
 
   /** @internal */
-  static of(facts: RunFacts, site: Site, hooks: Hooks, within: Within): Run {
-    return new Run(Guard.of(facts, site, hooks), facts.path, within);
+  static of(handle: native.Run, hooks: Hooks, within: Within): Run {
+    return new Run(handle, hooks, within);
   }
 
   /** Calls `body` with this as the current run, and its root as the current agent. */
@@ -64,27 +61,27 @@ export class Run {
 
   /** The held calls that await an answer, oldest first. */
   async approvals(): Promise<Approval[]> {
-    return (await this.root.ask<object[]>("approvals")).map(camel<Approval>);
+    return JSON.parse(await this.root.ask(() => this.#handle.approvals())).map(camel<Approval>);
   }
 
   /** Lets the held call through once, when it is next made. */
   async approve(approvalId: string, { by }: { by: string }): Promise<void> {
-    await this.root.ask("approve", { id: approvalId, by });
+    await this.root.ask(() => this.#handle.approve(approvalId, by));
   }
 
   /** Refuses the held call. */
   async reject(approvalId: string, { by }: { by: string }): Promise<void> {
-    await this.root.ask("reject", { id: approvalId, by });
+    await this.root.ask(() => this.#handle.reject(approvalId, by));
   }
 
   /** The last entry's hash. Kept out of the store's reach, it exposes any later rewrite. */
   head(): Promise<string> {
-    return this.root.ask("head");
+    return this.root.ask(() => this.#handle.head());
   }
 
   /** Seals the run for good. */
   async close(): Promise<void> {
-    await this.root.ask("close");
+    await this.root.ask(() => this.#handle.close());
   }
 
   /** @internal What adapters remember between one hook and the next. */
@@ -94,8 +91,8 @@ export class Run {
   }
 
   /** @internal The names in the policy that the run pinned. Null if it has none. */
-  get names(): Names | null {
-    this.#names ??= now<Names | null>("pinned", {}, this.root[HANDLE]);
+  get names(): native.Names | null {
+    this.#names ??= this.#handle.names();
     return this.#names;
   }
 }

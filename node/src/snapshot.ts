@@ -29,13 +29,6 @@ export function restore<T>(json: string): T {
   });
 }
 
-/** A name or a task. A lone surrogate in it becomes U+FFFD, so that the call is still recorded. */
-export function name(text: unknown): string {
-  return typeof text === "string"
-    ? (quote(text) ?? JSON.stringify(text.toWellFormed()))
-    : snapshot(text);
-}
-
 /** Undefined for a string with a lone surrogate. */
 function quote(text: string): string | undefined {
   // Most strings are short and need no escape, which a loop finds sooner than a built-in is called.

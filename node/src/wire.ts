@@ -1,11 +1,13 @@
 /** Authority across services that share no store, as chains of signed delegation tokens. */
 
+import type * as native from "./addon.js";
 import { Authority, type AuthorityInit, authorityHandle } from "./authority.js";
 import type { Gate } from "./gate.js";
 import { Guard } from "./guard.js";
-import { type PrivateKey, type PublicKey, publicJson, publicList, signing } from "./keys.js";
-import { HANDLE, type Handle, later, type Made, now, only, pathOf, Site } from "./native.js";
-import type { Run, RunFacts } from "./run.js";
+import { type PrivateKey, type PublicKey, publicHandle, publicList, signing } from "./keys.js";
+import { addon, answerer, given, HANDLE, later, now, only, pathOf } from "./native.js";
+import type { Run } from "./run.js";
+import { snapshot } from "./snapshot.js";
 import { fetchStatus } from "./status.js";
 import type { Json, Path } from "./types.js";
 
@@ -76,16 +78,23 @@ export interface VerifierOptions {
 
 const TERMS = ["audience", "holder", "ttl", "budgets", "agent", "eddsa"];
 
-function termsJson(terms: Terms, names: string[]): object {
+function termsOf(terms: Terms, names: string[]): [object, holder: native.VerifyingKey | undefined] {
   only(terms, names);
-  return { ...terms, holder: terms.holder === undefined ? undefined : publicJson(terms.holder) };
+  const { holder, budgets, ...plain } = terms;
+  const fields = given({ ...plain, budgets: snapshot(budgets) });
+  return [fields, holder === undefined ? undefined : publicHandle(holder)];
+}
+
+function requestOf(request: BoundRequest): native.Request {
+  const { kind, method, url, params, nonce } = request as BoundRequest & Record<string, never>;
+  const href = (url as string | URL | undefined)?.toString();
+  return { kind, method, url: href, params: snapshot(params), nonce: nonce ?? undefined };
 }
 
 /** Signs a token for what `guard` holds, and debits the run a share of each budget. */
 export async function mint(guard: Guard, key: PrivateKey, terms: MintTerms): Promise<Chain> {
-  const { handle, helpers } = signing(key);
-  const fields = termsJson(terms, [...TERMS, "principal", "statusUrl"]);
-  return new Chain(await guard.site.later("mint", fields, [guard[HANDLE], handle], helpers));
+  const fields = termsOf(terms, [...TERMS, "principal", "statusUrl"]);
+  return new Chain(await guard.ask((handle) => addon.mint(handle, signing(key), ...fields)));
 }
 
 /** The signed list of a run's revocations, good for `ttl` seconds, to be served at `url`. */
@@ -96,22 +105,29 @@ export async function statusList(
   options: { ttl?: number | undefined } = {},
 ): Promise<string> {
   only(options, ["ttl"]);
-  const { handle, helpers } = signing(key);
+  const signer = signing(key);
   const guard = source instanceof Guard ? source : await storedRoot(source.gate, source.run);
-  return guard.site.later("statusList", { url, ...options }, [guard[HANDLE], handle], helpers);
+  return guard.ask((handle) => addon.statusList(handle, signer, `${url}`, options.ttl ?? 60));
 }
 
 async function storedRoot(gate: Gate, name: string): Promise<Guard> {
-  return Guard.of(await later("storedRun", { name }, [gate[HANDLE]]), new Site(false));
+  return Guard.of((await later(() => gate[HANDLE].storedRun(name))).root());
 }
 
 /** Delegation tokens, root first. Nothing has checked them. */
 export class Chain {
   readonly tokens: readonly string[];
+  readonly #handle: native.Chain;
 
   constructor(tokens: Chain | readonly string[]) {
-    this.tokens =
-      tokens instanceof Chain ? tokens.tokens : Object.freeze(now<string[]>("chain", { tokens }));
+    this.#handle =
+      tokens instanceof Chain ? tokens.#handle : now(() => new addon.Chain(snapshot(tokens)));
+    this.tokens = Object.freeze(this.#handle.tokens());
+  }
+
+  /** @internal */
+  get [HANDLE](): native.Chain {
+    return this.#handle;
   }
 
   /** This chain and one more token, which holds the meet of the last one and `request`. */
@@ -120,20 +136,19 @@ export class Chain {
     request: Authority | AuthorityInit,
     terms: Terms = {},
   ): Promise<Chain> {
-    const { handle, helpers } = signing(key);
-    const fields = { ...termsJson(terms, TERMS), tokens: this.tokens };
-    return new Chain(await later("narrow", fields, [handle, authorityHandle(request)], helpers));
+    const narrow = () =>
+      this.#handle.narrow(signing(key), authorityHandle(request), ...termsOf(terms, TERMS));
+    return new Chain(await later(narrow));
   }
 
   /** The chain with a proof, good for this one request. */
   async present(key: PrivateKey, request: BoundRequest): Promise<Presentation> {
-    const { handle, helpers } = signing(key);
-    return later("present", { ...request, tokens: this.tokens }, [handle], helpers);
+    return JSON.parse(await later(() => this.#handle.present(signing(key), requestOf(request))));
   }
 
   /** Each token's parts. It verifies nothing. */
   inspect(): { header: Record<string, Json>; claims: Record<string, Json>; hash: string }[] {
-    return now("inspect", { tokens: this.tokens });
+    return JSON.parse(now(() => this.#handle.inspect()));
   }
 
   toJSON(): readonly string[] {
@@ -143,8 +158,7 @@ export class Chain {
 
 /** One service's trust: the root keys that it believes. Every refusal is a `TokenError`. */
 export class Verifier {
-  readonly #handle: Handle;
-  readonly #helpers: { status: (url: string) => Promise<string> };
+  readonly #handle: native.Verifier;
 
   constructor(trusted: PublicKey | readonly PublicKey[], options: VerifierOptions = {}) {
     only(options, [
@@ -157,13 +171,10 @@ export class Verifier {
       "fetchStatus",
     ]);
     const { ownKey, store, fetchStatus: fetch = fetchStatus, ...plain } = options;
-    const keys = { trusted: publicList(trusted), ownKey: ownKey && publicJson(ownKey) };
-    this.#handle = now<Made<object>>("verifier", {
-      ...plain,
-      ...keys,
-      store: pathOf(store),
-    }).handle;
-    this.#helpers = { status: async (url) => fetch(url) };
+    const [keys, own] = [publicList(trusted), ownKey ? publicHandle(ownKey) : undefined];
+    const fields = given({ ...plain, store: pathOf(store) });
+    const status = answerer(async (url) => Buffer.from(await fetch(url.toString())));
+    this.#handle = now(() => new addon.Verifier(keys, own, fields, status));
   }
 
   /** Checks a chain alone. That authorizes nothing: anyone may hold a copy. */
@@ -173,28 +184,22 @@ export class Verifier {
   ): Promise<ValidChain> {
     only(options, ["now"]);
     const chain = new Chain(tokens);
-    const fields = { tokens: chain.tokens, now: options.now?.getTime() };
-    const valid = await later<ValidChain>("verifyChain", fields, [this.#handle], this.#helpers);
-    const authority = Authority.fromJSON(valid.authority);
+    const valid = await later(() => this.#handle.verify(chain[HANDLE], options.now?.getTime()));
+    const authority = new Authority(undefined, valid.authority);
     return { ...valid, chain, authority, expires: new Date(valid.expires) };
   }
 
   /** Checks what `Chain.present` made for `request`, and gives the guard for its calls. */
   async accept(presented: unknown, request: BoundRequest): Promise<Guard> {
-    const fields = { ...request, presented };
-    return Guard.of(await later("accept", fields, [this.#handle], this.#helpers), new Site(false));
+    return Guard.of(
+      await later(() => this.#handle.accept(snapshot(presented), requestOf(request))),
+    );
   }
 
   /** As `accept`, as a run of `gate` that holds no more than the token or the policy's root. */
   async open(gate: Gate, presented: unknown, request: BoundRequest): Promise<Run> {
-    const [fields, handle] = [{ ...request, presented }, gate[HANDLE]];
-    const facts = gate.site.later<RunFacts>(
-      "receive",
-      fields,
-      [this.#handle, handle],
-      this.#helpers,
-    );
-    const run = gate.runOf(await facts);
+    const open = () => this.#handle.open(gate[HANDLE], snapshot(presented), requestOf(request));
+    const run = gate.runOf(await later(open, gate.clock));
     run.fromToken = true;
     return run;
   }

@@ -22,6 +22,7 @@ import { mint, statusList, Verifier } from "subgrant/wire";
 import { scratch } from "./stage.mjs";
 
 const SCENARIOS = fileURLToPath(new URL("../../tests/scenarios", import.meta.url));
+const INDEX = fileURLToPath(new URL("../dist/index.js", import.meta.url));
 const json = (path) => JSON.parse(readFileSync(path, "utf8"));
 const codes = (decision) => decision.reasons.map(({ code }) => code);
 const gateOf = (rules, options) =>
@@ -257,9 +258,57 @@ test("a token is accepted once for its request, and a status list revokes it", a
 });
 
 test("a worker may end with calls under way", async () => {
-  const code = `const { Gate } = require(${JSON.stringify(fileURLToPath(new URL("../dist/index.js", import.meta.url)))});
+  const code = `const { Gate } = require(${JSON.stringify(INDEX)});
     const gate = new Gate(null, { mode: "observe", store: ":memory:" });
     for (let n = 0; n < 50; n++) gate.open();
     require("node:worker_threads").parentPort.postMessage(0, []); process.exit(7);`;
   for (let n = 0; n < 3; n++) deepEqual(await once(new Worker(code, { eval: true }), "exit"), [7]);
+});
+
+test("a worker that ends while its signer is asked leaves the run to others", async (t) => {
+  const store = scratch(t);
+  const code = `const { Gate, SigningKey } = require(${JSON.stringify(INDEX)});
+    const key = { publicKey: SigningKey.generate().publicKey, sign: () => process.exit(7) };
+    new Gate(null, { mode: "observe", store: ${JSON.stringify(store)}, key })
+      .open("left").then((run) => run.close());`;
+  deepEqual(await once(new Worker(code, { eval: true }), "exit"), [7]);
+  const run = await new Gate(null, { mode: "observe", store }).open("left");
+  ok((await run.root.admit("t")).allowed);
+});
+
+test("a panic is thrown as an error, and the engine goes on", async (t) => {
+  const sources = fileURLToPath(new URL("../../crates/subgrant-node/src", import.meta.url));
+  for (const file of readdirSync(sources)) {
+    const text = readFileSync(join(sources, file), "utf8");
+    for (const [exported] of text.matchAll(/#\[napi.*\s+pub fn \w+/g))
+      match(exported, /catch_unwind/);
+  }
+  const { addon, later } = await import("../dist/native.js");
+  if (!addon.panicForTest) return t.skip("only a debug build can be made to panic");
+  for (const onThread of [false, true]) {
+    await rejects(
+      later(() => addon.panicForTest(onThread)),
+      /panicked/,
+    );
+  }
+  ok((await (await gateOf({}).open()).root.admit("t")).allowed);
+});
+
+test("an argument of the wrong kind is a TypeError, and never a looser limit", async () => {
+  const root = await Guard.issue("root", { scopes: ["a.b"], ttl: 60 }, { task: null });
+  const key = SigningKey.generate();
+  for (const maxDepth of [-1, 1.5, Number.NaN, "3"]) {
+    await rejects(Guard.issue("root", {}, { maxDepth }), TypeError);
+  }
+  await rejects(mint(root, key, { audience: "crm", ttl: Number.NaN }), TypeError);
+  await rejects(mint(gateOf({}), key, { audience: "crm" }), TypeError);
+  await rejects(root.delegate(7, {}), TypeError);
+  await rejects(verify(), TypeError);
+});
+
+test("more calls than there are threads all get an answer", async (t) => {
+  const auditPath = join(scratch(t), "run.jsonl");
+  const root = await Guard.issue("root", { scopes: ["a.b"] }, { auditPath, durability: "fsync" });
+  const decisions = await Promise.all(Array.from({ length: 600 }, () => root.wouldAllow("a.b")));
+  ok(decisions.every(({ allowed }) => allowed));
 });

@@ -1,32 +1,78 @@
 //! `Authority`.
 
-use subgrant::{Authority, Object, Value};
+use napi_derive::napi;
 
-use crate::guard::{call, decision};
-use crate::message::{Given, Handle, Operation, Outcome, answer, made};
+use crate::error::Result;
+use crate::json;
+use crate::permit::{Verdict, call, verdict};
 
-pub(crate) const OPERATIONS: &[(&str, Operation)] = &[
-    ("authority", |given| handle(Authority::from_request(&given.fields.into())?)),
-    ("authorityFromWire", |mut given| handle(Authority::from_wire(given.members("wire"))?)),
-    ("authorityOf", |given| handle(given.guard(0)?.authority().clone())),
-    ("meet", |given| handle(given.authority(0)?.meet(given.authority(1)?))),
-    ("isNarrowerThan", |given| answer(given.authority(0)?.is_narrower_than(given.authority(1)?))),
-    ("coversScope", |given| answer(given.authority(0)?.covers_scope(given.text("scope")?))),
-    ("describe", |given| answer(given.authority(0)?.to_string())),
-    ("toWire", |given| answer(given.authority(0)?.to_wire())),
-    ("permits", permits),
-];
-
-fn handle(authority: Authority) -> Outcome {
-    let facts = Object::from([
-        ("scopes", authority.scopes().collect::<Value>()),
-        ("handsDown", authority.hands_down().collect()),
-        ("ttl", authority.ttl().into()),
-    ]);
-    made(Handle::Authority(authority), facts)
+#[napi]
+pub struct Authority {
+    pub(crate) inner: subgrant::Authority,
 }
 
-fn permits(mut given: Given) -> Outcome {
-    let call = call(&mut given)?;
-    answer(decision(&given.authority(0)?.permits(call)))
+#[napi]
+impl Authority {
+    /// Reads one agent's request, as a policy writes it.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(request: String) -> Result<Authority> {
+        Ok(Authority { inner: subgrant::Authority::from_request(&json::read(&request)?)? })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn from_wire(wire: String) -> Result<Authority> {
+        Ok(Authority { inner: subgrant::Authority::from_wire(json::members(Some(&wire))?)? })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn to_wire(&self) -> Result<String> {
+        json::write(self.inner.to_wire())
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn scopes(&self) -> Vec<String> {
+        self.inner.scopes().map(|scope| scope.to_string()).collect()
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn hands_down(&self) -> Vec<String> {
+        self.inner.hands_down().map(|scope| scope.to_string()).collect()
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn ttl(&self) -> Option<f64> {
+        self.inner.ttl()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn meet(&self, request: &Authority) -> Authority {
+        Authority { inner: self.inner.meet(&request.inner) }
+    }
+
+    #[napi(catch_unwind)]
+    pub fn is_narrower_than(&self, other: &Authority) -> bool {
+        self.inner.is_narrower_than(&other.inner)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn covers_scope(&self, scope: String) -> bool {
+        self.inner.covers_scope(&scope)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn permits(
+        &self,
+        scope: String,
+        context: Option<String>,
+        args: Option<String>,
+        tool: Option<String>,
+        metered: Option<bool>,
+    ) -> Result<Verdict> {
+        verdict(&self.inner.permits(call(&scope, context, args, tool, metered)?))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn describe(&self) -> String {
+        self.inner.to_string()
+    }
 }

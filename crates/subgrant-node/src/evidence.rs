@@ -1,57 +1,126 @@
 //! `subgrant/evidence`.
 
 use std::io::{Cursor, Read};
+use std::sync::Arc;
 
+use napi::bindgen_prelude::{Either3, Uint8Array};
+use napi_derive::napi;
 use subgrant::evidence::{Export, Verifier, Witnesses};
 use subgrant::keys::SigningKey;
-use subgrant::{Error, Store, StoreError, Value};
+use subgrant::{Store, StoreError, Value};
 
-use crate::keys::publics;
-use crate::message::{Given, Operation, Outcome, answer};
+use crate::error::Result;
+use crate::guard::Guard;
+use crate::json;
+use crate::keys::{Signer, VerifyingKey};
+use crate::reply::{Reply, later};
 
-pub(crate) const OPERATIONS: &[(&str, Operation)] = &[("verify", verify), ("export", export)];
+/// A ledger or a bundle, in a form that another thread can take.
+enum Source {
+    File(String),
+    Bytes(Vec<u8>),
+    Live(subgrant::Guard),
+}
 
-/// The name and the contents of a file, of a guard's ledger, or of bytes.
-fn source(given: &Given) -> Result<(&str, Box<dyn Read + Send>), Error> {
-    if let Some(path) = given.optional("file")? {
-        let file = std::fs::File::open(path).map_err(|e| StoreError::at(path.as_ref(), &e))?;
-        return Ok((path, Box::new(file)));
+impl Source {
+    fn new(evidence: Either3<String, Uint8Array, &Guard>) -> Source {
+        match evidence {
+            Either3::A(path) => Source::File(path),
+            Either3::B(bytes) => Source::Bytes(bytes.to_vec()),
+            Either3::C(guard) => Source::Live(guard.inner.clone()),
+        }
     }
-    let bytes = match given.bytes("bytes")? {
-        Some(bytes) => bytes,
-        None => given.guard(0)?.ledger_text()?.into(),
-    };
-    Ok(("the ledger", Box::new(Cursor::new(bytes))))
+
+    fn path(&self) -> Option<&str> {
+        match self {
+            Source::File(path) => Some(path),
+            Source::Bytes(_) | Source::Live(_) => None,
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.path().unwrap_or("the ledger")
+    }
+
+    fn open(&self) -> Result<Box<dyn Read + Send + '_>> {
+        Ok(match self {
+            Source::File(path) => Box::new(
+                std::fs::File::open(path).map_err(|error| StoreError::at(path.as_ref(), &error))?,
+            ),
+            Source::Bytes(bytes) => Box::new(bytes.as_slice()),
+            Source::Live(guard) => Box::new(Cursor::new(guard.ledger_text()?)),
+        })
+    }
+}
+
+#[napi(object, object_to_js = false)]
+pub struct Checks {
+    pub head: Option<String>,
+    pub witness_keys: Option<String>,
+    pub open: Option<bool>,
+    pub allow_unenforced: Option<bool>,
+    pub strict: Option<bool>,
 }
 
 /// Verifies and, given `page`, writes a report there.
-fn verify(given: Given) -> Outcome {
-    let mut verifier = Verifier::new().open(given.flag("open")?).strict(given.flag("strict")?);
-    verifier = verifier.allow_unenforced(given.flag("allowUnenforced")?);
-    verifier = publics(&given, "keys")?.into_iter().fold(verifier, Verifier::key);
-    verifier = given.optional("head")?.into_iter().try_fold(verifier, Verifier::head)?;
-    if let Some(path) = given.optional("witnessKeys")? {
-        verifier = verifier.witnesses(Witnesses::load(path)?);
+#[napi(catch_unwind)]
+pub fn verify(
+    evidence: Either3<String, Uint8Array, &Guard>,
+    keys: Vec<&VerifyingKey>,
+    checks: Checks,
+    page: Option<String>,
+) -> Reply<String> {
+    let source = Source::new(evidence);
+    let mut verifier = Verifier::new()
+        .open(checks.open.unwrap_or(false))
+        .strict(checks.strict.unwrap_or(false))
+        .allow_unenforced(checks.allow_unenforced.unwrap_or(false));
+    for key in keys {
+        verifier = verifier.key(key.inner.clone());
     }
-    let (name, source) = source(&given)?;
-    answer(Value::of(&match given.optional("page")? {
-        Some(page) => verifier.report(name, source, page)?,
-        None => verifier.verify_named(name, source)?,
-    }))
+    later(move || {
+        if let Some(hash) = &checks.head {
+            verifier = verifier.head(hash)?;
+        }
+        if let Some(path) = &checks.witness_keys {
+            verifier = verifier.witnesses(Witnesses::load(path)?);
+        }
+        let verdict = match &page {
+            Some(page) => verifier.report(source.name(), source.open()?, page)?,
+            None => verifier.verify_named(source.name(), source.open()?)?,
+        };
+        json::write(Value::of(&verdict))
+    })
 }
 
-fn export(given: Given) -> Outcome {
-    let (name, source) = source(&given)?;
-    let signer = given.signer(1).or_else(|_| {
-        let ledger = given.optional("file")?.unwrap_or_default();
-        Ok::<_, Error>(
-            std::sync::Arc::new(SigningKey::for_ledger(ledger, &Store::from_env()?)?) as _
-        )
-    })?;
-    let export = Export::new(&*signer).format(given.parsed("format")?.unwrap_or_default());
-    answer(Value::of(&export.redact(given.flag("redact")?).write(
-        name,
-        source,
-        given.text("to")?,
-    )?))
+#[napi(object, object_to_js = false)]
+pub struct ExportOptions {
+    pub format: Option<String>,
+    pub redact: Option<bool>,
+}
+
+#[napi(catch_unwind)]
+pub fn export_bundle(
+    ledger: Either3<String, Uint8Array, &Guard>,
+    to: String,
+    signer: Option<&Signer>,
+    options: ExportOptions,
+) -> Reply<String> {
+    let source = Source::new(ledger);
+    let signer = signer.map(|signer| signer.inner.clone());
+    later(move || {
+        let contents = source.open()?;
+        let signer = match signer {
+            Some(signer) => signer,
+            None => {
+                let path = source.path().unwrap_or_default();
+                Arc::new(SigningKey::for_ledger(path, &Store::from_env()?)?)
+            }
+        };
+        let mut export = Export::new(&*signer).redact(options.redact.unwrap_or(false));
+        if let Some(format) = &options.format {
+            export = export.format(format.parse()?);
+        }
+        json::write(Value::of(&export.write(source.name(), contents, &to)?))
+    })
 }

@@ -2,86 +2,129 @@
 
 use std::sync::Arc;
 
-use subgrant::keys::{Algorithm, KeyError, Signer, SigningKey, VerifyingKey};
-use subgrant::{Error, Object, Value};
+use napi_derive::napi;
+use subgrant::keys::{self, Algorithm, KeyError};
 
-use crate::message::{Given, Handle, Operation, Outcome, Reply, answer, ask, invalid, made};
+use crate::callback::{Answerer, Callback};
+use crate::error::Result;
+use crate::json;
+use crate::reply::Place;
 
-pub(crate) const OPERATIONS: &[(&str, Operation)] = &[
-    ("generateKey", |it| private(SigningKey::generate(it.text("alg")?.parse()?)?)),
-    ("parseKey", |it| private(SigningKey::parse(it.text("text")?)?)),
-    ("loadKey", |it| private(SigningKey::load(it.text("path")?)?)),
-    ("secretKey", secret),
-    ("saveKey", |it| Ok(it.key(0)?.save(it.text("path")?).map(|_| Reply::none())?)),
-    ("publicKey", |it| answer(described(&public(it.value("key").unwrap_or(&Value::Null))?))),
-    ("signer", signer),
-    ("reply", reply),
-];
-
-fn private(key: SigningKey) -> Outcome {
-    let facts = described(&key.verifying_key());
-    made(Handle::Key(key.into()), facts)
+#[napi]
+pub struct VerifyingKey {
+    pub(crate) inner: keys::VerifyingKey,
 }
 
-fn secret(given: Given) -> Outcome {
-    private(SigningKey::from_bytes(Algorithm::Hs256, &given.bytes("secret")?.unwrap_or_default())?)
+#[napi]
+impl VerifyingKey {
+    /// Reads a key's text, or the file that the text names.
+    #[napi(catch_unwind)]
+    pub fn parse_or_load(text: String) -> Result<VerifyingKey> {
+        Ok(VerifyingKey { inner: keys::VerifyingKey::parse_or_load(&text)? })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn from_bytes(bytes: &[u8]) -> Result<VerifyingKey> {
+        Ok(VerifyingKey { inner: keys::VerifyingKey::from_bytes(bytes)? })
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn alg(&self) -> &str {
+        self.inner.algorithm().as_str()
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn thumbprint(&self) -> String {
+        self.inner.thumbprint()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn to_hex(&self) -> String {
+        self.inner.to_hex()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn to_pem(&self) -> Result<String> {
+        Ok(self.inner.to_pem()?)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn to_jwk(&self) -> Result<String> {
+        json::write(self.inner.to_jwk())
+    }
 }
 
-fn described(key: &VerifyingKey) -> Object {
-    Object::from([
-        ("alg", key.algorithm().as_str().into()),
-        ("thumbprint", key.thumbprint().into()),
-        ("hex", key.to_hex().into()),
-        ("pem", key.to_pem().ok().into()),
-        ("jwk", key.to_jwk()),
-    ])
+#[napi]
+pub struct SigningKey {
+    inner: Arc<keys::SigningKey>,
 }
 
-/// A public key's text or file, `{bytes}` or `{secret}` in hex, or a JWK.
-pub(crate) fn public(key: &Value) -> Result<VerifyingKey, Error> {
-    let hex = |name| key.get(name).and_then(Value::as_str).map(const_hex::decode).transpose();
-    Ok(match (key.as_str(), hex("bytes").map_err(invalid)?, hex("secret").map_err(invalid)?) {
-        (Some(text), ..) => VerifyingKey::parse_or_load(text),
-        (_, Some(bytes), _) => VerifyingKey::from_bytes(&bytes),
-        (.., Some(secret)) => VerifyingKey::hs256(&secret),
-        _ => VerifyingKey::from_jwk(key),
-    }?)
+#[napi]
+impl SigningKey {
+    #[napi(catch_unwind)]
+    pub fn generate(alg: String) -> Result<SigningKey> {
+        Ok(SigningKey { inner: keys::SigningKey::generate(alg.parse()?)?.into() })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn parse(text: String) -> Result<SigningKey> {
+        Ok(SigningKey { inner: keys::SigningKey::parse(&text)?.into() })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn load(path: String) -> Result<SigningKey> {
+        Ok(SigningKey { inner: keys::SigningKey::load(path)?.into() })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn from_secret(secret: &[u8]) -> Result<SigningKey> {
+        Ok(SigningKey { inner: keys::SigningKey::from_bytes(Algorithm::Hs256, secret)?.into() })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn save(&self, path: String) -> Result<()> {
+        self.inner.save(path)?;
+        Ok(())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn public_key(&self) -> VerifyingKey {
+        VerifyingKey { inner: keys::Signer::verifying_key(&*self.inner) }
+    }
+
+    #[napi(catch_unwind)]
+    pub fn signer(&self) -> Signer {
+        Signer { inner: self.inner.clone(), place: Place::EventLoop }
+    }
 }
 
-pub(crate) fn publics(given: &Given, name: &str) -> Result<Vec<VerifyingKey>, Error> {
-    given.value(name).and_then(Value::as_array).unwrap_or_default().iter().map(public).collect()
+/// A `SigningKey`, or a key that JavaScript holds, such as a client of a KMS.
+#[napi]
+pub struct Signer {
+    pub(crate) inner: Arc<dyn keys::Signer>,
+    pub(crate) place: Place,
 }
 
-/// A key that JavaScript holds, such as a client of a KMS.
+#[napi]
+impl Signer {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(public_key: &VerifyingKey, sign: Answerer) -> Signer {
+        let signer = UsersSigner { public: public_key.inner.clone(), sign: Callback::new(sign) };
+        Signer { inner: Arc::new(signer), place: Place::Thread }
+    }
+}
+
 struct UsersSigner {
-    /// The package's name for it.
-    helper: String,
-    public: VerifyingKey,
+    public: keys::VerifyingKey,
+    sign: Callback,
 }
 
-fn signer(given: Given) -> Outcome {
-    let public = public(given.value("key").unwrap_or(&Value::Null))?;
-    let signer = UsersSigner { helper: given.text("helper")?.into(), public };
-    made(Handle::Signer(Arc::new(signer)), Value::Null)
-}
-
-impl Signer for UsersSigner {
-    fn verifying_key(&self) -> VerifyingKey {
+impl keys::Signer for UsersSigner {
+    fn verifying_key(&self) -> keys::VerifyingKey {
         self.public.clone()
     }
 
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
-        let signed = ask(vec![self.helper.clone(), const_hex::encode(message)]);
-        let signed = signed.and_then(|hex| const_hex::decode(hex).map_err(|e| e.to_string()));
-        signed.map_err(|error| KeyError::new(format!("the signer failed: {error}")))
+    fn sign(&self, message: &[u8]) -> std::result::Result<Vec<u8>, KeyError> {
+        self.sign.ask(message).map_err(|why| KeyError::new(format!("the signer failed: {why}")))
     }
-}
-
-/// Answers a question that [`ask`] put.
-fn reply(given: Given) -> Outcome {
-    if let Some(Handle::Answer(sender)) = given.handle(0) {
-        let failure = || given.text("error").unwrap_or("its answer is not text").into();
-        let _ = sender.send(given.text("text").map(Into::into).map_err(|_| failure()));
-    }
-    Ok(Reply::none())
 }

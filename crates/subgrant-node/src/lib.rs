@@ -1,24 +1,24 @@
 //! The native half of the npm package: converts Node's values, and decides nothing.
 //!
-//! Every export is an [`Operation`]: it takes JSON and handles, and gives JSON and at most one new
-//! handle. The engine never holds a JavaScript value, so any operation can run on another thread.
+//! `node/src/addon.ts` declares these exports to TypeScript. A value of no fixed shape, such as a
+//! tool's arguments, travels as JSON text, so the engine never holds a JavaScript value and any
+//! call can run on another thread. Every export has `catch_unwind`, which throws a panic as an error.
+#![expect(missing_docs, reason = "the package documents what it builds on these exports")]
 
-mod authority;
-mod evidence;
-mod gate;
-mod guard;
-mod host;
-mod keys;
-mod message;
-mod token;
+use napi_derive::napi;
 
-use message::Operation;
+pub mod authority;
+pub mod callback;
+pub mod error;
+pub mod evidence;
+pub mod gate;
+pub mod guard;
+mod json;
+pub mod keys;
+pub mod permit;
+pub mod reply;
+pub mod run;
+pub mod token;
 
-const OPERATIONS: [&[(&str, Operation)]; 6] = [
-    authority::OPERATIONS,
-    evidence::OPERATIONS,
-    gate::OPERATIONS,
-    guard::OPERATIONS,
-    keys::OPERATIONS,
-    token::OPERATIONS,
-];
+#[napi]
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,219 @@
+/** The exports of `crates/subgrant-node`. Call them through `now` and `later`, in native.ts. */
+
+/** A value, or a promise of it where the call may wait and so has left the event loop. */
+export type Reply<T> = T | Promise<T>;
+/** A value of no fixed shape, as JSON. */
+export type JsonText = string;
+type Maybe<T> = T | undefined;
+
+/** An allow is its call's id, which is empty if it has none. */
+export type Verdict =
+  | string
+  | {
+      reasons: JsonText;
+      message: string;
+      callId: string | null;
+      disposition: string | null;
+      approvalId: string | null;
+    };
+
+export type Call = [
+  scope: string,
+  context: Maybe<JsonText>,
+  args: Maybe<JsonText>,
+  tool: Maybe<string>,
+  metered: Maybe<boolean>,
+];
+
+export interface ToolCall {
+  tool: string;
+  args: JsonText;
+  defaults: Maybe<JsonText>;
+  callId: Maybe<string>;
+  context?: JsonText;
+  contextError?: string;
+  wrapper: Maybe<Wrapper>;
+}
+
+/** The code that surrounds a tool's body, for the ledger. */
+export interface Wrapper {
+  module: string;
+  hook: string;
+}
+
+export interface Authority {
+  readonly scopes: string[];
+  readonly handsDown: string[];
+  readonly ttl: number | null;
+  toWire(): JsonText;
+  meet(request: Authority): Authority;
+  isNarrowerThan(other: Authority): boolean;
+  coversScope(scope: string): boolean;
+  permits(...call: Call): Verdict;
+  describe(): string;
+}
+
+export interface Guard {
+  readonly nodeId: string;
+  readonly agentId: string;
+  readonly chainId: string;
+  readonly authority: Authority;
+  check(...call: Call): Reply<Verdict>;
+  wouldAllow(...call: Call): Reply<Verdict>;
+  admit(call: ToolCall): Reply<Permit>;
+  delegate(agent: string, request: Authority, task: string): Reply<Guard>;
+  handoff(agent: string, task: string, callId: Maybe<string>): Reply<Guard>;
+  transfer(agent: string, task: string, callId: Maybe<string>): Reply<Guard>;
+  wouldDelegate(agent: string): Reply<Verdict>;
+  at(nodeId: string): Reply<Guard>;
+  revoke(nodeId: string): Reply<string[]>;
+  revokeAgent(agent: string): Reply<string[]>;
+  complete(): Reply<boolean>;
+  remaining(field: string): Reply<number | null>;
+  isRevoked(): Reply<boolean>;
+  isExpired(): Reply<boolean>;
+  isComplete(): Reply<boolean>;
+  graph(): Reply<JsonText>;
+  ledgerText(): Reply<string>;
+  lineage(): Reply<string[]>;
+  handedOff(agent: string, callId: string): Reply<string[]>;
+  flag(kind: string, names: readonly string[]): Reply<void>;
+}
+
+export interface Permit {
+  verdict(): Verdict;
+  message(): string | null;
+  end(state: string, errorClass: Maybe<string>): Reply<void>;
+  pause(): Reply<void>;
+  approval(): Reply<JsonText>;
+  answer(approved: boolean, by: string): Reply<void>;
+}
+
+export type Names = Record<"agents" | "tools" | "asking", string[]>;
+
+export interface Run {
+  readonly path: string | null;
+  readonly policyChanged: boolean;
+  root(): Guard;
+  names(): Names | null;
+  approvals(): Reply<JsonText>;
+  approve(id: string, by: string): Reply<void>;
+  reject(id: string, by: string): Reply<void>;
+  head(): Reply<string>;
+  close(): Reply<void>;
+}
+
+export interface Clock {
+  set(seconds: number): void;
+}
+
+export interface Gate {
+  run(name: Maybe<string>, principal: Maybe<string>): Promise<Run>;
+  storedRun(name: string): Promise<Run>;
+}
+
+export interface VerifyingKey {
+  readonly alg: string;
+  readonly thumbprint: string;
+  toHex(): string;
+  toPem(): string;
+  toJwk(): JsonText;
+}
+
+export interface SigningKey {
+  save(path: string): void;
+  publicKey(): VerifyingKey;
+  signer(): Signer;
+}
+
+export interface Signer {
+  readonly signer: unique symbol;
+}
+
+/** The user's code, as the engine calls it from its thread. */
+export type Answerer = (
+  question: Buffer,
+  answer: { give(bytes: Uint8Array): void; fail(why: string): void },
+) => void;
+
+export interface Request {
+  kind: string;
+  method: string;
+  url: Maybe<string>;
+  params: JsonText;
+  nonce: Maybe<string>;
+}
+
+export interface Chain {
+  tokens(): string[];
+  inspect(): JsonText;
+  narrow(
+    signer: Signer,
+    request: Authority,
+    terms: object,
+    holder: Maybe<VerifyingKey>,
+  ): Promise<string[]>;
+  present(signer: Signer, request: Request): Promise<JsonText>;
+}
+
+export interface ValidChain {
+  agent: string;
+  principal: string;
+  authority: Authority;
+  expires: number;
+  profile: "01" | "02";
+  unchecked: string[];
+}
+
+export interface Verifier {
+  verify(chain: Chain, now: Maybe<number>): Promise<ValidChain>;
+  accept(presented: JsonText, request: Request): Promise<Guard>;
+  open(gate: Gate, presented: JsonText, request: Request): Promise<Run>;
+}
+
+export type Evidence = string | Uint8Array | Guard;
+
+/** Each `object` of options has the members of the public type of the same name. */
+export interface Addon {
+  VERSION: string;
+  Authority: { new (request: JsonText): Authority; fromWire(wire: JsonText): Authority };
+  Permit: { refused(tool: string, why: string): Permit };
+  Clock: new (seconds: number) => Clock;
+  Run: {
+    issue(agent: string, authority: Authority, options: object, clock: Maybe<Clock>): Reply<Run>;
+    open(path: string, durability: Maybe<string>, clock: Maybe<Clock>): Promise<Run>;
+  };
+  Gate: new (options: object, clock: Maybe<Clock>, signer: Maybe<Signer>) => Gate;
+  VerifyingKey: {
+    parseOrLoad(text: string): VerifyingKey;
+    fromBytes(bytes: Uint8Array): VerifyingKey;
+  };
+  SigningKey: {
+    generate(alg: string): SigningKey;
+    parse(text: string): SigningKey;
+    load(path: string): SigningKey;
+    fromSecret(secret: Uint8Array): SigningKey;
+  };
+  Signer: new (publicKey: VerifyingKey, sign: Answerer) => Signer;
+  Chain: new (tokens: JsonText) => Chain;
+  Verifier: new (
+    trusted: VerifyingKey[],
+    ownKey: Maybe<VerifyingKey>,
+    options: object,
+    fetchStatus: Answerer,
+  ) => Verifier;
+  mint(guard: Guard, signer: Signer, terms: object, holder: Maybe<VerifyingKey>): Promise<string[]>;
+  statusList(guard: Guard, signer: Signer, url: string, ttl: number): Promise<string>;
+  verify(
+    evidence: Evidence,
+    keys: VerifyingKey[],
+    checks: object,
+    page: Maybe<string>,
+  ): Promise<JsonText>;
+  exportBundle(
+    ledger: Evidence,
+    to: string,
+    signer: Maybe<Signer>,
+    options: object,
+  ): Promise<JsonText>;
+}
