@@ -20,7 +20,7 @@ use crate::errors::{AuthorityDenied, CommittedAuditError, OrRaise};
 use crate::permit::Permit;
 use crate::value::{members, snapshot, text, to_python};
 
-type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+pub(crate) type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
 /// One agent's place in a run: what it holds, and the way to check its calls and hand work on.
 #[pyclass(module = "subgrant", frozen, weakref)]
@@ -294,14 +294,7 @@ impl Guard {
         adapter: Given<'_, '_>,
         ask: bool,
     ) -> PyResult<Permit> {
-        let mut call = ToolCall::new(&text(tool), args.map(snapshot)).defaults(members(defaults));
-        call = call.adapter(adapter.map(hook).transpose()?).consult_on_ask(ask);
-        if let Some(id) = call_id {
-            call = call.id(&text(id));
-        }
-        if let Some(capture) = capture {
-            call = call.capture(capture.parse().or_raise()?);
-        }
+        let call = tool_call(tool, args, call_id, defaults, capture, adapter)?.consult_on_ask(ask);
         self.engine(tool.py(), |guard| Ok(Permit::of(guard.admit(call))))
     }
 
@@ -497,6 +490,25 @@ fn call(
     (judged.context, judged.metered) = (members(context), metered);
     call.args = args.map(snapshot);
     call
+}
+
+pub(crate) fn tool_call(
+    tool: &Bound<'_, PyString>,
+    args: Given<'_, '_>,
+    call_id: Option<&Bound<'_, PyString>>,
+    defaults: Given<'_, '_>,
+    capture: Option<&str>,
+    adapter: Given<'_, '_>,
+) -> PyResult<ToolCall> {
+    let mut call = ToolCall::new(&text(tool), args.map(snapshot)).defaults(members(defaults));
+    call = call.adapter(adapter.map(hook).transpose()?);
+    if let Some(id) = call_id {
+        call = call.id(&text(id));
+    }
+    if let Some(capture) = capture {
+        call = call.capture(capture.parse().or_raise()?);
+    }
+    Ok(call)
 }
 
 fn hook(adapter: &Bound<'_, PyAny>) -> PyResult<Arc<Adapter>> {

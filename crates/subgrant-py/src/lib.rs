@@ -1,5 +1,6 @@
 //! `subgrant._native`: converts Python's values, and decides nothing.
 
+mod actor;
 mod authority;
 mod callbacks;
 mod chain;
@@ -16,6 +17,8 @@ mod value;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::actor::Actor;
     #[pymodule_export]
     use crate::authority::{Authority, meet_ceilings, normal_ceiling, register_ceiling};
     #[pymodule_export]

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use subgrant::internal::{Actor, Admitted};
 use subgrant::{BodyState, Error};
 use subgrant_core::reason::quoted;
 
@@ -19,11 +20,17 @@ use crate::value::{text, to_dict, to_python};
 pub(crate) struct Permit {
     permit: subgrant::Permit,
     ended: AtomicBool,
+    /// Who the tool's body runs as, if an actor made the call.
+    pub(crate) body: Option<Actor>,
 }
 
 impl Permit {
     pub(crate) fn of(permit: subgrant::Permit) -> Permit {
-        Permit { permit, ended: AtomicBool::new(false) }
+        Permit { permit, ended: AtomicBool::new(false), body: None }
+    }
+
+    pub(crate) fn admitted(Admitted { permit, body }: Admitted) -> Permit {
+        Permit { body: Some(body), ..Permit::of(permit) }
     }
 
     fn engine<R: Send>(

@@ -13,6 +13,7 @@ use subgrant_core::time::Timestamp;
 
 use crate::clock::{Reading, RunClock, RunsAhead};
 use crate::keys::Signer;
+use crate::memory::{Memories, Memory};
 use crate::platform::PerProcess;
 use crate::signing::CHECKPOINT_EVERY;
 use crate::snapshot::Snapshot;
@@ -48,6 +49,8 @@ pub struct Options {
     /// The gate's key file and policy file, which no path rule admits.
     pub(crate) own_files: Vec<PathBuf>,
     pub(crate) runs_ahead: RunsAhead,
+    /// Shared by a gate's runs, so that one which is opened again is remembered.
+    pub(crate) memories: Arc<Memories>,
 }
 
 pub(crate) struct Ledger {
@@ -58,6 +61,7 @@ pub(crate) struct Ledger {
     /// The real paths that no path rule admits.
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) spool: Option<Spool>,
+    pub(crate) memory: Arc<Memory>,
     live: PerProcess<Live>,
 }
 
@@ -128,7 +132,9 @@ impl Ledger {
         // The spool is drained on a thread of its own, where the user's clock must not be called.
         let spool =
             (location.is_remote() && options.clock.is_none()).then(|| Spool::of(&root)).flatten();
-        let ledger = Arc::new(Ledger { id, root, location, options, protected, spool, live });
+        let memory = options.memories.of(&id, &root);
+        let ledger =
+            Arc::new(Ledger { id, root, location, options, protected, spool, memory, live });
         if created {
             ledger.try_checkpoint();
         }

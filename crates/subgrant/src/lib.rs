@@ -38,10 +38,12 @@ mod error;
 pub mod evidence;
 mod gate;
 mod guard;
+mod identity;
 pub mod keys;
 mod ledger;
 #[doc(hidden)]
 pub mod mcp;
+mod memory;
 mod paths;
 mod permit;
 mod platform;
@@ -79,6 +81,7 @@ pub mod internal {
     pub use crate::custom::code_for;
     pub use crate::evidence::reader::{Reader, Step};
     pub use crate::evidence::story;
+    pub use crate::identity::{Actor, Admitted, Delegation, Name, Start, Stop};
     pub use crate::ledger::{Clock, Options, Sink};
     pub use crate::paths::real_paths;
     pub use crate::platform::{create_private_folder, state_folder, write_whole};

@@ -110,13 +110,19 @@ impl Permit {
     }
 
     /// Records any end of the body. `error_code` goes with [`BodyState::Raised`] alone.
+    ///
+    /// If the store fails, this process tries again when an agent completes or the run closes.
     pub fn end(&self, state: BodyState, error_code: Option<&str>) -> Result<(), Error> {
         let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else {
             return Ok(());
         };
         let mut outcome = Outcome::new(state, self.started.elapsed());
         outcome.error_code = error_code.map(Into::into);
-        guard.settle(id, outcome, |_| ())
+        let recorded = guard.settle(id, outcome.clone(), |_| ());
+        if matches!(recorded, Err(Error::Store(_))) {
+            guard.ledger.memory.with(|notes| notes.late_outcomes.push((id, outcome)));
+        }
+        recorded
     }
 
     #[doc(hidden)]

@@ -123,6 +123,7 @@ impl Run {
     /// If there is a key, the ledger is then sealed. Should that fail, the run is closed all the
     /// same, and closing it again retries the seal.
     pub fn close(&self) -> Result<(), Error> {
+        self.root.record_late_outcomes();
         let spool = self.root.ledger.spool.as_ref();
         spool.into_iter().for_each(Spool::look_again);
         self.root.ledger.transact(|transaction| match transaction.state()?.phase() {
@@ -130,6 +131,7 @@ impl Run {
             Phase::Closed | Phase::Sealed => Ok(()),
         })?;
         spool.into_iter().for_each(Spool::tidy);
+        self.root.ledger.options.memories.forget(self.id());
         self.root.ledger.sign(Event::Seal, Phase::Closed)
     }
 

@@ -100,6 +100,7 @@ struct Wire<'a> {
     parent: Option<Str<'a>>,
     requested: Option<Authority>,
     granted: Option<Authority>,
+    transfer: Option<bool>,
     detail: Option<Object>,
 
     target: Option<Str<'a>>,
@@ -188,6 +189,7 @@ impl Wire<'_> {
                 requested: need!(self.requested),
                 granted: need!(self.granted),
                 external_id: self.external_id.take(),
+                transfer: self.transfer.unwrap_or_default(),
                 would_deny: self.would_deny.take().unwrap_or_default(),
                 origin: self.origin.take(),
             }),

@@ -186,6 +186,7 @@ impl Writer<'_> {
                 "parent": spawn.parent,
                 "requested": &spawn.requested,
                 "task": &spawn.task,
+                "transfer": spawn.transfer.then_some(Value::Bool(true)),
                 "would_deny": reasons(&spawn.would_deny),
             },
             Event::SpawnDenied(denied) => members! { w;

@@ -122,6 +122,8 @@ pub struct Spawn {
     pub granted: Authority,
     /// The framework's id for the delegating call.
     pub external_id: Option<Text>,
+    /// Whether the child takes over from its parent, which does not wait for it. Never in format 1.
+    pub transfer: bool,
     /// In observe mode, why it would have been refused.
     pub would_deny: Vec<Reason>,
     /// The token that the child stands for, if it is no hand-off but a later hop of a received chain.

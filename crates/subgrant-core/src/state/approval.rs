@@ -112,6 +112,14 @@ impl State {
         all
     }
 
+    /// The nodes with a held call that is unanswered, or whose answer they have not yet met.
+    pub fn waiting_nodes(&self, now: Timestamp) -> impl Iterator<Item = NodeId> {
+        let open = self.approvals.current.values().filter_map(|id| self.approval(id));
+        open.filter(move |held| now <= held.deadline)
+            .map(|held| held.call_id.node())
+            .filter(move |id| self.node(*id).is_some_and(|node| node.is_live(now)))
+    }
+
     /// Whether `answer` may be recorded now. An approval may be taken back until it is used.
     pub fn check_answer(&self, answer: &Answer, now: Timestamp) -> Result<(), Invalid> {
         let id = quoted(&answer.approval);

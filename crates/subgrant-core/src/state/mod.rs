@@ -5,6 +5,7 @@
 
 mod approval;
 mod calls;
+mod places;
 mod replay;
 mod snapshot;
 mod spooled;
@@ -18,8 +19,9 @@ use foldhash::{HashMap, HashSet};
 
 pub use approval::{Approval, ApprovalStatus};
 pub use calls::{CallRequest, OutcomeError, Pending, Stance};
+pub use places::Presence;
 pub use replay::{Replay, check_link};
-pub use tree::{Handoff, SpawnRequest};
+pub use tree::{Handoff, HandoffKind, SpawnRequest};
 
 use crate::amount::Amount;
 use crate::authority::{Authority, Ceiling};
@@ -85,8 +87,10 @@ pub struct Node {
     pub agent: Text,
     /// What it was asked to do.
     pub task: Text,
-    /// The root is at depth 0.
+    /// The root is at depth 0. A peer that took over by a transfer has its sender's.
     pub depth: u32,
+    /// Whether it took over from its parent.
+    pub transferred: bool,
     /// What it asked for.
     #[serde(skip)]
     pub requested: Authority,
@@ -113,6 +117,10 @@ pub struct Node {
     /// Denials by scope, or under the empty scope where all count together.
     strikes: BTreeMap<Text, u32>,
     pending_calls: usize,
+    /// When it last made a call, or else when it was created.
+    last_call: Timestamp,
+    /// Whether its last call was held for a person.
+    was_held: bool,
 }
 
 impl Node {
@@ -125,6 +133,7 @@ impl Node {
             agent,
             task,
             depth: 0,
+            transferred: false,
             born,
             deadline: authority.parts().ttl.map(|ttl| born.after(ttl)),
             revoked: false,
@@ -136,6 +145,8 @@ impl Node {
             spent: vec![Amount::default(); if keeps_totals { ceilings.len() } else { 0 }],
             strikes: BTreeMap::new(),
             pending_calls: 0,
+            last_call: born,
+            was_held: false,
             requested: authority.clone(),
             authority,
         }
@@ -191,8 +202,14 @@ impl State {
     /// Takes in an entry that was decided from this state, or that [`Replay`] has checked.
     pub fn apply(&mut self, entry: &Entry, hash: Digest) {
         match &entry.event {
-            Event::Allow(allow) => self.apply_allow(allow),
-            Event::Deny(deny) => self.apply_deny(deny, entry.ts),
+            Event::Allow(allow) => {
+                self.note_call(allow.id.node(), entry.ts, &[]);
+                self.apply_allow(allow);
+            }
+            Event::Deny(deny) => {
+                self.note_call(deny.id.node(), entry.ts, &deny.reasons);
+                self.apply_deny(deny, entry.ts);
+            }
             Event::Outcome(outcome) => self.apply_outcome(outcome.id),
             Event::Pause(id) => self.calls.set_paused(*id, true),
             Event::Resume(id) => self.calls.set_paused(*id, false),
@@ -215,8 +232,11 @@ impl State {
         let Spawn { agent, task, granted, requested, external_id, .. } = spawn.clone();
         let own = Node::new(spawn.node, agent, task, granted, now).received(spawn.origin.clone());
         let deadline = own.deadline.into_iter().chain(parent.deadline).min();
-        let (depth, parent_id) =
-            (parent.depth + u32::from(spawn.origin.is_none()), Some(parent.id));
+        let kind = if spawn.transfer { HandoffKind::Transfer } else { HandoffKind::Call };
+        let depth = match spawn.origin {
+            Some(_) => parent.depth,
+            None => self.depth_below(parent, &spawn.agent, kind),
+        };
         // Pruned only at the limit, so that a hand-off does not have to look at every sibling.
         let at_limit = parent.maybe_live.len() as u64 >= self.root.limits.max_fanout;
         let live = at_limit.then(|| self.live_children(parent, now).collect());
@@ -225,7 +245,15 @@ impl State {
         if let Some(id) = &external_id {
             self.handoffs.insert((spawn.parent, id.clone(), spawn.agent.clone()), spawn.node);
         }
-        self.nodes.push(Node { parent: parent_id, depth, deadline, requested, external_id, ..own });
+        self.nodes.push(Node {
+            parent: Some(spawn.parent),
+            depth,
+            transferred: spawn.transfer,
+            deadline,
+            requested,
+            external_id,
+            ..own
+        });
         if let Some(parent) = self.node_mut(spawn.parent) {
             parent.maybe_live = live.unwrap_or_else(|| std::mem::take(&mut parent.maybe_live));
             parent.maybe_live.extend(spawn.origin.is_none().then_some(spawn.node));

@@ -2,7 +2,7 @@
 //!
 //! Resuming a run, keeping in step with another process and verifying offline are all this one fold.
 
-use super::{Handoff, Node, OutcomeError, Phase, SpawnRequest, State};
+use super::{Handoff, HandoffKind, Node, OutcomeError, Phase, SpawnRequest, State};
 use crate::call::CallId;
 use crate::digest::Digest;
 use crate::entry::{
@@ -219,10 +219,11 @@ impl State {
         let wrong =
             |why: &str| Fault::new("monotonicity", format!("the hand-off to {}: {why}", agent()));
         let parent = self.node(spawn.parent).ok_or_else(|| wrong("its parent does not exist"))?;
-        let Spawn { agent, task, requested, external_id, .. } = spawn.clone();
+        let Spawn { agent, task, requested, external_id, transfer, .. } = spawn.clone();
+        let kind = if transfer { HandoffKind::Transfer } else { HandoffKind::Call };
         let decided = match self.decide_spawn(
             parent,
-            SpawnRequest { agent, task, requested, external_id },
+            SpawnRequest { agent, task, requested, external_id, kind },
             now,
         ) {
             Handoff::Started(decided) => decided,
@@ -231,6 +232,9 @@ impl State {
         };
         if decided.node != spawn.node {
             return Err(wrong("its node is not the next in order"));
+        }
+        if decided.transfer != spawn.transfer {
+            return Err(wrong("its format has no transfers"));
         }
         if decided.granted != spawn.granted {
             let widening = spawn.granted.widening(&parent.authority);

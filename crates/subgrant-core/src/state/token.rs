@@ -63,6 +63,7 @@ impl State {
         // Under a policy, every token is served by the policy's root agent.
         let agent = if self.policy().is_some() { &parent.agent } else { &origin.agent };
         (!self.is_banned(agent, parent)).then_some(Spawn {
+            transfer: false,
             parent: parent.id,
             node: NodeId(self.nodes.len() as u32),
             agent: agent.clone(),

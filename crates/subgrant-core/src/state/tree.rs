@@ -6,7 +6,7 @@ use crate::entry::{Event, Kill, KillCause, Spawn, SpawnDenied};
 use crate::json::{Object, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
-use crate::{NodeId, Text};
+use crate::{Format, NodeId, Text};
 
 /// A hand-off, before it is decided.
 #[derive(Clone, Debug)]
@@ -19,6 +19,17 @@ pub struct SpawnRequest {
     pub requested: Authority,
     /// The framework's id for the delegating call.
     pub external_id: Option<Text>,
+    /// Whether the sender waits for the child.
+    pub kind: HandoffKind,
+}
+
+/// The two ways to hand work over. Either way, the child holds no more than its parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HandoffKind {
+    /// The child works, and returns to the sender.
+    Call,
+    /// The child takes over from the sender.
+    Transfer,
 }
 
 /// How a hand-off was decided.
@@ -49,7 +60,8 @@ impl State {
 
     /// Decides a hand-off from `parent`.
     pub fn decide_spawn(&self, parent: &Node, request: SpawnRequest, now: Timestamp) -> Handoff {
-        let SpawnRequest { agent, task, requested, external_id } = request;
+        let SpawnRequest { agent, task, requested, external_id, kind } = request;
+        let kind = if self.format == Format::One { HandoffKind::Call } else { kind };
         let earlier = external_id.as_ref().and_then(|id| {
             self.node(*self.handoffs.get(&(parent.id, id.clone(), agent.clone()))?)
         });
@@ -62,7 +74,7 @@ impl State {
                 None => return Handoff::Existing(child.id),
                 lapse => lapse,
             },
-            None => self.spawn_refusal(parent, &agent, now),
+            None => self.spawn_refusal(parent, &agent, kind, now),
         };
         let would_deny = match refused {
             None => Vec::new(),
@@ -93,13 +105,20 @@ impl State {
             task,
             requested,
             external_id,
+            transfer: kind == HandoffKind::Transfer,
             would_deny,
             origin: None,
         })
     }
 
     /// Why `parent` may not hand work to `agent` now.
-    pub fn spawn_refusal(&self, parent: &Node, agent: &str, now: Timestamp) -> Option<Refusal> {
+    pub fn spawn_refusal(
+        &self,
+        parent: &Node,
+        agent: &str,
+        kind: HandoffKind,
+        now: Timestamp,
+    ) -> Option<Refusal> {
         let limits = &self.root.limits;
         if !parent.revoked && self.is_banned(agent, parent) {
             let message = format!("{} is banned", quoted(agent));
@@ -124,12 +143,10 @@ impl State {
             Some((reason.on(code).with(limit, limit.saturating_add(1)), detail))
         };
         let (depth, fanout) = (self.max_depth(parent), limits.max_fanout);
-        if u64::from(parent.depth) >= depth {
+        if u64::from(self.depth_below(parent, agent, kind)) > depth {
             return over(ReasonCode::MaxDepth, depth, format!("agents may nest only {depth} deep"));
         }
-        if parent.maybe_live.len() as u64 >= fanout
-            && self.live_children(parent, now).count() as u64 >= fanout
-        {
+        if self.is_full(parent, now) {
             let message = format!("this agent may have only {fanout} sub-agents at work at once");
             return over(ReasonCode::MaxFanout, fanout, message);
         }
@@ -142,6 +159,17 @@ impl State {
             );
         }
         None
+    }
+
+    /// The depth of a new child. A peer that takes over stands beside its sender, not below it.
+    ///
+    /// The root has no peers, so that `max_depth: 0` still means no other agent. A name that is
+    /// already in the line counts too, or a line of transfers could grow for ever.
+    pub(super) fn depth_below(&self, parent: &Node, agent: &str, kind: HandoffKind) -> u32 {
+        let is_peer = kind == HandoffKind::Transfer
+            && parent.depth > 0
+            && self.lineage(parent.id).all(|above| above.agent != agent);
+        if is_peer { parent.depth } else { parent.depth + 1 }
     }
 
     pub(super) fn is_banned(&self, agent: &str, parent: &Node) -> bool {

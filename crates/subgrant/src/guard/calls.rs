@@ -84,7 +84,12 @@ impl Guard {
     ///
     /// Run the body only if the permit [is allowed](Permit::is_allowed), and then finish it.
     pub fn admit(&self, call: ToolCall) -> Permit {
-        let mut decision = self.decide(self.map_tool_call(&call));
+        self.admit_borrowed(&call)
+    }
+
+    #[inline]
+    pub(crate) fn admit_borrowed(&self, call: &ToolCall) -> Permit {
+        let mut decision = self.decide(self.map_tool_call(call));
         if let (Some(on_ask), true) = (&self.ledger.options.on_ask, call.consults_on_ask)
             && let Some(id) = decision.approval_id()
             && let Ok(Some(approval)) = self.run().approval(id)
@@ -92,9 +97,15 @@ impl Guard {
         {
             // Whether or not this answer is the one that stands, the next decision has the truth.
             let _ = self.run().answer(id, &answer);
-            decision = self.decide(self.map_tool_call(&call));
+            decision = self.decide(self.map_tool_call(call));
         }
-        Permit::new(Some(self.clone()), call.tool, call.trace.capture, decision)
+        Permit::new(Some(self.clone()), call.tool.clone(), call.trace.capture, decision)
+    }
+
+    /// As [`Guard::record_passthrough`], for a tool call whose end will be recorded.
+    pub(crate) fn admit_unjudged(&self, call: &ToolCall) -> Permit {
+        let request = CallRequest { stance: Stance::Unlisted, ..self.map_tool_call(call) };
+        Permit::new(Some(self.clone()), call.tool.clone(), call.trace.capture, self.decide(request))
     }
 
     fn map_tool_call(&self, call: &ToolCall) -> CallRequest {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod issue;
+mod places;
 mod tree;
 
 use std::fmt;
@@ -26,8 +27,8 @@ use crate::{Authority, Error, Object, Run, StoreError, Value};
 pub struct Guard {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) node: NodeId,
-    agent: Text,
-    authority: Authority,
+    pub(crate) agent: Text,
+    pub(crate) authority: Authority,
 }
 
 impl Guard {

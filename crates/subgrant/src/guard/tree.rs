@@ -2,7 +2,7 @@
 
 use subgrant_core::authority::Authority as Request;
 use subgrant_core::entry::{Done, Event, KillCause, SpawnDenied};
-use subgrant_core::state::{Handoff, Node, SpawnRequest};
+use subgrant_core::state::{Handoff, HandoffKind, Node, SpawnRequest};
 use subgrant_core::{NodeId, Text};
 
 use super::Guard;
@@ -46,9 +46,9 @@ impl Guard {
     }
 
     /// Passes control to `agent`. An ancestor is resumed, which completes the agents in between;
-    /// anyone else gets a [hand-off](Guard::handoff).
+    /// anyone else gets a [hand-off](Guard::handoff), which below the root adds no depth.
     pub fn transfer(&self, agent: &str, task: &str, call_id: Option<&str>) -> Result<Guard, Error> {
-        let request = self.declared_request(agent, task, call_id)?;
+        let request = self.transfer_request(agent, task, call_id)?;
         let transferred = self.act_on(request, |transaction, request| {
             let state = transaction.state()?;
             let Some(ancestor) = state.lineage(self.node).find(|node| node.agent == agent) else {
@@ -71,11 +71,24 @@ impl Guard {
         refusing(agent, transferred)
     }
 
+    /// As [`Guard::transfer`], but always to a new child, whoever is above.
+    pub(crate) fn transfer_down(&self, agent: &str, call_id: Option<&str>) -> Result<Guard, Error> {
+        let request = self.transfer_request(agent, "", call_id)?;
+        refusing(
+            agent,
+            self.act_on(request, |transaction, request| self.spawn(transaction, request)),
+        )
+    }
+
     /// Whether a hand-off to `agent` would be accepted now. Nothing is recorded.
     pub fn would_delegate(&self, agent: &str) -> Decision {
         let refusal = self.act(|transaction| {
             let state = transaction.state()?;
-            Ok(state.spawn_refusal(self.node_in(state)?, agent, transaction.now()))
+            let (parent, now) = (self.node_in(state)?, transaction.now());
+            let refusal = state.spawn_refusal(parent, agent, HandoffKind::Call, now);
+            Ok(refusal.filter(|(reason, _)| {
+                reason.code != ReasonCode::MaxFanout || self.abandoned_child(state, now).is_none()
+            }))
         });
         match refusing(agent, refusal) {
             Ok(refusal) => {
@@ -105,6 +118,7 @@ impl Guard {
 
     /// Ends this agent's part: it can no longer call or hand off. Its children carry on.
     pub fn complete(&self) -> Result<Completion, Error> {
+        self.record_late_outcomes();
         let completed = self.act_on((), |transaction, ()| {
             let state = transaction.state()?;
             let (node, pending) = (self.node_in(state)?, state.pending_calls(&[self.node]));
@@ -117,6 +131,11 @@ impl Guard {
             transaction.append(done(node))?;
             Ok(Completion::Completed)
         });
+        match completed {
+            Ok(Completion::Pending(_)) => {}
+            Err(Error::Store(_)) => self.set_aside(),
+            _ => self.forget_presence(),
+        }
         match completed {
             // Closing a run ends every agent's part.
             Err(Error::Refused(_)) => Ok(Completion::AlreadyComplete),
@@ -138,6 +157,18 @@ impl Guard {
             let revoked = kill.revoked.iter().map(|node| node.name(state.id())).collect();
             transaction.append(Event::Kill(Box::new(kill)))?;
             Ok(revoked)
+        })
+    }
+
+    fn transfer_request(
+        &self,
+        agent: &str,
+        task: &str,
+        call_id: Option<&str>,
+    ) -> Result<SpawnRequest, Error> {
+        Ok(SpawnRequest {
+            kind: HandoffKind::Transfer,
+            ..self.declared_request(agent, task, call_id)?
         })
     }
 
@@ -170,7 +201,8 @@ impl Guard {
         transaction: &mut Transaction<'_>,
         request: SpawnRequest,
     ) -> Result<Guard, Error> {
-        let state = transaction.state()?;
+        self.make_room(transaction, &request)?;
+        let (state, kind) = (transaction.state()?, request.kind);
         let child = match state.decide_spawn(self.node_in(state)?, request, transaction.now()) {
             Handoff::Existing(child) => child,
             Handoff::Started(spawn) => {
@@ -180,8 +212,14 @@ impl Guard {
             Handoff::Refused(denied) => return Err(refuse(transaction, denied)),
         };
         let node = transaction.state()?.node(child);
-        node.map(|node| self.beside(node))
-            .ok_or_else(|| Error::UnknownNode(child.name(self.chain_id())))
+        let node = node.ok_or_else(|| Error::UnknownNode(child.name(self.chain_id())))?;
+        let child = self.beside(node);
+        match kind {
+            HandoffKind::Call => child.set_to_work(),
+            // Nothing tells this process when the conversation moves on without the receiver.
+            HandoffKind::Transfer => child.note_transfer(),
+        }
+        Ok(child)
     }
 }
 
@@ -192,7 +230,13 @@ fn spawn_request(
     call_id: Option<&str>,
 ) -> SpawnRequest {
     let external_id = call_id.filter(|id| !id.is_empty()).map(Into::into);
-    SpawnRequest { agent: agent.into(), task: task.into(), requested, external_id }
+    SpawnRequest {
+        agent: agent.into(),
+        task: task.into(),
+        requested,
+        external_id,
+        kind: HandoffKind::Call,
+    }
 }
 
 /// Records a refused hand-off, and gives its error.
@@ -201,7 +245,7 @@ fn refuse(transaction: &mut Transaction<'_>, denied: Box<SpawnDenied>) -> Error 
     transaction.append(Event::SpawnDenied(denied)).map_or_else(Error::from, |()| refusal)
 }
 
-fn done(node: &Node) -> Event {
+pub(super) fn done(node: &Node) -> Event {
     Event::Done(Done { node: node.id, agent: node.agent.clone() })
 }
 

@@ -44,6 +44,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
              a gate with mode=\"observe\"",
         ));
     }
+    team.connect_peers();
     let text = write::policy(&team, &site);
     let unloadable = |error| Failure::usage(format!("no policy can hold this recording: {error}"));
     Policy::parse(&text).map_err(unloadable)?;

@@ -33,6 +33,8 @@ pub(super) struct Team {
     /// Whether a run had a policy of its own, whose limits a recording cannot teach.
     pub(super) had_policy: bool,
     live_children: HashMap<NodeId, u64>,
+    /// Groups of agents that passed control among themselves.
+    peers: Vec<BTreeSet<Text>>,
 }
 
 #[derive(Default)]
@@ -79,8 +81,12 @@ impl Team {
                 self.agents.entry(spawn.agent.clone()).or_default();
                 let live = self.live_children.entry(spawn.parent).or_default();
                 *live += 1;
-                (self.depth, self.fanout) =
-                    (self.depth.max(parent.depth + 1), self.fanout.max(*live));
+                self.fanout = self.fanout.max(*live);
+                let depth = state.node(spawn.node).map_or(parent.depth + 1, |child| child.depth);
+                self.depth = self.depth.max(depth);
+                if spawn.transfer && parent.parent.is_some() {
+                    self.join_peers(&parent.agent, &spawn.agent);
+                }
             }
             Event::Done(done) => {
                 let parent = state.node(done.node).and_then(|node| node.parent);
@@ -92,6 +98,30 @@ impl Team {
             _ => {}
         }
         Ok(())
+    }
+
+    fn join_peers(&mut self, sender: &Text, receiver: &Text) {
+        let mut joined = BTreeSet::from([sender.clone(), receiver.clone()]);
+        let has_either =
+            |group: &mut BTreeSet<Text>| group.contains(sender) || group.contains(receiver);
+        joined.extend(self.peers.extract_if(.., has_either).flatten());
+        self.peers.push(joined);
+    }
+
+    /// Lets peers transfer in any order, since a model picks the order anew in each conversation.
+    ///
+    /// A later turn starts at whichever peer last had control, so a root that starts one of them
+    /// may start any.
+    pub(super) fn connect_peers(&mut self) {
+        for group in &self.peers {
+            for (name, agent) in &mut self.agents {
+                let starts_one =
+                    Some(name) == self.root.as_ref() && !agent.delegates.is_disjoint(group);
+                if group.contains(name) || starts_one {
+                    agent.delegates.extend(group.iter().filter(|peer| *peer != name).cloned());
+                }
+            }
+        }
     }
 
     fn take_in_call(&mut self, state: &State, allow: &Allow, site: &Site) -> Result {

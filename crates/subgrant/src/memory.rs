@@ -1,0 +1,89 @@
+//! What this process remembers of a run beside its ledger.
+//!
+//! None of it grants anything. Losing it loses identities, which denies.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, PoisonError};
+
+use subgrant_core::entry::Root;
+use subgrant_core::state::Presence;
+use subgrant_core::{NodeId, Text};
+
+use crate::identity::{Control, Remembered};
+use crate::platform::PerProcess;
+use crate::{CallId, Outcome};
+
+/// A named run may never be closed here, so only this many of the latest are remembered.
+const MOST_RUNS: usize = 10_000;
+
+/// The notes on one run. They hold no guard, which would keep the run's ledger open.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) presence: HashMap<NodeId, Presence>,
+    /// The outcomes that the store failed to take.
+    pub(crate) late_outcomes: Vec<(CallId, Outcome)>,
+    /// The framework's names for the agent that acts as a root called `root`.
+    pub(crate) root_aliases: HashSet<Text>,
+    /// Agents by the keys that adapters gave them.
+    pub(crate) agents: HashMap<Text, Remembered>,
+    /// Paused children that have no call id to be found by, by parent and name.
+    pub(crate) paused: HashMap<(NodeId, Text), Remembered>,
+    /// Who has control of each team of peers, by its host and its key.
+    pub(crate) teams: HashMap<(NodeId, Text), Control>,
+}
+
+pub(crate) struct Memory {
+    /// Tells the run from an earlier one of the same name.
+    salt: Option<[u8; 16]>,
+    notes: PerProcess<Notes>,
+}
+
+impl Memory {
+    /// `work` must not use the store or call the user's code, since it holds a lock.
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut Notes) -> R) -> R {
+        locked(&self.notes, work)
+    }
+}
+
+/// The memory of each of a gate's runs.
+pub(crate) struct Memories(PerProcess<Recent>);
+
+#[derive(Default)]
+struct Recent {
+    /// How many runs have been opened, which dates each use.
+    opened: usize,
+    runs: HashMap<Text, (usize, Arc<Memory>)>,
+}
+
+impl Default for Memories {
+    fn default() -> Memories {
+        Memories(PerProcess::new(None))
+    }
+}
+
+impl Memories {
+    pub(crate) fn of(&self, id: &Text, root: &Root) -> Arc<Memory> {
+        locked(&self.0, |Recent { opened, runs }| {
+            let known = runs.remove(id).filter(|(_, memory)| memory.salt == root.salt);
+            let memory = match known {
+                Some((_, memory)) => memory,
+                None => Arc::new(Memory { salt: root.salt, notes: PerProcess::new(None) }),
+            };
+            *opened += 1;
+            runs.insert(id.clone(), (*opened, memory.clone()));
+            if runs.len() >= 2 * MOST_RUNS {
+                runs.retain(|_, (used, _)| *opened - *used < MOST_RUNS);
+            }
+            memory
+        })
+    }
+
+    pub(crate) fn forget(&self, id: &str) {
+        locked(&self.0, |recent| recent.runs.remove(id));
+    }
+}
+
+/// Works on a value that starts as its default, here and in a fork that could not inherit it.
+pub(crate) fn locked<T: Default, R>(cell: &PerProcess<T>, work: impl FnOnce(&mut T) -> R) -> R {
+    work(cell.get().lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
+}
