@@ -11,6 +11,7 @@ pub mod authority;
 pub mod call;
 pub mod digest;
 pub mod entry;
+pub mod error;
 mod format;
 pub mod invisible;
 pub mod json;

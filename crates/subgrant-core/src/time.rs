@@ -1,6 +1,7 @@
 //! Points in time. The engine never reads a clock: it is told the time.
 
 use std::fmt;
+use std::time::{Duration, SystemTime};
 
 use jiff::fmt::temporal::DateTimePrinter;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -16,6 +17,7 @@ const LATEST: i64 = 253_402_000_000_000_000;
 
 impl Timestamp {
     /// The time this many microseconds after the epoch, if that is in range.
+    #[inline]
     pub fn from_micros(micros: i64) -> Option<Timestamp> {
         (0..=LATEST).contains(&micros).then_some(Timestamp(micros))
     }
@@ -23,6 +25,18 @@ impl Timestamp {
     /// The time this many seconds after the epoch, if that is in range.
     pub fn from_seconds(seconds: f64) -> Option<Timestamp> {
         seconds.is_finite().then(|| Timestamp::from_micros((seconds * 1e6).round() as i64))?
+    }
+
+    /// The same time to the microsecond, if that is in range.
+    #[inline]
+    pub fn from_system(time: SystemTime) -> Option<Timestamp> {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+        Timestamp::from_micros(since.as_micros().try_into().ok()?)
+    }
+
+    /// The same time, as the standard library has it.
+    pub fn to_system(self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_micros(self.0.unsigned_abs())
     }
 
     /// Microseconds since the epoch.

@@ -3,7 +3,6 @@ use std::time::SystemTime;
 use subgrant_core::state::{self, State};
 use subgrant_core::time::Timestamp;
 
-use crate::ledger::system_time;
 use crate::{ApprovalStatus, Object, Value};
 
 /// A call that is held for a person, as the approver sees it.
@@ -64,9 +63,9 @@ impl Approval {
             context: held.context.clone(),
             why: held.why.clone(),
             status: held.status(now),
-            held_at: system_time(held.held_at),
-            expires_at: system_time(held.deadline),
-            answered: held.answered.as_ref().map(|(by, at)| (by.to_string(), system_time(*at))),
+            held_at: held.held_at.to_system(),
+            expires_at: held.deadline.to_system(),
+            answered: held.answered.as_ref().map(|(by, at)| (by.to_string(), at.to_system())),
         }
     }
 
@@ -74,7 +73,7 @@ impl Approval {
     #[doc(hidden)]
     pub fn to_value(&self) -> Value {
         let time =
-            |time: SystemTime| Value::from(crate::ledger::timestamp(time).map(|t| t.to_string()));
+            |time: SystemTime| Value::from(Timestamp::from_system(time).map(|t| t.to_string()));
         Value::Object(Object::from([
             ("id", self.id.as_str().into()),
             ("run_id", self.run_id.as_str().into()),

@@ -11,10 +11,11 @@ use subgrant_core::Text;
 use subgrant_core::entry::Root;
 use subgrant_core::policy::Policy as Pinned;
 use subgrant_core::reason::quoted;
+use subgrant_core::time::Timestamp;
 
 use crate::keys::{Signer, SigningKey};
-use crate::ledger::{Ledger, Options, random_bytes, timestamp};
-use crate::platform::PerProcess;
+use crate::ledger::{Ledger, Options};
+use crate::platform::{PerProcess, random_bytes};
 use crate::store::Location;
 use crate::token::Received;
 use crate::{Answer, Approval, Durability, Error, Mode, Object, Policy, Run, Store, paths};
@@ -253,7 +254,7 @@ impl Gate {
 
 /// An id that sorts by time, such as `20261225-174501-9f3a5c7e10b2`.
 fn fresh_id() -> Result<Text, Error> {
-    let now = timestamp(SystemTime::now()).unwrap_or_default().to_string();
+    let now = Timestamp::from_system(SystemTime::now()).unwrap_or_default().to_string();
     let digits =
         now.split('.').next().unwrap_or_default().replace(['-', ':'], "").replace('T', "-");
     Ok(format!("{digits}-{}", const_hex::encode(random_bytes::<6>()?)).into())
@@ -325,7 +326,7 @@ impl GateBuilder {
 
     /// Tells the time in place of the system clock.
     pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> GateBuilder {
-        self.options.clock = Some(Arc::new(move || timestamp(now())));
+        self.options.clock = Some(Arc::new(move || Timestamp::from_system(now())));
         self
     }
 

@@ -305,7 +305,7 @@ impl<'a> Transaction<'a> {
         let reading = match time {
             Some(time) => Reading::Given(time),
             None => {
-                let time = log.now().or_else(|| timestamp(SystemTime::now()));
+                let time = log.now().or_else(|| Timestamp::from_system(SystemTime::now()));
                 Reading::Real(time.ok_or_else(|| no_time(location))?, Instant::now())
             }
         };
@@ -408,22 +408,6 @@ impl Drop for Transaction<'_> {
 #[inline]
 fn read_clock(options: &Options, location: &Location) -> Result<Option<Timestamp>, StoreError> {
     options.clock.as_ref().map(|clock| clock().ok_or_else(|| no_time(location))).transpose()
-}
-
-#[inline]
-pub(crate) fn timestamp(time: SystemTime) -> Option<Timestamp> {
-    let since = time.duration_since(SystemTime::UNIX_EPOCH).ok()?;
-    Timestamp::from_micros(since.as_micros().try_into().ok()?)
-}
-
-pub(crate) fn system_time(time: Timestamp) -> SystemTime {
-    SystemTime::UNIX_EPOCH + std::time::Duration::from_micros(time.micros().unsigned_abs())
-}
-
-pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], StoreError> {
-    let mut bytes = [0; N];
-    let failed = |error| StoreError::new("the source of randomness", ErrorKind::Other, error);
-    getrandom::fill(&mut bytes).map(|()| bytes).map_err(failed)
 }
 
 #[inline]

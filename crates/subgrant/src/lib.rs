@@ -27,6 +27,11 @@
 //! # From a policy
 //!
 //! A [`Gate`] maps tools and agents to authority by name, from a [`Policy`] file.
+//!
+//! # Features
+//!
+//! `postgres`, which is on by default, lets [`Store::named`] take a `postgres://` URL. Without it
+//! the crate links no database driver, TLS or async runtime, and such a URL is an error.
 
 mod approval;
 mod authority;
@@ -34,7 +39,6 @@ mod call;
 mod clock;
 mod custom;
 mod decision;
-mod error;
 pub mod evidence;
 mod gate;
 mod guard;
@@ -60,16 +64,17 @@ pub use authority::{Authority, AuthorityBuilder, Egress};
 pub use call::{Call, Outcome, ToolCall};
 pub use custom::register_ceiling;
 pub use decision::{Decision, Denied};
-pub use error::{Error, Refusal, StoreError};
 pub use gate::{Gate, GateBuilder};
 pub use guard::{Completion, Guard, Issue};
 pub use permit::Permit;
-pub use policy::{Policy, PolicyError};
+pub use policy::Policy;
 pub use run::Run;
 pub use store::{Durability, Store};
 pub use subgrant_core::Text;
 pub use subgrant_core::authority::CustomCeiling;
 pub use subgrant_core::call::{BodyState, CallId, Capture};
+use subgrant_core::error;
+pub use subgrant_core::error::{Error, PolicyError, Refusal, StoreError};
 pub use subgrant_core::json::{Number, Object, Value};
 pub use subgrant_core::policy::{Mode, StrikeMode};
 pub use subgrant_core::reason::{Disposition, Reason, ReasonCode};
@@ -78,9 +83,10 @@ pub use subgrant_core::state::ApprovalStatus;
 /// For the command and the language bindings. Nothing here is stable.
 #[doc(hidden)]
 pub mod internal {
+    pub use subgrant_evidence::reader::{Reader, Step};
+    pub use subgrant_evidence::story;
+
     pub use crate::custom::code_for;
-    pub use crate::evidence::reader::{Reader, Step};
-    pub use crate::evidence::story;
     pub use crate::identity::{Actor, Admitted, Delegation, Name, Start, Stop};
     pub use crate::ledger::{Clock, Options, Sink};
     pub use crate::paths::real_paths;
@@ -88,6 +94,7 @@ pub mod internal {
     pub use crate::policy::source;
     pub use crate::spool::run_key;
     pub use crate::store::folder::prepare_store_folder;
+    #[cfg(feature = "postgres")]
     pub use crate::store::postgres::tls::tls_provider;
 }
 

@@ -1,4 +1,4 @@
-//! All that depends on the operating system: private files, file identity and `fork`.
+//! All that depends on the operating system: private files, file identity, randomness and `fork`.
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
@@ -6,6 +6,8 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
+
+use crate::StoreError;
 
 /// How many forks lie between this process and the one that first used the library.
 static FORKS: AtomicU64 = AtomicU64::new(0);
@@ -117,6 +119,13 @@ pub fn state_folder() -> Option<std::path::PathBuf> {
         let shared = set("XDG_STATE_HOME").or_else(|| set("LOCALAPPDATA"));
         Some(shared.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("subgrant"))
     })
+}
+
+/// Bytes from the system's source of randomness.
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], StoreError> {
+    let mut bytes = [0; N];
+    let failed = |error| StoreError::new("the source of randomness", io::ErrorKind::Other, error);
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(failed)
 }
 
 /// Has the first function that is given here run when the process exits normally.

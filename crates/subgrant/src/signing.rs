@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use subgrant_core::entry::{Encoder, Entry, Event, Link, Signature};
+use subgrant_core::entry::{Event, Link, Signature};
 use subgrant_core::state::Phase;
-use subgrant_core::time::Timestamp;
+use subgrant_evidence::signing::signed;
 
 use crate::Error;
-use crate::keys::{self, KeyError, Signer, SigningKey};
+use crate::keys::{KeyError, Signer, SigningKey};
 use crate::ledger::Ledger;
 
 /// A checkpoint follows each entry whose position is a multiple of this, the root included.
@@ -63,24 +63,4 @@ impl Ledger {
             (named, _) => Ok(named.clone()),
         }
     }
-}
-
-/// A checkpoint or a seal that goes at `link`.
-pub(crate) fn signed(
-    signer: &dyn Signer,
-    kind: Kind,
-    link: Link<'_>,
-    ts: Timestamp,
-) -> Result<Entry, KeyError> {
-    let key = signer.verifying_key();
-    let bare = Signature {
-        alg: key.algorithm().as_str().into(),
-        kid: key.thumbprint().into(),
-        sig: Vec::new(),
-    };
-    let mut encoder = Encoder::default();
-    let message =
-        encoder.unhashed(link, &Entry { ts, event: kind(bare.clone()) }).map_err(KeyError::new)?;
-    let sig = keys::signature(signer, message.as_bytes())?;
-    Ok(Entry { ts, event: kind(Signature { sig, ..bare }) })
 }

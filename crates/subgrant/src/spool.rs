@@ -11,10 +11,11 @@ use subgrant_core::authority::Authority;
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{Deny, Encoder, Entry, Event, Link, Root, Spooled, decode};
 use subgrant_core::state::{CallRequest, Phase};
+use subgrant_core::time::Timestamp;
 use subgrant_core::{Format, NodeId};
 
-use crate::ledger::{Ledger, random_bytes, timestamp};
-use crate::platform::{self, PerProcess};
+use crate::ledger::Ledger;
+use crate::platform::{self, PerProcess, random_bytes};
 use crate::{Decision, Mode, StoreError};
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -75,7 +76,7 @@ impl Spool {
     }
 
     fn keep(&self, run: &str, deny: Deny) -> Option<()> {
-        let (id, ts) = (deny.spooled?.id, timestamp(SystemTime::now())?);
+        let (id, ts) = (deny.spooled?.id, Timestamp::from_system(SystemTime::now())?);
         let link =
             Link { chain_id: run, format: self.format, seq: 0, prev_hash: Digest::default() };
         let mut encoder = Encoder::default();

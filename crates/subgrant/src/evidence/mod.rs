@@ -19,29 +19,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod anchor;
-mod attenu;
-mod binding;
-mod envelope;
-mod export;
 mod locate;
-mod native;
-mod output;
-pub(crate) mod reader;
-mod redact;
-mod report;
-mod scan;
-mod signatures;
-mod source;
-#[doc(hidden)]
-pub mod story;
-mod verdict;
-mod verify;
 
-pub use envelope::Witnesses;
-pub use export::{Export, Exported, Format};
 #[doc(hidden)]
 pub use locate::locate;
-pub use verdict::{Finding, Verdict};
-pub use verify::Verifier;
-use verify::{Observer, Seen};
+pub use subgrant_evidence::{Export, Exported, Finding, Format, Verdict, Verifier, Witnesses};

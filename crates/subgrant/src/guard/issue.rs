@@ -6,9 +6,11 @@ use std::time::SystemTime;
 use subgrant_core::Text;
 use subgrant_core::entry::Root;
 use subgrant_core::policy::{Limits, Strikes};
+use subgrant_core::time::Timestamp;
 
 use super::Guard;
-use crate::ledger::{Ledger, Options, random_bytes, timestamp};
+use crate::ledger::{Ledger, Options};
+use crate::platform::random_bytes;
 use crate::store::Location;
 use crate::{Authority, Durability, Error, StoreError, StrikeMode};
 
@@ -105,7 +107,7 @@ impl Issue {
 
     /// Tells the time in place of the system clock.
     pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Issue {
-        self.options.clock = Some(Arc::new(move || timestamp(now())));
+        self.options.clock = Some(Arc::new(move || Timestamp::from_system(now())));
         self
     }
 

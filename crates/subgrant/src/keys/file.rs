@@ -1,16 +1,14 @@
 //! Keys in files, and the key that a store folder makes for itself.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use subgrant_evidence::keys::encoding::at;
 use tempfile::NamedTempFile;
 
 use super::{Algorithm, KeyError, Signer, SigningKey};
 use crate::Store;
 use crate::store::folder::prepare_store_folder;
-
-const MAX_KEY_BYTES: u64 = 1 << 16;
 
 impl SigningKey {
     /// Writes the key to a new file with mode 0600, and its public key beside it as `.pub`.
@@ -77,18 +75,6 @@ impl SigningKey {
     }
 }
 
-/// Whether `text` is a key itself rather than the name of a file.
-pub(super) fn is_inline(text: &str) -> bool {
-    let text = text.trim();
-    let is_hex = text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_hex || text.starts_with('{') || text.contains("-----BEGIN ")
-}
-
-pub(super) fn read<K>(path: &Path, parse: fn(&str) -> Result<K, KeyError>) -> Result<K, KeyError> {
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_KEY_BYTES)));
-    parse(&text.map_err(|error| at(path, error))?).map_err(|error| at(path, error))
-}
-
 /// Creates a file with mode 0600, whole or not at all.
 fn create(path: &Path, text: &str) -> Result<(), KeyError> {
     let write = || -> io::Result<()> {
@@ -98,8 +84,4 @@ fn create(path: &Path, text: &str) -> Result<(), KeyError> {
         Ok(file.persist_noclobber(path).map(drop)?)
     };
     write().map_err(|error| at(path, error))
-}
-
-fn at(path: &Path, cause: impl std::fmt::Display) -> KeyError {
-    KeyError(format!("{}: {cause}", path.display()))
 }

@@ -5,14 +5,14 @@ use ed25519_dalek::Signer as _;
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use hmac::Mac;
-
-use super::verifying::{self, mac};
-use super::{
-    Algorithm, KeyError, Signer, VerifyingKey, Written, base64url, file, jwk_algorithm, jwk_bytes,
-    no_pem,
+use subgrant_evidence::keys::encoding::{
+    self, Written, base64url, jwk_algorithm, jwk_bytes, no_pem,
 };
+use subgrant_evidence::keys::{Material, mac};
+
+use super::{Algorithm, KeyError, Signer, VerifyingKey};
 use crate::Value;
-use crate::ledger::random_bytes;
+use crate::platform::random_bytes;
 
 /// A private key, or an HS256 secret, in this process's memory.
 #[derive(Clone)]
@@ -46,9 +46,10 @@ impl SigningKey {
                 whole.and_then(|s| p256::ecdsa::SigningKey::from_slice(s).ok()).map(Kind::Es256)
             }
             Algorithm::Hs256 => (!secret.is_empty()).then(|| Kind::Hs256(secret.into())),
+            _ => None,
         };
         kind.map(SigningKey)
-            .ok_or_else(|| KeyError(format!("it is not an {algorithm} private key")))
+            .ok_or_else(|| KeyError::new(format!("it is not an {algorithm} private key")))
     }
 
     /// Reads a key as unencrypted PEM (PKCS #8 or SEC1), as a JWK, or as an Ed25519 seed in hex.
@@ -70,7 +71,7 @@ impl SigningKey {
 
     /// Reads a file that holds what [`parse`](Self::parse) reads.
     pub fn load(path: impl AsRef<Path>) -> Result<SigningKey, KeyError> {
-        file::read(path.as_ref(), SigningKey::parse)
+        encoding::read(path.as_ref(), SigningKey::parse)
     }
 
     /// Reads a private JWK.
@@ -111,10 +112,10 @@ impl SigningKey {
 
 impl Signer for SigningKey {
     fn verifying_key(&self) -> VerifyingKey {
-        VerifyingKey(match &self.0 {
-            Kind::Ed25519(key) => verifying::Kind::Ed25519(key.verifying_key()),
-            Kind::Es256(key) => verifying::Kind::Es256(*key.verifying_key()),
-            Kind::Hs256(secret) => verifying::Kind::Hs256(secret.clone()),
+        VerifyingKey::of(match &self.0 {
+            Kind::Ed25519(key) => Material::Ed25519(key.verifying_key()),
+            Kind::Es256(key) => Material::Es256(*key.verifying_key()),
+            Kind::Hs256(secret) => Material::Hs256(secret.clone()),
         })
     }
 

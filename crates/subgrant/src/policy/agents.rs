@@ -7,13 +7,14 @@ use subgrant_core::Text;
 use subgrant_core::authority::{
     Authority, BLOCK_KEYS, Binds, Block, CALLS, Ceiling, EGRESS_ORDER, Parts, Rules,
 };
+use subgrant_core::error::policy::{MAX_FAULTS, Position};
 use subgrant_core::json::{Object, Value};
 use subgrant_core::policy::{Agent, Tool};
 use subgrant_core::reason::quoted;
 use subgrant_core::rule::{RULE_KEYS, RuleError};
 use subgrant_core::scope::{Scope, ScopeSet};
 
-use super::document::{Kind, Member, Node, Position};
+use super::document::{Kind, Member, Node};
 use super::reader::{Reader, nearest};
 
 pub(super) const AGENT_KEYS: &[&str] =
@@ -148,7 +149,7 @@ fn grants(
     // Rules on a misspelt scope, or on a tool's name, would leave the real one granted with none.
     let granted: ScopeSet = scopes.into_iter().collect();
     let stray = ruled.iter().filter(|(scope, _)| !used.overlaps(scope));
-    for (scope, at) in stray.take(super::error::MAX_FAULTS) {
+    for (scope, at) in stray.take(MAX_FAULTS) {
         let bare = used.iter().filter(|s| granted.covers(s.as_str()) && !ruled.contains_key(*s));
         let own = tools.get(scope.as_str()).map(|tool| tool.scope.as_str());
         if let Some(near) = own.or_else(|| nearest(scope.as_str(), bare.map(Scope::as_str))) {

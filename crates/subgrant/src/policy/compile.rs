@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use subgrant_core::Text;
+use subgrant_core::error::policy::Problem;
 use subgrant_core::json::Number;
 use subgrant_core::policy::{Limits, Policy, StrikeMode, Strikes};
 
 use super::document::{Kind, Node};
-use super::error::Problem;
 use super::reader::Reader;
 use super::{agents, context, preset, tools};
 

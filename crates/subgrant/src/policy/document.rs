@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use subgrant_core::Text;
+use subgrant_core::error::policy::{Fault, PolicyError, Position, Problem};
 use subgrant_core::json::Value;
 
-use super::error::{Fault, PolicyError, Problem};
 use super::yaml;
 
 /// The largest file that is read.
@@ -26,15 +26,6 @@ pub struct Document {
     pub top: Node,
     /// Empty for a document that was given as a value.
     text: String,
-}
-
-/// A place in a document. Where there is no text, the line is 0 and the column counts values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    /// From 1.
-    pub line: u32,
-    /// From 1, in characters.
-    pub column: u32,
 }
 
 /// A value and its place.

@@ -4,7 +4,6 @@ mod agents;
 mod compile;
 mod context;
 mod document;
-mod error;
 mod preset;
 mod reader;
 mod schema;
@@ -16,16 +15,16 @@ use std::sync::Arc;
 
 use subgrant_core::policy::{Policy as Compiled, Source};
 
-use crate::Value;
+use crate::{PolicyError, Value};
 use compile::Known;
 use document::Document;
-pub use error::PolicyError;
 
 /// Reading documents and reporting faults in them, for the command's other files.
 pub mod source {
+    pub use subgrant_core::error::policy::{Fault, Position, Problem};
+
     pub use super::compile::Known;
-    pub use super::document::{Document, Kind, Member, Node, Position};
-    pub use super::error::{Fault, Problem};
+    pub use super::document::{Document, Kind, Member, Node};
     pub use super::reader::{Reader, nearest};
     pub use super::schema::schema;
 }

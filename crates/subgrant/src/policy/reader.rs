@@ -1,11 +1,11 @@
 //! Typed reads from a document, which note each problem and carry on.
 
 use subgrant_core::Text;
+use subgrant_core::error::policy::{MAX_FAULTS, Position, Problem};
 use subgrant_core::json::{Number, Value};
 use subgrant_core::reason::{quoted, shown};
 
-use super::document::{Kind, Member, Node, Position};
-use super::error::{MAX_FAULTS, Problem};
+use super::document::{Kind, Member, Node};
 
 /// Collects problems. A read that returns None has noted one.
 #[derive(Debug, Default)]

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 use subgrant_core::Text;
+use subgrant_core::error::policy::{MAX_FAULTS, Position, Problem};
 use subgrant_core::json::{Number, Value};
 use subgrant_core::reason::quoted;
 
-use super::document::{Kind, MAX_BYTES, MAX_NESTING, MAX_VALUES, Member, Node, Position};
-use super::error::{MAX_FAULTS, Problem};
+use super::document::{Kind, MAX_BYTES, MAX_NESTING, MAX_VALUES, Member, Node};
 
 pub(super) fn parse(text: &str) -> Result<Node, Vec<Problem>> {
     let joined = join_surrogates(text);

@@ -3,6 +3,9 @@
 mod file;
 pub(crate) mod folder;
 mod memory;
+#[cfg(any(test, not(feature = "postgres")))]
+mod no_postgres;
+#[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 
 use std::fmt;
@@ -15,6 +18,9 @@ use subgrant_core::reason::quoted;
 
 use subgrant_core::time::Timestamp;
 
+#[cfg(not(feature = "postgres"))]
+use self::no_postgres::Database;
+#[cfg(feature = "postgres")]
 use self::postgres::Database;
 use crate::{Error, StoreError, platform};
 
@@ -44,6 +50,8 @@ impl Store {
     }
 
     /// The store that a setting names: `:memory:`, a `postgres://` URL, or a folder.
+    ///
+    /// A URL needs the `postgres` feature, which is on by default.
     pub fn named(name: impl AsRef<Path>) -> Result<Store, Error> {
         match name.as_ref().to_str() {
             Some(":memory:") => Ok(Store::memory()),

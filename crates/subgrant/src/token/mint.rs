@@ -11,7 +11,7 @@ use super::hops::{self, Hop};
 use super::jws::{self, text};
 use super::{Chain, Profile, instant, seconds, status, system_now};
 use crate::keys::{Algorithm, Signer, VerifyingKey};
-use crate::ledger::random_bytes;
+use crate::platform::random_bytes;
 use crate::{Authority, Error, Guard, Number, Object, Reason, ReasonCode, Value};
 
 /// The life of a token whose sender has no deadline, in seconds.

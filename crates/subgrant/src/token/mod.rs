@@ -34,7 +34,6 @@ mod jws;
 mod mint;
 mod proof;
 mod receive;
-mod rejection;
 mod status;
 mod verifier;
 
@@ -46,8 +45,8 @@ pub use proof::{Presentation, Request};
 pub(crate) use receive::Received;
 #[doc(hidden)]
 pub use receive::{bind_task, check_task};
-pub use rejection::{Rejection, RejectionCode};
 pub use status::status_list;
+pub use subgrant_core::error::{Rejection, RejectionCode};
 use subgrant_core::time::Timestamp;
 pub use verifier::{ValidChain, Verifier, VerifierBuilder};
 
@@ -103,7 +102,7 @@ fn instant(seconds: f64) -> Timestamp {
 }
 
 fn system_now() -> Result<Timestamp, Error> {
-    crate::ledger::timestamp(SystemTime::now()).ok_or_else(no_time)
+    Timestamp::from_system(SystemTime::now()).ok_or_else(no_time)
 }
 
 fn no_time() -> Error {

@@ -10,7 +10,7 @@ use super::RejectionCode::{HolderBindingFailed, Malformed, NoDelegationChain};
 use super::jws::{self, Jwt, number, text};
 use super::{Chain, LEEWAY, Rejection, instant, seconds, system_now};
 use crate::keys::{Algorithm, Signer, VerifyingKey};
-use crate::ledger::random_bytes;
+use crate::platform::random_bytes;
 use crate::{Error, Object, Value};
 
 const TYPE: &str = "dpop+jwt";

@@ -18,7 +18,7 @@ use super::receive;
 use super::status::{Fetch, Lists, parse_url};
 use super::{Chain, Presentation, Profile, Rejection, Request, instant, no_time, seconds};
 use crate::keys::VerifyingKey;
-use crate::ledger::{Clock, Options, system_time, timestamp};
+use crate::ledger::{Clock, Options};
 use crate::platform::PerProcess;
 use crate::{Authority, Error, Gate, Guard, Run, Store};
 
@@ -60,12 +60,12 @@ impl Verifier {
     /// Checks all that can be checked of a chain alone. That authorizes nothing: anyone may hold a
     /// copy. A refusal is an [`Error::Token`].
     pub fn verify(&self, chain: &Chain) -> Result<ValidChain, Error> {
-        self.verify_at(chain, system_time(self.now()?))
+        self.verify_at(chain, self.now()?.to_system())
     }
 
     /// As [`Verifier::verify`], at a time other than now.
     pub fn verify_at(&self, chain: &Chain, now: SystemTime) -> Result<ValidChain, Error> {
-        let now = seconds(timestamp(now).ok_or_else(no_time)?);
+        let now = seconds(Timestamp::from_system(now).ok_or_else(no_time)?);
         let checked = self.check(chain, now)?;
         self.check_statuses(&checked, now)?;
         let audience_checked = self.profile == Profile::V02 && self.audience.is_some();
@@ -286,7 +286,7 @@ impl VerifierBuilder {
 
     /// Tells the time in place of the system clock.
     pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
-        self.options.clock = Some(Arc::new(move || timestamp(now())));
+        self.options.clock = Some(Arc::new(move || Timestamp::from_system(now())));
         self
     }
 
@@ -350,7 +350,7 @@ impl ValidChain {
 
     /// When the last token ends.
     pub fn expires(&self) -> SystemTime {
-        system_time(self.expires)
+        self.expires.to_system()
     }
 
     /// The profile that it was read by.

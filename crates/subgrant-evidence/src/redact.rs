@@ -1,0 +1,76 @@
+//! Takes tasks, values and the salt out of entries, and leaves what bounds and budgets read.
+
+use std::sync::Arc;
+
+use subgrant_core::authority::Bound;
+use subgrant_core::call::Call;
+use subgrant_core::entry::{Entry, Event};
+use subgrant_core::state::{Node, State};
+
+use crate::{Reason, Value};
+
+/// `entry` as a redacted bundle has it. `state` has already taken it in.
+pub(crate) fn redacted(entry: &Entry, state: &State) -> Entry {
+    let mut entry = entry.clone();
+    match &mut entry.event {
+        Event::Root(root) => {
+            (root.task, root.salt, root.cwd) = Default::default();
+            root.origin.iter_mut().for_each(|origin| Arc::make_mut(origin).token = None);
+            root.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).source = None);
+        }
+        Event::Spawn(spawn) => {
+            spawn.task.clear();
+            spawn.origin.iter_mut().for_each(|origin| Arc::make_mut(origin).token = None);
+            spawn.would_deny.iter_mut().for_each(reason);
+        }
+        Event::SpawnDenied(denied) => denied.task.clear(),
+        Event::Allow(allow) => {
+            call(&mut allow.call, state.node(allow.id.node()));
+            allow.trace.values = None;
+            allow.would_deny.iter_mut().for_each(reason);
+        }
+        Event::Deny(deny) => {
+            call(&mut deny.call, state.node(deny.id.node()));
+            deny.trace.values = None;
+            deny.reasons.iter_mut().for_each(reason);
+        }
+        Event::Outcome(outcome) => {
+            outcome.receipt = None;
+            outcome.error_code = outcome.error_class().map(Into::into);
+        }
+        // Listed in full, so that a new event has to say what it hides.
+        Event::Pause(_)
+        | Event::Resume(_)
+        | Event::Kill(_)
+        | Event::Done(_)
+        | Event::Answer(_)
+        | Event::Flag(_)
+        | Event::Mint(_)
+        | Event::Present(_)
+        | Event::Repair(_)
+        | Event::Close(_)
+        | Event::Checkpoint(_)
+        | Event::Seal(_) => {}
+    }
+    entry
+}
+
+fn call(call: &mut Call, node: Option<&Node>) {
+    let ceilings = node.map_or(&[][..], |node| &node.authority.parts().ceilings);
+    let is_measure = |field: &str, value: &Value| {
+        ceilings.iter().filter(|ceiling| ceiling.field == field).any(|ceiling| {
+            match &ceiling.bound {
+                Bound::Max(_) | Bound::Min(_) | Bound::Budget(_) => value.as_number().is_some(),
+                Bound::Rank(_, levels) => levels.iter().any(|level| value.as_str() == Some(level)),
+                _ => false,
+            }
+        })
+    };
+    let context = std::mem::take(&mut call.context).into_iter();
+    call.context = context.filter(|(field, value)| is_measure(field, value)).collect();
+    (call.args, call.supplied, call.facts.paths) = Default::default();
+}
+
+fn reason(reason: &mut Reason) {
+    (reason.requested, reason.message) = Default::default();
+}

@@ -1,0 +1,55 @@
+//! Takes the place of the PostgreSQL store in a build without the `postgres` feature.
+#![cfg_attr(feature = "postgres", allow(dead_code, reason = "it is built only for its test"))]
+
+use std::io;
+
+use super::{Access, Log};
+use crate::{Error, StoreError};
+
+/// It has no values, so the compiler knows that no store is ever a database.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Database {}
+
+impl Database {
+    /// Always fails. The message leaves out the URL, which may hold a password.
+    pub(crate) fn at(_url: &str) -> Result<Database, Error> {
+        let why =
+            "this program was built without PostgreSQL: turn on subgrant's `postgres` feature";
+        Err(Error::Invalid(why.into()))
+    }
+
+    pub(crate) fn log(&self, _run: &str, _access: Access) -> Box<dyn Log> {
+        match *self {}
+    }
+
+    pub(crate) fn runs(&self) -> Result<Vec<String>, StoreError> {
+        match *self {}
+    }
+
+    pub(crate) fn check_unambiguous(&self) -> Result<(), StoreError> {
+        match *self {}
+    }
+
+    pub(crate) fn prune(&self, _run: &str, _head: &str) -> Result<(), StoreError> {
+        match *self {}
+    }
+
+    pub(crate) fn reader(&self, _run: &str) -> io::Empty {
+        match *self {}
+    }
+
+    pub(crate) fn place_of(&self, _run: &str) -> String {
+        match *self {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Database;
+
+    #[test]
+    fn a_url_is_refused_with_the_name_of_the_feature_and_without_its_password() {
+        let message = Database::at("postgres://ana:hunter2@db/runs").unwrap_err().to_string();
+        assert!(message.contains("`postgres` feature") && !message.contains("hunter2"));
+    }
+}
