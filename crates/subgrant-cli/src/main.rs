@@ -2,7 +2,6 @@
 
 mod commands;
 mod failure;
-mod http;
 mod input;
 mod options;
 mod recording;

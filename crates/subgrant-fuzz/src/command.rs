@@ -1,21 +1,15 @@
-//! The command is no library, so its parsers are compiled in from their files.
-#![allow(dead_code, reason = "only the parsers of those files are used")]
+//! What a coding agent sends to the hook, and a client to the proxy.
 
-#[path = "../../subgrant-cli/src/commands/hook/event.rs"]
-mod event;
-#[path = "../../subgrant-cli/src/commands/mcp/json.rs"]
-mod json;
-#[path = "../../subgrant-cli/src/commands/mcp/message.rs"]
-mod message;
-
-use message::Message;
-
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+use subgrant_hooks::Host;
+use subgrant_hooks::hosts::ClaudeCode;
+use subgrant_mcp::wire::json;
+use subgrant_mcp::wire::message::Message;
 
 /// An event that is accepted names its conversation, and never an empty sub-agent.
 pub fn hook(input: &[u8]) {
-    if let Ok(event) = event::Event::read(input) {
-        assert!(!event.session_id.is_empty() && event.agent_id.as_deref() != Some(""));
+    if let Ok(event) = ClaudeCode.read_event(input) {
+        assert!(!event.session.is_empty());
+        assert!(event.subagent.is_none_or(|agent| !agent.id.is_empty()));
     }
 }
 

@@ -1,0 +1,98 @@
+//! A conversation and its run.
+
+mod calls;
+mod subagents;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use subgrant::internal::source::Document;
+use subgrant::{Gate, Policy, Run, Store};
+use subgrant_core::digest::Digest;
+
+use crate::error::{Error, Result};
+use crate::event::{Event, Kind};
+use crate::host::{Host, Verdict};
+use crate::notes::Notes;
+
+/// Where a project keeps things. A relative path is taken from the project's folder.
+pub struct Places {
+    /// The policy file.
+    pub policy: PathBuf,
+    /// The store. None is the one that the environment names, or else the default.
+    pub store: Option<PathBuf>,
+}
+
+/// One conversation's run, and what ties the host's ids to it.
+pub(crate) struct Conversation<'a> {
+    host: &'a dyn Host,
+    run: Run,
+    notes: Notes,
+}
+
+impl<'a> Conversation<'a> {
+    pub(crate) fn open(
+        host: &'a dyn Host,
+        session: &str,
+        places: &Places,
+    ) -> Result<Conversation<'a>> {
+        // The hook starts wherever the last `cd` led, which must not choose the policy or the store.
+        if let Some(project) = host.project_folder() {
+            std::env::set_current_dir(&project).map_err(Error::at(&project))?;
+        }
+        let store = places.store.as_ref().map_or_else(Store::from_env, Store::named)?;
+        let folder = store.path().ok_or(Error::StoreIsNoFolder)?;
+        let id = run_id(&store, session);
+        let notes = Notes::new(folder.join(host.name()).join(&id));
+        let run = open_run(host, &places.policy, store, &id)?;
+        Ok(Conversation { host, run, notes })
+    }
+
+    pub(crate) fn handle(&self, event: &Event) -> Result<Verdict> {
+        match (&event.kind, event.subagent.as_ref()) {
+            (Kind::BeforeTool(call), actor) => return self.before_tool(actor, call),
+            (Kind::AfterTool(call, ended), actor) => self.after_tool(actor, call, ended)?,
+            (Kind::SubagentStarted, Some(subagent)) => self.subagent_started(subagent)?,
+            (Kind::SubagentStopped { .. }, Some(subagent)) => self.subagent_stopped(subagent)?,
+            (Kind::SubagentStarted | Kind::SubagentStopped { .. }, None) => {
+                return Err(Error::Malformed("the event lacks its `agent_id`".into()));
+            }
+            (Kind::Other, _) => {}
+        }
+        Ok(Verdict::Pass)
+    }
+
+    /// Whether the policy file has been saved since the run began.
+    fn is_policy_edited(&self) -> Result<bool> {
+        let pinned = self.run.root().look(|state, root, _| {
+            Some((state.policy()?.source.as_ref()?.file.clone(), root.born.micros().unsigned_abs()))
+        })?;
+        let Some((file, born)) = pinned else { return Ok(false) };
+        let modified = Path::new(&file).metadata().and_then(|file| file.modified());
+        Ok(modified.is_ok_and(|at| at > UNIX_EPOCH + Duration::from_micros(born)))
+    }
+}
+
+/// A run keeps the policy that it pinned, so `policy_file` is read only to begin one.
+fn open_run(
+    host: &dyn Host,
+    policy_file: &Path,
+    store: Store,
+    id: &str,
+) -> std::result::Result<Run, subgrant::Error> {
+    let ledger = store.ledger_path(id).and_then(|path| path.metadata().ok());
+    if ledger.is_some_and(|file| file.len() > 0) {
+        return Run::open_from_snapshot(&store, id);
+    }
+    let document = Document::read(policy_file)?;
+    let policy = Policy::compile(&document, Some(policy_file), host.known_tools())?;
+    Gate::builder().policy(policy).store(store).build()?.run(Some(id), None)
+}
+
+/// The session's id where that can name a run, and otherwise its hash.
+fn run_id(store: &Store, session: &str) -> String {
+    match store.ledger_path(session) {
+        Some(_) => session.into(),
+        None => format!("session-{:.32}", Digest::of(&[session.as_bytes()])),
+    }
+}

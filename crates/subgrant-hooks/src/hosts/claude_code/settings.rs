@@ -1,0 +1,101 @@
+//! Claude Code's settings file. All that is not ours is kept as it was written, and in its order.
+
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+const EVENTS: [&str; 5] =
+    ["PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart", "SubagentStop"];
+
+/// A value as it stood in the file, or one that is ours to write.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Part {
+    Kept(Box<RawValue>),
+    Ours(Value),
+    Groups(Vec<Part>),
+    Events(Members),
+}
+
+type Members = IndexMap<String, Part>;
+
+impl<'de> Deserialize<'de> for Part {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Part, D::Error> {
+        Box::deserialize(deserializer).map(Part::Kept)
+    }
+}
+
+/// The settings with `command` hooked to each event, or None if it already is.
+pub(super) fn merged(text: &str, command: &str) -> Result<Option<String>, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let parsed = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text });
+    let mut settings: Members =
+        parsed.map_err(|error| format!("it is not a JSON object ({error})"))?;
+    let mut events: Members = read(settings.get("hooks")).ok_or("its `hooks` is not an object")?;
+    let mut is_changed = false;
+    for event in EVENTS {
+        let groups = read(events.get(event)).ok_or(format!("its `hooks.{event}` is not a list"))?;
+        if let Some(groups) = hooked(groups, command) {
+            events.insert(event.into(), Part::Groups(groups));
+            is_changed = true;
+        }
+    }
+    settings.insert("hooks".into(), Part::Events(events));
+    let written = serde_json::to_string_pretty(&settings).map_err(|error| error.to_string())?;
+    Ok(is_changed.then(|| written + "\n"))
+}
+
+pub(super) fn disabling_key(text: &str) -> Option<&'static str> {
+    const KEY: &str = "disableAllHooks";
+    let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+    (settings.get(KEY) == Some(&Value::Bool(true))).then_some(KEY)
+}
+
+/// One event's groups with our hook in them once, for every tool and blocking. None if it is so.
+fn hooked(groups: Vec<Part>, command: &str) -> Option<Vec<Part>> {
+    // Our hooks are taken out of their groups, and one is put back in a group of its own.
+    let (mut kept, mut found, mut covers_every_tool) = (Vec::new(), Vec::new(), true);
+    for group in groups {
+        let mut value: Value = read(Some(&group)).unwrap_or_default();
+        let matcher = value.get("matcher").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let hooks = value.get_mut("hooks").and_then(Value::as_array_mut);
+        let Some(hooks) = hooks.filter(|hooks| hooks.iter().any(is_ours)) else {
+            kept.push(group);
+            continue;
+        };
+        covers_every_tool &= matches!(matcher.as_str(), "" | "*");
+        found.extend(hooks.extract_if(.., |hook| is_ours(hook)));
+        if !hooks.is_empty() {
+            kept.push(Part::Ours(value));
+        }
+    }
+    if covers_every_tool && matches!(found.as_slice(), [hook] if blocks(hook)) {
+        return None;
+    }
+    // A command that the user has edited stays theirs.
+    let command = found.first().and_then(|hook| hook.get("command")?.as_str()).unwrap_or(command);
+    let hook = json!({"type": "command", "command": command, "onFailure": "block"});
+    kept.push(Part::Ours(json!({"matcher": "*", "hooks": [hook]})));
+    Some(kept)
+}
+
+fn is_ours(hook: &Value) -> bool {
+    let line = hook.get("command").and_then(Value::as_str).unwrap_or_default();
+    line.contains("subgrant") && line.contains(" hook claude-code")
+}
+
+/// Claude Code waits for no verdict from an `async` hook, and skips one whose `if` does not match.
+fn blocks(hook: &Value) -> bool {
+    let is_set = |key| hook.get(key).is_some_and(|value| *value != false);
+    hook.get("onFailure") == Some(&json!("block"))
+        && !["async", "asyncRewake", "if"].into_iter().any(is_set)
+}
+
+/// `part` as a `T`, or None if it is something else. One that is absent or null is empty.
+fn read<T: DeserializeOwned + Default>(part: Option<&Part>) -> Option<T> {
+    let Some(part) = part else { return Some(T::default()) };
+    let read: Option<T> = serde_json::from_str(to_raw_value(part).ok()?.get()).ok()?;
+    Some(read.unwrap_or_default())
+}

@@ -1,0 +1,5 @@
+//! One dialect for each host.
+
+mod claude_code;
+
+pub use claude_code::ClaudeCode;

@@ -1,0 +1,60 @@
+//! Guards coding agents through their hooks. Its API is not stable.
+//!
+//! A host, such as Claude Code, starts one process for each event of a conversation. The [`Host`]
+//! reads that event into the common form of [`event`]. The rest of the crate knows no host: it
+//! finds the conversation's run, works out who is acting, and reaches a [`Verdict`], which the
+//! [`Host`] puts into its own words.
+//!
+//! [`answer`] does that for one event, and [`install`] sets a project up.
+
+mod conversation;
+mod error;
+pub mod event;
+mod host;
+pub mod hosts;
+mod install;
+mod links;
+mod notes;
+
+use std::io::Read;
+use std::mem::ManuallyDrop;
+
+pub use conversation::Places;
+pub use error::Error;
+pub use host::{Host, Verdict};
+pub use install::{Change, Installed, install};
+
+use crate::conversation::Conversation;
+use crate::error::Result;
+use crate::event::{Event, Kind};
+
+/// Far more than a model can write in one call.
+const MAX_INPUT_BYTES: u64 = 64 << 20;
+
+/// Decides the event in `input`, and gives what to print for the host, if anything.
+///
+/// **On an error the caller must block the call.** This is meant to be a process's one job: it
+/// changes the working directory, and leaves the run for the process's exit to free.
+pub fn answer(host: &dyn Host, input: impl Read, places: &Places) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    input.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes).map_err(Error::Unreadable)?;
+    if bytes.len() as u64 > MAX_INPUT_BYTES {
+        return Err(Error::TooLarge { limit_mib: MAX_INPUT_BYTES >> 20 });
+    }
+    let event = host.read_event(&bytes)?;
+    match decide(host, &event, places) {
+        Ok(verdict) => Ok(host.write_verdict(&verdict)),
+        // Blocking a stop sets the sub-agent to work again, and would do so for ever.
+        Err(_) if matches!(event.kind, Kind::SubagentStopped { was_blocked: true }) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+fn decide(host: &dyn Host, event: &Event, places: &Places) -> Result<Verdict> {
+    if matches!(event.kind, Kind::Other) {
+        return Ok(Verdict::Pass);
+    }
+    // The process is about to end, so freeing a long run's nodes would only keep the call waiting.
+    let conversation = ManuallyDrop::new(Conversation::open(host, &event.session, places)?);
+    conversation.handle(event)
+}

@@ -1,0 +1,93 @@
+//! What one hook process leaves for the next: the ids that another adapter would keep in memory.
+//!
+//! None of it is authority. A sub-agent whose note is lost is denied.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use subgrant::internal::create_private_folder;
+use subgrant_core::digest::Digest;
+
+use crate::error::{Error, Result};
+use crate::links::Links;
+
+/// One conversation's folder in the store.
+pub(crate) struct Notes(PathBuf);
+
+/// A call that may yet run.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Awaited {
+    pub(crate) node: String,
+    /// The allow's id. None while the user is being asked.
+    pub(crate) call_id: Option<subgrant::CallId>,
+}
+
+impl Notes {
+    pub(crate) fn new(folder: PathBuf) -> Notes {
+        Notes(folder)
+    }
+
+    /// Runs `work` on the sub-agents' links, with other hooks kept out.
+    pub(crate) fn with_links<R>(&self, work: impl FnOnce(&mut Links) -> Result<R>) -> Result<R> {
+        let (path, lock_path) = (self.0.join("agents.json"), self.0.join("agents.lock"));
+        // The lock is held until this file is dropped.
+        let lock = self.create(&lock_path).map_err(Error::at(&lock_path))?;
+        lock.lock().map_err(Error::at(&lock_path))?;
+
+        let before: Links = read(&path)?.unwrap_or_default();
+        let mut links = before.clone();
+        let result = work(&mut links)?;
+        if links != before {
+            // By way of a draft, so that a hook which is killed leaves the old links whole.
+            let draft = path.with_extension("new");
+            self.write(&draft, &links).map_err(Error::at(&path))?;
+            fs::rename(&draft, &path).map_err(Error::at(&path))?;
+        }
+        Ok(result)
+    }
+
+    /// Notes that `call` of the sub-agent `actor`, or of the main thread, may now run.
+    pub(crate) fn await_call(&self, actor: Option<&str>, call: &str, awaited: &Awaited) -> Result {
+        let path = self.call_path(actor, call);
+        self.write(&path, awaited).map_err(Error::at(&path))
+    }
+
+    /// Removes the note of a call, and gives it.
+    pub(crate) fn take_call(&self, actor: Option<&str>, call: &str) -> Result<Option<Awaited>> {
+        let path = self.call_path(actor, call);
+        let Some(awaited) = read(&path)? else { return Ok(None) };
+        // Of two hooks for one call, the one that removes the note has it.
+        let is_ours = fs::remove_file(&path).is_ok();
+        Ok(is_ours.then_some(awaited))
+    }
+
+    fn call_path(&self, actor: Option<&str>, call: &str) -> PathBuf {
+        let name = Digest::of(&[actor.unwrap_or_default().as_bytes(), b"\0", call.as_bytes()]);
+        self.0.join(format!("call-{name:.32}.json"))
+    }
+
+    fn write(&self, path: &Path, note: &impl Serialize) -> io::Result<()> {
+        let bytes = serde_json::to_vec(note)?;
+        self.create(path)?.write_all(&bytes)
+    }
+
+    /// Only a conversation's first note has to make the folder, so the file is tried first.
+    fn create(&self, path: &Path) -> io::Result<File> {
+        if let Ok(file) = File::create(path) {
+            return Ok(file);
+        }
+        create_private_folder(&self.0)?;
+        File::create(path)
+    }
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.map_err(Error::at(path))?,
+    };
+    serde_json::from_slice(&bytes).map(Some).map_err(Error::at(path))
+}

@@ -1,0 +1,84 @@
+//! Lists that show only what their caller may use. Calls are checked whatever was shown.
+
+use std::sync::Arc;
+
+use subgrant::mcp::{List, READ};
+use subgrant::{Error, Guard, Value};
+use subgrant_core::authority::Authority;
+use subgrant_core::call::Call;
+use subgrant_core::policy::{Policy, Reported};
+use subgrant_core::state::Phase;
+
+use crate::wire::json::{self, Written};
+
+/// What one caller holds, when it asked.
+pub(crate) enum View {
+    All,
+    Nothing,
+    Within(Arc<Policy>, Authority),
+}
+
+/// One page of the list without what `view` hides.
+pub(crate) fn filtered(list: List, result: &str, view: &View) -> String {
+    let member = match list {
+        List::Tools => "tools",
+        List::Prompts => "prompts",
+        List::Resources => "resources",
+        List::Templates => "resourceTemplates",
+    };
+    let Some((items, page)) = Written::of(result).and_then(|p| Some((p.get(member)?, p))) else {
+        return result.into();
+    };
+    let shows = |item: &str| {
+        let item = Written::of(item)?;
+        let text = |name| item.read::<String>(name);
+        Some(match list {
+            List::Tools => view.shows(&text("name")?, None),
+            List::Prompts => view.shows("prompts/get", Some(("name", &text("name")?))),
+            List::Resources => view.shows(READ, Some(("uri", &text("uri")?))),
+            List::Templates => view.shows(READ, None),
+        })
+    };
+    page.with(member, &json::retained(items, |item| shows(item) == Some(true))).text()
+}
+
+impl View {
+    pub(crate) fn of(guard: &Guard) -> Result<View, Error> {
+        guard.look(|state, node, now| match &state.root().policy {
+            Some(policy) if node.is_live(now) && state.phase() == Phase::Open => {
+                View::Within(policy.clone(), node.authority.clone())
+            }
+            _ => View::Nothing,
+        })
+    }
+
+    pub(crate) fn of_root(policy: Option<Arc<Policy>>) -> View {
+        let within = |policy: Arc<Policy>| {
+            let root = policy.agents.get(&policy.root)?.request.clone();
+            Some(View::Within(policy, root))
+        };
+        policy.and_then(within).unwrap_or(View::Nothing)
+    }
+
+    /// Whether some call of `tool` could pass, given the one argument that is already known.
+    pub(crate) fn shows(&self, tool: &str, known: Option<(&str, &str)>) -> bool {
+        let View::Within(policy, authority) = self else { return matches!(self, View::All) };
+        let Some(tool) = policy.tools.get(tool) else { return false };
+        let context = tool.context.iter().filter_map(|(field, reported)| match reported {
+            Reported::Fixed(value) => Some((field.clone(), value.clone())),
+            _ => None,
+        });
+        let (scope, context) = (tool.scope.as_str().into(), context.collect());
+        let (call, mut reasons) = (Call { scope, context, ..Call::default() }, Vec::new());
+        authority.judge_bounds(&call, &mut reasons);
+
+        let args = tool.renamed_defaults(&known.into_iter().collect());
+        let passes = |(name, value): (&subgrant_core::Text, &Value)| {
+            authority.blocks_on(&call.scope).all(|block| match block.rules.rule_on(name) {
+                Some(rule) => rule.check(Some(value), &call.facts.paths).is_ok(),
+                None => !block.rules.closed,
+            })
+        };
+        reasons.is_empty() && args.iter().all(passes)
+    }
+}

@@ -1,0 +1,112 @@
+//! The HTTP headers that mirror a request's body. A client's are compared, and ours written afresh.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hyper::HeaderMap;
+use subgrant::Value;
+use subgrant::mcp::{CALL, READ};
+
+use super::message::Message;
+use super::schemas::Schema;
+
+pub(crate) const SESSION: &str = "mcp-session-id";
+pub(crate) const VERSION: &str = "mcp-protocol-version";
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const EVENTS: &str = "text/event-stream";
+
+const FIRST_STATELESS: &str = "2026-07-28";
+
+/// The headers of a stateless request.
+pub(crate) fn mirror(request: &Message, schema: Option<&Schema>) -> Vec<(String, String)> {
+    let given = mirrored(request, schema).into_iter();
+    given.filter_map(|(name, value)| Some((name, encoded(value?)))).collect()
+}
+
+/// Why a client's headers and body disagree, if they do. Only a stateless request must have them.
+pub(crate) fn disagreement(
+    headers: &HeaderMap,
+    message: &Message,
+    schema: Option<&Schema>,
+) -> Option<String> {
+    let is_stateless = message.is_request() && message.version().is_some();
+    mirrored(message, schema).into_iter().find_map(|(name, wanted)| {
+        let mut values = headers.get_all(&name).into_iter();
+        let given = values.next().map(|value| value.to_str().ok().and_then(decoded));
+        let fault = match (given, wanted) {
+            _ if values.next().is_some() => "is repeated",
+            (None, None) => return None,
+            // A tool's schema may have changed since the client listed it.
+            (None, Some(_)) if !is_stateless || name.starts_with("mcp-param-") => return None,
+            (None, Some(_)) => "is missing",
+            (Some(Some(given)), Some(wanted)) if given == wanted => return None,
+            (Some(Some(given)), Some(wanted)) if given.strip_suffix(".0") == Some(&wanted) => {
+                return None;
+            }
+            (Some(Some(given)), None) if name == VERSION => (message.is_request()
+                && *given >= *FIRST_STATELESS)
+                .then_some("is not in `_meta`")?,
+            // An extension's method may mirror a parameter that we do not know of.
+            (Some(_), None) if name == "mcp-name" => return None,
+            (Some(_), _) => "does not match the body",
+        };
+        Some(format!("the header {name} {fault}"))
+    })
+}
+
+fn mirrored(message: &Message, schema: Option<&Schema>) -> Vec<(String, Option<String>)> {
+    let name = match message.method() {
+        CALL | "prompts/get" => message.param("name"),
+        READ => message.param("uri"),
+        method if method.starts_with("tasks/") => message.param("taskId"),
+        _ => None,
+    };
+    let fixed = [
+        (VERSION, message.version()),
+        ("mcp-method", message.method.as_deref()),
+        ("mcp-name", name),
+    ];
+    let fixed = fixed.into_iter().map(|(name, value)| (name.into(), value.map(Into::into)));
+    let params = schema.into_iter().flat_map(|it| it.mirrored(message.params.get("arguments")));
+    let params = params.map(|(name, value)| {
+        (format!("mcp-param-{}", name.to_ascii_lowercase()), value.and_then(scalar))
+    });
+    fixed.chain(params).collect()
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.to_string()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+fn wrapped(value: &str) -> Option<&str> {
+    value.strip_prefix("=?base64?")?.strip_suffix("?=")
+}
+
+fn encoded(value: String) -> String {
+    let is_plain = value.bytes().all(|byte| matches!(byte, b' '..=b'~')) && value.trim() == value;
+    if is_plain && wrapped(&value).is_none() {
+        return value;
+    }
+    format!("=?base64?{}?=", BASE64_STANDARD.encode(value))
+}
+
+fn decoded(value: &str) -> Option<String> {
+    let Some(wrapped) = wrapped(value) else { return Some(value.into()) };
+    String::from_utf8(BASE64_STANDARD.decode(wrapped).ok()?).ok()
+}
+
+/// Whether `host`, as a URL writes it, is this machine.
+pub(crate) fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+}
+
+/// Whether the body is of this media type.
+pub(crate) fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
+    let given =
+        headers.get("content-type").and_then(|value| value.to_str().ok()?.split(';').next());
+    given.is_some_and(|given| given.trim().eq_ignore_ascii_case(wanted))
+}
