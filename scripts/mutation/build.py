@@ -19,8 +19,8 @@ SCRATCH = ROOT / "target" / "mutants"
 SOURCE = SCRATCH / "source"
 
 DECIDING = [
-    "crates/subgrant-core/src/{amount,scope}.rs",
-    "crates/subgrant-core/src/authority/{mod,block,ceiling}.rs",
+    "crates/subgrant-core/src/{amount,scope,tool}.rs",
+    "crates/subgrant-core/src/authority/{mod,block,ceiling,widening}.rs",
     "crates/subgrant-core/src/rule/**",
     "crates/subgrant-core/src/state/{mod,approval,calls,replay,token,tree}.rs",
     "crates/subgrant/src/{call,custom,paths/*,guard/calls}.rs",

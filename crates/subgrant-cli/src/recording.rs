@@ -6,7 +6,7 @@ use std::path::Path;
 use subgrant::internal::Reader;
 use subgrant::{Mode, Object, Value};
 use subgrant_core::Text;
-use subgrant_core::call::{CUT_MARK, Call, Trace};
+use subgrant_core::call::{CUT_MARK, JudgedCall, Trace};
 use subgrant_core::entry::Entry;
 use subgrant_core::policy::Reported;
 use subgrant_core::state::State;
@@ -50,7 +50,7 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    pub(crate) fn of(call: &Call, trace: &Trace, state: &State) -> Arguments {
+    pub(crate) fn of(call: &JudgedCall, trace: &Trace, state: &State) -> Arguments {
         let tool = state.policy().and_then(|policy| policy.tools.get(call.tool.as_ref()?));
         let own_name = |name| tool.and_then(|tool| tool.args.get(name)).unwrap_or(name);
         let Some(values) = &trace.values else {
@@ -94,7 +94,7 @@ pub(crate) fn not_kept() -> Value {
 }
 
 /// `value` with each path as it was resolved, since an enforced run records no working directory.
-fn really(value: &Value, call: &Call) -> Value {
+fn really(value: &Value, call: &JudgedCall) -> Value {
     match value {
         Value::Array(items) => items.iter().map(|item| really(item, call)).collect(),
         Value::String(given) => {

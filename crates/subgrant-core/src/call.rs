@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::authority::{Authority, Custom};
 use crate::digest::Digest;
 use crate::json::{Object, Value};
-use crate::reason::{Reason, ReasonCode};
+use crate::reason::{Reason, ReasonCode, quoted};
 use crate::rule::PathFacts;
 use crate::{Invalid, NodeId, Text};
 
 /// All that a decision reads. An allow records it whole, so that `verify` can decide again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Call {
+pub struct JudgedCall {
     /// The permission that the call needs.
     pub scope: Text,
     /// The tool's name.
@@ -31,7 +31,7 @@ pub struct Call {
     pub facts: Facts,
 }
 
-impl Call {
+impl JudgedCall {
     /// Keeps of `args` what `authority`'s rules read. `defaults` fill in, and are not "supplied".
     pub fn take_args(&mut self, authority: &Authority, args: &Object, defaults: &Object) {
         let mut closed = false;
@@ -49,6 +49,62 @@ impl Call {
             };
             let given = args.iter().filter(|(n, v)| !v.is_missing() && !is_default(n, v));
             self.supplied = given.map(|(name, _)| name.clone()).collect();
+        }
+    }
+}
+
+/// The longest scope or tool name.
+pub const MAX_NAME_BYTES: usize = 1024;
+
+/// Why a call cannot be judged. Each message is a clause about the call.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it is")]
+pub enum Unreadable {
+    #[error("the policy does not list this tool")]
+    UnknownTool,
+    #[error("a name in it is longer than {MAX_NAME_BYTES} bytes")]
+    NameTooLong,
+    #[error("it is too large to record, or is not made of plain values")]
+    TooLarge,
+    #[error("its arguments are not a mapping")]
+    ToolArgumentsNotAMapping,
+    #[error("its arguments are not a mapping from names to values")]
+    ArgumentsNotAMapping,
+    #[error("this tool takes `{own}`, not `{name}`")]
+    ReservedName { name: Text, own: Text },
+    #[error("its context is not made of plain values")]
+    ContextNotPlain { scope: Text },
+    #[error("its context function failed: {}", quoted(.0))]
+    ContextFunctionFailed(String),
+    #[error("its {field} cannot be worked out, because no context function gave it")]
+    NotComputed { field: Text },
+    #[error(
+        "its {field} cannot be worked out, because the argument {} is missing or unreadable",
+        quoted(.name)
+    )]
+    NotReported { field: Text, name: Text },
+    #[error(
+        "its {field} cannot be worked out, because {} could spell a forbidden value",
+        quoted(.name)
+    )]
+    MaySpellForbidden { field: Text, name: Text },
+}
+
+impl From<Unreadable> for Reason {
+    #[cold]
+    fn from(why: Unreadable) -> Reason {
+        let reason = Reason::new(ReasonCode::NoAuthority, why.to_string());
+        match why {
+            Unreadable::UnknownTool | Unreadable::NameTooLong => reason,
+            Unreadable::TooLarge
+            | Unreadable::ToolArgumentsNotAMapping
+            | Unreadable::ArgumentsNotAMapping
+            | Unreadable::ReservedName { .. } => reason.on("args"),
+            Unreadable::ContextNotPlain { scope } => reason.on("context").with(Value::Null, &scope),
+            Unreadable::ContextFunctionFailed(_)
+            | Unreadable::NotComputed { .. }
+            | Unreadable::NotReported { .. }
+            | Unreadable::MaySpellForbidden { .. } => reason.on("context"),
         }
     }
 }
@@ -236,7 +292,7 @@ impl std::str::FromStr for CallId {
         let bytes = const_hex::decode_to_array(text).ok().filter(|_| text.len() == 32);
         bytes
             .map(|bytes| CallId(u128::from_be_bytes(bytes)))
-            .ok_or_else(|| Invalid(format!("{} is not a call id", crate::reason::quoted(text))))
+            .ok_or_else(|| Invalid(format!("{} is not a call id", quoted(text))))
     }
 }
 

@@ -21,6 +21,7 @@ pub mod rule;
 pub mod scope;
 pub mod state;
 pub mod time;
+pub mod tool;
 
 pub use format::Format;
 

@@ -9,6 +9,23 @@ macro_rules! named_enum {
         }
 
         impl $name {
+            /// Every variant, in the order declared.
+            #[doc(hidden)]
+            pub const ALL: &[$name] = &[$($name::$variant),*];
+
+            /// Every variant's word, in the same order.
+            #[doc(hidden)]
+            pub const WORDS: &[&str] = &[$($text),*];
+
+            /// The variant that is written as `text`.
+            #[doc(hidden)]
+            pub fn from_word(text: &str) -> Option<$name> {
+                match text {
+                    $($text => Some($name::$variant),)*
+                    _ => None,
+                }
+            }
+
             /// The word that the ledger uses.
             pub fn as_str(self) -> &'static str {
                 match self {
@@ -21,14 +38,10 @@ macro_rules! named_enum {
             type Err = $crate::Invalid;
 
             fn from_str(text: &str) -> Result<$name, $crate::Invalid> {
-                match text {
-                    $($text => Ok($name::$variant),)*
-                    _ => Err($crate::Invalid(format!(
-                        "expected one of {}, not {}",
-                        [$($text),*].join(", "),
-                        $crate::reason::quoted(text),
-                    ))),
-                }
+                $name::from_word(text).ok_or_else(|| {
+                    let (words, text) = ($name::WORDS.join(", "), $crate::reason::quoted(text));
+                    $crate::Invalid(format!("expected one of {words}, not {text}"))
+                })
             }
         }
 

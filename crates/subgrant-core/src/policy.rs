@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::authority::{Ask, Authority, Bound, Ceiling};
-use crate::json::{Number, Object, Value};
-use crate::reason::{Reason, ReasonCode, quoted};
-use crate::scope::Scope;
+use crate::authority::{Ask, Authority};
+use crate::json::Number;
+pub use crate::tool::{Reported, Tool};
 use crate::{Invalid, Text};
 
 /// A loaded policy.
@@ -49,41 +48,6 @@ pub struct Agent {
     /// The agents that it may hand work to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delegates: Vec<Text>,
-}
-
-/// One entry of `tools`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tool {
-    /// The permission that a call needs. Never a wildcard.
-    pub scope: Scope,
-    /// The tool's own name for an argument, by the rules' name for it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub args: BTreeMap<Text, Text>,
-    /// What a call reports to ceilings and budgets.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub context: BTreeMap<Text, Reported>,
-    /// The folder in which the tool resolves a relative path, if not the caller's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cwd: Option<Text>,
-    /// Whether the tool reaches everything below a folder that it is given.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub recursive: bool,
-    /// Whether the tool is exempt from strict metering: `metered: false` in the file.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unmetered: bool,
-}
-
-/// Where one member of a call's context comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reported {
-    /// The same value on every call.
-    Fixed(Value),
-    /// An argument, by the tool's name for it or the rules'.
-    Arg(Text),
-    /// The tool's context function. A process that has none for it denies the call.
-    Computed,
 }
 
 /// The bounds on a run's shape.
@@ -190,111 +154,4 @@ impl Policy {
     pub fn delegates(&self, parent: &str, child: &str) -> bool {
         self.agents.get(parent).is_some_and(|agent| agent.delegates.iter().any(|to| to == child))
     }
-}
-
-impl Tool {
-    /// A tool that needs `scope` and reports nothing.
-    pub fn new(scope: Scope) -> Tool {
-        let (args, context) = Default::default();
-        Tool { scope, args, context, cwd: None, recursive: false, unmetered: false }
-    }
-
-    /// The arguments under the rules' names.
-    ///
-    /// One that already has a rule's name for another is refused: the rule would read one value
-    /// and the tool another.
-    pub fn renamed(&self, args: &Object) -> Result<Object, Box<Reason>> {
-        let is_tools_own = |name: &Text| self.args.values().any(|own| own == name);
-        if let Some((name, own)) =
-            self.args.iter().find(|(name, _)| args.get(name).is_some() && !is_tools_own(name))
-        {
-            let message = format!("this tool takes `{own}`, not `{name}`");
-            return Err(Reason::new(ReasonCode::NoAuthority, message).on("args").into());
-        }
-        Ok(self.renamed_defaults(args))
-    }
-
-    /// The tool's defaults under the rules' names.
-    pub fn renamed_defaults(&self, defaults: &Object) -> Object {
-        let is_mapped = |name: &Text| self.args.iter().any(|(a, b)| a == name || b == name);
-        let kept = defaults.iter().filter(|(name, _)| !is_mapped(name));
-        let moved = self.args.iter().filter_map(|(name, own)| Some((name, defaults.get(own)?)));
-        kept.chain(moved).map(|(name, value)| (name.clone(), value.clone())).collect()
-    }
-
-    /// The tool's own name for the argument that `{arg: name}` reports.
-    pub fn reported_arg<'a>(&'a self, name: &'a Text) -> &'a Text {
-        let is_own = self.args.values().any(|own| own == name);
-        self.args.get(name).filter(|_| !is_own).unwrap_or(name)
-    }
-
-    /// Fills in the declared members of `context`, which holds what a context function computed.
-    pub fn report(
-        &self,
-        authority: &Authority,
-        (args, defaults): (&Object, &Object),
-        context: &mut Object,
-    ) -> Result<(), Box<Reason>> {
-        for (field, reported) in &self.context {
-            let unreadable = |why: String| {
-                let message = format!("its {field} cannot be worked out, because {why}");
-                Box::new(Reason::new(ReasonCode::NoAuthority, message).on("context"))
-            };
-            let value = match reported {
-                Reported::Fixed(value) => value.clone(),
-                Reported::Computed if context.get(field).is_some_and(|v| *v != Value::Null) => {
-                    continue;
-                }
-                Reported::Computed => return Err(unreadable("no context function gave it".into())),
-                Reported::Arg(name) => {
-                    let name = self.reported_arg(name);
-                    let value = args.get(name).or_else(|| defaults.get(name));
-                    let value =
-                        value.filter(|v| !v.is_missing() && v.is_plain()).ok_or_else(|| {
-                            unreadable(format!(
-                                "the argument {} is missing or unreadable",
-                                quoted(name)
-                            ))
-                        })?;
-                    let number = value.to_number().filter(|_| !reads_text(authority, field));
-                    let value = number.map_or_else(|| value.clone(), Value::from);
-                    let mut bounds = authority.parts().ceilings.iter();
-                    if bounds.any(|ceiling| ceiling.field == *field && slips_by(ceiling, &value)) {
-                        let name = quoted(name);
-                        return Err(unreadable(format!("{name} could spell a forbidden value")));
-                    }
-                    value
-                }
-            };
-            context.insert(field.clone(), value);
-        }
-        Ok(())
-    }
-}
-
-/// Whether a list of forbidden values passes `value` only by its type, which the model chooses.
-///
-/// Each member is weighed alone, so that a child's longer list refuses all that its parent's does.
-fn slips_by(ceiling: &Ceiling, value: &Value) -> bool {
-    let Bound::Deny(forbidden) = &ceiling.bound else { return false };
-    let could_be = |one: &Value| match (one, value) {
-        (Value::Number(one), Value::String(text)) => {
-            value.to_number().map_or(text.chars().any(char::is_numeric), |number| number == *one)
-        }
-        (Value::String(one), Value::Number(number)) => one.parse() == Ok(number.get()),
-        (Value::Null, _) | (Value::Bool(_), Value::Bool(_)) => false,
-        (Value::Bool(_), _) | (_, Value::Bool(_)) => true,
-        _ => false,
-    };
-    ceiling.passes(value) && forbidden.iter().any(could_be)
-}
-
-/// Whether a ceiling on `field` compares strings, so that `"123"` must stay one.
-pub fn reads_text(authority: &Authority, field: &str) -> bool {
-    let mut ceilings = authority.parts().ceilings.iter().filter(|ceiling| ceiling.field == field);
-    ceilings.any(|ceiling| match &ceiling.bound {
-        Bound::Allow(values) | Bound::Deny(values) => values.iter().any(|v| v.as_str().is_some()),
-        Bound::Prefix(_) | Bound::Rank(..) => true,
-        _ => false,
-    })
 }

@@ -6,7 +6,7 @@ use subgrant_core::authority::Ask;
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{Allow, Entry, Event, Fault, FlagKind};
 use subgrant_core::reason::quoted;
-use subgrant_core::state::{Replay, State};
+use subgrant_core::state::{Charge, Replay, State};
 use subgrant_core::{NodeId, Text};
 
 use crate::binding::Binding;
@@ -265,7 +265,8 @@ fn audit_redacted(state: &State, entry: &Entry, allow: &Allow) -> Result<(), Fau
     let reads_values = |reason: &Reason| {
         matches!(reason.code, ReasonCode::ArgumentNotAllowed | ReasonCode::Unmetered)
     };
-    let mut reasons = state.judge_in(state.format(), node, &allow.call, true, entry.ts).into_iter();
+    let mut reasons =
+        state.judge_in(state.format(), node, &allow.call, Charge::Due, entry.ts).into_iter();
     let is_approved = match &allow.approval {
         None => {
             node.authority.blocks_on(&allow.call.scope).all(|block| block.rules.ask != Ask::Always)

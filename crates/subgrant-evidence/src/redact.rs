@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use subgrant_core::authority::Bound;
-use subgrant_core::call::Call;
+use subgrant_core::call::JudgedCall;
 use subgrant_core::entry::{Entry, Event};
 use subgrant_core::state::{Node, State};
 
@@ -55,7 +55,7 @@ pub(crate) fn redacted(entry: &Entry, state: &State) -> Entry {
     entry
 }
 
-fn call(call: &mut Call, node: Option<&Node>) {
+fn call(call: &mut JudgedCall, node: Option<&Node>) {
     let ceilings = node.map_or(&[][..], |node| &node.authority.parts().ceilings);
     let is_measure = |field: &str, value: &Value| {
         ceilings.iter().filter(|ceiling| ceiling.field == field).any(|ceiling| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use subgrant::internal::{Step, run_key};
 use subgrant::{BodyState, Reason};
 use subgrant_core::NodeId;
-use subgrant_core::call::Call;
+use subgrant_core::call::JudgedCall;
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::Event;
 
@@ -76,7 +76,7 @@ impl Spans {
         .text("gen_ai.agent.id", &node.name(step.state.id()))
     }
 
-    fn call(&mut self, step: &Step<'_>, node: NodeId, call: &Call) -> &mut Span {
+    fn call(&mut self, step: &Step<'_>, node: NodeId, call: &JudgedCall) -> &mut Span {
         let tool = call.tool.as_ref().unwrap_or(&call.scope);
         self.begin(
             step,

@@ -1,24 +1,22 @@
 //! Calls as callers describe them, and the work on them that is done before the ledger is locked.
 
-use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use subgrant_core::Text;
 use subgrant_core::authority::{Ask, Authority};
-use subgrant_core::call::{Adapter, Params, Trace, bounded, bounded_args};
+use subgrant_core::call::{
+    Adapter, JudgedCall, MAX_NAME_BYTES, Params, Trace, Unreadable, bounded, bounded_args,
+};
 use subgrant_core::digest::Digest;
-use subgrant_core::state::{CallRequest, Stance};
+use subgrant_core::state::{CallRequest, Handling};
 
 use crate::paths::{self, Place};
-use crate::{BodyState, Capture, Disposition, Object, Reason, ReasonCode, Value, custom};
+use crate::{BodyState, Capture, Disposition, Object, Reason, Value, custom};
 
 /// The most of each argument that is kept for an approver, and in observe mode.
 const KEPT_BYTES: usize = 16 << 10;
-
-/// The longest scope or tool name. A longer framework id is recorded as its hash.
-const MAX_NAME_BYTES: usize = 1024;
 
 /// A call to check: a scope, with whatever its ceilings and rules read. A `&str` is a bare scope.
 #[derive(Clone, Debug, Default)]
@@ -86,7 +84,7 @@ impl Call {
     /// Why the call cannot be judged, if it cannot.
     #[inline]
     pub(crate) fn unreadable(&self) -> Option<Vec<Reason>> {
-        let Stance::Unreadable(reason) = &self.request.stance else { return None };
+        let Handling::Unreadable(reason) = &self.request.handling else { return None };
         Some(vec![(**reason).clone()])
     }
 }
@@ -132,6 +130,7 @@ impl ToolCall {
 
     /// The framework's id for the call, by which a paused call re-enters without a second charge.
     pub fn id(mut self, id: &str) -> ToolCall {
+        // A long id is recorded as its hash. Cutting it could make two calls look like one.
         self.trace.external_id = match id.len() {
             0 => None,
             1..=MAX_NAME_BYTES => Some(id.into()),
@@ -224,12 +223,15 @@ pub(crate) struct Setting<'a> {
     pub(crate) cwd: Option<&'a Path>,
     pub(crate) elsewhere: bool,
     pub(crate) recursive: bool,
-    /// The arguments under the rules' names, where those differ from the tool's.
+    /// The arguments under the rules' names, for a call of a policy's tool.
     pub(crate) renamed: Option<&'a Object>,
-    pub(crate) defaults: Cow<'a, Object>,
+    pub(crate) defaults: &'a Object,
 }
 
+static NO_ARGUMENTS: Object = Object::new();
+
 impl Setting<'_> {
+    /// That of a call which is judged with no run and no tool.
     pub(crate) const ALONE: Setting<'static> = Setting {
         salt: None,
         observes: false,
@@ -239,11 +241,13 @@ impl Setting<'_> {
         elsewhere: false,
         recursive: false,
         renamed: None,
-        defaults: Cow::Owned(Object::new()),
+        defaults: &NO_ARGUMENTS,
     };
 }
 
 /// Does all that needs I/O or the user's code, so that the decision itself is pure.
+///
+/// A call that cannot be read is marked and not dropped, since its denial must be recorded too.
 #[inline]
 pub(crate) fn prepare(
     request: &mut CallRequest,
@@ -255,73 +259,110 @@ pub(crate) fn prepare(
         request.trace.params = Params::of(salt, args);
     }
     if !request.call.context.values().all(Value::is_plain) {
+        // The ledger could not hold it.
         request.call.context = Object::new();
-        let reason =
-            Reason::new(ReasonCode::NoAuthority, "its context is not made of plain values");
-        refuse(request, reason.on("context").with(Value::Null, &request.call.scope));
+        request.mark_unreadable(Unreadable::ContextNotPlain { scope: request.call.scope.clone() });
     }
-    let names = [Some(&mut request.call.scope), request.call.tool.as_mut()];
-    let overlong = names.into_iter().flatten().filter(|name| name.len() > MAX_NAME_BYTES);
-    if overlong.map(|name| name.truncate(name.floor_char_boundary(MAX_NAME_BYTES))).count() > 0 {
-        let message = format!("a name in it is longer than {MAX_NAME_BYTES} bytes");
-        refuse(request, Reason::new(ReasonCode::NoAuthority, message));
+    if has_long_name(&request.call) {
+        cut_names(&mut request.call);
+        request.mark_unreadable(Unreadable::NameTooLong);
     }
+    // With no rule to read them and nothing to learn, the arguments are only hashed.
     if !authority.parts().blocks.is_empty() || setting.observes {
         read_args(request, args, authority, setting);
     }
-    if matches!(request.stance, Stance::Judge) {
+    if matches!(request.handling, Handling::Judge) {
         custom::consult(authority, &mut request.call, setting.strict_metering);
     }
 }
 
-/// Marks the call as one that cannot be judged, unless its verdict is already known.
-pub(crate) fn refuse(request: &mut CallRequest, reason: Reason) {
-    if matches!(request.stance, Stance::Judge) {
-        request.stance = Stance::Unreadable(reason.into());
+#[inline]
+fn has_long_name(call: &JudgedCall) -> bool {
+    call.scope.len() > MAX_NAME_BYTES
+        || call.tool.as_ref().is_some_and(|tool| tool.len() > MAX_NAME_BYTES)
+}
+
+/// Makes the names short enough to record.
+#[cold]
+fn cut_names(call: &mut JudgedCall) {
+    call.scope.truncate(call.scope.floor_char_boundary(MAX_NAME_BYTES));
+    if let Some(tool) = &mut call.tool {
+        tool.truncate(tool.floor_char_boundary(MAX_NAME_BYTES));
     }
 }
 
+/// Puts into the request what rules, an approver and `learn` need of the arguments.
 fn read_args(
     request: &mut CallRequest,
     args: Option<&Value>,
     authority: &Authority,
     setting: &Setting<'_>,
 ) {
-    let none = Object::new();
-    let scope = request.call.scope.clone();
-    let asks = authority.blocks_on(&scope).any(|block| block.rules.ask != Ask::Never);
-    if asks || setting.observes {
-        request.trace.values = args.map(|args| match args {
-            Value::Object(named) => bounded_args(named, KEPT_BYTES),
-            unnamed => Object::from([("*", bounded(unnamed, KEPT_BYTES))]),
-        });
+    let scope = &request.call.scope;
+    let may_ask = authority.blocks_on(scope).any(|block| block.rules.ask != Ask::Never);
+    if may_ask || setting.observes {
+        request.trace.values = args.map(kept_values);
     }
-    let Some(named) = setting.renamed.or(args.map_or(Some(&none), Value::as_object)) else {
-        if authority.blocks_on(&scope).next().is_some() {
-            let message = "its arguments are not a mapping from names to values";
-            refuse(request, Reason::new(ReasonCode::NoAuthority, message).on("args"));
-        }
-        return;
-    };
 
-    let call = &mut request.call;
-    call.take_args(authority, named, &setting.defaults);
-    if let Some(values) = request.trace.values.as_mut().filter(|_| setting.observes) {
-        // A rule that is learned from this call will read the tool's defaults too.
-        if !authority.blocks_on(&scope).any(|block| block.rules.closed) {
-            let given =
-                named.iter().filter(|(name, v)| !v.is_missing() && name.len() <= MAX_NAME_BYTES);
-            call.supplied = given.take(values.len()).map(|(name, _)| name.clone()).collect();
-        }
-        for (name, value) in bounded_args(&setting.defaults, KEPT_BYTES) {
-            if named.get(&name).is_none() && !value.is_missing() {
-                values.insert(name, value);
+    let named = match (setting.renamed, args) {
+        (Some(named), _) | (None, Some(Value::Object(named))) => named,
+        (None, None) => &NO_ARGUMENTS,
+        (None, Some(_)) => {
+            // Where no rule bears on the call, its arguments may be anything.
+            if authority.blocks_on(scope).next().is_some() {
+                request.mark_unreadable(Unreadable::ArgumentsNotAMapping);
             }
+            return;
+        }
+    };
+    request.call.take_args(authority, named, setting.defaults);
+    if setting.observes {
+        keep_for_learning(request, named, authority, setting.defaults);
+    }
+    resolve_paths(&mut request.call, named, authority, setting);
+}
+
+/// The arguments, cut to a size that the ledger can hold.
+fn kept_values(args: &Value) -> Object {
+    match args {
+        Value::Object(named) => bounded_args(named, KEPT_BYTES),
+        unnamed => Object::from([("*", bounded(unnamed, KEPT_BYTES))]),
+    }
+}
+
+/// A rule that is learned from this call will read the tool's defaults too. So those are kept,
+/// with the names of the arguments that were given, to tell the two apart.
+fn keep_for_learning(
+    request: &mut CallRequest,
+    named: &Object,
+    authority: &Authority,
+    defaults: &Object,
+) {
+    let Some(values) = &mut request.trace.values else { return };
+    let call = &mut request.call;
+    // Under a block that refuses unnamed arguments, the call has the names already.
+    if !authority.blocks_on(&call.scope).any(|block| block.rules.closed) {
+        let given =
+            named.iter().filter(|(name, v)| !v.is_missing() && name.len() <= MAX_NAME_BYTES);
+        call.supplied = given.take(values.len()).map(|(name, _)| name.clone()).collect();
+    }
+    for (name, value) in bounded_args(defaults, KEPT_BYTES) {
+        if named.get(&name).is_none() && !value.is_missing() {
+            values.insert(name, value);
         }
     }
+}
+
+/// Notes among the call's facts where each path that a rule reads leads.
+fn resolve_paths(
+    call: &mut JudgedCall,
+    named: &Object,
+    authority: &Authority,
+    setting: &Setting<'_>,
+) {
     let Setting { cwd, elsewhere, recursive, protected, .. } = *setting;
     let (names, rules): (Vec<_>, Vec<_>) = authority
-        .blocks_on(&scope)
+        .blocks_on(&call.scope)
         .flat_map(|block| block.rules.all())
         .filter_map(|(name, rule)| Some((name, rule.path_rule()?)))
         .unzip();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use subgrant_core::authority::{Authority, Bound, Ceiling, Custom};
-use subgrant_core::call::Call;
+use subgrant_core::call::JudgedCall;
 
 use crate::{CustomCeiling, Error, Object, Reason, ReasonCode, Value};
 
@@ -70,7 +70,7 @@ pub fn code_for(custom: &Custom) -> Option<Arc<dyn CustomCeiling>> {
 
 /// Asks each custom ceiling for its verdict, and notes it among the call's facts.
 #[inline]
-pub(crate) fn consult(authority: &Authority, call: &mut Call, strict_metering: bool) {
+pub(crate) fn consult(authority: &Authority, call: &mut JudgedCall, strict_metering: bool) {
     for ceiling in &authority.parts().ceilings {
         let Bound::Custom(custom) = &ceiling.bound else { continue };
         let Some(code) = code_for(custom) else { continue };

@@ -360,7 +360,7 @@ impl<'a> Transaction<'a> {
 
     #[inline]
     fn settle(&mut self) -> Result<(), StoreError> {
-        self.state()?.owed().map_or(Ok(()), |kill| self.append_one(kill))
+        self.state()?.required_kill().map_or(Ok(()), |kill| self.append_one(kill))
     }
 
     #[inline]

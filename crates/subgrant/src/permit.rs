@@ -118,7 +118,7 @@ impl Permit {
         };
         let mut outcome = Outcome::new(state, self.started.elapsed());
         outcome.error_code = error_code.map(Into::into);
-        let recorded = guard.settle(id, outcome.clone(), |_| ());
+        let recorded = guard.write_outcome(id, outcome.clone(), |_| ());
         if matches!(recorded, Err(Error::Store(_))) {
             guard.ledger.memory.with(|notes| notes.late_outcomes.push((id, outcome)));
         }

@@ -4,15 +4,48 @@ use std::sync::Arc;
 
 use compact_str::format_compact;
 
-use crate::call::Call;
+use crate::call::JudgedCall;
 use crate::json::{Object, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
-use crate::rule::{ArgRule, RuleError};
+use crate::rule::{ArgRule, Cause, RuleError};
 use crate::scope::Scope;
 use crate::{Format, Text};
 
-/// The keys of a block.
-pub const BLOCK_KEYS: &[&str] = &["args", "ask", "ask_unless"];
+named_enum! {
+    /// A key that a block is written with.
+    BlockKey {
+        /// What each argument must be.
+        Args = "args",
+        /// Whether every call needs approval.
+        Ask = "ask",
+        /// What each argument must be for a call to need no approval.
+        AskUnless = "ask_unless",
+    }
+}
+
+/// The constraint of a reason that is about one argument, written as `args.NAME.CAUSE`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ArgConstraint<'a> {
+    /// Where in its block the rule stands.
+    pub list: BlockKey,
+    /// The rules' name for the argument. It may hold dots.
+    pub name: &'a str,
+    /// What the argument fell foul of.
+    pub cause: Cause,
+}
+
+impl<'a> ArgConstraint<'a> {
+    /// None if `reason` is about something else.
+    pub fn of(reason: &'a Reason) -> Option<ArgConstraint<'a>> {
+        let (list, rest) = reason.constraint.as_deref()?.split_once('.')?;
+        let (name, cause) = rest.rsplit_once('.')?;
+        Some(ArgConstraint { list: BlockKey::from_word(list)?, name, cause: Cause::read(cause)? })
+    }
+
+    fn text(self) -> Text {
+        format_compact!("{}.{}.{}", self.list, self.name, self.cause.as_str())
+    }
+}
 
 /// The rules on one scope, and whom they bind.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -156,8 +189,16 @@ impl Rules {
 
     /// Every rule of `args` and `ask_unless`.
     pub fn all(&self) -> impl Iterator<Item = &(Text, ArgRule)> {
-        let unless: &[_] = if let Ask::Unless(rules) = &self.ask { rules } else { &[] };
-        self.args.iter().chain(unless)
+        self.args.iter().chain(self.under(BlockKey::AskUnless))
+    }
+
+    /// The rules that stand under one key.
+    pub fn under(&self, key: BlockKey) -> &[(Text, ArgRule)] {
+        match (key, &self.ask) {
+            (BlockKey::Args, _) => &self.args,
+            (BlockKey::AskUnless, Ask::Unless(rules)) => rules,
+            (BlockKey::AskUnless, Ask::Never | Ask::Always) | (BlockKey::Ask, _) => &[],
+        }
     }
 
     /// The same rules, with their folders fixed to real paths by `resolve`.
@@ -179,17 +220,12 @@ impl Rules {
     }
 
     /// Adds a reason for each argument of `call` that is refused.
-    pub fn judge(&self, format: Format, call: &Call, reasons: &mut Vec<Reason>) {
-        let mut refuse = |reason: Reason| {
-            if !reasons.contains(&reason) {
-                reasons.push(reason);
-            }
-        };
+    pub fn judge(&self, format: Format, call: &JudgedCall, reasons: &mut Vec<Reason>) {
         for (name, rule) in &self.args {
             if let Some(reason) =
-                miss(ReasonCode::ArgumentNotAllowed, "args", name, rule, format, call)
+                miss(ReasonCode::ArgumentNotAllowed, BlockKey::Args, name, rule, format, call)
             {
-                refuse(reason);
+                add_once(reasons, reason);
             }
         }
         if !self.closed {
@@ -199,12 +235,13 @@ impl Rules {
             let message = format!("the argument {} is not allowed, so leave it out", quoted(name));
             let named: Value = self.args.iter().map(|(name, _)| name).collect();
             let reason = Reason::new(ReasonCode::ArgumentNotAllowed, message);
-            refuse(reason.on(format_compact!("args.{name}.unnamed")).with(named, name));
+            let constraint = ArgConstraint { list: BlockKey::Args, name, cause: Cause::Unnamed };
+            add_once(reasons, reason.on(constraint.text()).with(named, name));
         }
     }
 
     /// Why a person must approve `call`, if one must.
-    pub fn asks(&self, format: Format, call: &Call) -> Option<Reason> {
+    pub fn asks(&self, format: Format, call: &JudgedCall) -> Option<Reason> {
         match &self.ask {
             Ask::Never => None,
             Ask::Always => {
@@ -212,8 +249,14 @@ impl Rules {
                 Some(Reason::new(ReasonCode::ApprovalRequired, message).on("ask"))
             }
             Ask::Unless(rules) => rules.iter().find_map(|(name, rule)| {
-                let mut reason =
-                    miss(ReasonCode::ApprovalRequired, "ask_unless", name, rule, format, call)?;
+                let mut reason = miss(
+                    ReasonCode::ApprovalRequired,
+                    BlockKey::AskUnless,
+                    name,
+                    rule,
+                    format,
+                    call,
+                )?;
                 reason.message.push_str(", unless a person approves");
                 Some(reason)
             }),
@@ -244,19 +287,27 @@ impl Rules {
     }
 }
 
+/// A child's block often repeats its parent's, and would give the same reason.
+fn add_once(reasons: &mut Vec<Reason>, reason: Reason) {
+    if !reasons.contains(&reason) {
+        reasons.push(reason);
+    }
+}
+
 fn miss(
     code: ReasonCode,
-    key: &str,
+    list: BlockKey,
     name: &str,
     rule: &ArgRule,
     format: Format,
-    call: &Call,
+    call: &JudgedCall,
 ) -> Option<Reason> {
     let value = call.args.get(name);
     let miss = rule.check_in(format, value, &call.facts.paths).err()?;
     let reason = Reason::new(code, format!("the argument `{name}` {}", miss.message));
     let requested = value.map_or(Value::Null, |value| crate::call::bounded(value, 256));
-    Some(reason.on(format_compact!("{key}.{name}.{}", miss.rule)).with(miss.limit, requested))
+    let constraint = ArgConstraint { list, name, cause: miss.cause };
+    Some(reason.on(constraint.text()).with(miss.limit, requested))
 }
 
 fn named_rules(key: &Text, named: &Object) -> Result<ArgRules, RuleError> {

@@ -20,6 +20,22 @@ pub const CALLS: &str = "calls";
 /// The fields that mean the same everywhere, and so may be bounded before any tool reports them.
 pub const STANDARD_FIELDS: [&str; 4] = ["rows", "spend", "egress", CALLS];
 
+named_enum! {
+    /// A key of a ceiling that a policy writes as a mapping.
+    CeilingKey {
+        /// See [`Bound::Max`].
+        Max = "max",
+        /// See [`Bound::Min`].
+        Min = "min",
+        /// See [`Bound::Allow`].
+        OneOf = "one_of",
+        /// See [`Bound::Deny`].
+        NotOneOf = "not_one_of",
+        /// See [`Bound::Prefix`].
+        Prefix = "prefix",
+    }
+}
+
 /// A bound on one field of a call's context.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ceiling {

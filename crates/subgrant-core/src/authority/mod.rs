@@ -2,15 +2,18 @@
 
 mod block;
 mod ceiling;
+mod widening;
 mod wire;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-pub use block::{ArgRules, Ask, BLOCK_KEYS, Binds, Block, Rules};
-pub use ceiling::{Bound, CALLS, Ceiling, Custom, CustomCeiling, EGRESS_ORDER, STANDARD_FIELDS};
+pub use block::{ArgConstraint, ArgRules, Ask, Binds, Block, BlockKey, Rules};
+pub use ceiling::{
+    Bound, CALLS, Ceiling, CeilingKey, Custom, CustomCeiling, EGRESS_ORDER, STANDARD_FIELDS,
+};
 
-use crate::call::Call;
+use crate::call::JudgedCall;
 use crate::json::{Number, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::scope::{Scope, ScopeSet};
@@ -178,67 +181,9 @@ impl Authority {
         })
     }
 
-    /// The first way in which this holds more than a child of `parent` may.
-    pub fn widening(&self, parent: &Authority) -> Option<String> {
-        self.widening_by(parent, false, &|_, _| false)
-    }
-
-    /// Whether this holds no more than `other`, which it may equal.
-    ///
-    /// `subsumes(theirs, ours)` compares two custom ceilings that are written differently.
-    pub fn is_narrower_than(
-        &self,
-        other: &Authority,
-        subsumes: &dyn Fn(&Custom, &Custom) -> bool,
-    ) -> bool {
-        self.widening_by(other, true, subsumes).is_none()
-    }
-
-    fn widening_by(
-        &self,
-        parent: &Authority,
-        as_peer: bool,
-        subsumes: &dyn Fn(&Custom, &Custom) -> bool,
-    ) -> Option<String> {
-        if let Some(scope) = self.held().find(|scope| !parent.holds(scope.as_str())) {
-            return Some(format!("it holds the scope {scope}, which its parent does not"));
-        }
-        let (ours, theirs) = (self.parts(), parent.parts());
-        if theirs.ttl.is_some_and(|most| ours.ttl.is_none_or(|ttl| ttl > most)) {
-            return Some("its ttl is longer than its parent's".into());
-        }
-        let is_kept = |bound: &Ceiling| {
-            ours.ceilings.iter().any(|own| match (&bound.bound, &own.bound) {
-                (Bound::Custom(a), Bound::Custom(b)) if a != b => {
-                    bound.key == own.key && subsumes(a, b)
-                }
-                _ => own.implies(bound),
-            })
-        };
-        if let Some(bound) = theirs.ceilings.iter().find(|bound| !is_kept(bound)) {
-            return Some(format!("it is not bound by its parent's {bound}"));
-        }
-
-        let demanded: Vec<Block> = parent.passed_down().collect();
-        let (used, passed): (Vec<_>, Vec<_>) =
-            (self.own_blocks().cloned().collect(), self.passed_down().collect());
-        let keeps = |own: &[Block], demanded: &[Block], scope: &Scope| {
-            let mut bearing = demanded.iter().filter(|block| block.applies_to(scope.as_str()));
-            bearing.all(|block| own.iter().any(|own| own.implies_within(block, scope)))
-        };
-        // What `parent` may do itself is part of what it holds, though no child can be given it.
-        let their_own: Vec<Block> = parent.own_blocks().cloned().collect();
-        let as_theirs = |scope: &Scope| {
-            as_peer && theirs.scopes.covers(scope.as_str()) && keeps(&used, &their_own, scope)
-        };
-        let loose_use = ours.scopes.iter().find(|s| !keeps(&used, &demanded, s) && !as_theirs(s));
-        let loose = loose_use.or_else(|| self.held().find(|s| !keeps(&passed, &demanded, s)))?;
-        Some(format!("it drops or loosens one of its parent's rules on {loose}"))
-    }
-
     /// Adds a reason if the scope is not granted, and one for each per-call ceiling that fails.
     #[inline]
-    pub fn judge_bounds(&self, call: &Call, reasons: &mut Vec<Reason>) {
+    pub fn judge_bounds(&self, call: &JudgedCall, reasons: &mut Vec<Reason>) {
         let parts = self.parts();
         if !parts.scopes.covers(&call.scope) {
             reasons.push(self.not_granted(&call.scope));
@@ -257,18 +202,20 @@ impl Authority {
 
     /// Adds a reason for each argument rule that fails.
     #[inline]
-    pub fn judge_args(&self, format: Format, call: &Call, reasons: &mut Vec<Reason>) {
-        self.blocks_on(&call.scope).for_each(|block| block.rules.judge(format, call, reasons));
+    pub fn judge_args(&self, format: Format, call: &JudgedCall, reasons: &mut Vec<Reason>) {
+        for block in self.blocks_on(&call.scope) {
+            block.rules.judge(format, call, reasons);
+        }
     }
 
     /// Why a person must approve `call`, if one must.
     #[inline]
-    pub fn asks(&self, format: Format, call: &Call) -> Option<Reason> {
+    pub fn asks(&self, format: Format, call: &JudgedCall) -> Option<Reason> {
         self.blocks_on(&call.scope).find_map(|block| block.rules.asks(format, call))
     }
 
     /// Every reason to refuse `call` that needs no run: totals are judged as if it were the first.
-    pub fn judge_alone(&self, call: &Call) -> Vec<Reason> {
+    pub fn judge_alone(&self, call: &JudgedCall) -> Vec<Reason> {
         let mut reasons = Vec::new();
         self.judge_bounds(call, &mut reasons);
         for ceiling in &self.parts().ceilings {

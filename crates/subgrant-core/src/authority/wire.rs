@@ -71,6 +71,21 @@ impl Authority {
 }
 
 impl Ceiling {
+    /// Every member that the JSON form of a built-in ceiling can have.
+    pub const WIRE_MEMBERS: &[&str] = &[
+        "key",
+        "type",
+        "field",
+        "max",
+        "min",
+        "rank",
+        "order",
+        "one_of",
+        "not_one_of",
+        "prefix",
+        "applies_to",
+    ];
+
     /// Reads one constraint. One of an unknown type is kept as it is written, and denies.
     pub fn from_wire(value: &Value) -> Result<Ceiling, Invalid> {
         let bad = |why: &str| Invalid(format!("the constraint {value} {why}"));

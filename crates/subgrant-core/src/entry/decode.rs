@@ -10,7 +10,7 @@ use super::{
     Outcome, Present, Presented, Root, Signature, Spawn, SpawnDenied,
 };
 use crate::authority::Authority;
-use crate::call::{Adapter, BodyState, Call, CallId, Capture, Facts, Params, Trace};
+use crate::call::{Adapter, BodyState, CallId, Capture, Facts, JudgedCall, Params, Trace};
 use crate::json::Object;
 use crate::policy::{Limits, Policy};
 use crate::reason::{Disposition, Reason, quoted};
@@ -286,8 +286,8 @@ impl Wire<'_> {
         Ok(id)
     }
 
-    fn call(&mut self) -> Result<Call, Invalid> {
-        Ok(Call {
+    fn call(&mut self) -> Result<JudgedCall, Invalid> {
+        Ok(JudgedCall {
             scope: need!(self.scope),
             tool: self.tool.take(),
             context: need!(self.context),

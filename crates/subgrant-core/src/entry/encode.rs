@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Entry, Event, KillCause, MAX_LINE_BYTES, Presented};
 use crate::authority::Authority;
-use crate::call::{Adapter, Call, CallId, Params, Trace};
+use crate::call::{Adapter, CallId, JudgedCall, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value, write_string};
 use crate::reason::Reason;
@@ -290,7 +290,7 @@ impl Writer<'_> {
     }
 
     #[inline]
-    fn call(&mut self, id: CallId, call: &Call, trace: &Trace, verdict: Verdict<'_>) {
+    fn call(&mut self, id: CallId, call: &JudgedCall, trace: &Trace, verdict: Verdict<'_>) {
         let (w, allowed) = (self, verdict.reasons.is_empty());
         members! { w;
             "adapter": trace.adapter.as_deref().filter(|_| allowed),

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Allow, Entry, Event, Outcome};
 use crate::Text;
-use crate::call::{Adapter, Call, Params, Trace};
+use crate::call::{Adapter, JudgedCall, Params, Trace};
 use crate::json::{Object, Value};
 use crate::time::LastSecond;
 
@@ -52,7 +52,7 @@ impl<'a> Rest<'a> {
         };
         Some(Allow {
             id,
-            call: Call { scope, tool, context, metered, args, supplied, facts },
+            call: JudgedCall { scope, tool, context, metered, args, supplied, facts },
             trace: Trace { capture, adapter, params, external_id, values: None },
             approval: None,
             would_deny: Vec::new(),

@@ -13,7 +13,7 @@ pub(crate) use guess::guess;
 pub use token::{Mint, Origin, Present, Presented};
 
 use crate::authority::Authority;
-use crate::call::{BodyState, Call, CallId, Params, Trace};
+use crate::call::{BodyState, CallId, JudgedCall, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value};
 use crate::policy::{Limits, Mode, Policy, StrikeMode};
@@ -151,7 +151,7 @@ pub struct Allow {
     /// Names the call and its node.
     pub id: CallId,
     /// What was judged.
-    pub call: Call,
+    pub call: JudgedCall,
     /// How it is tracked.
     pub trace: Trace,
     /// The approval that it consumed.
@@ -168,7 +168,7 @@ pub struct Deny {
     /// Names the call and its node.
     pub id: CallId,
     /// What was judged.
-    pub call: Call,
+    pub call: JudgedCall,
     /// The framework's id, and for a held call the arguments.
     pub trace: Trace,
     /// Why. Never empty.

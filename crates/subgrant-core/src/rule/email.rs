@@ -4,18 +4,64 @@
 //! list strictly, and refuses what it would have to guess at.
 
 use super::host::{NamePattern, ascii_name};
+use super::test::{Kind, Test, Unmet, all_covered, text_of};
+use super::{Condition, Key, RuleError, patterns, texts};
+use crate::json::Value;
 use crate::reason::quoted;
+use crate::{Format, Text};
 
 const MALFORMED: &str = "it is not a well-formed list of addresses";
 
-pub(super) fn read_pattern(text: &str) -> Result<NamePattern, String> {
+/// The domains that addresses may be at.
+#[derive(Debug)]
+pub struct EmailDomains {
+    written: Vec<Text>,
+    patterns: Vec<NamePattern>,
+}
+
+impl EmailDomains {
+    pub(super) fn read(value: &Value) -> Result<EmailDomains, RuleError> {
+        let patterns = patterns(Key::EmailDomain, value, read_pattern)?;
+        Ok(EmailDomains { written: texts(value), patterns })
+    }
+
+    /// Its patterns, as they were written.
+    pub fn written(&self) -> &[Text] {
+        &self.written
+    }
+}
+
+impl Kind for EmailDomains {
+    fn condition(&self) -> Condition<'_> {
+        Condition::EmailDomain(self)
+    }
+
+    fn check(&self, _: Format, value: &Value) -> Result<(), Unmet> {
+        check(&self.patterns, text_of(value)?).map_err(Unmet::Because)
+    }
+
+    fn demand(&self, bound: &str) -> String {
+        format!("may hold only addresses at {bound}")
+    }
+
+    fn implies(&self, other: &Test) -> bool {
+        let Condition::EmailDomain(theirs) = other.condition() else { return false };
+        all_covered(&self.patterns, &theirs.patterns, NamePattern::covers)
+    }
+
+    fn excludes(&self, _: &Test) -> bool {
+        self.patterns.is_empty()
+    }
+}
+
+fn read_pattern(text: &str) -> Result<NamePattern, String> {
     if text.contains('@') {
         return Err("holds an `@`: give only the domain".into());
     }
     NamePattern::read(text).ok_or_else(|| "is not a domain, `*.domain` or `*`".into())
 }
 
-pub(super) fn check(patterns: &[NamePattern], header: &str) -> Result<(), String> {
+fn check(patterns: &[NamePattern], header: &str) -> Result<(), String> {
     each_domain(header, |domain| {
         if patterns.iter().any(|pattern| pattern.matches(domain)) {
             Ok(())

@@ -8,10 +8,56 @@ use std::net::IpAddr;
 use ipnet::{IpNet, Ipv4Net};
 use url::{Host, Url};
 
+use super::test::{Kind, Test, Unmet, all_covered, text_of};
+use super::{Condition, Key, RuleError, patterns, texts};
+use crate::json::Value;
 use crate::reason::quoted;
+use crate::{Format, Text};
 
 const MAX_URL_BYTES: usize = 64 << 10;
 const MAX_AUTHORITY_BYTES: usize = 2048;
+
+/// The hosts that a URL may be on.
+#[derive(Debug)]
+pub struct Hosts {
+    written: Vec<Text>,
+    patterns: Vec<HostPattern>,
+}
+
+impl Hosts {
+    pub(super) fn read(value: &Value) -> Result<Hosts, RuleError> {
+        let patterns = patterns(Key::Host, value, HostPattern::read)?;
+        Ok(Hosts { written: texts(value), patterns })
+    }
+
+    /// Its patterns, as they were written.
+    pub fn written(&self) -> &[Text] {
+        &self.written
+    }
+}
+
+impl Kind for Hosts {
+    fn condition(&self) -> Condition<'_> {
+        Condition::Host(self)
+    }
+
+    fn check(&self, _: Format, value: &Value) -> Result<(), Unmet> {
+        check(&self.patterns, text_of(value)?).map_err(Unmet::Because)
+    }
+
+    fn demand(&self, bound: &str) -> String {
+        format!("must be an http(s) URL on {bound}")
+    }
+
+    fn implies(&self, other: &Test) -> bool {
+        let Condition::Host(theirs) = other.condition() else { return false };
+        all_covered(&self.patterns, &theirs.patterns, HostPattern::covers)
+    }
+
+    fn excludes(&self, _: &Test) -> bool {
+        self.patterns.is_empty()
+    }
+}
 
 /// A name, `*.name` or `*`.
 #[derive(Debug, PartialEq, Eq)]
@@ -24,12 +70,12 @@ pub(super) enum NamePattern {
 /// One item of `host`.
 #[derive(Debug)]
 pub(super) struct HostPattern {
-    hosts: Hosts,
+    hosts: Target,
     port: Option<u16>,
 }
 
 #[derive(Debug)]
-enum Hosts {
+enum Target {
     Named(NamePattern),
     Block(IpNet),
 }
@@ -87,7 +133,7 @@ pub(super) fn ascii_name(text: &str) -> Option<Cow<'_, str>> {
 impl HostPattern {
     pub(super) fn read(text: &str) -> Result<HostPattern, String> {
         if let Ok(block) = text.parse::<IpNet>() {
-            return Ok(HostPattern { hosts: Hosts::Block(canonical(block)), port: None });
+            return Ok(HostPattern { hosts: Target::Block(canonical(block)), port: None });
         }
         if text.contains("://") {
             return Err("is a URL: give only its host".into());
@@ -102,21 +148,21 @@ impl HostPattern {
         let bare = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
         let last_label = host.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
         let hosts = match bare.parse::<IpAddr>() {
-            Ok(address) => Hosts::Block(address.to_canonical().into()),
+            Ok(address) => Target::Block(address.to_canonical().into()),
             Err(_) if last_label.bytes().all(|byte| byte.is_ascii_digit()) => {
                 return Err(unreadable());
             }
-            Err(_) => Hosts::Named(NamePattern::read(host).ok_or_else(unreadable)?),
+            Err(_) => Target::Named(NamePattern::read(host).ok_or_else(unreadable)?),
         };
         Ok(HostPattern { hosts, port })
     }
 
     fn matches(&self, host: &Host<&str>, port: Option<u16>) -> bool {
         let is_listed = match (&self.hosts, host) {
-            (Hosts::Named(NamePattern::Any), _) => true,
-            (Hosts::Named(pattern), Host::Domain(name)) => pattern.matches(name),
-            (Hosts::Block(block), Host::Ipv4(address)) => block.contains(&IpAddr::V4(*address)),
-            (Hosts::Block(block), Host::Ipv6(address)) => block.contains(&address.to_canonical()),
+            (Target::Named(NamePattern::Any), _) => true,
+            (Target::Named(pattern), Host::Domain(name)) => pattern.matches(name),
+            (Target::Block(block), Host::Ipv4(address)) => block.contains(&IpAddr::V4(*address)),
+            (Target::Block(block), Host::Ipv6(address)) => block.contains(&address.to_canonical()),
             _ => false,
         };
         is_listed && self.port.is_none_or(|listed| port == Some(listed))
@@ -124,9 +170,9 @@ impl HostPattern {
 
     pub(super) fn covers(&self, other: &HostPattern) -> bool {
         let covers_hosts = match (&self.hosts, &other.hosts) {
-            (Hosts::Named(NamePattern::Any), _) => true,
-            (Hosts::Named(ours), Hosts::Named(theirs)) => ours.covers(theirs),
-            (Hosts::Block(ours), Hosts::Block(theirs)) => ours.contains(theirs),
+            (Target::Named(NamePattern::Any), _) => true,
+            (Target::Named(ours), Target::Named(theirs)) => ours.covers(theirs),
+            (Target::Block(ours), Target::Block(theirs)) => ours.contains(theirs),
             _ => false,
         };
         covers_hosts && (self.port.is_none() || self.port == other.port)
@@ -140,7 +186,7 @@ fn canonical(block: IpNet) -> IpNet {
     narrow.and_then(|(address, bits)| Ipv4Net::new(address, bits).ok()).map_or(block, IpNet::V4)
 }
 
-pub(super) fn check(patterns: &[HostPattern], text: &str) -> Result<(), String> {
+fn check(patterns: &[HostPattern], text: &str) -> Result<(), String> {
     let url = parse(text)?;
     let (host, port) = (host_of(&url)?, url.port_or_known_default());
     if patterns.iter().any(|pattern| pattern.matches(&host, port)) {

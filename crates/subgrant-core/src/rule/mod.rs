@@ -2,45 +2,33 @@
 //!
 //! A rule is pure. What it needs from the file system comes in as [`PathFacts`].
 
+mod condition;
 mod email;
 mod glob;
 mod host;
+mod list;
+mod number;
 mod path;
 mod regex;
 mod shell;
 pub mod spelling;
 mod test;
+mod text;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use email::mail_domains;
-pub use host::url_host;
+pub use condition::{Cause, Condition, Key};
+pub use email::{EmailDomains, mail_domains};
+pub use host::{Hosts, url_host};
 pub use path::{PathFact, PathFacts, PathRule, starts_with_variable};
-pub use shell::shell_commands;
+pub use shell::{ShellCommands, shell_commands};
 
 use self::test::Test;
 use crate::call::bounded;
 use crate::json::{Object, Value};
 use crate::reason::{quoted, shown};
 use crate::{Format, Text};
-
-/// The keys of a rule.
-pub const RULE_KEYS: &[&str] = &[
-    "min",
-    "max",
-    "one_of",
-    "not_one_of",
-    "prefix",
-    "max_length",
-    "matches",
-    "under",
-    "except",
-    "host",
-    "email_domain",
-    "shell",
-    "optional",
-];
 
 /// The most text in an argument that a rule reads, unless the rule's `max_length` allows more.
 pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;
@@ -76,13 +64,21 @@ impl RuleError {
     fn new(path: &[&str], message: impl Into<String>) -> RuleError {
         RuleError { path: path.iter().map(Text::new).collect(), message: message.into() }
     }
+
+    /// `value` is not `what` the key takes.
+    fn takes(key: Key, what: &str, value: &Value) -> RuleError {
+        RuleError::new(
+            &[key.as_str()],
+            format!("`{key}` takes {what}, and {} is not one", shown(value)),
+        )
+    }
 }
 
 /// How an argument fails a rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Miss {
-    /// The rule's key, or `required` or `size`.
-    pub rule: &'static str,
+    /// Which part of the rule it fails.
+    pub cause: Cause,
     /// Its bound.
     pub limit: Value,
     /// A clause that follows "the argument `x` ".
@@ -91,13 +87,13 @@ pub struct Miss {
 
 impl Miss {
     #[cold]
-    fn new(rule: &'static str, limit: &Value, message: impl Into<String>) -> Miss {
-        Miss { rule, limit: bounded(limit, 2048), message: message.into() }
+    fn new(cause: Cause, limit: &Value, message: impl Into<String>) -> Miss {
+        Miss { cause, limit: bounded(limit, 2048), message: message.into() }
     }
 }
 
 impl ArgRule {
-    /// Reads `any`, or a mapping of [`RULE_KEYS`].
+    /// Reads `any`, or a mapping of [`Key`]s.
     pub fn from_value(value: &Value) -> Result<ArgRule, RuleError> {
         let members = match value {
             Value::String(text) if text == "any" => {
@@ -110,20 +106,48 @@ impl ArgRule {
             }
         };
         let (mut optional, mut tests) = (false, Vec::new());
-        for (key, value) in members.iter() {
-            match (key.as_str(), value) {
-                ("optional", Value::Bool(flag)) => optional = *flag,
-                ("optional", _) => {
-                    return Err(RuleError::new(&[key], "`optional` is `true` or `false`"));
-                }
-                ("under" | "except", _) => {}
-                (path::BASE_KEY, _) if members.get("under").or(members.get("except")).is_some() => {
-                }
-                _ => tests.push(Test::read(key, value)?),
+        for (word, value) in members.iter() {
+            if word == path::BASE_KEY && PathRule::is_in(members) {
+                continue;
             }
+            let Some(key) = Key::from_word(word) else {
+                let message =
+                    format!("unknown key {}: use {}", quoted(word), Key::WORDS.join(", "));
+                return Err(RuleError::new(&[word], message));
+            };
+            if key == Key::Optional {
+                let Value::Bool(flag) = value else {
+                    return Err(RuleError::new(&[word], "`optional` is `true` or `false`"));
+                };
+                optional = *flag;
+            }
+            tests.extend(Test::read(key, value)?);
         }
-        tests.sort_by_key(|test| RULE_KEYS.iter().position(|key| *key == test.key));
+        tests.sort_by_key(|test| test.key);
         Ok(ArgRule { optional, tests: tests.into(), path: PathRule::read(members)?.map(Arc::new) })
+    }
+
+    /// The rule that is written with these keys.
+    pub fn from_keys(keys: &[(Key, Value)]) -> Result<ArgRule, RuleError> {
+        let members: Object =
+            keys.iter().map(|(key, value)| (key.as_str(), value.clone())).collect();
+        ArgRule::from_value(&members.into())
+    }
+
+    /// Each thing that it demands of a value.
+    pub fn conditions(&self) -> impl Iterator<Item = Condition<'_>> {
+        let paths = self.path.iter().flat_map(|path| path.conditions());
+        self.tests.iter().map(Test::condition).chain(paths)
+    }
+
+    /// What is written under `key`.
+    pub fn written(&self, key: Key) -> Option<Value> {
+        self.to_value().get(key.as_str()).cloned()
+    }
+
+    /// Whether the argument may be left out.
+    pub fn is_optional(&self) -> bool {
+        self.optional
     }
 
     /// The form that [`ArgRule::from_value`] reads.
@@ -131,12 +155,13 @@ impl ArgRule {
         if self.is_any() {
             return "any".into();
         }
-        let mut members: Object = self.tests.iter().map(|t| (t.key, t.written.clone())).collect();
+        let mut members: Object =
+            self.tests.iter().map(|t| (t.key.as_str(), t.written.clone())).collect();
         if let Some(path) = &self.path {
             path.write(&mut members);
         }
         if self.optional || members.is_empty() {
-            members.insert("optional", self.optional);
+            members.insert(Key::Optional.as_str(), self.optional);
         }
         members.into()
     }
@@ -175,7 +200,7 @@ impl ArgRule {
                 "is too large to judge: the most is {most} bytes and {MAX_ITEMS} items, in lists \
                  {MAX_LIST_DEPTH} deep"
             );
-            return Err(Miss::new("size", &most.into(), message));
+            return Err(Miss::new(Cause::Size, &most.into(), message));
         }
         self.check_each(format, value, facts)
     }
@@ -195,11 +220,11 @@ impl ArgRule {
 
     /// Mail tools spell "no copy to anyone" as an empty string.
     fn counts_as_missing(&self, value: &Value) -> bool {
-        let reads_mail = || self.path.is_none() && self.reads_only("email_domain");
+        let reads_mail = || self.path.is_none() && self.reads_only(Key::EmailDomain);
         value.is_missing() || (value.as_str() == Some("") && reads_mail())
     }
 
-    fn reads_only(&self, key: &str) -> bool {
+    fn reads_only(&self, key: Key) -> bool {
         matches!(&*self.tests, [test] if test.key == key)
     }
 
@@ -209,14 +234,17 @@ impl ArgRule {
         let first = self.tests.first().map(|test| (test.key, test.written.clone(), test.demand()));
         match path.or(first) {
             Some((key, limit, demand)) => {
-                Miss::new(key, &limit, format!("is missing, and {demand}"))
+                Miss::new(Cause::Key(key), &limit, format!("is missing, and {demand}"))
             }
-            None => Miss::new("required", &Value::Null, "must be given, as a plain value"),
+            None => Miss::new(Cause::Required, &Value::Null, "must be given, as a plain value"),
         }
     }
 
     fn most_bytes(&self) -> usize {
-        let allowed = self.tests.iter().find_map(Test::max_length).unwrap_or(0);
+        let max_length = self.tests.iter().find(|test| test.key == Key::MaxLength);
+        let Some(Condition::MaxLength(allowed)) = max_length.map(Test::condition) else {
+            return MAX_ARGUMENT_BYTES;
+        };
         MAX_ARGUMENT_BYTES.max(allowed.saturating_mul(char::MAX_LEN_UTF8))
     }
 
@@ -244,13 +272,13 @@ impl ArgRule {
 
     /// Whether no value can pass. It may miss a rule that is so, and is never wrongly true.
     pub fn never_passes(&self) -> bool {
-        let clash = |a: &Test| self.tests.iter().any(|b| a.excludes(b));
+        let clash = |a: &Test| self.tests.iter().any(|b| a.kind.excludes(b));
         let fails_all = |test: &Test| {
             let passes = |value: &Value| {
                 self.tests.iter().all(|other| other.check(Format::LATEST, value).is_ok())
             };
             let fails = |value: &Value| !passes(value) && !passes(&value.to_string().into());
-            test.only_values().is_some_and(|values| values.iter().all(fails))
+            matches!(test.condition(), Condition::OneOf(values) if values.iter().all(fails))
         };
         self.tests.iter().any(|test| clash(test) || fails_all(test))
             || self.path.as_ref().is_some_and(|path| path.never_passes())
@@ -283,7 +311,7 @@ impl fmt::Display for ArgRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Value::Object(members) = self.to_value() else { return f.write_str("any") };
         let part = |key: &&str| Some(format!("{key}: {}", members.get(key)?));
-        write!(f, "{{{}}}", RULE_KEYS.iter().filter_map(part).collect::<Vec<_>>().join(", "))
+        write!(f, "{{{}}}", Key::WORDS.iter().filter_map(part).collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -302,14 +330,15 @@ fn fits(value: &Value, room: &mut (usize, usize), depth: usize) -> bool {
 }
 
 /// The items of a rule's list. One item may stand alone.
-fn items<'a>(key: &str, value: &'a Value) -> Result<&'a [Value], RuleError> {
+fn items(key: Key, value: &Value) -> Result<&[Value], RuleError> {
     match value {
-        Value::Array(items) if items.len() > MAX_ITEMS => {
-            Err(RuleError::new(&[key], format!("`{key}` lists more than {MAX_ITEMS} items")))
-        }
+        Value::Array(items) if items.len() > MAX_ITEMS => Err(RuleError::new(
+            &[key.as_str()],
+            format!("`{key}` lists more than {MAX_ITEMS} items"),
+        )),
         Value::Array(items) => Ok(items),
         Value::Null | Value::Object(_) | Value::Opaque => {
-            Err(RuleError::new(&[key], format!("`{key}` takes a list")))
+            Err(RuleError::new(&[key.as_str()], format!("`{key}` takes a list")))
         }
         alone => Ok(std::slice::from_ref(alone)),
     }
@@ -317,7 +346,7 @@ fn items<'a>(key: &str, value: &'a Value) -> Result<&'a [Value], RuleError> {
 
 /// Reads each string of a rule's list.
 fn patterns<T>(
-    key: &str,
+    key: Key,
     value: &Value,
     read: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, RuleError> {
@@ -329,11 +358,17 @@ fn patterns<T>(
         Some(text) => read(text).map_err(|why| format!("{} {why}", quoted(text))),
     };
     let place = |at: usize, message| match value {
-        Value::Array(_) => RuleError::new(&[key, &at.to_string()], message),
-        _ => RuleError::new(&[key], message),
+        Value::Array(_) => RuleError::new(&[key.as_str(), &at.to_string()], message),
+        _ => RuleError::new(&[key.as_str()], message),
     };
     let all = items(key, value)?.iter().enumerate();
     all.map(|(at, item)| one(item).map_err(|message| place(at, message))).collect()
+}
+
+/// The strings of a list that [`patterns`] has read.
+fn texts(value: &Value) -> Vec<Text> {
+    let all = value.as_array().unwrap_or(std::slice::from_ref(value));
+    all.iter().filter_map(Value::as_str).map(Text::new).collect()
 }
 
 /// A rule's list in words, cut short: `"a", "b" or "c"`.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::glob::Glob;
 use super::spelling::{as_on_windows, folded, may_lie_in};
-use super::{Miss, RuleError, listed, patterns};
+use super::{Cause, Condition, Key, Miss, RuleError, listed, patterns};
 use crate::json::{Object, Value};
 use crate::reason::{quoted, shown};
 use crate::{Format, Text};
@@ -80,11 +80,16 @@ impl PathFacts {
 }
 
 impl PathRule {
+    /// Whether a rule that is written with these members reads a path.
+    pub(super) fn is_in(members: &Object) -> bool {
+        [Key::Under, Key::Except].iter().any(|key| members.get(key.as_str()).is_some())
+    }
+
     pub(super) fn read(members: &Object) -> Result<Option<PathRule>, RuleError> {
-        let (under, except) = (members.get("under"), members.get("except"));
-        if under.or(except).is_none() {
+        if !PathRule::is_in(members) {
             return Ok(None);
         }
+        let (under, except) = (members.get(Key::Under.as_str()), members.get(Key::Except.as_str()));
         let base = match members.get(BASE_KEY) {
             None => None,
             Some(Value::String(base)) if is_real(base) => Some(base.to_string()),
@@ -110,22 +115,29 @@ impl PathRule {
             glob => Ok(glob),
         };
         Ok(Some(PathRule {
-            under: under.map(|under| patterns("under", under, folder)).transpose()?,
-            except: except.map_or(Ok(Vec::new()), |except| patterns("except", except, glob))?,
+            under: under.map(|under| patterns(Key::Under, under, folder)).transpose()?,
+            except: except.map_or(Ok(Vec::new()), |except| patterns(Key::Except, except, glob))?,
             base,
         }))
     }
 
     pub(super) fn write(&self, members: &mut Object) {
         if self.under.is_some() {
-            members.insert("under", self.folders());
+            members.insert(Key::Under.as_str(), self.folders());
         }
         if self.under.is_none() || self.has_exceptions() {
-            members.insert("except", self.globs());
+            members.insert(Key::Except.as_str(), self.globs());
         }
         if let Some(base) = &self.base {
             members.insert(BASE_KEY, base.as_str());
         }
+    }
+
+    pub(super) fn conditions(&self) -> impl Iterator<Item = Condition<'_>> {
+        let globs = self.except.iter().map(|glob| glob.written.as_str()).collect();
+        let has_except = self.under.is_none() || self.has_exceptions();
+        let except = has_except.then_some(Condition::Except(globs));
+        self.under().map(Condition::Under).into_iter().chain(except)
     }
 
     /// The folders of `under`, or None if the rule admits any folder.
@@ -204,7 +216,7 @@ impl PathRule {
     ) -> Result<(), Miss> {
         let miss = |why: &str| {
             let (key, limit, demand) = self.demand();
-            Err(Miss::new(key, &limit, format!("{demand}, but {} {why}", shown(value))))
+            Err(Miss::new(Cause::Key(key), &limit, format!("{demand}, but {} {why}", shown(value))))
         };
         let Some(given) = value.as_str() else { return miss("is not a path") };
         let fact = facts.get(given).filter(|_| self.is_anchored());
@@ -226,19 +238,19 @@ impl PathRule {
             let Some(glob) = self.exception(format, path) else { return Ok(()) };
             let (given, glob) = (quoted(given), quoted(&glob.written));
             let message = format!("must not reach an excepted file, but {given} {verb} {glob}");
-            Err(Miss::new("except", &self.globs(), message))
+            Err(Miss::new(Cause::Key(Key::Except), &self.globs(), message))
         })
     }
 
     /// The rule's main key, its bound, and what it asks for.
-    pub(super) fn demand(&self) -> (&'static str, Value, String) {
+    pub(super) fn demand(&self) -> (Key, Value, String) {
         match self.under {
             Some(_) => {
                 let folders = self.folders();
                 let demand = format!("must be a path in {}", listed(&folders));
-                ("under", folders, demand)
+                (Key::Under, folders, demand)
             }
-            None => ("except", self.globs(), "must be a path that is not excepted".into()),
+            None => (Key::Except, self.globs(), "must be a path that is not excepted".into()),
         }
     }
 

@@ -1,33 +1,60 @@
 //! The parts of a rule that read a value and nothing else.
+//!
+//! Each kind has a file of its own, in which it implements [`Kind`].
 
-use super::host::{HostPattern, NamePattern};
-use super::regex::Regex;
-use super::shell::CommandPattern;
-use super::{Miss, RULE_KEYS, RuleError, email, host, items, listed, patterns, shell};
-use crate::json::{Number, Value};
-use crate::reason::{quoted, shown};
-use crate::{Format, Text};
+use std::fmt::Debug;
+
+use super::list::{NotOneOf, OneOf};
+use super::number::{Max, Min};
+use super::text::{Matches, MaxLength, Prefix};
+use super::{Cause, Condition, EmailDomains, Hosts, Key, Miss, RuleError, ShellCommands, listed};
+use crate::Format;
+use crate::json::Value;
+use crate::reason::shown;
+
+/// What one kind of rule does.
+pub(super) trait Kind: Debug + Send + Sync {
+    /// How code outside this crate sees it.
+    fn condition(&self) -> Condition<'_>;
+
+    /// Judges one value, which is not a list.
+    fn check(&self, format: Format, value: &Value) -> Result<(), Unmet>;
+
+    /// What it asks for, as a clause that follows the argument's name. `bound` is its own, in words.
+    fn demand(&self, bound: &str) -> String;
+
+    /// Whether all that passes this passes `other`. When in doubt, false.
+    fn implies(&self, other: &Test) -> bool;
+
+    /// Whether no value passes both. `other` may be this same test. When in doubt, false.
+    fn excludes(&self, other: &Test) -> bool;
+}
+
+/// Why a value fails a test.
+pub(super) enum Unmet {
+    /// Showing the value says it all.
+    Plainly,
+    /// A clause that follows "but".
+    Because(String),
+}
+
+impl Unmet {
+    pub(super) fn unless(passes: bool) -> Result<(), Unmet> {
+        if passes { Ok(()) } else { Err(Unmet::Plainly) }
+    }
+}
+
+/// The text of a value, for a kind that passes nothing else.
+pub(super) fn text_of(value: &Value) -> Result<&str, Unmet> {
+    value.as_str().ok_or(Unmet::Plainly)
+}
 
 /// One key of a rule, ready to judge with.
 #[derive(Debug)]
 pub(super) struct Test {
-    pub(super) key: &'static str,
+    pub(super) key: Key,
     pub(super) written: Value,
-    kind: Kind,
-}
-
-#[derive(Debug)]
-enum Kind {
-    Min(Number),
-    Max(Number),
-    OneOf,
-    NotOneOf,
-    Prefix(Vec<Text>),
-    MaxLength(usize),
-    Matches(Regex),
-    Host(Vec<HostPattern>),
-    EmailDomain(Vec<NamePattern>),
-    Shell(Vec<CommandPattern>),
+    pub(super) kind: Box<dyn Kind>,
 }
 
 impl PartialEq for Test {
@@ -39,191 +66,56 @@ impl PartialEq for Test {
 impl Eq for Test {}
 
 impl Test {
-    pub(super) fn read(key: &str, value: &Value) -> Result<Test, RuleError> {
-        let wants = |what: &str| {
-            RuleError::new(&[key], format!("`{key}` takes {what}, and {} is not one", shown(value)))
+    /// None for a key that is no test, which [`ArgRule`](super::ArgRule) reads itself.
+    pub(super) fn read(key: Key, value: &Value) -> Result<Option<Test>, RuleError> {
+        let kind: Box<dyn Kind> = match key {
+            Key::Min => Box::new(Min::read(value)?),
+            Key::Max => Box::new(Max::read(value)?),
+            Key::OneOf => Box::new(OneOf::read(value)?),
+            Key::NotOneOf => Box::new(NotOneOf::read(value)?),
+            Key::Prefix => Box::new(Prefix::read(value)?),
+            Key::MaxLength => Box::new(MaxLength::read(value)?),
+            Key::Matches => Box::new(Matches::read(value)?),
+            Key::Host => Box::new(Hosts::read(value)?),
+            Key::EmailDomain => Box::new(EmailDomains::read(value)?),
+            Key::Shell => Box::new(ShellCommands::read(value)?),
+            Key::Under | Key::Except | Key::Optional => return Ok(None),
         };
-        let number = || value.as_number().ok_or_else(|| wants("a number"));
-        let (key, kind) = match key {
-            "min" => ("min", Kind::Min(number()?)),
-            "max" => ("max", Kind::Max(number()?)),
-            "one_of" => ("one_of", scalars(key, value).map(|()| Kind::OneOf)?),
-            "not_one_of" => ("not_one_of", scalars(key, value).map(|()| Kind::NotOneOf)?),
-            "prefix" => ("prefix", Kind::Prefix(patterns(key, value, |text| Ok(text.into()))?)),
-            "max_length" => {
-                let count = number()?.as_integer().and_then(|whole| whole.try_into().ok());
-                ("max_length", Kind::MaxLength(count.ok_or_else(|| wants("a count"))?))
-            }
-            "matches" => {
-                let text = value.as_str().ok_or_else(|| wants("a string"))?;
-                let regex = Regex::whole(text).map_err(|why| RuleError::new(&[key], why))?;
-                ("matches", Kind::Matches(regex))
-            }
-            "host" => ("host", Kind::Host(patterns(key, value, HostPattern::read)?)),
-            "email_domain" => {
-                ("email_domain", Kind::EmailDomain(patterns(key, value, email::read_pattern)?))
-            }
-            "shell" => ("shell", Kind::Shell(patterns(key, value, CommandPattern::read)?)),
-            _ => {
-                let message = format!("unknown key {}: use {}", quoted(key), RULE_KEYS.join(", "));
-                return Err(RuleError::new(&[key], message));
-            }
-        };
-        Ok(Test { key, written: value.clone(), kind })
+        Ok(Some(Test { key, written: value.clone(), kind }))
+    }
+
+    pub(super) fn condition(&self) -> Condition<'_> {
+        self.kind.condition()
     }
 
     /// Judges one value, which is not a list.
     #[inline]
     pub(super) fn check(&self, format: Format, value: &Value) -> Result<(), Miss> {
-        let holds = |passes: bool| if passes { Ok(()) } else { Err(None) };
-        let verdict = match (&self.kind, value.as_str()) {
-            (Kind::Min(min), _) => holds(value.to_number().is_some_and(|number| number >= *min)),
-            (Kind::Max(max), _) => holds(value.to_number().is_some_and(|number| number <= *max)),
-            (Kind::OneOf, _) => holds(self.values().iter().any(|one| reads_as(value, one))),
-            (Kind::NotOneOf, _) => holds(is_none_of(value, self.values())),
-            (_, None) => Err(None),
-            (Kind::Prefix(starts), Some(text)) => {
-                holds(starts.iter().any(|start| text.starts_with(start.as_str())))
-            }
-            (Kind::MaxLength(most), Some(text)) => {
-                holds(text.len() <= *most || text.chars().count() <= *most)
-            }
-            (Kind::Matches(regex), Some(text)) => match regex.is_match(text) {
-                Some(matches) => holds(matches),
-                None => Err(Some("that expression is too large to run".into())),
-            },
-            (Kind::Host(hosts), Some(text)) => host::check(hosts, text).map_err(Some),
-            (Kind::EmailDomain(domains), Some(text)) => email::check(domains, text).map_err(Some),
-            (Kind::Shell(commands), Some(text)) => {
-                shell::check(format, commands, text).map_err(Some)
-            }
-        };
-        verdict.map_err(|why| self.miss(value, why))
+        self.kind.check(format, value).map_err(|unmet| self.miss(value, unmet))
     }
 
     #[cold]
-    fn miss(&self, value: &Value, why: Option<String>) -> Miss {
-        let why = why.unwrap_or_else(|| match (&self.kind, value) {
-            (Kind::MaxLength(_), Value::String(text)) => format!("it has {}", text.chars().count()),
-            (_, Value::Opaque) => "it is not a plain value".into(),
-            _ => format!("it is {}", shown(value)),
-        });
-        Miss::new(self.key, &self.written, format!("{}, but {why}", self.demand()))
+    fn miss(&self, value: &Value, unmet: Unmet) -> Miss {
+        let why = match (unmet, value) {
+            (Unmet::Because(why), _) => why,
+            (Unmet::Plainly, Value::Opaque) => "it is not a plain value".into(),
+            (Unmet::Plainly, _) => format!("it is {}", shown(value)),
+        };
+        Miss::new(Cause::Key(self.key), &self.written, format!("{}, but {why}", self.demand()))
     }
 
     /// What the test asks for, as a clause that follows the argument's name.
     pub(super) fn demand(&self) -> String {
-        let list = listed(&self.written);
-        match &self.kind {
-            Kind::Min(_) => format!("must be a number of at least {list}"),
-            Kind::Max(_) => format!("must be a number of at most {list}"),
-            Kind::OneOf => format!("must be {list}"),
-            Kind::NotOneOf => format!("must not be {list}, nor a value of another type"),
-            Kind::Prefix(_) => format!("must be text that starts with {list}"),
-            Kind::MaxLength(_) => format!("must be text of at most {list} characters"),
-            Kind::Matches(_) => format!("must be text that matches {list}"),
-            Kind::Host(_) => format!("must be an http(s) URL on {list}"),
-            Kind::EmailDomain(_) => format!("may hold only addresses at {list}"),
-            Kind::Shell(_) => format!("may run only {list}"),
-        }
+        self.kind.demand(&listed(&self.written))
     }
 
     /// Whether all that passes this passes `other`. Never wrongly true.
     pub(super) fn implies(&self, other: &Test) -> bool {
-        fn each<T>(ours: &[T], theirs: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {
-            ours.iter().all(|own| theirs.iter().any(|their| covers(their, own)))
-        }
-        match (&self.kind, &other.kind) {
-            _ if self == other => true,
-            (Kind::OneOf, _) => self.values().iter().all(|value| {
-                // A listed number also admits its spellings, which only some tests read alike.
-                let is_text = |one: &Value| one.as_str().is_some();
-                let reads_spellings = match other.kind {
-                    Kind::NotOneOf => !other.values().iter().any(is_text),
-                    Kind::Min(_) | Kind::Max(_) | Kind::OneOf => true,
-                    _ => false,
-                };
-                (reads_spellings || value.as_number().is_none())
-                    && other.check(Format::LATEST, value).is_ok()
-            }),
-            (Kind::Min(ours), Kind::Min(theirs)) => ours >= theirs,
-            (Kind::Max(ours), Kind::Max(theirs)) => ours <= theirs,
-            (Kind::MaxLength(ours), Kind::MaxLength(theirs)) => ours <= theirs,
-            (Kind::NotOneOf, Kind::NotOneOf) => {
-                let (ours, theirs) = (self.values(), other.values());
-                each(theirs, ours, Value::eq)
-                    && (theirs.is_empty() || each(ours, theirs, same_type))
-            }
-            (Kind::Prefix(ours), Kind::Prefix(theirs)) => {
-                each(ours, theirs, |their, own| own.starts_with(their.as_str()))
-            }
-            (Kind::Host(ours), Kind::Host(theirs)) => each(ours, theirs, HostPattern::covers),
-            (Kind::EmailDomain(ours), Kind::EmailDomain(theirs)) => {
-                each(ours, theirs, NamePattern::covers)
-            }
-            (Kind::Shell(ours), Kind::Shell(theirs)) => each(ours, theirs, CommandPattern::covers),
-            _ => false,
-        }
-    }
-
-    /// Whether no value passes both. `other` may be the test itself.
-    pub(super) fn excludes(&self, other: &Test) -> bool {
-        match (&self.kind, &other.kind) {
-            (Kind::Min(min), Kind::Max(max)) => min > max,
-            (Kind::Prefix(starts), Kind::MaxLength(most)) => {
-                starts.iter().all(|start| start.chars().count() > *most)
-            }
-            (Kind::NotOneOf, _) => false,
-            _ => self.values().is_empty(),
-        }
-    }
-
-    /// The values that pass, where they can be listed.
-    pub(super) fn only_values(&self) -> Option<&[Value]> {
-        matches!(self.kind, Kind::OneOf).then(|| self.values())
-    }
-
-    pub(super) fn max_length(&self) -> Option<usize> {
-        if let Kind::MaxLength(most) = self.kind { Some(most) } else { None }
-    }
-
-    fn values(&self) -> &[Value] {
-        self.written.as_array().unwrap_or(std::slice::from_ref(&self.written))
+        self == other || self.kind.implies(other)
     }
 }
 
-fn scalars(key: &str, value: &Value) -> Result<(), RuleError> {
-    let Some(at) = items(key, value)?.iter().position(|item| !is_scalar(item)) else {
-        return Ok(());
-    };
-    let message = format!("`{key}` lists only strings, numbers, `true` and `false`");
-    Err(RuleError::new(&[key, &at.to_string()], message))
-}
-
-fn is_scalar(value: &Value) -> bool {
-    matches!(value, Value::Bool(_) | Value::Number(_) | Value::String(_))
-}
-
-fn same_type(a: &Value, b: &Value) -> bool {
-    std::mem::discriminant(a) == std::mem::discriminant(b)
-}
-
-/// Whether `value` is `listed`, or spells it.
-fn reads_as(value: &Value, listed: &Value) -> bool {
-    match listed {
-        Value::Number(number) => value.to_number() == Some(*number),
-        _ => value == listed,
-    }
-}
-
-/// A value of a type that the list does not have could be a listed one in disguise.
-fn is_none_of(value: &Value, banned: &[Value]) -> bool {
-    let is_like = |one: &Value| match one {
-        Value::Number(_) => value.to_number().is_some(),
-        _ => same_type(value, one),
-    };
-    let is_banned = |one: &Value| reads_as(value, one) || reads_as(one, value);
-    is_scalar(value)
-        && (banned.is_empty() || banned.iter().any(is_like))
-        && !banned.iter().any(is_banned)
+/// Whether each of `ours` is covered by one of `theirs`, by `covers(their, own)`.
+pub(super) fn all_covered<T>(ours: &[T], theirs: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {
+    ours.iter().all(|own| theirs.iter().any(|their| covers(their, own)))
 }

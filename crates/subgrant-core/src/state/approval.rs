@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::State;
 use crate::authority::{Bound, Ceiling};
-use crate::call::{Call, CallId, Params, Trace};
+use crate::call::{CallId, JudgedCall, Params, Trace};
 use crate::digest::Digest;
 use crate::entry::{Answer, Deny};
 use crate::json::{Object, Value};
@@ -87,7 +87,7 @@ impl Approval {
     }
 }
 
-fn key(node: NodeId, call: &Call, params: Params) -> Option<Key> {
+fn key(node: NodeId, call: &JudgedCall, params: Params) -> Option<Key> {
     let digest = match params {
         Params::Hashed(digest) => digest,
         Params::Unsupported => return None,
@@ -135,7 +135,7 @@ impl State {
     }
 
     /// Whether `call` reports more of some bounded quantity than the approver was shown.
-    fn outgrows(&self, node: NodeId, call: &Call, approval: &Approval) -> bool {
+    fn outgrows(&self, node: NodeId, call: &JudgedCall, approval: &Approval) -> bool {
         let grew = |ceiling: &Ceiling| {
             let read = |context: &Object| context.get(&ceiling.field).and_then(Value::as_number);
             matches!(ceiling.bound, Bound::Max(_) | Bound::Budget(_))
@@ -147,7 +147,7 @@ impl State {
     pub(super) fn consult_approvals(
         &self,
         id: CallId,
-        call: &Call,
+        call: &JudgedCall,
         trace: &Trace,
         asked: Reason,
         now: Timestamp,

@@ -6,7 +6,9 @@ use super::approval::Consulted;
 use super::{Node, State};
 use crate::amount::Amount;
 use crate::authority::{Bound, Ceiling};
-use crate::call::{BodyState, Call, CallId, Capture, Params, Trace, bounded_args};
+use crate::call::{
+    BodyState, CallId, Capture, JudgedCall, Params, Trace, Unreadable, bounded_args,
+};
 use crate::digest::Digest;
 use crate::entry::{Allow, Deny, Event, Outcome};
 use crate::json::{Object, Value};
@@ -22,18 +24,27 @@ pub(super) const REFUSED_ARGUMENT_BYTES: usize = 4096;
 #[derive(Clone, Debug, Default)]
 pub struct CallRequest {
     /// What is judged.
-    pub call: Call,
+    pub call: JudgedCall,
     /// How it is tracked. `values` is recorded only if the call is held or observed.
     pub trace: Trace,
     /// Whether it is judged at all.
-    pub stance: Stance,
+    pub handling: Handling,
     /// The caller's word for a denial, should there be one.
     pub disposition: Option<Disposition>,
 }
 
+impl CallRequest {
+    /// Marks the call as one that cannot be judged, unless its verdict is already known.
+    pub fn mark_unreadable(&mut self, why: Unreadable) {
+        if matches!(self.handling, Handling::Judge) {
+            self.handling = Handling::Unreadable(Box::new(why.into()));
+        }
+    }
+}
+
 /// Whether a call is judged, or its verdict is already known.
 #[derive(Clone, Debug, Default)]
-pub enum Stance {
+pub enum Handling {
     /// Judge it.
     #[default]
     Judge,
@@ -43,6 +54,15 @@ pub enum Stance {
     Refused(Box<Reason>),
     /// It runs unjudged, unless its node can no longer act.
     Unlisted,
+}
+
+/// Whether a call has yet to be added to budgets and counts of calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Charge {
+    /// It is new, so it must fit in what is left.
+    Due,
+    /// It repeats a paused call, which was charged when it was first allowed.
+    Paid,
 }
 
 /// An allowed call whose outcome was promised and has not come.
@@ -67,7 +87,7 @@ type Reentry = (NodeId, Text, Option<Text>, Digest);
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Calls {
     /// One bit for each entry, set while it is an allow with no outcome.
-    unsettled: Vec<u64>,
+    unfinished: Vec<u64>,
     pending: HashMap<CallId, Pending>,
     #[serde(with = "super::snapshot::pairs")]
     paused: HashMap<Reentry, Vec<CallId>>,
@@ -81,18 +101,18 @@ pub enum OutcomeError {
     UnknownCall,
     /// The call already has one, or was denied.
     #[error("that call already has an outcome, or was never allowed")]
-    Settled,
+    AlreadyEnded,
     /// `error_code` and `raised` do not go together.
     #[error("an outcome has an `error_code` exactly when its body raised")]
     ErrorCode,
 }
 
-fn reentry(node: NodeId, call: &Call, trace: &Trace) -> Option<Reentry> {
+fn reentry(node: NodeId, call: &JudgedCall, trace: &Trace) -> Option<Reentry> {
     Some((node, trace.external_id.clone()?, call.tool.clone(), trace.params.digest()?))
 }
 
 /// What `call` adds to each budget of `node`, which carries all of its ancestors'.
-fn charges<'a>(node: &'a Node, call: &'a Call) -> impl Iterator<Item = Amount> + 'a {
+fn charges<'a>(node: &'a Node, call: &'a JudgedCall) -> impl Iterator<Item = Amount> + 'a {
     let budgets = node.totals().filter(|(ceiling, _)| !ceiling.counts_calls());
     budgets.map(|(budget, _)| budget.charge(&call.scope, &call.context).unwrap_or_default())
 }
@@ -101,65 +121,68 @@ impl State {
     /// Decides a call: an allow, a deny, or the resumption of a paused call.
     #[inline]
     pub fn decide_call(&self, node: &Node, request: CallRequest, now: Timestamp) -> Event {
-        let CallRequest { mut call, mut trace, stance, mut disposition } = request;
+        let CallRequest { mut call, mut trace, handling, mut disposition } = request;
         let id = self.next_call_id(node.id);
-        let unlisted = matches!(stance, Stance::Unlisted);
-        let is_callers_refusal = matches!(stance, Stance::Refused(_));
-        let (mut approval, mut strike) = (None, false);
+        let unlisted = matches!(handling, Handling::Unlisted);
+        let is_callers_refusal = matches!(handling, Handling::Refused(_));
+        let mut approval = None;
+        let mut strike = false;
 
-        let reasons = match stance {
-            Stance::Judge => {
+        let reasons = match handling {
+            Handling::Judge => {
+                // A paused call is judged again, since its agent may have been revoked meanwhile.
                 let paused = self.paused_call(node, &call, &trace);
-                let mut reasons = self.judge(node, &call, paused.is_none(), now);
-                if let (Some(paused), true) = (paused, reasons.is_empty()) {
+                let charge = if paused.is_some() { Charge::Paid } else { Charge::Due };
+                let mut reasons = self.judge(node, &call, charge, now);
+                if !reasons.is_empty() {
+                    // Only a broken rule is a strike. Waiting for a person is none.
+                    strike = self.root.limits.strikes.is_some() && !node.revoked;
+                } else if let Some(paused) = paused {
                     return Event::Resume(paused);
-                }
-                strike = !reasons.is_empty() && !node.revoked && self.root.limits.strikes.is_some();
-                if reasons.is_empty()
-                    && let Some(answer) = self.seek_approval(node, &call, &trace, now)
-                {
-                    (approval, disposition) = (answer.id, answer.disposition);
+                } else if let Some(answer) = self.seek_approval(node, &call, &trace, now) {
+                    // Approval comes last, so that nobody is asked about what the rules refuse.
+                    approval = answer.id;
+                    disposition = answer.disposition;
                     reasons.extend(answer.refusal);
                 }
                 reasons
             }
-            Stance::Refused(reason) => vec![*reason],
-            Stance::Unreadable(reason) => {
+            Handling::Refused(reason) => vec![*reason],
+            Handling::Unreadable(reason) => {
                 disposition = disposition.or(Some(Disposition::Unresolved));
-                self.inactivity(node, now).into_iter().chain([*reason]).collect()
+                // A revocation goes first, since that stops a call even in observe mode.
+                let mut reasons = Vec::from_iter(self.inactivity(node, now));
+                reasons.push(*reason);
+                reasons
             }
-            Stance::Unlisted => self.inactivity(node, now).into_iter().collect(),
+            Handling::Unlisted => Vec::from_iter(self.inactivity(node, now)),
         };
 
         let Some(first) = reasons.first() else {
-            trace.values.take_if(|_| !self.observes());
-            return Event::Allow(Allow {
-                id,
-                call,
-                trace,
-                approval,
-                would_deny: reasons,
-                unlisted,
-            });
+            // The values were kept in case a person had to be shown them. Only `learn` needs them now.
+            if !self.observes() {
+                trace.values = None;
+            }
+            let would_deny = Vec::new();
+            return Event::Allow(Allow { id, call, trace, approval, would_deny, unlisted });
         };
         // What broke a rule may be huge, or have no canonical form.
         call.args = bounded_args(&call.args, REFUSED_ARGUMENT_BYTES);
+        // Observe mode lets the call run, unless it is the caller who has already stopped it.
         if self.only_notes(first) && !is_callers_refusal {
-            return Event::Allow(Allow {
-                id,
-                call,
-                trace,
-                approval,
-                would_deny: reasons,
-                unlisted,
-            });
+            let would_deny = reasons;
+            return Event::Allow(Allow { id, call, trace, approval, would_deny, unlisted });
         }
+
         if first.code == ReasonCode::ScopeNotGranted {
             disposition = disposition.or(Some(Disposition::OutOfAuthority));
         }
+        // A denied call has no outcome to track. A held one keeps the hash that its approval will
+        // bind, and the values for its approver to see.
         let mut kept = Trace { external_id: trace.external_id, ..Trace::default() };
         if first.code == ReasonCode::ApprovalRequired {
-            (kept.params, kept.values) = (trace.params, trace.values);
+            kept.params = trace.params;
+            kept.values = trace.values;
         }
         Event::Deny(Box::new(Deny {
             id,
@@ -173,14 +196,20 @@ impl State {
         }))
     }
 
-    /// Every reason to refuse a live call, apart from approvals. `charged` is false for a re-entry.
+    /// Every reason to refuse a live call, apart from approvals.
     ///
     /// It must pass the latest rules, and those of the run's format, by which it will be verified.
     #[inline]
-    pub fn judge(&self, node: &Node, call: &Call, charged: bool, now: Timestamp) -> Vec<Reason> {
-        let reasons = self.judge_in(Format::LATEST, node, call, charged, now);
+    pub fn judge(
+        &self,
+        node: &Node,
+        call: &JudgedCall,
+        charge: Charge,
+        now: Timestamp,
+    ) -> Vec<Reason> {
+        let reasons = self.judge_in(Format::LATEST, node, call, charge, now);
         if reasons.is_empty() && self.format != Format::LATEST {
-            return self.judge_in(self.format, node, call, charged, now);
+            return self.judge_in(self.format, node, call, charge, now);
         }
         reasons
     }
@@ -191,8 +220,8 @@ impl State {
         &self,
         format: Format,
         node: &Node,
-        call: &Call,
-        charged: bool,
+        call: &JudgedCall,
+        charge: Charge,
         now: Timestamp,
     ) -> Vec<Reason> {
         let mut reasons = Vec::new();
@@ -210,7 +239,7 @@ impl State {
         if self.root.origin.is_some() && format >= Format::Two {
             reasons.extend(self.unknown_bounds(node, call));
         }
-        if charged && !node.spent.is_empty() {
+        if charge == Charge::Due && !node.spent.is_empty() {
             self.judge_totals(node, call, &mut reasons);
             reasons.sort_by(|a, b| a.constraint.cmp(&b.constraint));
         }
@@ -220,8 +249,14 @@ impl State {
 
     /// What [`State::decide_call`] would refuse `call` for, with nothing recorded or charged.
     #[inline]
-    pub fn dry_run(&self, node: &Node, call: &Call, trace: &Trace, now: Timestamp) -> Vec<Reason> {
-        let mut reasons = self.judge(node, call, true, now);
+    pub fn dry_run(
+        &self,
+        node: &Node,
+        call: &JudgedCall,
+        trace: &Trace,
+        now: Timestamp,
+    ) -> Vec<Reason> {
+        let mut reasons = self.judge(node, call, Charge::Due, now);
         if reasons.is_empty()
             && let Some(answer) = self.seek_approval(node, call, trace, now)
         {
@@ -235,7 +270,7 @@ impl State {
     fn seek_approval(
         &self,
         node: &Node,
-        call: &Call,
+        call: &JudgedCall,
         trace: &Trace,
         now: Timestamp,
     ) -> Option<Consulted> {
@@ -274,7 +309,7 @@ impl State {
         Some(reason.with(first.authority.parts().ttl, now.seconds_since(first.born)))
     }
 
-    fn judge_totals(&self, node: &Node, call: &Call, reasons: &mut Vec<Reason>) {
+    fn judge_totals(&self, node: &Node, call: &JudgedCall, reasons: &mut Vec<Reason>) {
         for holder in self.lineage(node.id) {
             for (ceiling, spent) in holder.totals() {
                 let Some(charge) = ceiling.charge(&call.scope, &call.context) else { continue };
@@ -289,7 +324,7 @@ impl State {
 
     /// The paused call that this one repeats. The same arguments can come to cost more, or to need
     /// approval, through a default, a context function or a link: that makes a new call.
-    fn paused_call(&self, node: &Node, call: &Call, trace: &Trace) -> Option<CallId> {
+    fn paused_call(&self, node: &Node, call: &JudgedCall, trace: &Trace) -> Option<CallId> {
         if self.calls.paused.is_empty() {
             return None;
         }
@@ -339,8 +374,8 @@ impl State {
             Err(OutcomeError::ErrorCode)
         } else if id.node() != node || id.seq() >= self.len || self.node(node).is_none() {
             Err(OutcomeError::UnknownCall)
-        } else if !self.calls.is_unsettled(id) {
-            Err(OutcomeError::Settled)
+        } else if !self.calls.is_unfinished(id) {
+            Err(OutcomeError::AlreadyEnded)
         } else {
             Ok(())
         }
@@ -361,7 +396,7 @@ impl State {
         if let Some(approval) = approval {
             self.approvals.consume(approval);
         }
-        self.calls.set_unsettled(*id, true);
+        self.calls.set_unfinished(*id, true);
         if trace.capture != Capture::PreHookOnly {
             // An approval buys one run of the body, so its call must say that it paused.
             let approved = approval.is_some();
@@ -373,7 +408,9 @@ impl State {
                 Pending { id: *id, params: trace.params, key, assumed_paused, paid, approved };
             self.calls.pending.insert(*id, pending);
             self.calls.set_paused(*id, false);
-            self.node_mut(id.node()).into_iter().for_each(|node| node.pending_calls += 1);
+            if let Some(node) = self.node_mut(id.node()) {
+                node.pending_calls += 1;
+            }
         }
     }
 
@@ -405,10 +442,14 @@ impl State {
     }
 
     pub(super) fn apply_outcome(&mut self, id: CallId) {
-        self.calls.set_unsettled(id, false);
+        self.calls.set_unfinished(id, false);
         if let Some(pending) = self.calls.pending.remove(&id) {
-            pending.key.iter().for_each(|key| forget(&mut self.calls.paused, key, id));
-            self.node_mut(id.node()).into_iter().for_each(|node| node.pending_calls -= 1);
+            if let Some(key) = &pending.key {
+                forget(&mut self.calls.paused, key, id);
+            }
+            if let Some(node) = self.node_mut(id.node()) {
+                node.pending_calls -= 1;
+            }
         }
     }
 }
@@ -424,19 +465,19 @@ impl Calls {
         }
     }
 
-    fn is_unsettled(&self, id: CallId) -> bool {
-        let word = self.unsettled.get((id.seq() / 64) as usize);
+    fn is_unfinished(&self, id: CallId) -> bool {
+        let word = self.unfinished.get((id.seq() / 64) as usize);
         word.is_some_and(|word| word >> (id.seq() % 64) & 1 == 1)
     }
 
     #[inline]
-    fn set_unsettled(&mut self, id: CallId, unsettled: bool) {
+    fn set_unfinished(&mut self, id: CallId, unfinished: bool) {
         let (index, bit) = ((id.seq() / 64) as usize, id.seq() % 64);
-        if index >= self.unsettled.len() {
-            self.unsettled.resize(index + 1, 0);
+        if index >= self.unfinished.len() {
+            self.unfinished.resize(index + 1, 0);
         }
-        if let Some(word) = self.unsettled.get_mut(index) {
-            *word = *word & !(1 << bit) | u64::from(unsettled) << bit;
+        if let Some(word) = self.unfinished.get_mut(index) {
+            *word = *word & !(1 << bit) | u64::from(unfinished) << bit;
         }
     }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 pub use approval::{Approval, ApprovalStatus};
-pub use calls::{CallRequest, OutcomeError, Pending, Stance};
+pub use calls::{CallRequest, Charge, Handling, OutcomeError, Pending};
 pub use places::Presence;
 pub use replay::{Replay, check_link};
 pub use tree::{Handoff, HandoffKind, SpawnRequest};

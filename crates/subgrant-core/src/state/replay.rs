@@ -2,7 +2,7 @@
 //!
 //! Resuming a run, keeping in step with another process and verifying offline are all this one fold.
 
-use super::{Handoff, HandoffKind, Node, OutcomeError, Phase, SpawnRequest, State};
+use super::{Charge, Handoff, HandoffKind, Node, OutcomeError, Phase, SpawnRequest, State};
 use crate::call::CallId;
 use crate::digest::Digest;
 use crate::entry::{
@@ -133,7 +133,9 @@ impl State {
             (Phase::Open, _) | (Phase::Closed, Event::Seal(_) | Event::Repair(_)) => {}
             _ => return Err(Fault::new("after_close", "it comes after the end of the run")),
         }
-        if !matches!(event, Event::Repair(_)) && self.owed().is_some_and(|kill| kill != *event) {
+        if !matches!(event, Event::Repair(_))
+            && self.required_kill().is_some_and(|kill| kill != *event)
+        {
             return Err(Fault::new("invalid_kill", "a node struck out, and was not revoked"));
         }
         match event {
@@ -162,7 +164,7 @@ impl State {
                 self.check_outcome(outcome.id.node(), outcome).map_err(|error| {
                     let reason = match error {
                         OutcomeError::UnknownCall => "outcome_without_allow",
-                        OutcomeError::Settled => "duplicate_outcome",
+                        OutcomeError::AlreadyEnded => "duplicate_outcome",
                         OutcomeError::ErrorCode => "invalid_outcome",
                     };
                     Fault::new(reason, error.to_string())
@@ -194,8 +196,10 @@ impl State {
         } else if allow.unlisted {
             self.inactivity(node, now)
         } else {
-            self.judge_in(self.format, node, &allow.call, true, now).into_iter().next().or_else(
-                || {
+            self.judge_in(self.format, node, &allow.call, Charge::Due, now)
+                .into_iter()
+                .next()
+                .or_else(|| {
                     let Some(asked) = node.authority.asks(self.format, &allow.call) else {
                         let stray = Reason::new(ReasonCode::NoAuthority, "it needed no approval");
                         return allow.approval.as_ref().map(|_| stray);
@@ -208,8 +212,7 @@ impl State {
                         now,
                     );
                     found.refusal.or((found.id != allow.approval).then_some(asked))
-                },
-            )
+                })
         };
         refused.map_or(Ok(()), |reason| Err(uncontained(node, &reason)))
     }

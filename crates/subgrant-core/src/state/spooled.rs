@@ -1,7 +1,7 @@
 //! Denials that are given first and recorded afterwards, because no newer entry could reverse them.
 
 use super::calls::REFUSED_ARGUMENT_BYTES;
-use super::{CallRequest, Stance, State};
+use super::{CallRequest, Handling, State};
 use crate::authority::Authority;
 use crate::call::{CallId, Trace, bounded_args};
 use crate::entry::Deny;
@@ -19,14 +19,14 @@ impl CallRequest {
         inactivity: Option<Reason>,
     ) -> Option<Deny> {
         let (mut reasons, mut disposition) = (Vec::from_iter(inactivity), self.disposition);
-        match &self.stance {
-            Stance::Judge if reasons.is_empty() => {
+        match &self.handling {
+            Handling::Judge if reasons.is_empty() => {
                 authority.judge_bounds(&self.call, &mut reasons);
                 authority.judge_args(Format::LATEST, &self.call, &mut reasons);
             }
-            Stance::Judge | Stance::Unlisted => {}
-            Stance::Refused(reason) => reasons = vec![(**reason).clone()],
-            Stance::Unreadable(reason) => {
+            Handling::Judge | Handling::Unlisted => {}
+            Handling::Refused(reason) => reasons = vec![(**reason).clone()],
+            Handling::Unreadable(reason) => {
                 reasons.push((**reason).clone());
                 disposition = disposition.or(Some(Disposition::Unresolved));
             }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Node, State};
 use crate::amount::Amount;
 use crate::authority::{Authority, Bound, Ceiling, STANDARD_FIELDS};
-use crate::call::Call;
+use crate::call::JudgedCall;
 use crate::digest::Digest;
 use crate::entry::{Fault, Mint, Origin, Present, Presented, Spawn};
 use crate::json::{Number, Object, Value};
@@ -90,7 +90,7 @@ impl State {
     ///
     /// A ceiling passes a call that does not report its field. That is safe where one author names
     /// both, but a token's sender may say `max_amount` where the receiver says `amount`.
-    pub(super) fn unknown_bounds(&self, node: &Node, call: &Call) -> Vec<Reason> {
+    pub(super) fn unknown_bounds(&self, node: &Node, call: &JudgedCall) -> Vec<Reason> {
         let reports = |field: &str| call.context.get(field).is_some_and(|v| *v != Value::Null);
         let mut reasons = Vec::new();
         let Some(token) = self.lineage(node.id).find(|above| above.origin.is_some()) else {

@@ -247,7 +247,7 @@ impl State {
 
     /// The `kill` that must be the next entry, because a node has struck out.
     #[inline]
-    pub fn owed(&self) -> Option<Event> {
+    pub fn required_kill(&self) -> Option<Event> {
         let (node, scope, count) = self.struck_out.as_ref()?;
         let mode = self.root.limits.strikes?.mode;
         let cause = KillCause::Strikes { scope: scope.clone(), count: *count, mode };

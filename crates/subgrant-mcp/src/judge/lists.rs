@@ -5,7 +5,7 @@ use std::sync::Arc;
 use subgrant::mcp::{List, READ};
 use subgrant::{Error, Guard, Value};
 use subgrant_core::authority::Authority;
-use subgrant_core::call::Call;
+use subgrant_core::call::JudgedCall;
 use subgrant_core::policy::{Policy, Reported};
 use subgrant_core::state::Phase;
 
@@ -69,10 +69,11 @@ impl View {
             _ => None,
         });
         let (scope, context) = (tool.scope.as_str().into(), context.collect());
-        let (call, mut reasons) = (Call { scope, context, ..Call::default() }, Vec::new());
+        let (call, mut reasons) =
+            (JudgedCall { scope, context, ..JudgedCall::default() }, Vec::new());
         authority.judge_bounds(&call, &mut reasons);
 
-        let args = tool.renamed_defaults(&known.into_iter().collect());
+        let args = tool.under_rule_names(&known.into_iter().collect());
         let passes = |(name, value): (&subgrant_core::Text, &Value)| {
             authority.blocks_on(&call.scope).all(|block| match block.rules.rule_on(name) {
                 Some(rule) => rule.check(Some(value), &call.facts.paths).is_ok(),

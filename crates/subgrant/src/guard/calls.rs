@@ -1,20 +1,18 @@
 //! Checking calls, and recording how they end.
 
-use std::borrow::Cow;
-
-use subgrant_core::call::Params;
+use subgrant_core::call::{JudgedCall, Params, Unreadable};
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{self, Event};
-use subgrant_core::reason::quoted;
-use subgrant_core::state::{CallRequest, OutcomeError, Phase, Stance};
+use subgrant_core::state::{CallRequest, Handling, OutcomeError, Phase};
+use subgrant_core::tool::Tool;
 
 use super::Guard;
-use crate::call::{Setting, prepare, refuse};
+use crate::call::{Setting, prepare};
 use crate::error::run_closed;
 use crate::ledger::Transaction;
 use crate::{
-    Call, CallId, Decision, Denied, Error, Mode, Object, Outcome, Permit, Reason, ReasonCode,
-    StoreError, ToolCall, Value,
+    Call, CallId, Decision, Denied, Error, Mode, Object, Outcome, Permit, Reason, StoreError,
+    ToolCall, Value,
 };
 
 impl Guard {
@@ -64,20 +62,22 @@ impl Guard {
     /// Records a denial that the caller made itself. It is not judged, and is no strike.
     pub fn record_denial(&self, call: impl Into<Call>, reason: Reason) -> Decision {
         let mut call = call.into();
-        call.request.stance = Stance::Refused(reason.into());
+        call.request.handling = Handling::Refused(reason.into());
         self.check(call)
     }
 
     /// Records a call that runs without being judged. An agent that can no longer act is denied.
     pub fn record_passthrough(&self, call: impl Into<Call>) -> Decision {
         let mut call = call.into();
-        call.request.stance = Stance::Unlisted;
+        call.request.handling = Handling::Unlisted;
         self.check(call)
     }
 
     /// Records how one of this agent's allowed calls ended. Returns the entry's line.
     pub fn record_outcome(&self, call_id: CallId, outcome: Outcome) -> Result<String, Error> {
-        self.settle(call_id, outcome, |transaction| transaction.last_line().trim_ascii_end().into())
+        self.write_outcome(call_id, outcome, |transaction| {
+            transaction.last_line().trim_ascii_end().into()
+        })
     }
 
     /// Decides a model's call of a tool, by what the run's policy says that the tool means.
@@ -104,65 +104,76 @@ impl Guard {
 
     /// As [`Guard::record_passthrough`], for a tool call whose end will be recorded.
     pub(crate) fn admit_unjudged(&self, call: &ToolCall) -> Permit {
-        let request = CallRequest { stance: Stance::Unlisted, ..self.map_tool_call(call) };
+        let request = CallRequest { handling: Handling::Unlisted, ..self.map_tool_call(call) };
         Permit::new(Some(self.clone()), call.tool.clone(), call.trace.capture, self.decide(request))
     }
 
+    /// Turns a model's call into what the engine judges, by what the policy says that the tool means.
     fn map_tool_call(&self, call: &ToolCall) -> CallRequest {
-        let ToolCall { tool: name, args, defaults, trace, .. } = call;
-        let mut request = CallRequest { trace: trace.clone(), ..CallRequest::default() };
-        request.call.tool = Some(name.clone());
-        let mut setting = Setting { defaults: Cow::Borrowed(defaults), ..self.setting() };
-        setting.elsewhere = call.elsewhere;
-        let unreadable = |message: String| Reason::new(ReasonCode::NoAuthority, message);
-
+        let name = &call.tool;
         let policy = self.ledger.root.policy.as_ref();
         let tool = policy.and_then(|policy| policy.tools.get(name));
+
+        let mut request = CallRequest { trace: call.trace.clone(), ..CallRequest::default() };
+        request.call.tool = Some(name.clone());
         request.call.scope = tool.map_or(name.as_str(), |tool| tool.scope.as_str()).into();
-        let mut renamed = None;
-        match (tool, args.as_object()) {
-            (None, _) if policy.is_none() && setting.observes => request.stance = Stance::Unlisted,
-            (None, _) => {
-                refuse(&mut request, unreadable("the policy does not list this tool".into()))
+        let mut setting =
+            Setting { defaults: &call.defaults, elsewhere: call.elsewhere, ..self.setting() };
+
+        let mut for_rules = None;
+        match (tool, call.args.as_object()) {
+            // This is how a first policy is learned.
+            (None, _) if policy.is_none() && setting.observes => {
+                request.handling = Handling::Unlisted
             }
-            (Some(_), None) => {
-                refuse(
-                    &mut request,
-                    unreadable("its arguments are not a mapping".into()).on("args"),
-                );
-            }
-            (Some(tool), Some(named)) => {
+            (None, _) => request.mark_unreadable(Unreadable::UnknownTool),
+            (Some(_), None) => request.mark_unreadable(Unreadable::ToolArgumentsNotAMapping),
+            (Some(tool), Some(given)) => {
                 request.call.metered = setting.strict_metering && !tool.unmetered;
-                (setting.cwd, setting.recursive) =
-                    (tool.cwd.as_ref().map(AsRef::as_ref), tool.recursive);
-                let mut read = || {
-                    if !tool.args.is_empty() {
-                        renamed = Some(tool.renamed(named)?);
-                        setting.defaults = Cow::Owned(tool.renamed_defaults(defaults));
+                setting.cwd = tool.cwd.as_ref().map(AsRef::as_ref);
+                setting.recursive = tool.recursive;
+                match tool.rule_arguments(given, &call.defaults) {
+                    Ok(arguments) => {
+                        for_rules = Some(arguments);
+                        if let Err(why) = self.fill_context(tool, call, given, &mut request.call) {
+                            request.mark_unreadable(why);
+                        }
                     }
-                    if let Some(compute) = self.ledger.options.context_fns.get(name) {
-                        let all = defaults
-                            .iter()
-                            .chain(named.iter())
-                            .map(|(n, v)| (n.clone(), v.clone()));
-                        let computed = call.computed.clone();
-                        let computed = computed.unwrap_or_else(|| compute(&all.collect()));
-                        request.call.context = computed.map_err(|error| {
-                            unreadable(format!("its context function failed: {}", quoted(&error)))
-                                .on("context")
-                        })?;
-                        request.call.facts.context = request.call.context.keys().cloned().collect();
-                    }
-                    tool.report(&self.authority.0, (named, defaults), &mut request.call.context)
-                };
-                if let Err(reason) = read() {
-                    refuse(&mut request, *reason);
+                    Err(why) => request.mark_unreadable(why),
                 }
             }
         }
-        setting.renamed = renamed.as_ref();
-        prepare(&mut request, Some(args), &self.authority.0, &setting);
+        if let Some(arguments) = &for_rules {
+            setting.renamed = Some(&arguments.given);
+            setting.defaults = &arguments.defaults;
+        }
+        // The hash is of the arguments as the tool will get them, not as rules see them.
+        prepare(&mut request, Some(&call.args), &self.authority.0, &setting);
         request
+    }
+
+    /// Works out what the call reports to ceilings and budgets. The tool's context function goes
+    /// first, so that it cannot override what the policy declares.
+    #[inline]
+    fn fill_context(
+        &self,
+        tool: &Tool,
+        call: &ToolCall,
+        given: &Object,
+        judged: &mut JudgedCall,
+    ) -> Result<(), Unreadable> {
+        if let Some(compute) = self.ledger.options.context_fns.get(&call.tool) {
+            let computed = match &call.computed {
+                Some(computed) => computed.clone(),
+                None => {
+                    let all = call.defaults.iter().chain(given.iter());
+                    compute(&all.map(|(name, value)| (name.clone(), value.clone())).collect())
+                }
+            };
+            judged.context = computed.map_err(Unreadable::ContextFunctionFailed)?;
+            judged.facts.context = judged.context.keys().cloned().collect();
+        }
+        tool.report(&self.authority.0, given, &call.defaults, &mut judged.context)
     }
 
     #[inline]
@@ -201,8 +212,7 @@ impl Guard {
         trace.values = None;
         let mut request = CallRequest { trace, ..CallRequest::default() };
         (request.call.scope, request.call.tool) = (call.scope, call.tool);
-        let message = "it is too large to record, or is not made of plain values";
-        refuse(&mut request, Reason::new(ReasonCode::NoAuthority, message).on("args"));
+        request.mark_unreadable(Unreadable::TooLarge);
         let state = transaction.state().ok()?;
         let event = state.decide_call(state.node(self.node)?, request, transaction.now());
         let decision = Decision::of(&event);
@@ -213,7 +223,8 @@ impl Guard {
         Some(transaction.append(event).map(|()| decision))
     }
 
-    pub(crate) fn settle<R>(
+    /// Records an outcome, and gives what `then` reads from the transaction that holds it.
+    pub(crate) fn write_outcome<R>(
         &self,
         id: CallId,
         outcome: Outcome,
@@ -232,11 +243,16 @@ impl Guard {
         let outcome = entry::Outcome { id, state, error_code, duration_ms, params, receipt };
         self.act_on(outcome, |transaction, outcome| {
             let state = transaction.state()?;
-            let checked = state.issued(id).then(|| state.check_outcome(self.node, &outcome));
-            checked.unwrap_or(Err(OutcomeError::UnknownCall)).map_err(|error| match error {
-                OutcomeError::Settled => Error::DuplicateOutcome,
-                other => Error::Invalid(other.to_string()),
-            })?;
+            let checked = if state.issued(id) {
+                state.check_outcome(self.node, &outcome)
+            } else {
+                Err(OutcomeError::UnknownCall)
+            };
+            match checked {
+                Ok(()) => {}
+                Err(OutcomeError::AlreadyEnded) => return Err(Error::DuplicateOutcome),
+                Err(other) => return Err(Error::Invalid(other.to_string())),
+            }
             transaction.append(Event::Outcome(outcome))?;
             Ok(then(transaction))
         })
@@ -250,11 +266,7 @@ impl Guard {
             observes: root.mode == Mode::Observe,
             strict_metering: root.limits.strict_metering,
             protected: &self.ledger.protected,
-            defaults: Cow::Owned(Object::new()),
-            cwd: None,
-            elsewhere: false,
-            recursive: false,
-            renamed: None,
+            ..Setting::ALONE
         }
     }
 }

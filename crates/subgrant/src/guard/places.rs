@@ -86,7 +86,7 @@ impl Guard {
         let memory = &self.ledger.memory;
         while let Some((id, outcome)) = memory.with(|notes| notes.late_outcomes.pop()) {
             let caller = Guard { node: id.node(), ..self.clone() };
-            if let Err(Error::Store(_)) = caller.settle(id, outcome.clone(), |_| ()) {
+            if let Err(Error::Store(_)) = caller.write_outcome(id, outcome.clone(), |_| ()) {
                 return memory.with(|notes| notes.late_outcomes.push((id, outcome)));
             }
         }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use subgrant_core::Text;
 use subgrant_core::authority::{
-    Authority, BLOCK_KEYS, Binds, Block, CALLS, Ceiling, EGRESS_ORDER, Parts, Rules,
+    Authority, Binds, Block, BlockKey, CALLS, Ceiling, CeilingKey, EGRESS_ORDER, Parts, Rules,
 };
 use subgrant_core::error::policy::{MAX_FAULTS, Position};
 use subgrant_core::json::{Object, Value};
 use subgrant_core::policy::{Agent, Tool};
 use subgrant_core::reason::quoted;
-use subgrant_core::rule::{RULE_KEYS, RuleError};
+use subgrant_core::rule::{Key, RuleError};
 use subgrant_core::scope::{Scope, ScopeSet};
 
 use super::document::{Kind, Member, Node};
@@ -19,7 +19,6 @@ use super::reader::{Reader, nearest};
 
 pub(super) const AGENT_KEYS: &[&str] =
     &["scopes", "hands_down", "delegates", "ttl", "ceilings", "budgets"];
-pub(super) const CEILING_KEYS: &[&str] = &["max", "min", "one_of", "not_one_of", "prefix"];
 
 /// The most regular expressions, globs and shell patterns in one policy.
 const MAX_PATTERNS: usize = 20_000;
@@ -66,11 +65,14 @@ pub(super) fn known(
 }
 
 fn patterns(node: &Node) -> usize {
-    let count = |member: &Member| match member.key.as_str() {
-        "matches" | "except" | "shell" if member.value.members().is_empty() => {
+    let count = |member: &Member| {
+        // A mapping under such a key is a rule on an argument that happens to have its name.
+        let is_list = member.value.members().is_empty();
+        if is_list && Key::from_word(&member.key).is_some_and(Key::holds_costly_patterns) {
             member.value.items().len()
+        } else {
+            patterns(&member.value)
         }
-        _ => patterns(&member.value),
     };
     node.items().iter().flat_map(Node::members).map(count).sum()
 }
@@ -123,7 +125,7 @@ fn grants(
     let (mut scopes, mut ruled) = (Vec::new(), HashMap::new());
     for (at, name, body) in &written {
         if body.is_some()
-            && (BLOCK_KEYS.contains(&name.as_str()) || AGENT_KEYS.contains(&name.as_str()))
+            && (BlockKey::WORDS.contains(&name.as_str()) || AGENT_KEYS.contains(&name.as_str()))
         {
             reader
                 .fault(*at, format!("`{name}` stands where a scope should: check its indentation"));
@@ -166,9 +168,9 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
     // The engine reads one further key, which only a ledger may hold.
     let named = node.members().iter().flat_map(|member| member.value.members());
     for key in
-        named.flat_map(|arg| arg.value.members()).filter(|m| !RULE_KEYS.contains(&m.key.as_str()))
+        named.flat_map(|arg| arg.value.members()).filter(|m| !Key::WORDS.contains(&m.key.as_str()))
     {
-        reader.unknown(key.at, "rule", &key.key, RULE_KEYS);
+        reader.unknown(key.at, "rule", &key.key, Key::WORDS);
     }
     let first = match Rules::from_value(&node.to_value()) {
         Ok(rules) => return Some(rules),
@@ -195,8 +197,8 @@ fn refuse_rule(reader: &mut Reader, block: &Node, error: &RuleError) {
     let path: Vec<&str> = error.path.iter().map(Text::as_str).collect();
     let at = block.place_of(&path);
     match path.as_slice() {
-        [key] if !BLOCK_KEYS.contains(key) => reader.unknown(at, "key", key, BLOCK_KEYS),
-        [_, _, key] if !RULE_KEYS.contains(key) => reader.unknown(at, "rule", key, RULE_KEYS),
+        [key] if !BlockKey::WORDS.contains(key) => reader.unknown(at, "key", key, BlockKey::WORDS),
+        [_, _, key] if !Key::WORDS.contains(key) => reader.unknown(at, "rule", key, Key::WORDS),
         _ => reader.fault(at, &error.message),
     }
 }
@@ -212,16 +214,21 @@ fn ceiling(reader: &mut Reader, Member { key: field, value, .. }: &Member) -> Op
     if value.members().is_empty() {
         return reader.expected(value, "a plain number, or a mapping such as `{one_of: [eu]}`");
     }
-    reader.keys(value, CEILING_KEYS);
-    let items = |node: &Node| node.items().iter().map(Node::to_value).collect();
-    let bound = |Member { key, value, .. }: &Member| match (key.as_str(), &value.to_value()) {
-        ("max", _) => Some(Ceiling::max(field, reader.amount(value)?)),
-        ("min", _) => Some(Ceiling::min(field, reader.number(value)?)),
-        ("prefix", _) => Some(Ceiling::prefix(field, &reader.name(value, "some text")?)),
-        ("one_of" | "not_one_of", Value::Null) => reader.expected(value, "a list"),
-        ("one_of", _) => reader.ok(value.at, Ceiling::allow(field, items(value))),
-        ("not_one_of", _) => reader.ok(value.at, Ceiling::deny(field, items(value))),
-        _ => None,
-    };
-    Some(value.members().iter().filter_map(bound).collect())
+    reader.keys(value, CeilingKey::WORDS);
+    Some(value.members().iter().filter_map(|member| bound(reader, field, member)).collect())
+}
+
+/// One key of a ceiling that is written as a mapping.
+fn bound(reader: &mut Reader, field: &str, Member { key, value, .. }: &Member) -> Option<Ceiling> {
+    let items = || value.items().iter().map(Node::to_value).collect();
+    match CeilingKey::from_word(key)? {
+        CeilingKey::Max => Some(Ceiling::max(field, reader.amount(value)?)),
+        CeilingKey::Min => Some(Ceiling::min(field, reader.number(value)?)),
+        CeilingKey::Prefix => Some(Ceiling::prefix(field, &reader.name(value, "some text")?)),
+        CeilingKey::OneOf | CeilingKey::NotOneOf if value.is_null() => {
+            reader.expected(value, "a list")
+        }
+        CeilingKey::OneOf => reader.ok(value.at, Ceiling::allow(field, items())),
+        CeilingKey::NotOneOf => reader.ok(value.at, Ceiling::deny(field, items())),
+    }
 }

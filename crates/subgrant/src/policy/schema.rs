@@ -1,10 +1,10 @@
 //! The JSON Schema of the policy file, built on the lists of keys that the loader reads by.
 
 use serde_json::{Map, Value, json};
-use subgrant_core::authority::{BLOCK_KEYS, EGRESS_ORDER};
-use subgrant_core::rule::RULE_KEYS;
+use subgrant_core::authority::{BlockKey, CeilingKey, EGRESS_ORDER};
+use subgrant_core::rule::Key;
 
-use super::agents::{AGENT_KEYS, CEILING_KEYS};
+use super::agents::AGENT_KEYS;
 use super::compile::{LIMIT_KEYS, POLICY_KEYS, STRIKE_KEYS, STRIKE_MODES};
 use super::preset::PRESETS;
 use super::tools::{REPORTED_KEYS, TOOL_KEYS};
@@ -29,17 +29,17 @@ pub fn schema() -> Value {
                 of("scope"),
                 {"type": "null"},
             ]},
-            "block": mapping(BLOCK_KEYS, block),
-            "rule": {"anyOf": [{"const": "any"}, with(mapping(RULE_KEYS, rule), json!({"type": "object"}))]},
+            "block": mapping(BlockKey::WORDS, block),
+            "rule": {"anyOf": [{"const": "any"}, with(mapping(Key::WORDS, rule), json!({"type": "object"}))]},
         },
     });
     with(mapping(POLICY_KEYS, policy), header)
 }
 
 /// What a key means, and its shape.
-type Key = Option<(&'static str, Value)>;
+type Described = Option<(&'static str, Value)>;
 
-fn policy(key: &str) -> Key {
+fn policy(key: &str) -> Described {
     let tool = with(mapping(TOOL_KEYS, tool), json!({"type": "object", "required": ["scope"]}));
     Some(match key {
         "version" => ("The format's version.", json!({"const": 1})),
@@ -54,7 +54,7 @@ fn policy(key: &str) -> Key {
     })
 }
 
-fn limit(key: &str) -> Key {
+fn limit(key: &str) -> Described {
     let strikes = with(mapping(STRIKE_KEYS, strike), json!({"type": "object", "required": ["n"]}));
     Some(match key {
         "max_depth" => ("The deepest that an agent may be. The root is at 0.", count(0)),
@@ -69,7 +69,7 @@ fn limit(key: &str) -> Key {
     })
 }
 
-fn strike(key: &str) -> Key {
+fn strike(key: &str) -> Described {
     Some(match key {
         "n" => ("How many denials it takes.", count(1)),
         "mode" => ("Which denials are counted together.", json!({"enum": STRIKE_MODES})),
@@ -77,7 +77,7 @@ fn strike(key: &str) -> Key {
     })
 }
 
-fn tool(key: &str) -> Key {
+fn tool(key: &str) -> Described {
     let one_key = json!({"type": "object", "minProperties": 1, "maxProperties": 1});
     let reported = either([scalar(), with(mapping(REPORTED_KEYS, reported), one_key)]);
     Some(match key {
@@ -91,7 +91,7 @@ fn tool(key: &str) -> Key {
     })
 }
 
-fn reported(key: &str) -> Key {
+fn reported(key: &str) -> Described {
     Some(match key {
         "arg" => ("The argument that holds the value.", either([of("name")])),
         "computed" => ("The tool's context function gives the value.", json!({"const": true})),
@@ -99,9 +99,10 @@ fn reported(key: &str) -> Key {
     })
 }
 
-fn agent(key: &str) -> Key {
+fn agent(key: &str) -> Described {
     let amount = json!({"type": "number", "minimum": 0});
-    let bounds = with(mapping(CEILING_KEYS, rule), json!({"type": "object", "minProperties": 1}));
+    let bounds =
+        with(mapping(CeilingKey::WORDS, rule), json!({"type": "object", "minProperties": 1}));
     let egress = json!({"properties": {"egress": {"enum": EGRESS_ORDER}}});
     let delegates = either([list(of("name")), of("name"), json!({"type": "null"})]);
     Some(match key {
@@ -117,39 +118,37 @@ fn agent(key: &str) -> Key {
     })
 }
 
-fn block(key: &str) -> Key {
-    Some(match key {
-        "args" => {
+fn block(key: &str) -> Described {
+    Some(match BlockKey::from_word(key)? {
+        BlockKey::Args => {
             ("A rule for each argument. Others are refused, but for \"*\": any.", each(of("rule")))
         }
-        "ask" => ("Holds every call for a person's approval.", flag()),
-        "ask_unless" => ("Holds a call unless all these rules pass.", each(of("rule"))),
-        _ => return None,
+        BlockKey::Ask => ("Holds every call for a person's approval.", flag()),
+        BlockKey::AskUnless => ("Holds a call unless all these rules pass.", each(of("rule"))),
     })
 }
 
-fn rule(key: &str) -> Key {
+fn rule(key: &str) -> Described {
     let texts = || either([list(text()), text()]);
-    Some(match key {
-        "min" => ("The lowest number allowed.", json!({"type": "number"})),
-        "max" => ("The highest number allowed.", json!({"type": "number"})),
-        "one_of" => ("The only values allowed.", either([list(scalar()), scalar()])),
-        "not_one_of" => ("Values that are refused.", either([list(scalar()), scalar()])),
-        "prefix" => ("Text that the value starts with.", texts()),
-        "max_length" => ("The longest that the value may be.", count(0)),
-        "matches" => ("A regular expression for the whole value.", text()),
-        "under" => ("Folders that the path lies in, relative to this file.", texts()),
-        "except" => ("Globs that the path must not match.", texts()),
-        "host" => ("The URL's host: a name, *.name, *, an address or a CIDR block.", texts()),
-        "email_domain" => ("The domains of every address.", texts()),
-        "shell" => ("Patterns for every command in the line, such as `git log *`.", texts()),
-        "optional" => ("Lets the argument be left out.", flag()),
-        _ => return None,
+    Some(match Key::from_word(key)? {
+        Key::Min => ("The lowest number allowed.", json!({"type": "number"})),
+        Key::Max => ("The highest number allowed.", json!({"type": "number"})),
+        Key::OneOf => ("The only values allowed.", either([list(scalar()), scalar()])),
+        Key::NotOneOf => ("Values that are refused.", either([list(scalar()), scalar()])),
+        Key::Prefix => ("Text that the value starts with.", texts()),
+        Key::MaxLength => ("The longest that the value may be.", count(0)),
+        Key::Matches => ("A regular expression for the whole value.", text()),
+        Key::Under => ("Folders that the path lies in, relative to this file.", texts()),
+        Key::Except => ("Globs that the path must not match.", texts()),
+        Key::Host => ("The URL's host: a name, *.name, *, an address or a CIDR block.", texts()),
+        Key::EmailDomain => ("The domains of every address.", texts()),
+        Key::Shell => ("Patterns for every command in the line, such as `git log *`.", texts()),
+        Key::Optional => ("Lets the argument be left out.", flag()),
     })
 }
 
 /// A mapping of these keys. One that `describe` lacks gets no description, which a test notices.
-fn mapping(keys: &[&str], describe: fn(&str) -> Key) -> Value {
+fn mapping(keys: &[&str], describe: fn(&str) -> Described) -> Value {
     let property = |key: &&str| {
         let described =
             describe(key).map(|(text, shape)| with(shape, json!({"description": text})));

@@ -113,14 +113,14 @@ impl Demands {
     /// A call that gives `value` for `field`, if the tool reads that from an argument.
     pub(super) fn reporting(&self, field: &str, value: Value) -> Option<Example> {
         let Reported::Arg(name) = self.tool.context.get(field)? else { return None };
-        Some(self.example_with(Some((self.tool.reported_arg(name), value)), Goal::Allowed))
+        Some(self.example_with(Some((self.tool.by_either_name(name), value)), Goal::Allowed))
     }
 
     fn example_with(&self, fixed: Option<(&Text, Value)>, goal: Goal) -> Example {
         let mut args = Object::new();
         for reported in self.tool.context.values() {
             if let Reported::Arg(name) = reported {
-                args.insert(self.tool.reported_arg(name).clone(), 1);
+                args.insert(self.tool.by_either_name(name).clone(), 1);
             }
         }
         for (name, _) in self.rules(goal).filter(|(_, rule)| !rule.is_any()) {

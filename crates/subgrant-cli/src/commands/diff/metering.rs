@@ -3,7 +3,8 @@
 use subgrant::Value;
 use subgrant_core::Text;
 use subgrant_core::authority::{Authority, Ceiling, EGRESS_ORDER};
-use subgrant_core::policy::{Limits, Reported, Tool, reads_text};
+use subgrant_core::policy::{Limits, Reported, Tool};
+use subgrant_core::tool::reads_text;
 
 pub(super) struct Metering<'a> {
     pub(super) tool: &'a Tool,
@@ -48,7 +49,7 @@ fn counts_as_much(field: &Text, tight: &Metering<'_>, loose: &Metering<'_>) -> b
         (Some(Reported::Arg(was)), Some(Reported::Arg(now))) => {
             let now_reads_digits_as_number =
                 reads_text(tight.authority, field) && !reads_text(loose.authority, field);
-            tight.tool.reported_arg(was) == loose.tool.reported_arg(now)
+            tight.tool.by_either_name(was) == loose.tool.by_either_name(now)
                 && !(now_reads_digits_as_number && lists_a_number(field, loose))
         }
         (Some(Reported::Fixed(was)), Some(Reported::Fixed(now))) => {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use subgrant::{
     Capture, Decision, Gate, Guard, Object, Policy, Reason, ReasonCode, Run, Store, ToolCall, Value,
 };
-use subgrant_core::call::{CUT_MARK, Call, Trace};
+use subgrant_core::call::{CUT_MARK, JudgedCall, Trace};
 use subgrant_core::entry::{Entry, Event, KillCause};
 use subgrant_core::state::State;
 use subgrant_core::{NodeId, Text};
@@ -107,7 +107,7 @@ fn play(
     entry: &Entry,
     moment: &Mutex<Moment>,
 ) -> Option<(NodeId, Example, Vec<Answer>)> {
-    let mut call = |node: NodeId, call: &Call, trace: &Trace, ran: bool| {
+    let mut call = |node: NodeId, call: &JudgedCall, trace: &Trace, ran: bool| {
         let computed = call
             .facts
             .context

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use subgrant::Object;
-use subgrant_core::authority::BLOCK_KEYS;
+use subgrant_core::authority::BlockKey;
 use subgrant_core::call::CUT_MARK;
 use subgrant_core::entry::{Allow, Entry, Event};
 use subgrant_core::policy::Tool;
@@ -145,7 +145,7 @@ impl Team {
         usage.would_deny += u64::from(!allow.would_deny.is_empty());
         usage.is_open |= !is_whole || is_unnamed(&given) || is_unnamed(&defaults);
         for (args, were_given) in [(given, true), (defaults, false)] {
-            let named = tool.renamed_defaults(&args).into_iter();
+            let named = tool.under_rule_names(&args).into_iter();
             for (arg, value) in
                 named.filter(|(arg, v)| !v.is_missing() && arg != CUT_MARK && arg != "*")
             {
@@ -173,7 +173,7 @@ impl Team {
 
 /// A tool's name, where that is a scope, or else the name spelled as one.
 fn scope_for(name: &str) -> Result<Scope> {
-    let is_reserved = BLOCK_KEYS.contains(&name) || RESERVED.contains(&name);
+    let is_reserved = BlockKey::WORDS.contains(&name) || RESERVED.contains(&name);
     if let Some(scope) = Scope::new(name).ok().filter(|s| !s.is_wildcard() && !is_reserved) {
         return Ok(scope);
     }

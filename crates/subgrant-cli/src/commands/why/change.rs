@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use subgrant::{Reason, ReasonCode, Value};
-use subgrant_core::call::{CUT_MARK, Call};
+use subgrant_core::call::{CUT_MARK, JudgedCall};
 use subgrant_core::rule::{ArgRule, mail_domains, shell_commands, url_host};
 
 use super::origin::{Origin, Scene, constraint_path};
@@ -75,7 +75,7 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
     }
 }
 
-fn argument(call: &Call, reason: &Reason) -> Option<String> {
+fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
     let [_, name, rule] = constraint_path(reason)[..] else { return None };
     if rule == "unnamed" {
         return Some(format!("add `{name}: any` to `args`"));

@@ -8,14 +8,14 @@ use subgrant_core::Format;
 use subgrant_core::Text;
 use subgrant_core::amount::Amount;
 use subgrant_core::authority::{Binds, Block, Bound, Ceiling};
-use subgrant_core::call::Call;
+use subgrant_core::call::JudgedCall;
 use subgrant_core::state::{Node, State};
 
 /// One decision, with the state just after it.
 pub(super) struct Scene<'a> {
     pub(super) state: &'a State,
     pub(super) node: &'a Node,
-    pub(super) call: Option<&'a Call>,
+    pub(super) call: Option<&'a JudgedCall>,
     /// For a hand-off, the agent that was asked for.
     pub(super) child: &'a str,
     pub(super) approval: Option<&'a str>,

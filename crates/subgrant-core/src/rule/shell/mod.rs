@@ -9,13 +9,57 @@ mod syntax;
 mod words;
 mod zsh;
 
-pub(super) use pattern::CommandPattern;
-
+use self::pattern::CommandPattern;
 use self::words::Word;
-use crate::Format;
+use super::test::{Kind, Test, Unmet, all_covered, text_of};
+use super::{Condition, Key, RuleError, patterns, texts};
+use crate::json::Value;
 use crate::reason::quoted;
+use crate::{Format, Text};
 
 const MAX_LINE_BYTES: usize = 256 << 10;
+
+/// The commands that a line may run.
+#[derive(Debug)]
+pub struct ShellCommands {
+    written: Vec<Text>,
+    patterns: Vec<CommandPattern>,
+}
+
+impl ShellCommands {
+    pub(super) fn read(value: &Value) -> Result<ShellCommands, RuleError> {
+        let patterns = patterns(Key::Shell, value, CommandPattern::read)?;
+        Ok(ShellCommands { written: texts(value), patterns })
+    }
+
+    /// Its patterns, as they were written.
+    pub fn written(&self) -> &[Text] {
+        &self.written
+    }
+}
+
+impl Kind for ShellCommands {
+    fn condition(&self) -> Condition<'_> {
+        Condition::Shell(self)
+    }
+
+    fn check(&self, format: Format, value: &Value) -> Result<(), Unmet> {
+        check(format, &self.patterns, text_of(value)?).map_err(Unmet::Because)
+    }
+
+    fn demand(&self, bound: &str) -> String {
+        format!("may run only {bound}")
+    }
+
+    fn implies(&self, other: &Test) -> bool {
+        let Condition::Shell(theirs) = other.condition() else { return false };
+        all_covered(&self.patterns, &theirs.patterns, CommandPattern::covers)
+    }
+
+    fn excludes(&self, _: &Test) -> bool {
+        self.patterns.is_empty()
+    }
+}
 
 /// Why a line cannot be judged, as a clause.
 type Refusal = &'static str;
@@ -30,7 +74,7 @@ impl Command {
     }
 }
 
-pub(super) fn check(format: Format, patterns: &[CommandPattern], line: &str) -> Result<(), String> {
+fn check(format: Format, patterns: &[CommandPattern], line: &str) -> Result<(), String> {
     let is_unlisted = |command: &&Command| !patterns.iter().any(|pattern| pattern.matches(command));
     let commands = commands(format, line)?;
     let Some(command) = commands.iter().find(is_unlisted) else { return Ok(()) };

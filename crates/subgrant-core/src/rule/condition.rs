@@ -1,0 +1,138 @@
+//! The typed view of a rule, for code that explains, compares or writes rules.
+//!
+//! Match [`Key`] and [`Condition`] with no wildcard arm. A new kind of rule then fails to compile
+//! in each place that must know of it.
+
+use super::{EmailDomains, Hosts, ShellCommands};
+use crate::Text;
+use crate::json::{Number, Value};
+
+named_enum! {
+    /// A key that a rule is written with. Rules are shown, and judged, in this order.
+    Key {
+        /// See [`Condition::Min`].
+        Min = "min",
+        /// See [`Condition::Max`].
+        Max = "max",
+        /// See [`Condition::OneOf`].
+        OneOf = "one_of",
+        /// See [`Condition::NotOneOf`].
+        NotOneOf = "not_one_of",
+        /// See [`Condition::Prefix`].
+        Prefix = "prefix",
+        /// See [`Condition::MaxLength`].
+        MaxLength = "max_length",
+        /// See [`Condition::Matches`].
+        Matches = "matches",
+        /// See [`Condition::Under`].
+        Under = "under",
+        /// See [`Condition::Except`].
+        Except = "except",
+        /// See [`Condition::Host`].
+        Host = "host",
+        /// See [`Condition::EmailDomain`].
+        EmailDomain = "email_domain",
+        /// See [`Condition::Shell`].
+        Shell = "shell",
+        /// Whether the argument may be left out. It puts no condition on a value.
+        Optional = "optional",
+    }
+}
+
+impl Key {
+    /// Whether each item under this key is compiled, so that a policy may hold only so many.
+    pub fn holds_costly_patterns(self) -> bool {
+        match self {
+            Key::Matches | Key::Except | Key::Shell => true,
+            Key::Min
+            | Key::Max
+            | Key::OneOf
+            | Key::NotOneOf
+            | Key::Prefix
+            | Key::MaxLength
+            | Key::Under
+            | Key::Host
+            | Key::EmailDomain
+            | Key::Optional => false,
+        }
+    }
+}
+
+/// One thing that a rule demands of a value.
+#[derive(Clone, Debug)]
+pub enum Condition<'a> {
+    /// A number of at least this.
+    Min(Number),
+    /// A number of at most this.
+    Max(Number),
+    /// One of these scalars.
+    OneOf(&'a [Value]),
+    /// A scalar of the same type as these, and none of them.
+    NotOneOf(&'a [Value]),
+    /// Text that starts with one of these.
+    Prefix(&'a [Text]),
+    /// Text of at most this many characters.
+    MaxLength(usize),
+    /// Text that this regular expression matches whole.
+    Matches(&'a str),
+    /// A path in one of these folders.
+    Under(&'a [String]),
+    /// A path that matches none of these globs.
+    Except(Vec<&'a str>),
+    /// A URL on one of these hosts.
+    Host(&'a Hosts),
+    /// Addresses at these domains.
+    EmailDomain(&'a EmailDomains),
+    /// A command line that runs only these commands.
+    Shell(&'a ShellCommands),
+}
+
+impl Condition<'_> {
+    /// The key that it is written under.
+    pub fn key(&self) -> Key {
+        match self {
+            Condition::Min(_) => Key::Min,
+            Condition::Max(_) => Key::Max,
+            Condition::OneOf(_) => Key::OneOf,
+            Condition::NotOneOf(_) => Key::NotOneOf,
+            Condition::Prefix(_) => Key::Prefix,
+            Condition::MaxLength(_) => Key::MaxLength,
+            Condition::Matches(_) => Key::Matches,
+            Condition::Under(_) => Key::Under,
+            Condition::Except(_) => Key::Except,
+            Condition::Host(_) => Key::Host,
+            Condition::EmailDomain(_) => Key::EmailDomain,
+            Condition::Shell(_) => Key::Shell,
+        }
+    }
+}
+
+/// What an argument fell foul of. A reason's constraint ends in its word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// One key of its rule.
+    Key(Key),
+    /// It must be given, as a plain value.
+    Required,
+    /// It is too large to judge.
+    Size,
+    /// No rule names it, in a block that takes no others.
+    Unnamed,
+}
+
+impl Cause {
+    /// The word that the ledger uses.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Cause::Key(key) => key.as_str(),
+            Cause::Required => "required",
+            Cause::Size => "size",
+            Cause::Unnamed => "unnamed",
+        }
+    }
+
+    pub(crate) fn read(word: &str) -> Option<Cause> {
+        let mut others = [Cause::Required, Cause::Size, Cause::Unnamed].into_iter();
+        Key::from_word(word).map(Cause::Key).or_else(|| others.find(|cause| cause.as_str() == word))
+    }
+}

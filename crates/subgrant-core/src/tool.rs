@@ -1,0 +1,215 @@
+//! What a call of a tool means: which argument a rule reads, and what the call reports.
+//!
+//! An argument has the tool's own name, and may have another for rules, so that one rule serves
+//! tools that call it `file` and `path`. Whatever turns one into the other does so here.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Text;
+use crate::authority::{Authority, Bound, Ceiling};
+use crate::call::Unreadable;
+use crate::json::{Object, Value};
+use crate::scope::Scope;
+
+/// One entry of `tools`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    /// The permission that a call needs. Never a wildcard.
+    pub scope: Scope,
+    /// The tool's own name for an argument, by the rules' name for it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub args: BTreeMap<Text, Text>,
+    /// What a call reports to ceilings and budgets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub context: BTreeMap<Text, Reported>,
+    /// The folder in which the tool resolves a relative path, if not the caller's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<Text>,
+    /// Whether the tool reaches everything below a folder that it is given.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recursive: bool,
+    /// Whether the tool is exempt from strict metering: `metered: false` in the file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unmetered: bool,
+}
+
+/// Where one member of a call's context comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reported {
+    /// The same value on every call.
+    Fixed(Value),
+    /// An argument, by the tool's name for it or the rules'.
+    Arg(Text),
+    /// The tool's context function. A process that has none for it denies the call.
+    Computed,
+}
+
+/// A call's arguments, under the rules' names.
+#[derive(Debug)]
+pub struct RuleArguments<'a> {
+    /// Those that the caller gave.
+    pub given: Cow<'a, Object>,
+    /// What the tool uses for the others.
+    pub defaults: Cow<'a, Object>,
+}
+
+impl Tool {
+    /// A tool that needs `scope` and reports nothing.
+    pub fn new(scope: Scope) -> Tool {
+        let (args, context) = Default::default();
+        Tool { scope, args, context, cwd: None, recursive: false, unmetered: false }
+    }
+
+    /// The argument that a rule on `name` reads. None if rules know that one by another name.
+    pub fn own_name<'a>(&'a self, name: &'a Text) -> Option<&'a Text> {
+        match self.args.get(name) {
+            Some(own) => Some(own),
+            None if self.is_renamed(name) => None,
+            None => Some(name),
+        }
+    }
+
+    /// The argument that `name` means where either name may be used, as in `{arg: name}`. If it
+    /// could be both, it is the tool's own.
+    pub fn by_either_name<'a>(&'a self, name: &'a Text) -> &'a Text {
+        if self.is_renamed(name) { name } else { self.args.get(name).unwrap_or(name) }
+    }
+
+    /// The names by which rules know the tool's argument `own`. There is at least one.
+    pub fn rule_names<'a>(&'a self, own: &'a str) -> Vec<&'a str> {
+        let renames = self.args.iter().filter(|(_, renamed)| *renamed == own);
+        let names: Vec<&str> = renames.map(|(name, _)| name.as_str()).collect();
+        if names.is_empty() { vec![own] } else { names }
+    }
+
+    /// The names that a call may not use, even with null, since rules know another argument by
+    /// them. The rule would read one value and the tool another.
+    pub fn reserved_names(&self) -> impl Iterator<Item = &Text> {
+        self.args.keys().filter(|name| !self.is_renamed(name))
+    }
+
+    fn is_renamed(&self, own: &str) -> bool {
+        self.args.values().any(|renamed| renamed == own)
+    }
+
+    /// Each member of the context that comes from an argument, with the tool's name for that.
+    pub fn reported_args(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        self.context.iter().filter_map(|(field, reported)| match reported {
+            Reported::Arg(name) => Some((field, self.by_either_name(name))),
+            Reported::Fixed(_) | Reported::Computed => None,
+        })
+    }
+
+    /// A call's arguments as rules see them. One that uses a reserved name is refused.
+    #[inline]
+    pub fn rule_arguments<'a>(
+        &self,
+        given: &'a Object,
+        defaults: &'a Object,
+    ) -> Result<RuleArguments<'a>, Unreadable> {
+        if self.args.is_empty() {
+            let (given, defaults) = (Cow::Borrowed(given), Cow::Borrowed(defaults));
+            return Ok(RuleArguments { given, defaults });
+        }
+        if let Some(name) = self.reserved_names().find(|name| given.get(name).is_some()) {
+            let own = self.by_either_name(name).clone();
+            return Err(Unreadable::ReservedName { name: name.clone(), own });
+        }
+        Ok(RuleArguments {
+            given: Cow::Owned(self.under_rule_names(given)),
+            defaults: Cow::Owned(self.under_rule_names(defaults)),
+        })
+    }
+
+    /// `args` under the rules' names. One with a reserved name is dropped.
+    pub fn under_rule_names(&self, args: &Object) -> Object {
+        let is_mapped = |name: &Text| self.args.contains_key(name) || self.is_renamed(name);
+        let kept = args.iter().filter(|(name, _)| !is_mapped(name));
+        let moved = self.args.iter().filter_map(|(name, own)| Some((name, args.get(own)?)));
+        kept.chain(moved).map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// Fills in the declared members of `context`, which holds what a context function computed.
+    ///
+    /// `given` and `defaults` are under the tool's own names.
+    pub fn report(
+        &self,
+        authority: &Authority,
+        given: &Object,
+        defaults: &Object,
+        context: &mut Object,
+    ) -> Result<(), Unreadable> {
+        for (field, reported) in &self.context {
+            match reported {
+                Reported::Fixed(value) => context.insert(field.clone(), value.clone()),
+                Reported::Computed => {
+                    if context.get(field).is_none_or(|value| *value == Value::Null) {
+                        return Err(Unreadable::NotComputed { field: field.clone() });
+                    }
+                }
+                Reported::Arg(name) => {
+                    let name = self.by_either_name(name);
+                    let value = given.get(name).or_else(|| defaults.get(name));
+                    context.insert(field.clone(), reported_value(authority, field, name, value)?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the argument `name` reports as `field`.
+fn reported_value(
+    authority: &Authority,
+    field: &Text,
+    name: &Text,
+    value: Option<&Value>,
+) -> Result<Value, Unreadable> {
+    let Some(value) = value.filter(|value| !value.is_missing() && value.is_plain()) else {
+        return Err(Unreadable::NotReported { field: field.clone(), name: name.clone() });
+    };
+    // Models often send "5" for 5.
+    let value = match value.to_number() {
+        Some(number) if !reads_text(authority, field) => number.into(),
+        _ => value.clone(),
+    };
+    let mut ceilings = authority.parts().ceilings.iter();
+    if ceilings.any(|ceiling| ceiling.field == *field && slips_by(ceiling, &value)) {
+        return Err(Unreadable::MaySpellForbidden { field: field.clone(), name: name.clone() });
+    }
+    Ok(value)
+}
+
+/// Whether a list of forbidden values passes `value` only by its type, which the model chooses.
+///
+/// Each member is weighed alone, so that a child's longer list refuses all that its parent's does.
+fn slips_by(ceiling: &Ceiling, value: &Value) -> bool {
+    let Bound::Deny(forbidden) = &ceiling.bound else { return false };
+    let could_be = |one: &Value| match (one, value) {
+        (Value::Number(one), Value::String(text)) => {
+            value.to_number().map_or(text.chars().any(char::is_numeric), |number| number == *one)
+        }
+        (Value::String(one), Value::Number(number)) => one.parse() == Ok(number.get()),
+        (Value::Null, _) | (Value::Bool(_), Value::Bool(_)) => false,
+        (Value::Bool(_), _) | (_, Value::Bool(_)) => true,
+        _ => false,
+    };
+    ceiling.passes(value) && forbidden.iter().any(could_be)
+}
+
+/// Whether a ceiling on `field` compares strings, so that `"123"` must stay one.
+pub fn reads_text(authority: &Authority, field: &str) -> bool {
+    let mut ceilings = authority.parts().ceilings.iter().filter(|ceiling| ceiling.field == field);
+    ceilings.any(|ceiling| match &ceiling.bound {
+        Bound::Allow(values) | Bound::Deny(values) => values.iter().any(|v| v.as_str().is_some()),
+        Bound::Prefix(_) | Bound::Rank(..) => true,
+        Bound::Max(_) | Bound::Min(_) | Bound::Calls(..) | Bound::Budget(_) | Bound::Custom(_) => {
+            false
+        }
+    })
+}
