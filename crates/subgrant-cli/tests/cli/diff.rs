@@ -268,3 +268,29 @@ fn a_replay_lists_the_recorded_calls_whose_verdict_would_change() {
         ["mail allow unknown"]
     );
 }
+
+#[test]
+fn a_narrower_folder_gains_what_a_glob_excepted_above_it() {
+    let sandbox = Sandbox::new();
+    let write = |file: &str, folder: &str, glob: &str| {
+        let reads = json!({"fs.read": {"args": {"path": {"under": [folder], "except": [glob]}}}});
+        let (tools, agents) = (json!({"read": "fs.read"}), json!({"a": {"scopes": reads}}));
+        let policy = json!({"version": 1, "root": "a", "tools": tools, "agents": agents});
+        sandbox.write(file, policy.to_string());
+    };
+    let files = ["private/old.json", "private/new.json"];
+
+    // From above, the glob matches the policy's own folder, and so all that is in it.
+    write(files[0], "..", "private");
+    write(files[1], "kb", "private");
+    let example = &report(&sandbox, &files, 2)["gains"][0]["example"];
+    let allows = |policy| {
+        let guard = root(&sandbox, policy, Mode::Enforce, Store::memory());
+        guard.admit(ToolCall::new("read", example["args"].clone())).is_allowed()
+    };
+    assert_eq!(files.map(allows), [false, true]);
+
+    write(files[0], "..", "**/.env*");
+    write(files[1], "kb", "**/.env*");
+    assert_eq!(report(&sandbox, &files, 0)["gains"], json!([]));
+}

@@ -316,8 +316,14 @@ impl PathRule {
         // Which folders a glob looks at, and which links, depends on `under` and on the base.
         let excepts_as_much = other.except.iter().all(|glob| self.except.contains(glob))
             && self.base == other.base
-            && (self.under == other.under || self.is_anchored() && self.lies_in_base());
+            && (self.under == other.under || self.lies_in_base() && !other.excepts_base());
         stays_inside && (!other.has_exceptions() || excepts_as_much)
+    }
+
+    /// A rule whose `under` lies above the base also matches its globs with the folders between
+    /// the two. A rule that lies in the base never looks at those.
+    fn excepts_base(&self) -> bool {
+        self.base.as_ref().is_some_and(|base| self.excepts(base))
     }
 
     fn lies_in_base(&self) -> bool {
