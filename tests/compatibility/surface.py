@@ -113,9 +113,14 @@ def python_members(kind):
 def rust():
     """From rustdoc's pages, which have what core lends to the crate and lack what is hidden."""
     # These packages and targets give each dependency the features that clippy checked it with.
-    targets = ["-p", "subgrant", "-p", "subgrant-cli", "--lib", "--examples"]
-    output("cargo", "doc", "--locked", "--no-deps", *targets)
-    pages = REPO / os.environ.get("CARGO_TARGET_DIR", "target") / "doc/subgrant"
+    packages = [f"--package=subgrant{name}" for name in ("", "-analysis", "-cli")]
+    output("cargo", "doc", "--locked", "--no-deps", *packages, "--lib", "--examples")
+    yield from rust_crate("subgrant")
+    yield from (f"subgrant_analysis::{line}" for line in rust_crate("subgrant_analysis"))
+
+
+def rust_crate(name):
+    pages = REPO / os.environ.get("CARGO_TARGET_DIR", "target") / "doc" / name
     index = (pages / "all.html").read_text(encoding="utf-8").partition('id="main-content"')[2]
     for link, path in re.findall(r'<li><a href="([^"#]+\.html)">([^<]+)</a>', index):
         yield from rust_item(path, (pages / link).read_text(encoding="utf-8"))

@@ -73,3 +73,16 @@ impl From<subgrant::Error> for Failure {
         }
     }
 }
+
+impl From<subgrant_analysis::Error> for Failure {
+    fn from(error: subgrant_analysis::Error) -> Failure {
+        use subgrant_analysis::Error;
+        match error {
+            Error::Policy(error) if !error.is_unreadable() => Failure::check(error),
+            Error::Folder(why) => Failure::check(why),
+            Error::Store(error) => error.into(),
+            Error::Engine(error) => error.into(),
+            other => Failure::usage(other),
+        }
+    }
+}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use subgrant::evidence::locate;
+use subgrant_analysis::Ledger;
 
 use crate::failure::Result;
 use crate::options::Shared;
@@ -29,10 +30,19 @@ struct Progress {
 impl Input {
     pub(crate) fn open(ledger: &Path, shared: &Shared) -> Result<Input> {
         let (path, file) = locate(ledger, shared.store.as_deref())?;
+        Ok(Input::new(path, file))
+    }
+
+    /// The same, to be opened when an analysis comes to it.
+    pub(crate) fn ledger(ledger: &Path, shared: &Shared) -> Ledger {
+        Ledger::named(ledger, shared.store.as_deref()).through(Input::new)
+    }
+
+    pub(crate) fn new(path: PathBuf, file: Box<dyn Read + Send>) -> Input {
         let total =
             path.metadata().ok().filter(|found| found.is_file()).map_or(0, |found| found.len());
         let progress = Progress { total, done: 0, since: Instant::now(), is_shown: false };
-        Ok(Input { path, file, progress: io::stderr().is_terminal().then_some(progress) })
+        Input { path, file, progress: io::stderr().is_terminal().then_some(progress) }
     }
 
     /// For a reader whose own output would be mixed up with the progress.

@@ -4,7 +4,6 @@ mod commands;
 mod failure;
 mod input;
 mod options;
-mod recording;
 mod terminal;
 
 use std::process::ExitCode;

@@ -105,6 +105,7 @@ pub struct ToolCall {
     pub(crate) trace: Trace,
     pub(crate) consults_on_ask: bool,
     pub(crate) elsewhere: bool,
+    pub(crate) cwd: Option<Arc<Path>>,
     pub(crate) computed: Option<Result<Object, String>>,
 }
 
@@ -124,6 +125,7 @@ impl ToolCall {
             trace,
             consults_on_ask: true,
             elsewhere: false,
+            cwd: None,
             computed: None,
         }
     }
@@ -168,6 +170,13 @@ impl ToolCall {
     #[doc(hidden)]
     pub fn elsewhere(mut self, elsewhere: bool) -> ToolCall {
         self.elsewhere = elsewhere;
+        self
+    }
+
+    /// The caller's working directory, for a call that is played as if it were made elsewhere.
+    #[doc(hidden)]
+    pub fn made_in(mut self, cwd: Option<Arc<Path>>) -> ToolCall {
+        self.cwd = cwd;
         self
     }
 

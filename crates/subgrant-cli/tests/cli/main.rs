@@ -11,7 +11,6 @@ mod check;
 mod completions;
 mod demo;
 mod diff;
-mod diff_property;
 mod hook;
 mod learn;
 mod mcp;

@@ -130,7 +130,7 @@ impl Guard {
             (Some(_), None) => request.mark_unreadable(Unreadable::ToolArgumentsNotAMapping),
             (Some(tool), Some(given)) => {
                 request.call.metered = setting.strict_metering && !tool.unmetered;
-                setting.cwd = tool.cwd.as_ref().map(AsRef::as_ref);
+                setting.cwd = tool.cwd.as_ref().map(AsRef::as_ref).or(call.cwd.as_deref());
                 setting.recursive = tool.recursive;
                 match tool.rule_arguments(given, &call.defaults) {
                     Ok(arguments) => {

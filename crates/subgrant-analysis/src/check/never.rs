@@ -1,0 +1,204 @@
+//! Rules that no call can pass, alone or beside an ancestor's, and those that an ancestor's outdo.
+
+use subgrant::{Policy, Value};
+use subgrant_core::Text;
+use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Rules};
+use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts};
+
+use super::lint::{Lint, list_of};
+use super::{Holding, folders};
+
+const CODE: &str = "never_passes";
+
+pub(super) fn alone(lint: &mut Lint<'_>) {
+    for (agent, entry) in &lint.policy.compiled().agents {
+        let parts = entry.request.parts();
+        for block in &parts.blocks {
+            for key in BlockKey::ALL {
+                for (name, rule) in block.rules.under(*key) {
+                    let place = [list_of(block), block.scope.as_str(), key.as_str(), name];
+                    for message in faults(lint.policy, block, name, rule) {
+                        lint.warn(CODE, agent, &place, message);
+                    }
+                }
+            }
+        }
+        for ceiling in parts.ceilings.iter().filter(|own| admits_nothing(own, &parts.ceilings)) {
+            let message = format!("the ceiling on `{}` can never pass", ceiling.field);
+            lint.warn(CODE, agent, &["ceilings", &ceiling.field], message);
+        }
+        if parts.ttl.is_some_and(|ttl| ttl.get() == 0.0) {
+            lint.warn(CODE, agent, &["ttl"], "with a ttl of 0, no call can ever pass".into());
+        }
+    }
+}
+
+/// Each reason why the rule on `name` cannot pass, whatever its agent's ancestors hold.
+fn faults(policy: &Policy, block: &Block, name: &Text, rule: &ArgRule) -> Vec<String> {
+    let mut found = Vec::new();
+    let anchored = rule.anchored(&|folder| policy.resolve(folder));
+    if anchored.as_ref().unwrap_or(rule).never_passes() {
+        found.push(format!("the rule on `{name}` can never pass"));
+    }
+    found.extend(renamed(policy, block, name));
+    for folder in folders::written(rule).unwrap_or_default() {
+        if let Err(why) = policy.resolve(folder) {
+            found.push(format!("no run can start: {why}"));
+        }
+    }
+    found
+}
+
+fn admits_nothing(ceiling: &Ceiling, all: &[Ceiling]) -> bool {
+    match &ceiling.bound {
+        Bound::Allow(values) => values.is_empty(),
+        Bound::Min(min) => {
+            let mut beside = all.iter().filter(|other| other.field == ceiling.field);
+            beside.any(|other| matches!(other.bound, Bound::Max(max) if max < *min))
+        }
+        Bound::Max(_)
+        | Bound::Calls(..)
+        | Bound::Budget(_)
+        | Bound::Rank(..)
+        | Bound::Deny(_)
+        | Bound::Prefix(_)
+        | Bound::Custom(_) => false,
+    }
+}
+
+/// Rules see an argument only by the name that its tool maps it to.
+fn renamed(policy: &Policy, block: &Block, name: &Text) -> Option<String> {
+    let (tool, meaning) =
+        policy.compiled().tools.iter().find(|(_, tool)| {
+            tool.own_name(name).is_none() && block.applies_to(tool.scope.as_str())
+        })?;
+    let known_as = meaning.rule_names(name).into_iter().next()?;
+    Some(format!("rules know the `{name}` of `{tool}` as `{known_as}`, so this one never sees it"))
+}
+
+pub(super) fn under_parent(
+    lint: &mut Lint<'_>,
+    parent: &Holding,
+    agent: &str,
+    request: &Authority,
+) {
+    let (above, inherited): (_, Vec<Block>) =
+        (parent.agent(), parent.authority.0.passed_down().collect());
+    for own in &request.parts().blocks {
+        for theirs in inherited.iter().filter(|block| block.applies_to(own.scope.as_str())) {
+            for (name, rule) in &own.rules.args {
+                let place = [list_of(own), own.scope.as_str(), BlockKey::Args.as_str(), name];
+                let Some(bound) = theirs.rules.rule_on(name) else {
+                    if theirs.rules.closed && is_needed(rule) {
+                        let message = format!(
+                            "this rule can never pass: `{above}` allows no argument `{name}`"
+                        );
+                        lint.warn(CODE, agent, &place, message);
+                    }
+                    continue;
+                };
+                if are_disjoint(lint.policy, rule, bound) {
+                    let message =
+                        format!("the rule on `{name}` can never pass: `{above}` demands {bound}");
+                    lint.warn(CODE, agent, &place, message);
+                } else if is_looser(lint.policy, rule, bound) {
+                    let message = format!(
+                        "`{agent}` asks for {name}: {rule}, which will be trimmed: `{above}` demands {bound}"
+                    );
+                    lint.warn("trimmed", agent, &place, message);
+                }
+            }
+            if let Some(name) = left_out(&own.rules, &theirs.rules) {
+                let message = format!(
+                    "these rules can never pass: they refuse `{name}`, which `{above}` demands"
+                );
+                lint.warn(
+                    CODE,
+                    agent,
+                    &[list_of(own), own.scope.as_str(), BlockKey::Args.as_str()],
+                    message,
+                );
+            }
+        }
+    }
+}
+
+fn is_needed(rule: &ArgRule) -> bool {
+    rule.check(None, &PathFacts::default()).is_err()
+}
+
+fn left_out<'a>(own: &Rules, theirs: &'a Rules) -> Option<&'a str> {
+    let mut needed = theirs.args.iter().filter(|(_, rule)| own.closed && is_needed(rule));
+    needed.find(|(name, _)| own.rule_on(name).is_none()).map(|(name, _)| name.as_str())
+}
+
+/// How much of what one condition passes is seen to be refused by another rule.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refused {
+    /// None of it, or there is no telling.
+    Nothing,
+    Part,
+    All,
+}
+
+/// Never wrongly true.
+fn are_disjoint(policy: &Policy, a: &ArgRule, b: &ArgRule) -> bool {
+    refused_of(policy, a, b).contains(&Refused::All)
+        || refused_of(policy, b, a).contains(&Refused::All)
+}
+
+/// Whether `own` spells out something that `bound` refuses.
+fn is_looser(policy: &Policy, own: &ArgRule, bound: &ArgRule) -> bool {
+    refused_of(policy, own, bound).iter().any(|refused| *refused != Refused::Nothing)
+}
+
+/// What `other` refuses of each condition of `own`.
+fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
+    let their = |key| other.written(key).and_then(|limit| limit.as_number());
+    let part_if = |is_looser| if is_looser { Refused::Part } else { Refused::Nothing };
+    let refused = |condition| match condition {
+        Condition::Min(min) if their(Key::Max).is_some_and(|max| min > max) => Refused::All,
+        Condition::Min(min) => part_if(their(Key::Min).is_some_and(|theirs| min < theirs)),
+        Condition::Max(max) => part_if(their(Key::Max).is_some_and(|theirs| max > theirs)),
+        Condition::MaxLength(most) => {
+            part_if(their(Key::MaxLength).is_some_and(|theirs| most as f64 > theirs.get()))
+        }
+        // A value that stands alone, with no list around it, is not compared.
+        Condition::OneOf(values) => match own.written(Key::OneOf) {
+            Some(Value::Array(_)) => refused_values(values, other),
+            _ => Refused::Nothing,
+        },
+        Condition::Under(ours) => refused_folders(policy, ours, other),
+        Condition::NotOneOf(_)
+        | Condition::Prefix(_)
+        | Condition::Matches(_)
+        | Condition::Except(_)
+        | Condition::Host(_)
+        | Condition::EmailDomain(_)
+        | Condition::Shell(_) => Refused::Nothing,
+    };
+    own.conditions().map(refused).collect()
+}
+
+fn refused_values(values: &[Value], other: &ArgRule) -> Refused {
+    // Where a path leads is known only when the call is made.
+    if other.path_rule().is_some() {
+        return Refused::Nothing;
+    }
+    let is_refused = |value: &&Value| other.check(Some(value), &PathFacts::default()).is_err();
+    match values.iter().filter(is_refused).count() {
+        0 => Refused::Nothing,
+        count if count < values.len() => Refused::Part,
+        _ => Refused::All,
+    }
+}
+
+fn refused_folders(policy: &Policy, ours: &[String], other: &ArgRule) -> Refused {
+    let ours = folders::real(policy, ours);
+    let theirs = folders::real(policy, folders::written(other).unwrap_or_default());
+    if theirs.is_empty() || ours.iter().all(|own| theirs.iter().any(|top| own.starts_with(top))) {
+        return Refused::Nothing;
+    }
+    let overlap = ours.iter().any(|a| theirs.iter().any(|b| a.starts_with(b) || b.starts_with(a)));
+    if overlap { Refused::Part } else { Refused::All }
+}

@@ -1,0 +1,144 @@
+//! Grants that could reach the store or the policy file, where access is root authority.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use subgrant::{Policy, Text};
+use subgrant_core::authority::Ask;
+use subgrant_core::policy::Tool;
+use subgrant_core::rule::{ArgRule, Condition};
+
+use super::lint::Lint;
+use super::{Holding, folders};
+
+/// A policy does not say what a tool does, so this goes by the words in its scope.
+const LOCAL_WORDS: &[&str] =
+    &["fs", "file", "files", "filesystem", "shell", "bash", "exec", "terminal"];
+
+/// Programs that read, write or run whatever their arguments name.
+const OPEN_ENDED: &[&str] = &[
+    "*", "awk", "bash", "cat", "chmod", "cp", "curl", "dd", "env", "find", "grep", "head", "less",
+    "ln", "mv", "node", "npx", "perl", "python", "python3", "rg", "rm", "rsync", "ruby", "sed",
+    "sh", "subgrant", "sudo", "tail", "tar", "tee", "xargs", "zsh",
+];
+
+pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Path>) {
+    let policy = lint.policy;
+    let store = store.and_then(|folder| policy.resolve(folder.to_str()?).ok());
+    let file = policy.compiled().source.as_ref().map(|source| source.file.to_string());
+    let guarded = [("the store", store), ("the policy file", file)];
+    let guarded: Vec<(&str, PathBuf)> =
+        guarded.into_iter().filter_map(|(what, path)| Some((what, path?.into()))).collect();
+
+    let mut scopes: BTreeMap<&str, bool> = BTreeMap::new();
+    for tool in policy.compiled().tools.values() {
+        *scopes.entry(tool.scope.as_str()).or_default() |= seems_local(tool);
+    }
+    for holding in holdings {
+        let (agent, own) = (holding.agent(), &holding.authority.0.parts().scopes);
+        for (scope, is_local) in scopes.iter().filter(|(scope, _)| own.covers(scope)) {
+            let blocks = || holding.authority.0.blocks_on(scope).map(|block| &block.rules);
+            // What a person must approve is their business.
+            if blocks().any(|rules| rules.ask == Ask::Always) {
+                continue;
+            }
+            let rules = blocks().flat_map(|rules| rules.all());
+            let rules: Vec<&ArgRule> = rules.map(|(_, rule)| rule).collect();
+            if let Some(how) = reaches(policy, &rules, *is_local, &guarded) {
+                let written =
+                    own.iter().find(|own| own.covers(scope)).map_or(*scope, |own| own.as_str());
+                lint.warn(
+                    "reaches_store",
+                    agent,
+                    &["scopes", written],
+                    format!("`{agent}` holds `{scope}` {how}"),
+                );
+            }
+        }
+    }
+}
+
+fn seems_local(tool: &Tool) -> bool {
+    tool.recursive
+        || tool.cwd.is_some()
+        || tool.args.contains_key("path")
+        || tool.scope.as_str().split(['.', '_', '-']).any(|word| LOCAL_WORDS.contains(&word))
+}
+
+/// What the rules on a scope do to keep its calls away from files.
+#[derive(Default)]
+struct Restraints<'a> {
+    /// The patterns of each rule on a command line.
+    commands: Vec<&'a [Text]>,
+    /// The folders of each rule that has some.
+    folders: Vec<&'a [String]>,
+    /// The globs of all the rules.
+    globs: Vec<&'a str>,
+    reads_path: bool,
+    lists_values: bool,
+}
+
+impl<'a> Restraints<'a> {
+    fn of(rules: &[&'a ArgRule]) -> Restraints<'a> {
+        let reads_path = rules.iter().any(|rule| rule.path_rule().is_some());
+        let mut found = Restraints { reads_path, ..Restraints::default() };
+        for condition in rules.iter().flat_map(|rule| rule.conditions()) {
+            match condition {
+                Condition::Shell(commands) => found.commands.push(commands.written()),
+                Condition::Under(folders) => found.folders.push(folders),
+                Condition::Except(globs) => found.globs.extend(globs),
+                Condition::OneOf(_) => found.lists_values = true,
+                Condition::Min(_)
+                | Condition::Max(_)
+                | Condition::NotOneOf(_)
+                | Condition::Prefix(_)
+                | Condition::MaxLength(_)
+                | Condition::Matches(_)
+                | Condition::Host(_)
+                | Condition::EmailDomain(_) => {}
+            }
+        }
+        found
+    }
+
+    /// Whether a tool that works on whole folders could be led to `path`.
+    fn lead_to(&self, policy: &Policy, path: &Path) -> bool {
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let overlaps = |top: &PathBuf| path.starts_with(top) || top.starts_with(path);
+        self.folders.iter().all(|under| folders::real(policy, under).iter().any(overlaps))
+            && !self.globs.iter().any(|glob| glob.contains(name))
+    }
+}
+
+/// Rules meet by conjunction, so one that keeps a call away is enough.
+fn reaches(
+    policy: &Policy,
+    rules: &[&ArgRule],
+    is_local: bool,
+    guarded: &[(&str, PathBuf)],
+) -> Option<String> {
+    let restraints = Restraints::of(rules);
+    if !restraints.commands.is_empty() {
+        let open = restraints.commands.iter().map(|rule| rule.iter().find(|it| is_open_ended(it)));
+        let pattern = open.collect::<Option<Vec<_>>>()?.pop()?;
+        return Some(format!(
+            "with the pattern `{pattern}`, which could reach the store or the policy file"
+        ));
+    }
+    if !restraints.reads_path {
+        let how = "with no `under` or `shell` rule, so it could reach the store or the policy file";
+        return (is_local && !restraints.lists_values).then(|| how.into());
+    }
+    let (what, path) = guarded.iter().find(|(_, path)| restraints.lead_to(policy, path))?;
+    Some(format!(
+        "over a folder that holds {what} ({}). A path rule refuses it by name, but a tool that \
+         works on whole folders could reach it: move it out, or list it in `except`",
+        path.display()
+    ))
+}
+
+fn is_open_ended(pattern: &str) -> bool {
+    let mut words = pattern.split_whitespace();
+    let program = words.next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    pattern.ends_with('*') && OPEN_ENDED.contains(&program)
+}

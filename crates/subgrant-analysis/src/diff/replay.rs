@@ -1,0 +1,258 @@
+//! A recording played to the real engine twice, once under each policy.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use subgrant::{
+    Capture, Decision, Gate, Guard, Object, Policy, Reason, ReasonCode, Run, Store, ToolCall, Value,
+};
+use subgrant_core::authority::ArgConstraint;
+use subgrant_core::call::{CUT_MARK, JudgedCall, Trace};
+use subgrant_core::entry::{Entry, Event, KillCause};
+use subgrant_core::rule::Cause;
+use subgrant_core::state::State;
+use subgrant_core::{NodeId, Text};
+
+use super::example::Example;
+use crate::error::Result;
+use crate::recording::{Arguments, chain_to, not_kept};
+use crate::{Ledger, PolicySource, Verdict};
+
+/// What [`replay()`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Replay {
+    /// The run's id.
+    pub run: String,
+    /// How many calls and hand-offs it recorded.
+    pub decisions: u64,
+    /// Those that the two policies decide differently.
+    pub changed: Vec<ChangedCall>,
+}
+
+/// A recorded call or hand-off that two policies decide differently.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ChangedCall {
+    /// Its entry's number.
+    pub seq: u64,
+    /// The agents from the root down to the one that made it.
+    pub chain: Vec<Text>,
+    /// What it was.
+    #[serde(flatten)]
+    pub action: Example,
+    /// What the old policy says.
+    pub old: Verdict,
+    /// What the new policy says.
+    pub new: Verdict,
+    /// Why the new policy does not allow it, or else why the old one does not.
+    pub reason: Option<String>,
+}
+
+type Answer = (Verdict, Option<String>);
+
+/// What the engine asks its surroundings for, as it was at the entry being played.
+struct Moment {
+    now: SystemTime,
+    computed: Object,
+}
+
+/// A run in memory, with a guard for each recorded node that this policy lets exist.
+struct Stage {
+    run: Run,
+    guards: Vec<Option<Guard>>,
+    /// Where the recorded run's relative paths started, if that folder is on this machine.
+    cwd: Option<Arc<Path>>,
+}
+
+/// Plays a recorded run under each of two policies, and lists what they decide differently.
+///
+/// The policies' folders are taken as in [`diff()`](crate::diff()).
+///
+/// ```
+/// use subgrant::{Gate, Mode, Store, ToolCall};
+/// use subgrant_analysis::{Ledger, PolicySource, Verdict, replay};
+///
+/// # let folder = tempfile::tempdir()?;
+/// let store = Store::folder(folder.path());
+/// let gate = Gate::builder().mode(Mode::Observe).store(store.clone()).build()?;
+/// gate.run(Some("monday"), None)?.root().admit(ToolCall::new("lookup", subgrant::Object::new())).finish()?;
+///
+/// let policy = "{version: 1, root: a, tools: {lookup: crm.read}, agents: {a: {scopes: [crm.read]}}}";
+/// let old = PolicySource::parse(policy)?;
+/// let new = PolicySource::parse(&policy.replace("[crm.read]", "[]"))?;
+/// let changed = replay(&old, &new, Ledger::in_store(&store, "monday"))?.changed;
+/// assert_eq!((changed[0].old, changed[0].new), (Verdict::Allow, Verdict::Deny));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn replay(old: &PolicySource, new: &PolicySource, ledger: Ledger) -> Result<Replay> {
+    let policies = super::compile_both(old, new)?;
+    let moment =
+        Arc::new(Mutex::new(Moment { now: SystemTime::UNIX_EPOCH, computed: Object::new() }));
+    let mut stages = Vec::new();
+    let mut found = Replay { run: String::new(), decisions: 0, changed: Vec::new() };
+
+    let mut recording = ledger.open()?;
+    while let Some((state, entry)) = recording.next_entry()? {
+        lock(&moment).now =
+            SystemTime::UNIX_EPOCH + Duration::from_micros(entry.ts.micros().unsigned_abs());
+        if let Event::Root(root) = &entry.event {
+            found.run = state.id().into();
+            let cwd = root.cwd.as_deref().map(Path::new).filter(|folder| folder.is_dir());
+            for policy in &policies {
+                stages.push(Stage::new(policy, &moment, cwd)?);
+            }
+        }
+        let Some((node, action, answers)) = play(&mut stages, state, &entry, &moment) else {
+            continue;
+        };
+        found.decisions += 1;
+        if let [(old, why_not), (new, why)] = answers.as_slice()
+            && old != new
+        {
+            let (seq, chain) = (state.entry_count() - 1, chain_to(state, node));
+            let reason = why.clone().or(why_not.clone());
+            found.changed.push(ChangedCall { seq, chain, action, old: *old, new: *new, reason });
+        }
+    }
+    Ok(found)
+}
+
+/// Plays one entry on each stage. For a call or a hand-off: who made it, what it was, and the verdicts.
+fn play(
+    stages: &mut [Stage],
+    state: &State,
+    entry: &Entry,
+    moment: &Mutex<Moment>,
+) -> Option<(NodeId, Example, Vec<Answer>)> {
+    let mut call = |node: NodeId, call: &JudgedCall, trace: &Trace, ran: bool| {
+        let computed = call
+            .facts
+            .context
+            .iter()
+            .filter_map(|field| Some((field.clone(), call.context.get(field)?.clone())));
+        lock(moment).computed = computed.collect();
+        let (tool, args) =
+            (call.tool.clone().unwrap_or(call.scope.clone()), Arguments::of(call, trace, state));
+        let answers = stages.iter_mut().map(|stage| stage.call(node, &tool, &args, ran)).collect();
+        let args = args.given.into_iter().filter(|(_, value)| *value != not_kept()).collect();
+        Some((node, Example::Call { tool, args }, answers))
+    };
+    let (parent, agent, is_recorded) = match &entry.event {
+        Event::Allow(allow) => return call(allow.id.node(), &allow.call, &allow.trace, true),
+        Event::Deny(deny) => return call(deny.id.node(), &deny.call, &deny.trace, false),
+        Event::Spawn(spawn) => (spawn.parent, &spawn.agent, true),
+        Event::SpawnDenied(denied) => (denied.parent, &denied.agent, false),
+        event => {
+            for stage in stages {
+                stage.follow(event);
+            }
+            return None;
+        }
+    };
+    let answers =
+        stages.iter_mut().map(|stage| stage.handoff(parent, agent, is_recorded)).collect();
+    Some((parent, Example::Handoff { handoff: agent.clone() }, answers))
+}
+
+fn lock(moment: &Mutex<Moment>) -> MutexGuard<'_, Moment> {
+    moment.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Stage {
+    fn new(policy: &Policy, moment: &Arc<Mutex<Moment>>, cwd: Option<&Path>) -> Result<Stage> {
+        let clock = moment.clone();
+        let mut gate = Gate::builder()
+            .policy(policy.clone())
+            .store(Store::memory())
+            .clock(move || lock(&clock).now);
+        for tool in policy.compiled().tools.keys() {
+            let moment = moment.clone();
+            gate = gate.context_fn(tool, move |_| Ok(lock(&moment).computed.clone()));
+        }
+        let run = gate.build()?.run(None, None)?;
+        Ok(Stage { guards: vec![Some(run.root().clone())], run, cwd: cwd.map(Arc::from) })
+    }
+
+    fn guard(&self, node: NodeId) -> Option<&Guard> {
+        self.guards.get(node.index())?.as_ref()
+    }
+
+    fn handoff(&mut self, parent: NodeId, agent: &str, is_recorded: bool) -> Answer {
+        let answer = self
+            .guard(parent)
+            .map_or_else(never_started, |parent| verdict(&parent.would_delegate(agent)));
+        if is_recorded {
+            self.guards
+                .push(self.guard(parent).and_then(|parent| parent.handoff(agent, "", None).ok()));
+        }
+        answer
+    }
+
+    fn call(&self, node: NodeId, tool: &str, args: &Arguments, ran: bool) -> Answer {
+        let Some(guard) = self.guard(node) else { return never_started() };
+        // What was cut short could pass a rule that the whole of it fails.
+        let is_cut = |value: &Value| value.to_string().contains(CUT_MARK);
+        let given = args.given.iter().map(|(name, value)| {
+            (name.clone(), if is_cut(value) { not_kept() } else { value.clone() })
+        });
+        let call = ToolCall::new(tool, Object::from_iter(given))
+            .defaults(args.defaults.clone())
+            .made_in(self.cwd.clone())
+            .capture(Capture::PreHookOnly);
+        let permit = guard.admit(call.clone());
+        // A call that did run is taken to be approved, so that it is charged.
+        if ran && permit.approval().is_some_and(|held| self.run.approve(&held.id, "replay").is_ok())
+        {
+            let _ = guard.admit(call);
+        }
+        let (verdict, why) = verdict(permit.decision());
+        let reasons = permit.decision().reasons();
+        if verdict != Verdict::Allow && reasons.iter().all(|reason| lacks_evidence(reason, args)) {
+            return (
+                Verdict::Unknown,
+                Some("the ledger did not keep an argument that decides it".into()),
+            );
+        }
+        (verdict, why)
+    }
+
+    /// Ends what the recording ended. Strikes are left to each policy.
+    fn follow(&self, event: &Event) -> Option<()> {
+        match event {
+            Event::Done(done) => self.guard(done.node)?.complete().ok().map(drop),
+            Event::Kill(kill) if !matches!(kill.cause, KillCause::Strikes { .. }) => {
+                let guard = self.guard(kill.target)?;
+                kill.agent
+                    .as_ref()
+                    .map_or_else(|| guard.revoke(), |agent| guard.revoke_agent(agent))
+                    .ok()
+                    .map(drop)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn never_started() -> Answer {
+    (Verdict::Deny, Some("the hand-off that started this agent is refused".into()))
+}
+
+fn verdict(decision: &Decision) -> Answer {
+    let verdict = match decision.code() {
+        None => Verdict::Allow,
+        Some(ReasonCode::ApprovalRequired) => Verdict::Ask,
+        Some(_) => Verdict::Deny,
+    };
+    (verdict, decision.reasons().first().map(|reason| reason.message.clone()))
+}
+
+/// Whether `reason` may come only from what the recording left out.
+fn lacks_evidence(reason: &Reason, args: &Arguments) -> bool {
+    let reads_value = ArgConstraint::of(reason).is_some_and(|it| it.cause != Cause::Unnamed);
+    let is_stand_in = reason.requested == not_kept();
+    reason.constraint.as_deref() == Some("context") && !args.is_whole
+        || reads_value && (is_stand_in || !args.is_whole && reason.requested == Value::Null)
+}

@@ -1,0 +1,107 @@
+//! A policy that allows what a recording holds, and little else.
+
+mod evidence;
+mod folders;
+mod team;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use subgrant::{Policy, Store, Value};
+
+use crate::{Error, Ledger};
+use folders::Site;
+use team::Team;
+
+/// Writes a least-privilege policy from recorded runs. Read it before you enforce it.
+///
+/// Neither `policy_file` nor `store` is opened. The policy's folders are spelled from where the
+/// file will be, and its rules keep away from both.
+///
+/// ```
+/// use subgrant::{Gate, Mode, Object, Store, ToolCall};
+/// use subgrant_analysis::{Ledger, learn};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let file = folder.path().join("subgrant.yaml");
+/// let store = Store::folder(folder.path().join(".subgrant"));
+/// let refund = |amount: u32| ToolCall::new("refund", Object::from([("amount", amount)]));
+/// let gate = Gate::builder().mode(Mode::Observe).store(store.clone()).build()?;
+/// gate.run(None, None)?.root().admit(refund(80)).finish()?;
+///
+/// learn(Ledger::observed(&store)?, &file, &store)?.save()?;
+///
+/// let run = Gate::builder().policy_file(&file).store(store).build()?.run(None, None)?;
+/// assert!(run.root().admit(refund(80)).is_allowed());
+/// assert!(!run.root().admit(refund(8000)).is_allowed());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn learn(
+    ledgers: impl IntoIterator<Item = Ledger>,
+    policy_file: impl AsRef<Path>,
+    store: &Store,
+) -> Result<Learned, Error> {
+    let file = policy_file.as_ref().to_path_buf();
+    let site = Site::new(&file, store.path())?;
+    let mut team = Team::default();
+    for ledger in ledgers {
+        let mut recording = ledger.open()?;
+        while let Some((state, entry)) = recording.next_entry()? {
+            team.take_in(state, &entry, &site)?;
+        }
+    }
+    if team.calls == 0 && team.agents.values().all(|agent| agent.delegates.is_empty()) {
+        return Err(Error::NothingRecorded);
+    }
+    team.connect_peers();
+    let text = write::policy(&team, &site);
+    Policy::parse(&text).map_err(Error::Unlearnable)?;
+    Ok(Learned { text, file, calls: team.calls, agents: team.agents.len() as u64, runs: team.runs })
+}
+
+/// What [`learn()`] made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Learned {
+    /// The policy, as YAML. A comment marks each rule that allows more than was seen.
+    pub text: String,
+    /// The file that it is written for.
+    pub file: PathBuf,
+    /// How many allowed calls it was learned from.
+    pub calls: u64,
+    /// How many agents it names.
+    pub agents: u64,
+    /// How many runs were read.
+    pub runs: u64,
+}
+
+impl Learned {
+    /// What it was learned from, in words: "12 calls by 2 agents in 1 run".
+    pub fn summary(&self) -> String {
+        write::summary(self.calls, self.agents, self.runs)
+    }
+
+    /// Writes the policy to its file. One that is there is kept as `FILE.bak`, whose path is
+    /// returned, and a ledger is never overwritten.
+    pub fn save(&self) -> Result<Option<PathBuf>, Error> {
+        save(&self.file, &self.text).map_err(|cause| Error::File { path: self.file.clone(), cause })
+    }
+}
+
+fn save(output: &Path, text: &str) -> std::io::Result<Option<PathBuf>> {
+    let earlier = if output.is_file() { std::fs::read(output)? } else { Vec::new() };
+    let first_line = earlier.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    if Value::parse(first_line).is_ok_and(|entry| entry.get("prev_hash").is_some()) {
+        return Err(std::io::Error::other("this is a ledger: name another file for the policy"));
+    }
+    let mut kept = None;
+    if !earlier.is_empty() && earlier != text.as_bytes() {
+        let mut name = output.with_added_extension("bak");
+        while name.exists() {
+            name.add_extension("bak");
+        }
+        std::fs::copy(output, &name)?;
+        kept = Some(name);
+    }
+    std::fs::write(output, text).map(|()| kept)
+}

@@ -1,0 +1,182 @@
+//! Who handed work to whom, and which tools each agent called.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+
+use subgrant::Object;
+use subgrant_core::authority::BlockKey;
+use subgrant_core::call::CUT_MARK;
+use subgrant_core::entry::{Allow, Entry, Event};
+use subgrant_core::policy::Tool;
+use subgrant_core::scope::Scope;
+use subgrant_core::state::State;
+use subgrant_core::{NodeId, Text};
+
+use super::evidence::Evidence;
+use super::folders::Site;
+use crate::error::{Error, Result};
+use crate::recording::Arguments;
+
+/// The words that the policy file would not take for a scope with rules.
+const RESERVED: &[&str] = &["scopes", "hands_down", "delegates", "ttl", "ceilings", "budgets"];
+
+#[derive(Default)]
+pub(super) struct Team {
+    pub(super) root: Option<Text>,
+    pub(super) tools: BTreeMap<Text, Tool>,
+    pub(super) agents: BTreeMap<Text, Agent>,
+    pub(super) runs: u64,
+    pub(super) calls: u64,
+    pub(super) depth: u32,
+    pub(super) fanout: u64,
+    /// Whether a run had a policy of its own, whose limits a recording cannot teach.
+    pub(super) had_policy: bool,
+    live_children: HashMap<NodeId, u64>,
+    /// Groups of agents that passed control among themselves.
+    peers: Vec<BTreeSet<Text>>,
+}
+
+#[derive(Default)]
+pub(super) struct Agent {
+    pub(super) scopes: BTreeMap<Scope, Usage>,
+    pub(super) delegates: BTreeSet<Text>,
+}
+
+/// One agent's calls of one scope.
+#[derive(Default)]
+pub(super) struct Usage {
+    pub(super) calls: u64,
+    /// Those that ran only because their run was not enforced.
+    pub(super) would_deny: u64,
+    /// Whether some call had arguments that were not recorded.
+    pub(super) is_open: bool,
+    pub(super) args: BTreeMap<Text, Evidence>,
+}
+
+impl Team {
+    pub(super) fn take_in(&mut self, state: &State, entry: &Entry, site: &Site) -> Result {
+        match &entry.event {
+            Event::Root(root) => {
+                let first = self.root.get_or_insert_with(|| root.agent.clone());
+                if *first != root.agent {
+                    return Err(Error::SeveralRoots(first.clone(), root.agent.clone()));
+                }
+                self.agents.entry(root.agent.clone()).or_default();
+                self.runs += 1;
+                self.had_policy |= root.policy.is_some();
+                self.live_children.clear();
+            }
+            Event::Spawn(spawn) => {
+                let Some(parent) = state.node(spawn.parent) else { return Ok(()) };
+                self.agents
+                    .entry(parent.agent.clone())
+                    .or_default()
+                    .delegates
+                    .insert(spawn.agent.clone());
+                self.agents.entry(spawn.agent.clone()).or_default();
+                let live = self.live_children.entry(spawn.parent).or_default();
+                *live += 1;
+                self.fanout = self.fanout.max(*live);
+                let depth = state.node(spawn.node).map_or(parent.depth + 1, |child| child.depth);
+                self.depth = self.depth.max(depth);
+                if spawn.transfer && parent.parent.is_some() {
+                    self.join_peers(&parent.agent, &spawn.agent);
+                }
+            }
+            Event::Done(done) => {
+                let parent = state.node(done.node).and_then(|node| node.parent);
+                if let Some(live) = parent.and_then(|parent| self.live_children.get_mut(&parent)) {
+                    *live = live.saturating_sub(1);
+                }
+            }
+            Event::Allow(allow) => self.take_in_call(state, allow, site)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn join_peers(&mut self, sender: &Text, receiver: &Text) {
+        let mut joined = BTreeSet::from([sender.clone(), receiver.clone()]);
+        let has_either =
+            |group: &mut BTreeSet<Text>| group.contains(sender) || group.contains(receiver);
+        joined.extend(self.peers.extract_if(.., has_either).flatten());
+        self.peers.push(joined);
+    }
+
+    /// Lets peers transfer in any order, since a model picks the order anew in each conversation.
+    ///
+    /// A later turn starts at whichever peer last had control, so a root that starts one of them
+    /// may start any.
+    pub(super) fn connect_peers(&mut self) {
+        for group in &self.peers {
+            for (name, agent) in &mut self.agents {
+                let starts_one =
+                    Some(name) == self.root.as_ref() && !agent.delegates.is_disjoint(group);
+                if group.contains(name) || starts_one {
+                    agent.delegates.extend(group.iter().filter(|peer| *peer != name).cloned());
+                }
+            }
+        }
+    }
+
+    fn take_in_call(&mut self, state: &State, allow: &Allow, site: &Site) -> Result {
+        let Some(node) = state.node(allow.id.node()) else { return Ok(()) };
+        let name = allow.call.tool.as_ref().unwrap_or(&allow.call.scope);
+        if !self.tools.contains_key(name) {
+            let pinned = state.policy().and_then(|policy| policy.tools.get(name)).cloned();
+            let own = || scope_for(&allow.call.scope).map(Tool::new);
+            self.tools.insert(name.clone(), pinned.map_or_else(own, Ok)?);
+        }
+        let Some(tool) = self.tools.get(name) else { return Ok(()) };
+        let agent = self.agents.entry(node.agent.clone()).or_default();
+        let usage = agent.scopes.entry(tool.scope.clone()).or_default();
+
+        let Arguments { given, defaults, is_whole } =
+            Arguments::of(&allow.call, &allow.trace, state);
+        let cwd = tool.cwd.as_ref().or(state.root().cwd.as_ref()).map(Path::new);
+        let is_unnamed = |args: &Object| args.get(CUT_MARK).or(args.get("*")).is_some();
+        self.calls += 1;
+        usage.calls += 1;
+        usage.would_deny += u64::from(!allow.would_deny.is_empty());
+        usage.is_open |= !is_whole || is_unnamed(&given) || is_unnamed(&defaults);
+        for (args, were_given) in [(given, true), (defaults, false)] {
+            let named = tool.under_rule_names(&args).into_iter();
+            for (arg, value) in
+                named.filter(|(arg, v)| !v.is_missing() && arg != CUT_MARK && arg != "*")
+            {
+                let evidence =
+                    usage.args.entry(arg.clone()).or_insert_with(|| Evidence::on(&arg, name));
+                evidence.take_in(&value, were_given, cwd, site);
+            }
+        }
+        Ok(())
+    }
+
+    /// The scopes that any agent below `agent` uses. A sub-agent gets only what its parent holds.
+    pub(super) fn needed_below<'a>(&'a self, agent: &'a Agent) -> BTreeSet<&'a Scope> {
+        let (mut waiting, mut seen) = (Vec::from_iter(&agent.delegates), BTreeSet::new());
+        let mut needed = BTreeSet::new();
+        while let Some(name) = waiting.pop() {
+            if let Some(below) = self.agents.get(name).filter(|_| seen.insert(name)) {
+                needed.extend(below.scopes.keys());
+                waiting.extend(&below.delegates);
+            }
+        }
+        needed
+    }
+}
+
+/// A tool's name, where that is a scope, or else the name spelled as one.
+fn scope_for(name: &str) -> Result<Scope> {
+    let is_reserved = BlockKey::WORDS.contains(&name) || RESERVED.contains(&name);
+    if let Some(scope) = Scope::new(name).ok().filter(|s| !s.is_wildcard() && !is_reserved) {
+        return Ok(scope);
+    }
+    // Escaped and not replaced, so that two tools never share a scope by accident.
+    let spell = |byte: u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"_-.".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    Scope::new(&format!("tool:{}", name.bytes().map(spell).collect::<String>()))
+        .map_err(|invalid| Error::Engine(invalid.into()))
+}

@@ -1,0 +1,165 @@
+//! The smallest change that would lift one reason for a refusal.
+
+use std::path::Path;
+
+use subgrant::{Reason, ReasonCode, Value};
+use subgrant_core::authority::ArgConstraint;
+use subgrant_core::call::{CUT_MARK, JudgedCall};
+use subgrant_core::rule::{ArgRule, Cause, Key, mail_domains, shell_commands, url_host};
+
+use super::origin::{Origin, Scene};
+
+pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) -> String {
+    use ReasonCode::*;
+    let agents: Vec<&str> = imposers.iter().filter_map(|origin| origin.agent.as_deref()).collect();
+    let (whom, own) = (agents.join(" and "), scene.node.agent.as_str());
+    let (scope, value) = (scene.call.map_or("", |call| call.scope.as_str()), &reason.requested);
+    let key = reason.constraint.as_deref().unwrap_or_default();
+    match &reason.code {
+        ScopeNotGranted => {
+            let list = |agent: &&str| if *agent == own { "scopes" } else { "hands_down" };
+            let places: Vec<String> =
+                agents.iter().map(|agent| format!("the `{}` of {agent}", list(agent))).collect();
+            format!("add {scope} to {}", places.join(" and "))
+        }
+        ArgumentNotAllowed => match scene.call.and_then(|call| argument(call, reason)) {
+            Some(change) => format!("in the rules of {whom} on {scope}, {change}"),
+            None => "no change to a rule admits this value: change the call".into(),
+        },
+        CeilingExceeded | BudgetExhausted => match (&reason.limit, value) {
+            (Value::Number(limit), Value::Number(n)) if n > limit => {
+                format!("raise {key} of {whom} to {n}")
+            }
+            (Value::Number(_), Value::Number(n)) if n.get() >= 0.0 => {
+                format!("lower {key} of {whom} to {n}")
+            }
+            (Value::Number(_), _) => "report a number that is not negative".into(),
+            _ => format!("widen {key} of {whom} to take in {value}"),
+        },
+        ApprovalRequired => match scene.approval {
+            Some(id) => {
+                format!("run `subgrant approve {} {id}`, and repeat the call", scene.state.id())
+            }
+            None => "a person must approve it".into(),
+        },
+        ApprovalExpired => "repeat the call, and approve it within `approval_ttl`".into(),
+        ApprovalRejected => {
+            "none: the same call stays rejected until its approval's deadline".into()
+        }
+        Expired | TtlExpired => format!("give {whom} a longer `ttl`"),
+        MaxDepth | MaxFanout | MaxAgents => format!("raise `{}` to {value}", reason.code),
+        DelegationRefused => {
+            let is_known =
+                scene.state.policy().is_some_and(|policy| policy.agents.contains_key(scene.child));
+            let entry = if is_known { "" } else { "`agents`, and to " };
+            format!("add {} to {entry}the `delegates` of {own}", scene.child)
+        }
+        Unmetered => {
+            "report each metered field in the tool's `context`, or mark it `metered: false`".into()
+        }
+        NoAuthority => {
+            match scene.call.and_then(|call| call.tool.as_ref()).zip(scene.state.policy()) {
+                Some((tool, policy)) if !policy.tools.contains_key(tool) => {
+                    format!("add {tool} to `tools`, with a scope that {own} uses")
+                }
+                _ => "correct the call, which could not be judged".into(),
+            }
+        }
+        Revoked | ChainRevoked | AgentBanned => "none in this run: a revocation is for good".into(),
+        NodeFinalized => "hand the work to a new agent".into(),
+        UnknownConstraint => {
+            "register a custom ceiling in the process that makes the call, or report the field \
+             that a token bounds in a tool's `context`"
+                .into()
+        }
+        _ => "the caller refused this itself, so no change to the policy would".into(),
+    }
+}
+
+fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
+    let ArgConstraint { list: _, name, cause } = ArgConstraint::of(reason)?;
+    let value = call.args.get(name).filter(|value| !value.is_missing());
+    match (cause, value) {
+        (Cause::Unnamed, _) => Some(format!("add `{name}: any` to `args`")),
+        (_, None) => Some(format!("add `{}: true` to `{name}`", Key::Optional)),
+        (Cause::Required, Some(_)) => None,
+        (Cause::Size, Some(_)) => {
+            Some(format!("give `{name}` a `{}` that takes in the value", Key::MaxLength))
+        }
+        (Cause::Key(key), Some(value)) => widened(call, name, value, key, &reason.limit),
+    }
+}
+
+/// How to change the `limit` that stands under `key`, so that `value` passes.
+fn widened(
+    call: &JudgedCall,
+    name: &str,
+    value: &Value,
+    key: Key,
+    limit: &Value,
+) -> Option<String> {
+    let items = value.as_array().unwrap_or(std::slice::from_ref(value));
+    let texts = || items.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
+    let numbers = || items.iter().map(Value::to_number).collect::<Option<Vec<_>>>();
+    // Of the candidates, only those that the rule as written refuses.
+    let written = ArgRule::from_keys(&[(key, limit.clone())]);
+    let fails = |probe: Value| {
+        written.as_ref().is_ok_and(|it| it.check(Some(&probe), &call.facts.paths).is_err())
+    };
+    let add = |mut new: Vec<Value>| {
+        new.dedup();
+        let new: Vec<String> = new.iter().map(Value::to_string).collect();
+        (!new.is_empty()).then(|| format!("add {} to the `{key}` of `{name}`", new.join(", ")))
+    };
+    let refused = || items.iter().filter(|item| fails((*item).clone()));
+    match key {
+        Key::Max => {
+            Some(format!("raise the `{key}` of `{name}` to {}", numbers()?.into_iter().max()?))
+        }
+        Key::Min => {
+            Some(format!("lower the `{key}` of `{name}` to {}", numbers()?.into_iter().min()?))
+        }
+        Key::MaxLength if texts()?.iter().any(|text| text.ends_with(CUT_MARK)) => {
+            Some(format!("raise the `{key}` of `{name}` to the value's length"))
+        }
+        Key::MaxLength => {
+            let longest = texts()?.iter().map(|text| text.chars().count()).max()?;
+            Some(format!("raise the `{key}` of `{name}` to {longest}"))
+        }
+        Key::OneOf | Key::Prefix => add(refused().cloned().collect()),
+        Key::NotOneOf => Some(format!("take {} out of the `{key}` of `{name}`", refused().next()?)),
+        Key::Matches => {
+            Some(format!("widen the `{key}` of `{name}` to take in {}", refused().next()?))
+        }
+        Key::Host => add(refused()
+            .map(|url| Some(url_host(url.as_str()?)?.into()))
+            .collect::<Option<_>>()?),
+        Key::EmailDomain => {
+            let domains = mail_domains(&texts()?.join(","))?.into_iter();
+            add(domains
+                .filter(|domain| fails(format!("a@{domain}").into()))
+                .map(Value::from)
+                .collect())
+        }
+        Key::Shell => {
+            let commands =
+                shell_commands(&texts()?.join("\n"))?.into_iter().map(|words| words.join(" "));
+            add(commands
+                .filter(|command| fails(command.as_str().into()))
+                .map(Value::from)
+                .collect())
+        }
+        Key::Except => Some(format!("take the glob that matches out of the `{key}` of `{name}`")),
+        Key::Under => {
+            let facts = texts()?
+                .into_iter()
+                .map(|path| call.facts.paths.get(path).filter(|f| f.refused.is_none()));
+            let folders = limit.as_array()?.iter().filter_map(Value::as_str);
+            let is_outside =
+                |real: &&String| !folders.clone().any(|folder| Path::new(real).starts_with(folder));
+            let reals = facts.collect::<Option<Vec<_>>>()?.into_iter().flat_map(|fact| &fact.real);
+            add(reals.filter(is_outside).map(|real| real.as_str().into()).collect())
+        }
+        Key::Optional => None,
+    }
+}

@@ -1,0 +1,111 @@
+//! `subgrant check`: what is wrong or doubtful in a policy, and what each agent ends up holding.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use subgrant::PolicyError;
+use subgrant::internal::source::Fault;
+use subgrant_analysis::{Checked, Error, Holding, PolicySource, check};
+use subgrant_core::authority::{Binds, Parts};
+
+use crate::failure::{Failure, Result};
+use crate::options::Shared;
+use crate::terminal::{self, BAD, BOLD, DIM, GOOD, inert, inert_lines};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The policy file [default: that of --policy]
+    #[arg(value_name = "POLICY")]
+    file: Option<PathBuf>,
+    /// Fail on a warning too
+    #[arg(long)]
+    strict: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: Args, shared: &Shared) -> Result {
+    let path = args.file.unwrap_or_else(|| shared.policy_path());
+    let source = match PolicySource::read(&path) {
+        Ok(source) => source,
+        Err(error) => return refuse(&error, args.json),
+    };
+    let Checked { policy, warnings, holdings, is_complete, .. } =
+        match check(&source, &shared.store()?) {
+            Ok(checked) => checked,
+            Err(Error::Policy(error)) => return refuse(&error, args.json),
+            Err(error) => return Err(error.into()),
+        };
+    let is_ok = warnings.is_empty() || !args.strict;
+
+    let mut out = terminal::stdout();
+    if args.json {
+        let held =
+            |h: &Holding| json!({"agent": h.agent(), "chain": h.chain, "authority": h.authority.0});
+        let agents: Vec<Value> = holdings.iter().map(held).collect();
+        let report = json!({"ok": is_ok, "errors": [], "warnings": warnings, "agents": agents});
+        writeln!(out, "{report:#}")?;
+    } else {
+        for holding in &holdings {
+            show(&mut out, holding)?;
+        }
+        if !is_complete {
+            writeln!(
+                out,
+                "{DIM}There are more chains of hand-offs than are listed or checked.{DIM:#}"
+            )?;
+        }
+        for warning in &warnings {
+            writeln!(out, "\n{BAD}warning:{BAD:#} {}", inert_lines(&warning.to_string()))?;
+        }
+        let (name, compiled) = (inert(&path.display().to_string()), policy.compiled());
+        let counts = [
+            (compiled.agents.len(), "agent"),
+            (compiled.tools.len(), "tool"),
+            (warnings.len(), "warning"),
+        ];
+        let counts = counts.map(|(n, noun)| format!("{n} {noun}{}", if n == 1 { "" } else { "s" }));
+        writeln!(out, "\n{GOOD}{name} loads{GOOD:#}: {}", counts.join(", "))?;
+    }
+    out.flush()?;
+    if is_ok { Ok(()) } else { Err(Failure::silent(2)) }
+}
+
+fn refuse(error: &PolicyError, as_json: bool) -> Result {
+    if as_json {
+        let code = if error.is_unreadable() { "unreadable" } else { "refused" };
+        let errors: Vec<Value> =
+            error.faults().iter().map(|fault| described(code, fault)).collect();
+        let report = json!({"ok": false, "errors": errors, "warnings": [], "agents": []});
+        let mut out = terminal::stdout();
+        writeln!(out, "{report:#}")?;
+        out.flush()?;
+    } else {
+        writeln!(std::io::stderr(), "{}", inert_lines(&error.to_string()))?;
+    }
+    Err(Failure::silent(if error.is_unreadable() { 1 } else { 2 }))
+}
+
+fn described(code: &str, Fault { file, at, message, .. }: &Fault) -> Value {
+    let (line, column) = at.map(|at| (at.line, at.column)).unzip();
+    json!({"code": code, "file": file, "line": line, "column": column, "message": message})
+}
+
+fn show(out: &mut impl Write, holding: &Holding) -> Result {
+    let Parts { scopes, hands_down, blocks, ceilings, ttl } = holding.authority.0.parts();
+    writeln!(out, "{BOLD}{}{BOLD:#}", inert(&holding.chain.join(" > ")))?;
+    let mut row = |label: &str, text: String| match text.as_str() {
+        "" => Ok(()),
+        text => writeln!(out, "  {DIM}{label:<10}{DIM:#}  {}", inert(text)),
+    };
+    row("uses", if scopes.is_empty() { "nothing".into() } else { scopes.to_string() })?;
+    row("hands down", hands_down.to_string())?;
+    for block in blocks {
+        let whom = if block.binds == Binds::Descendants { ", for sub-agents" } else { "" };
+        row("rule", format!("{}{whom}: {}", block.scope, block.rules))?;
+    }
+    row("limits", ceilings.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;
+    Ok(row("ttl", ttl.map(|seconds| format!("{seconds}s")).unwrap_or_default())?)
+}

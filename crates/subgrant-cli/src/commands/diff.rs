@@ -1,0 +1,110 @@
+//! `subgrant diff`: what each agent gains and loses when one policy replaces another.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::json;
+use subgrant_analysis::{ChangedCall, Diff, Error, PolicySource, Replay, diff, replay};
+
+use crate::failure::{Failure, Result};
+use crate::input::Input;
+use crate::options::Shared;
+use crate::terminal::{self, BAD, BOLD, DIM, GOOD, inert};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The policy before the change
+    old: PathBuf,
+    /// The policy after it. The folders of both are taken from here, or from --policy
+    new: PathBuf,
+    /// Fail if any agent gains anything, or may
+    #[arg(long)]
+    fail_on_widen: bool,
+    /// List the recorded calls whose verdict would change: a ledger file, or a run id in the store
+    #[arg(long, value_name = "LEDGER")]
+    replay: Vec<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: Args, shared: &Shared) -> Result {
+    let old = PolicySource::read(&args.old).map_err(Error::Policy)?;
+    let mut new = PolicySource::read(&args.new).map_err(Error::Policy)?;
+    if let Some(home) = &shared.policy {
+        new = new.as_if_at(home);
+    }
+    let found = diff(&old, &new)?;
+    let mut replays = Vec::new();
+    for ledger in &args.replay {
+        replays.push(replay(&old, &new, Input::ledger(ledger, shared))?);
+    }
+
+    let mut out = terminal::stdout();
+    if args.json {
+        let (widens, Diff { gains, losses, .. }) = (found.widens(), &found);
+        let report = json!({"widens": widens, "gains": gains, "losses": losses, "replay": replays});
+        writeln!(out, "{report:#}")?;
+    } else {
+        show(&mut out, &found)?;
+        for replay in &replays {
+            show_replay(&mut out, replay)?;
+        }
+    }
+    out.flush()?;
+    if args.fail_on_widen && found.widens() {
+        return Err(Failure::check("the new policy is wider than the old"));
+    }
+    Ok(())
+}
+
+fn show(out: &mut impl Write, Diff { gains, losses, .. }: &Diff) -> Result {
+    let mut all: Vec<_> =
+        gains.iter().map(|c| (c, true)).chain(losses.iter().map(|c| (c, false))).collect();
+    all.sort_by_key(|(change, _)| &change.chain);
+    for changes in all.chunk_by(|a, b| a.0.chain == b.0.chain) {
+        let chain = changes.first().map(|(change, _)| change.chain.join(" > ")).unwrap_or_default();
+        writeln!(
+            out,
+            "{BOLD}{}{BOLD:#}",
+            if chain.is_empty() { "the run".into() } else { inert(&chain) }
+        )?;
+        for (change, is_gain) in changes {
+            let (style, sign) = if *is_gain { (BAD, '+') } else { (GOOD, '-') };
+            writeln!(out, "  {style}{sign}{style:#} {}", inert(&change.text))?;
+            if *is_gain {
+                writeln!(
+                    out,
+                    "      {DIM}for example{DIM:#} {}",
+                    inert(&change.example.to_string())
+                )?;
+            }
+        }
+        writeln!(out)?;
+    }
+    Ok(match (gains.len(), losses.len()) {
+        (0, 0) => writeln!(out, "No agent gains or loses anything."),
+        (0, lost) => writeln!(out, "The new policy is narrower: 0 gained, {lost} lost."),
+        (gained, lost) => writeln!(out, "The new policy is wider: {gained} gained, {lost} lost."),
+    }?)
+}
+
+fn show_replay(out: &mut impl Write, Replay { run, decisions, changed, .. }: &Replay) -> Result {
+    let (run, count) = (inert(run), changed.len());
+    writeln!(
+        out,
+        "\n{BOLD}Run {run}{BOLD:#}: {count} of {decisions} recorded calls and hand-offs would change"
+    )?;
+    for ChangedCall { seq, chain, action, old, new, reason, .. } in changed {
+        writeln!(
+            out,
+            "  {seq:>4}  {}  {}: {old} -> {new}",
+            inert(&chain.join(" > ")),
+            inert(&action.to_string())
+        )?;
+        if let Some(reason) = reason {
+            writeln!(out, "        {DIM}{}{DIM:#}", inert(reason))?;
+        }
+    }
+    Ok(())
+}
