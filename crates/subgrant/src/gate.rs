@@ -14,7 +14,7 @@ use subgrant_core::reason::quoted;
 use subgrant_core::time::Timestamp;
 
 use crate::keys::{Signer, SigningKey};
-use crate::ledger::{Ledger, Options};
+use crate::ledger::{Ledger, Opened, Options};
 use crate::platform::{PerProcess, random_bytes};
 use crate::store::Location;
 use crate::token::Received;
@@ -185,8 +185,8 @@ impl Gate {
         let location = self.store.locate(id)?;
         let ledger = match root {
             Ok(root) => {
-                let genesis = &mut || Ok::<_, Error>((id.clone(), root.clone()));
-                Ledger::open(location, self.options.clone(), Some(genesis))?.0
+                let genesis = &mut || Ok((id.clone(), root.clone()));
+                Ledger::open_or_begin(location, self.options.clone(), genesis)?.0
             }
             Err(error) => self.open_existing(location, id).ok_or(error)?,
         };
@@ -231,9 +231,9 @@ impl Gate {
         root: Root,
     ) -> Result<Arc<Ledger>, Error> {
         let keeps = named && matches!(location, Location::Memory);
-        let genesis = &mut || Ok::<_, Error>((id.clone(), root.clone()));
-        let (ledger, created) = Ledger::open(location, self.options.clone(), Some(genesis))?;
-        if !named && !created {
+        let genesis = &mut || Ok((id.clone(), root.clone()));
+        let (ledger, opened) = Ledger::open_or_begin(location, self.options.clone(), genesis)?;
+        if !named && opened == Opened::Existing {
             return Err(ledger
                 .location
                 .error(ErrorKind::AlreadyExists, "a fresh run id was taken")
@@ -244,7 +244,7 @@ impl Gate {
 
     fn open_existing(&self, location: Location, id: &Text) -> Option<Arc<Ledger>> {
         let kept = self.kept().get(id).cloned();
-        kept.or_else(|| Some(Ledger::open::<Error>(location, self.options.clone(), None).ok()?.0))
+        kept.or_else(|| Ledger::open(location, self.options.clone()).ok())
     }
 
     fn kept(&self) -> std::sync::MutexGuard<'_, HashMap<Text, Arc<Ledger>>> {

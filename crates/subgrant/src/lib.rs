@@ -36,7 +36,6 @@
 mod approval;
 mod authority;
 mod call;
-mod clock;
 mod custom;
 mod decision;
 pub mod evidence;
@@ -53,9 +52,6 @@ mod permit;
 mod platform;
 mod policy;
 mod run;
-mod signing;
-mod snapshot;
-mod spool;
 mod store;
 pub mod token;
 
@@ -88,11 +84,10 @@ pub mod internal {
 
     pub use crate::custom::code_for;
     pub use crate::identity::{Actor, Admitted, Delegation, Name, Start, Stop};
-    pub use crate::ledger::{Clock, Options, Sink};
+    pub use crate::ledger::{Clock, Options, Sink, run_key};
     pub use crate::paths::real_paths;
     pub use crate::platform::{create_private_folder, state_folder, write_whole};
     pub use crate::policy::source;
-    pub use crate::spool::run_key;
     pub use crate::store::folder::prepare_store_folder;
     #[cfg(feature = "postgres")]
     pub use crate::store::postgres::tls::tls_provider;

@@ -7,7 +7,6 @@ use subgrant_core::entry::{self, Event, KillCause};
 use subgrant_core::state::Phase;
 
 use crate::ledger::{Ledger, Options};
-use crate::spool::Spool;
 use crate::{Answer, Approval, ApprovalStatus, Error, Guard, Store};
 
 /// One tree of agents with one ledger, and an operator's powers over it.
@@ -32,7 +31,7 @@ impl Run {
     #[doc(hidden)]
     pub fn open_with(store: &Store, id: &str, options: Options) -> Result<Run, Error> {
         let options = Options { store_folder: store.path().map(Into::into), ..options };
-        Ok(Run::of(Ledger::open::<Error>(store.locate(id)?, options, None)?.0, false))
+        Ok(Run::of(Ledger::open(store.locate(id)?, options)?, false))
     }
 
     pub(crate) fn of(ledger: Arc<Ledger>, policy_changed: bool) -> Run {
@@ -124,15 +123,7 @@ impl Run {
     /// same, and closing it again retries the seal.
     pub fn close(&self) -> Result<(), Error> {
         self.root.record_late_outcomes();
-        let spool = self.root.ledger.spool.as_ref();
-        spool.into_iter().for_each(Spool::look_again);
-        self.root.ledger.transact(|transaction| match transaction.state()?.phase() {
-            Phase::Open => transaction.append(Event::Close(None)),
-            Phase::Closed | Phase::Sealed => Ok(()),
-        })?;
-        spool.into_iter().for_each(Spool::tidy);
-        self.root.ledger.options.memories.forget(self.id());
-        self.root.ledger.sign(Event::Seal, Phase::Closed)
+        self.root.ledger.close()
     }
 
     /// The hash of the last entry. Kept out of the store's reach, it exposes any later rewrite.

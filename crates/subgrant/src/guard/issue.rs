@@ -9,7 +9,7 @@ use subgrant_core::policy::{Limits, Strikes};
 use subgrant_core::time::Timestamp;
 
 use super::Guard;
-use crate::ledger::{Ledger, Options};
+use crate::ledger::{Ledger, Opened, Options};
 use crate::platform::random_bytes;
 use crate::store::Location;
 use crate::{Authority, Durability, Error, StoreError, StrikeMode};
@@ -139,10 +139,10 @@ impl Issue {
             // A new file, so that a writer of the old one notices.
             std::fs::remove_file(path).map_err(|error| StoreError::at(path, &error))?;
         }
-        let genesis = &mut || Ok::<_, Error>((chain_id.clone(), root.clone()));
-        match Ledger::open(location, options, Some(genesis))? {
-            (ledger, true) => Ok(Guard::root_of(ledger)),
-            (ledger, false) => Err(taken(&ledger.location)),
+        let genesis = &mut || Ok((chain_id.clone(), root.clone()));
+        match Ledger::open_or_begin(location, options, genesis)? {
+            (ledger, Opened::New) => Ok(Guard::root_of(ledger)),
+            (ledger, Opened::Existing) => Err(taken(&ledger.location)),
         }
     }
 }

@@ -59,7 +59,7 @@ impl Guard {
 
     #[doc(hidden)]
     pub fn open_with(path: &Path, options: Options) -> Result<Guard, Error> {
-        Ok(Guard::root_of(Ledger::open::<Error>(Location::file(path)?, options, None)?.0))
+        Ok(Guard::root_of(Ledger::open(Location::file(path)?, options)?))
     }
 
     /// The guard of this node or of one below it.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use subgrant_core::entry::MAX_LINE_BYTES;
 
-use super::{Durability, Fold, Log, Mark, archived, tampered, unverified};
+use super::log::{Append, Durability, Fold, Log, Mark, archived, tampered, unverified};
 use crate::StoreError;
 use crate::platform::{self, FileId, UnsharedFile};
 
@@ -149,8 +149,9 @@ impl Log for FileLog {
         self.lock_and_fold(fold).map_err(|error| StoreError::at(&self.path, &error))
     }
 
-    fn append(&mut self, line: &str) -> Result<(), StoreError> {
-        self.write(line).map_err(|error| StoreError::at(&self.path, &error))
+    fn append(&mut self, line: &str) -> Result<Append, StoreError> {
+        self.write(line).map_err(|error| StoreError::at(&self.path, &error))?;
+        Ok(Append::Written)
     }
 
     fn mark(&self) -> Option<Mark> {

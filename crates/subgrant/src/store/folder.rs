@@ -1,8 +1,8 @@
-//! Makes a store folder, and keeps its key and ledgers out of git.
+//! A store folder: making it, and keeping its key, ledgers and snapshots out of git.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::platform;
 
@@ -32,6 +32,11 @@ pub fn prepare_store_folder(folder: &Path) -> io::Result<()> {
     let lines = if is_new { EVERYTHING } else { OUR_FILES };
     ignore(&path, lines)
         .map_err(|error| io::Error::new(error.kind(), format!("its .gitignore: {error}")))
+}
+
+/// Where the store `folder` keeps the snapshot of the file `ledger`.
+pub(crate) fn snapshot_path(folder: &Path, ledger: &Path) -> Option<PathBuf> {
+    Some(folder.join("snapshots").join(ledger.file_name()?).with_extension("snapshot"))
 }
 
 fn ignore(path: &Path, lines: &str) -> io::Result<()> {

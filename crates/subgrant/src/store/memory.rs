@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Fold, Log};
+use super::log::{Append, Fold, Log};
 use crate::StoreError;
 use crate::platform::Process;
 
@@ -31,7 +31,7 @@ impl Log for MemoryLog {
         if self.owner.is_current() { Ok(0) } else { Err(not_shared()) }
     }
 
-    fn append(&mut self, line: &str) -> Result<(), StoreError> {
+    fn append(&mut self, line: &str) -> Result<Append, StoreError> {
         match self.chunks.last_mut() {
             Some(chunk) if chunk.capacity() - chunk.len() >= line.len() => chunk.push_str(line),
             last => {
@@ -39,7 +39,7 @@ impl Log for MemoryLog {
                 self.chunks.push(String::with_capacity(size.max(line.len())) + line);
             }
         }
-        Ok(())
+        Ok(Append::Written)
     }
 
     fn unlock(&mut self) {}

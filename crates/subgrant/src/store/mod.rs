@@ -2,27 +2,28 @@
 
 mod file;
 pub(crate) mod folder;
+mod location;
+mod log;
 mod memory;
 #[cfg(any(test, not(feature = "postgres")))]
 mod no_postgres;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 
-use std::fmt;
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use subgrant_core::entry::Fault;
 use subgrant_core::reason::quoted;
 
-use subgrant_core::time::Timestamp;
-
+pub(crate) use self::location::Location;
+pub use self::log::Durability;
+use self::log::no_such_run;
+pub(crate) use self::log::{Access, Append, Log, Mark};
 #[cfg(not(feature = "postgres"))]
 use self::no_postgres::Database;
 #[cfg(feature = "postgres")]
 use self::postgres::Database;
-use crate::{Error, StoreError, platform};
+use crate::{Error, StoreError};
 
 /// Where a [`Gate`](crate::Gate) keeps its runs.
 ///
@@ -139,7 +140,12 @@ impl Store {
             Location::Memory => {}
             Location::File(path) => {
                 file::prune(&path, head).map_err(|error| StoreError::at(&path, &error))?;
-                self.path().map(|folder| crate::snapshot::Snapshot::of(folder, &path).discard());
+                if let Some(snapshot) =
+                    self.path().and_then(|top| folder::snapshot_path(top, &path))
+                {
+                    // Most runs have none, and one that is left behind is never loaded.
+                    let _ = std::fs::remove_file(snapshot);
+                }
             }
             Location::Postgres(database, run) => database.prune(&run, head)?,
         }
@@ -177,161 +183,4 @@ fn is_run_id(id: &str) -> bool {
     id.len() <= 128
         && id.starts_with(|c: char| c.is_ascii_alphanumeric())
         && id.bytes().all(is_allowed)
-}
-
-/// How far an entry must get before the tool's body starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Durability {
-    /// To the operating system: it survives a crash of the process.
-    #[default]
-    Os,
-    /// To the disk: it survives a loss of power.
-    Fsync,
-}
-
-impl std::str::FromStr for Durability {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Durability, Error> {
-        match name {
-            "os" => Ok(Durability::Os),
-            "fsync" => Ok(Durability::Fsync),
-            _ => Err(Error::Invalid("durability is 'os' or 'fsync'".into())),
-        }
-    }
-}
-
-/// Where one ledger is.
-#[derive(Clone, Debug)]
-pub(crate) enum Location {
-    Memory,
-    File(PathBuf),
-    Postgres(Database, String),
-}
-
-impl Location {
-    pub(crate) fn file(path: &Path) -> Result<Location, StoreError> {
-        std::path::absolute(path).map(Location::File).map_err(|error| StoreError::at(path, &error))
-    }
-
-    pub(crate) fn path(&self) -> Option<&Path> {
-        if let Location::File(path) = self { Some(path) } else { None }
-    }
-
-    /// Whether using it waits on a network.
-    #[inline]
-    pub(crate) fn is_remote(&self) -> bool {
-        matches!(self, Location::Postgres(..))
-    }
-
-    /// Opens the ledger, making an empty one if `create`.
-    pub(crate) fn open(
-        &self,
-        create: bool,
-        durability: Durability,
-    ) -> Result<Box<dyn Log>, StoreError> {
-        match self {
-            Location::Memory if create => Ok(Box::new(memory::MemoryLog::new())),
-            Location::Memory => Err(memory::not_shared()),
-            Location::Postgres(database, run) => {
-                Ok(database.log(run, if create { Access::Write } else { Access::Read }))
-            }
-            Location::File(path) => {
-                if let Some(folder) = path.parent().filter(|_| create) {
-                    platform::create_private_folder(folder)
-                        .map_err(|e| StoreError::at(folder, &e))?;
-                }
-                Ok(Box::new(file::FileLog::open(path, create, durability)?))
-            }
-        }
-    }
-
-    pub(crate) fn error(&self, kind: io::ErrorKind, cause: impl ToString) -> StoreError {
-        StoreError::new(self, kind, cause)
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Location::Memory => f.write_str("the ledger in memory"),
-            Location::File(path) => path.display().fmt(f),
-            Location::Postgres(database, run) => f.write_str(&database.place_of(run)),
-        }
-    }
-}
-
-/// What a transaction needs of a store across the network. The others always lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    /// To be up to date.
-    Read,
-    /// To be up to date, and to stay so until its first append.
-    Write,
-    /// Nothing: if it is behind, its append fails as `WouldBlock` and changes nothing.
-    Hopeful,
-}
-
-fn tampered(how: &str) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, format!("it was {how} while in use"))
-}
-
-fn unverified(seq: impl fmt::Display, fault: &Fault) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, fault.at_entry(seq))
-}
-
-fn no_such_run() -> io::Error {
-    io::Error::new(ErrorKind::NotFound, "there is no such run")
-}
-
-fn archived() -> io::Error {
-    io::Error::new(
-        ErrorKind::AlreadyExists,
-        "it was closed and archived, so its id cannot be used again",
-    )
-}
-
-/// Checks and applies a line that someone else appended.
-pub(crate) type Fold<'a> = dyn FnMut(&[u8]) -> Result<(), Fault> + 'a;
-
-/// How far into a file a state has been folded.
-#[derive(serde::Serialize, serde::Deserialize)]
-pub(crate) struct Mark {
-    pub(crate) bytes: u64,
-    pub(crate) lines: u64,
-    /// The last of those bytes.
-    pub(crate) tail: Vec<u8>,
-}
-
-/// One ledger's lines, in order.
-pub(crate) trait Log: Send {
-    /// Keeps other writers out until [`Log::unlock`], and gives `fold` each line not yet seen.
-    /// Returns the length of a torn last line, which the next append removes.
-    fn lock(&mut self, fold: &mut Fold<'_>) -> Result<u64, StoreError>;
-
-    /// Appends a line whole, or leaves the ledger as it was.
-    fn append(&mut self, line: &str) -> Result<(), StoreError>;
-
-    fn unlock(&mut self);
-
-    /// All the lines so far.
-    fn contents(&mut self) -> Result<Vec<u8>, StoreError>;
-
-    /// Says what the next lock is for, and when the wait that must end in an answer began.
-    fn intend(&mut self, _access: Access, _since: Instant) {}
-
-    /// The time for the entries that follow a lock, if the store keeps its own.
-    #[inline]
-    fn now(&mut self) -> Option<Timestamp> {
-        None
-    }
-
-    /// How far it has been folded, if it is a file.
-    fn mark(&self) -> Option<Mark> {
-        None
-    }
-
-    /// Counts all up to a mark of its own as folded.
-    fn skip_to(&mut self, _mark: Mark) {}
 }

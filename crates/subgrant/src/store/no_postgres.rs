@@ -3,7 +3,7 @@
 
 use std::io;
 
-use super::{Access, Log};
+use super::log::{Access, Log};
 use crate::{Error, StoreError};
 
 /// It has no values, so the compiler knows that no store is ever a database.

@@ -3,7 +3,7 @@
 //! A writer that believes it is up to date appends in one round trip, with a statement that does
 //! nothing if it was not. Any other locks the run, and catches up first.
 
-use std::io::{self, ErrorKind};
+use std::io::{self};
 use std::time::{Duration, Instant};
 
 use futures_util::future::{OptionFuture, try_join, try_join3};
@@ -14,7 +14,7 @@ use super::pool::Lease;
 use super::schema::{PAGE_BYTES, PAGE_LINES};
 use super::stores::IfMissing;
 use crate::StoreError;
-use crate::store::{Access, Fold, Log, archived, no_such_run, tampered, unverified};
+use crate::store::log::{Access, Append, Fold, Log, archived, no_such_run, tampered, unverified};
 
 /// The longest between deciding an entry and committing it. After that it is decided again.
 const SHELF_LIFE: Duration = Duration::from_secs(2);
@@ -35,8 +35,21 @@ pub(super) struct PostgresLog {
     deadline: Instant,
     /// The connection that has the run locked.
     locked: Option<Lease>,
-    /// Whether others wrote since this last did, which makes it a waste to hope that they have not.
+    /// Whether others wrote since this last did, in which case an optimistic attempt would be wasted.
     contended: bool,
+}
+
+/// Whether catching up also locks the run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lock {
+    Take,
+    Leave,
+}
+
+enum Page {
+    /// More may follow.
+    Full,
+    Last,
 }
 
 impl PostgresLog {
@@ -61,26 +74,46 @@ impl PostgresLog {
         self.database.0.lend(self.deadline, if_missing)
     }
 
-    fn catch_up(&mut self, fold: &mut Fold<'_>, locks: bool) -> io::Result<()> {
-        let (mut lease, before) = (self.connect()?, self.lines);
-        let mut caught_up = self.fold_page(&mut lease, fold, locks);
-        while let Ok(false) = caught_up {
-            self.deadline = self.database.deadline(Instant::now());
-            caught_up = self.fold_page(&mut lease, fold, false);
+    /// Catches up and locks, as far as the transaction needs.
+    fn prepare(&mut self, fold: &mut Fold<'_>) -> io::Result<()> {
+        match self.access {
+            Access::Optimistic if !self.contended => Ok(()),
+            Access::Read => {
+                self.catch_up(fold, Lock::Leave)?;
+                if self.lines == 0 { Err(no_such_run()) } else { Ok(()) }
+            }
+            Access::Optimistic | Access::Write => {
+                // A long ledger is read before the lock is taken, so as not to hold the others up.
+                if self.lines == 0 {
+                    self.catch_up(fold, Lock::Leave)?;
+                }
+                self.catch_up(fold, Lock::Take)
+            }
         }
-        self.contended = before > 0 && self.lines > before;
-        self.locked = locks.then_some(lease);
-        caught_up.map(drop)
     }
 
-    /// Whether that was the last page. It starts at the last line seen, to check that it still stands.
+    fn catch_up(&mut self, fold: &mut Fold<'_>, lock: Lock) -> io::Result<()> {
+        let (mut lease, before) = (self.connect()?, self.lines);
+        let mut page = self.fold_page(&mut lease, fold, lock);
+        while let Ok(Page::Full) = page {
+            self.deadline = self.database.deadline(Instant::now());
+            page = self.fold_page(&mut lease, fold, Lock::Leave);
+        }
+        self.contended = before > 0 && self.lines > before;
+        // Kept after a failure too, so that `unlock` ends the database's transaction.
+        self.locked = (lock == Lock::Take).then_some(lease);
+        page.map(drop)
+    }
+
+    /// Folds the next page. It starts at the last line seen, to check that it still stands.
     fn fold_page(
         &mut self,
         lease: &mut Lease,
         fold: &mut Fold<'_>,
-        locks: bool,
-    ) -> io::Result<bool> {
+        lock: Lock,
+    ) -> io::Result<Page> {
         let (run, from) = (&self.run, (self.lines - 1).max(0));
+        let locks = lock == Lock::Take;
         let (rows, now) = lease.run(|connection| {
             connection.run(self.deadline, |session| async move {
                 // Sent together and in this order, so that the page is read with the lock held.
@@ -113,10 +146,12 @@ impl PostgresLog {
         }
         let bytes: usize =
             rows.iter().flat_map(|row| row.try_get::<_, &str>(1)).map(str::len).sum();
-        Ok(rows.len() < 2 || (rows.len() < PAGE_LINES && bytes < PAGE_BYTES))
+        let is_full = rows.len() >= 2 && (rows.len() >= PAGE_LINES || bytes >= PAGE_BYTES);
+        Ok(if is_full { Page::Full } else { Page::Last })
     }
 
-    fn insert(&mut self, line: &str) -> io::Result<()> {
+    fn insert(&mut self, line: &str) -> io::Result<Append> {
+        // With the run locked, the commit goes in the same round trip, and ends the lock.
         let commits = self.locked.is_some();
         let mut lease = self.locked.take().map_or_else(|| self.connect(), Ok)?;
         let PostgresLog { run, lines, tail, stale_after, .. } = &*self;
@@ -134,14 +169,15 @@ impl PostgresLog {
             })
         })?;
         self.clock = Some((now, Instant::now()));
+        // The run was locked and had no lines, and the entry was in time: only a pruned run's row is left.
         if !added && commits && self.lines == 0 && now <= self.stale_after {
             return Err(archived());
         }
         if !added {
-            return Err(io::Error::new(ErrorKind::WouldBlock, "another writer got there first"));
+            return Ok(Append::Outdated);
         }
         self.advance(line);
-        Ok(())
+        Ok(Append::Written)
     }
 
     fn advance(&mut self, line: &str) {
@@ -158,19 +194,9 @@ impl Log for PostgresLog {
 
     fn lock(&mut self, fold: &mut Fold<'_>) -> Result<u64, StoreError> {
         self.stale_after = i64::MAX;
-        let caught_up = match self.access {
-            Access::Hopeful if !self.contended => Ok(()),
-            Access::Read => self.catch_up(fold, false).and_then(|()| match self.lines {
-                0 => Err(no_such_run()),
-                _ => Ok(()),
-            }),
-            // A long ledger is read before the lock is taken, so as not to hold the others up.
-            _ if self.lines == 0 => {
-                self.catch_up(fold, false).and_then(|()| self.catch_up(fold, true))
-            }
-            _ => self.catch_up(fold, true),
-        };
-        caught_up.map(|()| 0).map_err(|error| self.database.failure(&self.run, &error))
+        self.prepare(fold).map_err(|error| self.database.failure(&self.run, &error))?;
+        // A row is whole or absent, so no line is ever torn.
+        Ok(0)
     }
 
     fn now(&mut self) -> Option<Timestamp> {
@@ -180,7 +206,7 @@ impl Log for PostgresLog {
         Timestamp::from_micros(now)
     }
 
-    fn append(&mut self, line: &str) -> Result<(), StoreError> {
+    fn append(&mut self, line: &str) -> Result<Append, StoreError> {
         self.insert(line.trim_ascii_end()).map_err(|error| self.database.failure(&self.run, &error))
     }
 

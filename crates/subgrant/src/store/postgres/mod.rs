@@ -17,7 +17,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use self::stores::{IfMissing, Others};
-use super::{Access, Log};
+use super::log::{Access, Log};
 use crate::{Error, StoreError};
 
 /// One database. Its clones share a pool, which connects when it is first needed.

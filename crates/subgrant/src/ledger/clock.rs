@@ -1,11 +1,13 @@
 //! A run's time, which never goes back, and which keeps passing when the clock is set back.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use subgrant_core::time::Timestamp;
 
+use crate::StoreError;
 use crate::platform::PerProcess;
 use crate::store::Location;
 
@@ -13,9 +15,29 @@ use crate::store::Location;
 /// between two clocks would push the run's time further ahead.
 const JITTER: Duration = Duration::from_secs(1);
 
+/// Tells the time, or None if it cannot.
+pub type Clock = Arc<dyn Fn() -> Option<Timestamp> + Send + Sync>;
+
+/// Reads the user's clock, if there is one. That is the user's code, so no lock may be held.
+#[inline]
+pub(super) fn given_time(
+    clock: Option<&Clock>,
+    location: &Location,
+) -> Result<Option<Timestamp>, StoreError> {
+    match clock {
+        Some(clock) => clock().map(Some).ok_or_else(|| no_time(location)),
+        None => Ok(None),
+    }
+}
+
+#[cold]
+pub(super) fn no_time(location: &Location) -> StoreError {
+    location.error(ErrorKind::Other, "the clock gave no usable time")
+}
+
 /// What a clock said.
 #[derive(Clone, Copy)]
-pub(crate) enum Reading {
+pub(super) enum Reading {
     /// The system's or the database's time, and when it was read by this host's monotonic clock.
     Real(Timestamp, Instant),
     /// The time on the user's clock, which need not keep pace with any other.
@@ -39,7 +61,7 @@ impl Reading {
 
 /// One run's time in this process.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct RunClock {
+pub(super) struct RunClock {
     /// Since the epoch. It is finer than a [`Timestamp`], so that many short steps add up.
     now: Duration,
     last_reading: Option<Reading>,
@@ -48,7 +70,7 @@ pub(crate) struct RunClock {
 impl RunClock {
     /// The run's time at `reading`, where its latest entry is dated `latest_entry`.
     #[inline]
-    pub(crate) fn advance(
+    pub(super) fn advance(
         &mut self,
         reading: Reading,
         latest_entry: Timestamp,
@@ -80,13 +102,13 @@ impl Default for RunsAhead {
 
 impl RunsAhead {
     /// The clock that was kept for a run, or else a new one.
-    pub(crate) fn recall(&self, run: &Location) -> RunClock {
+    pub(super) fn recall(&self, run: &Location) -> RunClock {
         let clocks = self.0.get().lock().unwrap_or_else(PoisonError::into_inner);
         clocks.as_ref().and_then(|clocks| clocks.get(&run.to_string()).copied()).unwrap_or_default()
     }
 
     /// Keeps a run's clock for as long as it is ahead.
-    pub(crate) fn update(&self, run: &Location, clock: RunClock) {
+    pub(super) fn update(&self, run: &Location, clock: RunClock) {
         let mut clocks = self.0.get().lock().unwrap_or_else(PoisonError::into_inner);
         if clock.is_ahead() {
             clocks.get_or_insert_default().insert(run.to_string(), clock);

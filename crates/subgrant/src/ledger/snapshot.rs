@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::MAX_LINE_BYTES;
@@ -13,6 +13,7 @@ use subgrant_core::state::{Replay, State};
 use crate::keys::{Algorithm, Signer, SigningKey};
 use crate::platform;
 use crate::store::Mark;
+use crate::store::folder::snapshot_path;
 
 /// A new snapshot is written once this many entries had to be folded.
 const STALE_AFTER: u64 = 24;
@@ -21,7 +22,7 @@ const STALE_AFTER: u64 = 24;
 const PURPOSE: &str = concat!("subgrant/2 snapshot ", env!("CARGO_PKG_VERSION"));
 
 /// The snapshot of one ledger. Its file is a MAC, then a line with the [`Mark`], then the state.
-pub(crate) struct Snapshot<'a> {
+pub(super) struct Snapshot<'a> {
     store: &'a Path,
     ledger: &'a Path,
     /// How many entries the one that was loaded covers.
@@ -29,13 +30,13 @@ pub(crate) struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub(crate) fn of(store: &'a Path, ledger: &'a Path) -> Snapshot<'a> {
+    pub(super) fn of(store: &'a Path, ledger: &'a Path) -> Snapshot<'a> {
         Snapshot { store, ledger, covered: 0 }
     }
 
     /// The state, and where in the ledger it stands.
-    pub(crate) fn load(&mut self) -> Option<(State, Mark)> {
-        let bytes = std::fs::read(self.path()?).ok()?;
+    pub(super) fn load(&mut self) -> Option<(State, Mark)> {
+        let bytes = std::fs::read(snapshot_path(self.store, self.ledger)?).ok()?;
         let (mac, body) = bytes.split_at_checked(32)?;
         if !self.key()?.verifying_key().verifies(body, mac) {
             return None;
@@ -43,6 +44,7 @@ impl<'a> Snapshot<'a> {
         let (mark, state) = body.split_at(memchr::memchr(b'\n', body)? + 1);
         let mark: Mark = serde_json::from_slice(mark).ok()?;
 
+        // It is this ledger's only if the root is the same, and the bytes at the mark are too.
         let ledger = File::open(self.ledger).ok()?;
         let (mut first, mut begun, mut tail) = (Vec::new(), None, vec![0; mark.tail.len()]);
         BufReader::new((&ledger).take(MAX_LINE_BYTES as u64)).read_until(b'\n', &mut first).ok()?;
@@ -55,21 +57,13 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Writes a new one if that is worth it. A failure costs only time.
-    pub(crate) fn refresh(&self, state: &State, mark: Option<Mark>) -> Option<()> {
+    pub(super) fn refresh(&self, state: &State, mark: Option<Mark>) -> Option<()> {
         if state.entry_count() - self.covered < STALE_AFTER {
             return None;
         }
         let body = [serde_json::to_vec(&mark?).ok()?, state.snapshot()?].join(&b'\n');
-        let (mac, path) = (self.key()?.sign(&body).ok()?, self.path()?);
+        let (mac, path) = (self.key()?.sign(&body).ok()?, snapshot_path(self.store, self.ledger)?);
         platform::write_whole(&path, &[mac, body].concat()).ok()
-    }
-
-    pub(crate) fn discard(&self) -> Option<()> {
-        std::fs::remove_file(self.path()?).ok()
-    }
-
-    fn path(&self) -> Option<PathBuf> {
-        Some(self.store.join("snapshots").join(self.ledger.file_name()?).with_extension("snapshot"))
     }
 
     fn key(&self) -> Option<SigningKey> {

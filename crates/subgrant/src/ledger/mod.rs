@@ -1,0 +1,205 @@
+//! One run's ledger, and the one way to act on it: lock, catch up, decide, append, apply, unlock.
+//!
+//! The modules are layers. Each uses only those above it in this list, and `crate::store`.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `clock`, `snapshot`, `options` | A run's time, a cache of its state, and this process's settings |
+//! | `transaction` | Catches the local copy up under the store's lock, and appends |
+//! | `load` | Makes the first local copy, and begins a run that is new |
+//! | `writer` | Shares the local copy between threads, and keeps the user's code off its lock |
+//! | `signing` | Adds checkpoints and the seal |
+//! | `optimistic` | Saves a remote store a round trip |
+//! | `linger`, `spool` | Denies without waiting for a remote store, and records that afterwards |
+//! | This one | [`Ledger`], which is all that the rest of the crate sees |
+
+mod clock;
+mod linger;
+mod load;
+mod optimistic;
+mod options;
+mod signing;
+mod snapshot;
+mod spool;
+mod transaction;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use clock::Clock;
+pub(crate) use load::{Genesis, Opened};
+pub use options::{Options, Sink};
+use signing::SigningWriter;
+use spool::Spool;
+pub use spool::run_key;
+use subgrant_core::authority::Authority;
+use subgrant_core::entry::{Event, Root};
+use subgrant_core::state::{CallRequest, Phase, State};
+use subgrant_core::time::Timestamp;
+use subgrant_core::{NodeId, Text};
+pub(crate) use transaction::Transaction;
+use writer::Writer;
+
+use crate::memory::Memory;
+use crate::store::{Access, Location};
+use crate::{Decision, Error, StoreError};
+
+pub(crate) struct Ledger {
+    pub(crate) id: Text,
+    pub(crate) root: Arc<Root>,
+    pub(crate) location: Location,
+    pub(crate) options: Options,
+    /// The real paths that no path rule admits.
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) memory: Arc<Memory>,
+    writer: Arc<SigningWriter>,
+    spool: Option<Arc<Spool>>,
+}
+
+impl Ledger {
+    /// Opens the ledger of a run that exists.
+    pub(crate) fn open(location: Location, options: Options) -> Result<Arc<Ledger>, Error> {
+        let loaded = load::load(&location, &options, None)?;
+        Ok(Ledger::of(loaded, location, options))
+    }
+
+    /// Opens a ledger. If it is absent or empty, begins the run that `genesis` describes.
+    pub(crate) fn open_or_begin(
+        location: Location,
+        options: Options,
+        genesis: Genesis<'_>,
+    ) -> Result<(Arc<Ledger>, Opened), Error> {
+        let loaded = load::load(&location, &options, Some(genesis))?;
+        let opened = loaded.opened;
+        let ledger = Ledger::of(loaded, location, options);
+        if opened == Opened::New {
+            ledger.writer.try_checkpoint();
+        }
+        Ok((ledger, opened))
+    }
+
+    fn of(loaded: load::Loaded, location: Location, options: Options) -> Arc<Ledger> {
+        let load::Loaded { copy, id, root, .. } = loaded;
+        let writer = Writer::new(copy, &root, &location, &options);
+        let writer = Arc::new(SigningWriter::new(writer, &id, &options));
+        // The spool is drained on a thread of its own, where the user's clock must not be called.
+        let may_spool = location.is_remote() && options.clock.is_none();
+        let spool = if may_spool { Spool::of(&id, &root, &writer) } else { None };
+        let protected = protected(&id, &root, &location, &options);
+        let memory = options.memories.of(&id, &root);
+        Arc::new(Ledger { id, root, location, options, protected, memory, writer, spool })
+    }
+
+    /// Runs `work` with the ledger locked and up to date. It must call no code of the user's.
+    #[inline]
+    pub(crate) fn transact<R, E: From<StoreError>>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.writer.transact(Access::Write, self.begin_waiting(), work)
+    }
+
+    /// As [`Ledger::transact`], for work that appends nothing.
+    #[inline]
+    pub(crate) fn consult<R, E: From<StoreError>>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.writer.transact(Access::Read, self.begin_waiting(), work)
+    }
+
+    /// As [`Ledger::transact`], for work that can be done again on a copy of `input`.
+    ///
+    /// That saves a remote store a round trip. [`optimistic`] says how, and what it asks of `work`.
+    #[inline]
+    pub(crate) fn transact_on<I: Clone, R, E: From<StoreError>>(
+        &self,
+        input: I,
+        work: impl Fn(&mut Transaction<'_>, I) -> Result<R, E>,
+    ) -> Result<R, E> {
+        match self.begin_waiting() {
+            Some(since) => optimistic::transact(&self.writer, since, input, work),
+            None => {
+                self.writer.transact(Access::Write, None, |transaction| work(transaction, input))
+            }
+        }
+    }
+
+    /// Looks at the up-to-date state.
+    pub(crate) fn read<R>(
+        &self,
+        look: impl FnOnce(&State, Timestamp) -> R,
+    ) -> Result<R, StoreError> {
+        self.consult(|transaction| Ok(look(transaction.state()?, transaction.now())))
+    }
+
+    /// Denies a call without waiting for a remote store, if no newer entry could allow it.
+    pub(crate) fn deny_at_once(
+        &self,
+        node: NodeId,
+        authority: &Authority,
+        request: &CallRequest,
+    ) -> Option<Decision> {
+        self.spool.as_ref()?.deny(node, authority, request)
+    }
+
+    /// Closes the run unless it is closed already, and then seals it if there is a key.
+    pub(crate) fn close(&self) -> Result<(), Error> {
+        // Nothing can follow the close, so denials that this host still holds must go first.
+        if let Some(spool) = &self.spool {
+            spool.look_again();
+        }
+        self.transact(|transaction| match transaction.state()?.phase() {
+            Phase::Open => transaction.append(Event::Close(None)),
+            Phase::Closed | Phase::Sealed => Ok(()),
+        })?;
+        if let Some(spool) = &self.spool {
+            spool.tidy();
+        }
+        self.options.memories.forget(&self.id);
+        self.writer.seal()
+    }
+
+    /// When a transaction's wait for a remote store counts as having begun. None for a local store.
+    ///
+    /// Spooled denials are appended first, so that the ledger keeps the order of calls.
+    #[inline]
+    fn begin_waiting(&self) -> Option<Instant> {
+        if !self.location.is_remote() {
+            return None;
+        }
+        let since = Instant::now();
+        let Some(spool) = &self.spool else { return Some(since) };
+        match spool.drain(since) {
+            Ok(()) => Some(Instant::now()),
+            // The time that was lost counts, or a store that is down would cost a call two timeouts.
+            Err(_) => Some(since),
+        }
+    }
+}
+
+/// The real paths of all that governs a run, however the run was joined.
+fn protected(id: &str, root: &Root, location: &Location, options: &Options) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if let Some(ledger) = location.path().map(real_path) {
+        // A gate's run that was opened by its file alone still lies in a store: two folders up.
+        let is_a_gates = root.policy.is_some() || root.origin.is_some();
+        let is_in_store = is_a_gates && ledger.ends_with(format!("runs/{id}.jsonl"));
+        let store = ledger.ancestors().nth(2).filter(|_| is_in_store).map(real_path);
+        paths.push(ledger);
+        paths.extend(store);
+    }
+    paths.extend(options.store_folder.as_deref().map(real_path));
+    if let Some(source) = root.policy.as_ref().and_then(|policy| policy.source.as_ref()) {
+        paths.push(real_path(source.file.as_ref()));
+    }
+    paths.extend(options.own_files.iter().map(|file| real_path(file)));
+    paths.dedup();
+    paths
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}

@@ -1,0 +1,51 @@
+//! The settings that one process opens a run with.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use subgrant_core::Text;
+
+use super::clock::{Clock, RunsAhead};
+use crate::keys::Signer;
+use crate::memory::Memories;
+use crate::{Answer, Approval, Durability, Object};
+
+/// Is given each line that is appended.
+pub type Sink = Arc<dyn Fn(&str) + Send + Sync>;
+pub(crate) type ContextFn = Arc<dyn Fn(&Object) -> Result<Object, String> + Send + Sync>;
+pub(crate) type OnAsk = Arc<dyn Fn(&Approval) -> Option<Answer> + Send + Sync>;
+
+/// What this process brings to a run. None of it is in the ledger, and none runs under its lock.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// In place of the system clock.
+    pub clock: Option<Clock>,
+    /// How far an entry must get before it is acknowledged.
+    pub durability: Durability,
+    /// Each is given every line that this process appends.
+    pub sinks: Vec<Sink>,
+    pub(crate) context_fns: HashMap<Text, ContextFn>,
+    pub(crate) on_ask: Option<OnAsk>,
+    /// The store folder, which no path rule admits.
+    pub(crate) store_folder: Option<PathBuf>,
+    /// Whether opening a run in the store folder starts from its snapshot, and keeps that fresh.
+    pub(crate) snapshots: bool,
+    /// Signs in place of the store folder's own key.
+    pub signer: Option<Arc<dyn Signer>>,
+    /// The gate's key file and policy file, which no path rule admits.
+    pub(crate) own_files: Vec<PathBuf>,
+    pub(crate) runs_ahead: RunsAhead,
+    /// Shared by a gate's runs, so that one which is opened again is remembered.
+    pub(crate) memories: Arc<Memories>,
+}
+
+/// Gives each line to each sink. They are the user's code, so no lock may be held.
+#[inline]
+pub(super) fn notify(sinks: &[Sink], lines: &[String]) {
+    for line in lines {
+        for sink in sinks {
+            sink(line.trim_ascii_end());
+        }
+    }
+}
