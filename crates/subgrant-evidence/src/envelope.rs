@@ -16,6 +16,14 @@ use crate::keys::VerifyingKey;
 use crate::{Error, Finding, Object, StoreError, Value, Verdict};
 
 /// The witnesses that are trusted now, by key id.
+///
+/// ```no_run
+/// # use subgrant_evidence::{Verifier, Witnesses};
+/// let verifier = Verifier::new().witnesses(Witnesses::load("witnesses.json")?);
+/// let verdict = verifier.verify_file("ticket-812.json")?;
+/// println!("a witness signed the entries {:?}", verdict.witness_signed);
+/// # Ok::<(), subgrant_evidence::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Witnesses(HashMap<String, (VerifyingKey, Option<Timestamp>)>);
 

@@ -18,6 +18,14 @@ use crate::verify::ATTENU_FORMAT;
 use crate::{Error, Object, Seen, StoreError, Value, Verdict, Verifier, anchor, output, signing};
 
 /// Exports a ledger of ours as a bundle, whose anchor signs its last entry.
+///
+/// ```
+/// # use subgrant_evidence::{Error, Export, Format, keys::Signer};
+/// fn for_the_auditor(key: &dyn Signer) -> Result<String, Error> {
+///     let export = Export::new(key).format(Format::Subgrant).redact(true);
+///     Ok(export.file("ticket-812.jsonl", "ticket-812.json")?.head)
+/// }
+/// ```
 #[must_use]
 pub struct Export<'a> {
     signer: &'a dyn Signer,

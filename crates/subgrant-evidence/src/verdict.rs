@@ -9,6 +9,16 @@ use subgrant_core::reason::quoted;
 const MOST_LISTED: usize = 100;
 
 /// The result of verifying a ledger or a bundle. It serializes to what `verify --json` prints.
+///
+/// ```
+/// # use subgrant_evidence::Verifier;
+/// let verdict = Verifier::new().verify(std::io::empty())?;
+/// assert!(!verdict.ok);
+/// assert_eq!(verdict.failures[0].reason, "empty");
+/// // Even a ledger that passes does not prove everything.
+/// assert_eq!(verdict.not_established[0].reason, "no_key");
+/// # Ok::<(), subgrant_evidence::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 #[must_use]

@@ -18,6 +18,15 @@ use crate::{Error, Finding, Object, StoreError, Value, Verdict, attenu, native};
 pub(crate) const ATTENU_FORMAT: &str = "attenu-guard";
 
 /// Verifies ledgers and bundles, ours or attenu-guard's, offline and in one pass.
+///
+/// ```no_run
+/// # use subgrant_evidence::{Verifier, keys::VerifyingKey};
+/// # let retained_head = "";
+/// let verifier = Verifier::new().key(VerifyingKey::load("signing.pub")?).head(retained_head)?;
+/// assert!(verifier.verify_file("ticket-812.jsonl")?.ok);
+/// verifier.report_file("ticket-812.jsonl", "ticket-812.html")?;
+/// # Ok::<(), subgrant_evidence::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Verifier {

@@ -6,6 +6,27 @@ use subgrant_core::time::Timestamp;
 use crate::{ApprovalStatus, Object, Value};
 
 /// A call that is held for a person, as the approver sees it.
+///
+/// ```
+/// # let policy = subgrant::Policy::parse(
+/// #     "{version: 1, root: clerk, tools: {refund: pay.refund}, agents: {clerk: {scopes: {pay.refund: {ask: true}}}}}",
+/// # )?;
+/// # let gate = subgrant::Gate::builder().policy(policy).store(subgrant::Store::memory()).build()?;
+/// # let run = gate.run(None, None)?;
+/// use serde_json::json;
+/// use subgrant::ToolCall;
+///
+/// // The policy has `pay.refund: {ask: true}`, so the call is held.
+/// let call = ToolCall::new("refund", json!({"amount": 900}));
+/// assert!(!run.root().admit(call.clone()).is_allowed());
+///
+/// for approval in run.approvals()? {
+///     assert_eq!(approval.args.get("amount"), Some(&900.into()));
+///     run.approve(&approval.id, "ana")?;
+/// }
+/// assert!(run.root().admit(call).is_allowed());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Approval {
@@ -38,6 +59,22 @@ pub struct Approval {
 }
 
 /// A person's answer to a held call, with their name for the ledger.
+///
+/// ```
+/// # let policy = subgrant::Policy::parse(
+/// #     "{version: 1, root: clerk, tools: {refund: pay.refund}, agents: {clerk: {scopes: {pay.refund: {ask: true}}}}}",
+/// # )?;
+/// use serde_json::json;
+/// use subgrant::{Answer, Gate, Store, ToolCall};
+///
+/// // The policy has `pay.refund: {ask: true}`. `None` would leave the call held.
+/// let gate = Gate::builder().policy(policy).store(Store::memory());
+/// let gate = gate.on_ask(|_approval| Some(Answer::Approve("ana".into()))).build()?;
+///
+/// let call = ToolCall::new("refund", json!({"amount": 900}));
+/// assert!(gate.run(None, None)?.root().admit(call).is_allowed());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Answer {

@@ -121,6 +121,21 @@ pub enum Egress {
 /// Builds an [`Authority`]. The first bad value is reported by [`AuthorityBuilder::build`].
 ///
 /// A ceiling or budget reads one member of a call's context, and passes a call that leaves it out.
+///
+/// ```
+/// use subgrant::{Authority, Call, Egress};
+///
+/// let authority = Authority::builder()
+///     .scopes(["pay.refund"])
+///     .hands_down(["crm.read"])
+///     .spend_cap(50)
+///     .budget("spend", 500)
+///     .egress(Egress::Internal)
+///     .ttl(900)
+///     .build()?;
+/// assert!(!authority.permits(Call::new("pay.refund").context("spend", 80)).is_allowed());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct AuthorityBuilder {

@@ -6,6 +6,19 @@ use subgrant_core::entry::Event;
 use crate::{CallId, Disposition, Reason, ReasonCode};
 
 /// The answer to a check. Every error is a denial, so there is no third case.
+///
+/// ```
+/// use subgrant::{Authority, Call, Guard, ReasonCode};
+///
+/// let authority = Authority::builder().scopes(["crm.read"]).row_limit(100).build()?;
+/// let guard = Guard::issue("analyst", &authority).start()?;
+///
+/// let decision = guard.check(Call::new("crm.read").context("rows", 5_000));
+/// assert!(!decision.is_allowed());
+/// assert_eq!(decision.code(), Some(&ReasonCode::CeilingExceeded));
+/// assert_eq!(decision.reasons()[0].limit, 100.into());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a decision stops nothing unless it is looked at"]
 pub struct Decision {
@@ -107,6 +120,19 @@ impl fmt::Display for Decision {
 }
 
 /// A denial, as an error.
+///
+/// ```
+/// use subgrant::{Authority, Denied, Guard};
+///
+/// fn export(guard: &Guard) -> Result<&str, Denied> {
+///     guard.enforce("crm.export")?;
+///     Ok("every customer")
+/// }
+///
+/// let guard = Guard::issue("analyst", &Authority::builder().scopes(["crm.read"]).build()?).start()?;
+/// assert!(export(&guard).is_err());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Denied(Decision);

@@ -68,6 +68,17 @@ enum Source {
 }
 
 /// The settings of a [`Gate`].
+///
+/// ```
+/// use serde_json::json;
+/// use subgrant::{Gate, Mode, Store, ToolCall};
+///
+/// // Observing needs no policy: every call is recorded and let through.
+/// let gate = Gate::builder().mode(Mode::Observe).store(Store::memory()).build()?;
+/// let run = gate.run(None, None)?;
+/// assert!(run.root().admit(ToolCall::new("search", json!({"query": "Q3"}))).is_allowed());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct GateBuilder {

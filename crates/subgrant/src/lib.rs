@@ -28,6 +28,25 @@
 //!
 //! A [`Gate`] maps tools and agents to authority by name, from a [`Policy`] file.
 //!
+//! # Errors
+//!
+//! A denied call is a [`Decision`]. All else that can fail returns an [`Error`].
+//!
+//! ```
+//! use subgrant::{Authority, Error, Guard};
+//!
+//! let authority = Authority::builder().scopes(["crm.read"]).build()?;
+//! let root = Guard::issue("lead", &authority).max_fanout(1).start()?;
+//! root.delegate("analyst", &authority, "count")?;
+//!
+//! match root.delegate("writer", &authority, "draft") {
+//!     // Its text is fit to show to the model.
+//!     Err(Error::Refused(refusal)) => assert!(refusal.to_string().contains("was refused")),
+//!     other => panic!("expected a refusal, not {other:?}"),
+//! }
+//! # Ok::<(), Error>(())
+//! ```
+//!
 //! # Features
 //!
 //! `postgres`, which is on by default, lets [`Store::named`] take a `postgres://` URL. Without it

@@ -9,6 +9,31 @@ use crate::{
 };
 
 /// The answer to [`Guard::admit`], and the way to record how the tool's body ends.
+///
+/// ```
+/// # let policy = subgrant::Policy::parse(
+/// #     "{version: 1, root: clerk, tools: {refund: pay.refund}, agents: {clerk: {scopes: [pay.refund]}}}",
+/// # )?;
+/// # let gate = subgrant::Gate::builder().policy(policy).store(subgrant::Store::memory()).build()?;
+/// # let run = gate.run(None, None)?;
+/// # let refund = || Ok::<_, std::io::Error>(String::from("refunded"));
+/// use serde_json::json;
+/// use subgrant::ToolCall;
+///
+/// let permit = run.root().admit(ToolCall::new("refund", json!({"amount": 20})));
+/// let for_the_model = if permit.is_allowed() {
+///     let result = refund();
+///     match &result {
+///         Ok(_) => permit.finish()?,
+///         Err(_) => permit.fail("RefundFailed")?,
+///     }
+///     result?
+/// } else {
+///     permit.message().unwrap_or_default()
+/// };
+/// assert_eq!(for_the_model, "refunded");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "a permit stops nothing unless it is looked at"]
 pub struct Permit {

@@ -10,6 +10,22 @@ use crate::ledger::{Ledger, Options};
 use crate::{Answer, Approval, ApprovalStatus, Error, Guard, Store};
 
 /// One tree of agents with one ledger, and an operator's powers over it.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// use subgrant::{Gate, Mode, Run, Store};
+///
+/// let store = Store::folder(&folder);
+/// let gate = Gate::builder().mode(Mode::Observe).store(store.clone()).build()?;
+/// let run = gate.run(Some("ticket-812"), None)?;
+///
+/// // An operator stops it, from any process that can reach the store.
+/// let same = Run::open(&store, "ticket-812")?;
+/// same.revoke(None, "ana")?;
+/// same.close()?;
+/// assert!(run.root().is_revoked()? && run.is_closed()?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Run {
     pub(crate) root: Guard,

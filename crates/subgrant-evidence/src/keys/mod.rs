@@ -17,6 +17,25 @@ use crate::Error;
 /// Holds a private key. Implement it to keep the key in a KMS or a hardware module.
 ///
 /// It is never called while a ledger is locked, and what it returns is checked before it is used.
+///
+/// ```
+/// # use subgrant_evidence::keys::{KeyError, Signer, VerifyingKey};
+/// # fn kms_sign(_: &str, _: &[u8]) -> std::io::Result<Vec<u8>> { Ok(Vec::new()) }
+/// struct KmsKey {
+///     name: String,
+///     public: VerifyingKey,
+/// }
+///
+/// impl Signer for KmsKey {
+///     fn verifying_key(&self) -> VerifyingKey {
+///         self.public.clone()
+///     }
+///
+///     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
+///         kms_sign(&self.name, message).map_err(KeyError::new)
+///     }
+/// }
+/// ```
 pub trait Signer: Send + Sync {
     /// The key that checks its signatures.
     fn verifying_key(&self) -> VerifyingKey;

@@ -15,6 +15,14 @@ use super::{Algorithm, KeyError};
 use crate::{Object, Value};
 
 /// Checks signatures: a public key, or an HS256 secret.
+///
+/// ```
+/// # use subgrant_evidence::keys::{Algorithm, VerifyingKey};
+/// let key = VerifyingKey::parse("d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a")?;
+/// assert_eq!(key.algorithm(), Algorithm::Ed25519);
+/// assert_eq!(VerifyingKey::parse(&key.to_pem()?)?, key);
+/// # Ok::<(), subgrant_evidence::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct VerifyingKey(Material);
 

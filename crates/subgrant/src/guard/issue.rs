@@ -18,6 +18,18 @@ use crate::{Authority, Durability, Error, StoreError, StrikeMode};
 const MOST_AGENTS: u64 = u32::MAX as u64;
 
 /// The settings of a run that is about to start. See [`Guard::issue`].
+///
+/// ```
+/// use subgrant::{Authority, Guard, StrikeMode};
+///
+/// let authority = Authority::builder().scopes(["crm.read"]).build()?;
+/// let issue = Guard::issue("analyst", &authority).task("summarize Q3").max_depth(2);
+/// let root = issue.strikes(1, StrikeMode::Total).start()?;
+///
+/// assert!(!root.check("crm.export").is_allowed());
+/// assert!(root.is_revoked()?);
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[must_use = "nothing happens until `start`"]
 pub struct Issue {
     agent: Text,

@@ -10,6 +10,16 @@ use crate::ledger::Transaction;
 use crate::{Authority, CallId, Decision, Error, Object, Reason, ReasonCode};
 
 /// What came of [`Guard::complete`].
+///
+/// ```
+/// use subgrant::{Authority, Completion, Guard};
+///
+/// let authority = Authority::builder().scopes(["crm.read"]).build()?;
+/// let child = Guard::issue("lead", &authority).start()?.delegate("analyst", &authority, "count")?;
+/// assert_eq!(child.complete()?, Completion::Completed);
+/// assert!(!child.check("crm.read").is_allowed());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Completion {

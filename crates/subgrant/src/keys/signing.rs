@@ -15,6 +15,18 @@ use crate::Value;
 use crate::platform::random_bytes;
 
 /// A private key, or an HS256 secret, in this process's memory.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("service.key");
+/// use subgrant::keys::{Algorithm, Signer, SigningKey, VerifyingKey};
+///
+/// SigningKey::generate(Algorithm::Ed25519)?.save(&path)?;
+///
+/// let key = SigningKey::load(&path)?;
+/// assert_eq!(key.verifying_key(), VerifyingKey::load(path.with_extension("pub"))?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct SigningKey(Kind);
 

@@ -28,6 +28,20 @@ use crate::{Error, StoreError};
 /// Where a [`Gate`](crate::Gate) keeps its runs.
 ///
 /// Access to the store is root authority: whoever can write to it can approve and forge.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// use subgrant::{Durability, Gate, Mode, Store};
+///
+/// let store = Store::folder(&folder);
+/// let gate = Gate::builder().mode(Mode::Observe).store(store.clone());
+/// gate.durability(Durability::Fsync).build()?.run(Some("ticket-812"), None)?;
+///
+/// assert_eq!(store.runs()?, ["ticket-812"]);
+/// let ledger = std::io::read_to_string(store.read("ticket-812")?)?;
+/// assert!(ledger.contains(r#""event":"root""#));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Store(Kind);
 

@@ -12,6 +12,23 @@ pub(super) const MAX_TOKENS: usize = 32;
 pub(super) const MAX_TOKEN_BYTES: usize = 64 << 10;
 
 /// Delegation tokens, root first. Nothing has checked them: that takes a [`Verifier`](super::Verifier).
+///
+/// ```
+/// # use subgrant::keys::{Algorithm, Signer, SigningKey};
+/// # let key = SigningKey::generate(Algorithm::Ed25519)?;
+/// # let authority = subgrant::Authority::builder().scopes(["pay.*"]).build()?;
+/// # let sender = subgrant::Guard::issue("finance", &authority).start()?;
+/// # let terms = subgrant::token::Terms::new().audience("payments");
+/// # let chain = subgrant::token::mint(&sender, &key, &terms)?;
+/// use subgrant::Authority;
+/// use subgrant::token::Terms;
+///
+/// // Its holder passes on a part of it, with no run and no network.
+/// let refunds = Authority::builder().scopes(["pay.refund"]).build()?;
+/// let narrower = chain.narrow(&key, &refunds, &Terms::new().agent("refunder"))?;
+/// assert_eq!(narrower.tokens().len(), chain.tokens().len() + 1);
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Chain(Arc<Inner>);
 

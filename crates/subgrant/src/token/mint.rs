@@ -18,6 +18,21 @@ use crate::{Authority, Error, Guard, Number, Object, Reason, ReasonCode, Value};
 const DEFAULT_TTL: f64 = 3600.0;
 
 /// Whom a new token is for, and what it takes with it.
+///
+/// ```
+/// # use subgrant::keys::{Algorithm, Signer, SigningKey};
+/// # let key = SigningKey::generate(Algorithm::Ed25519)?;
+/// # let authority = subgrant::Authority::builder().scopes(["pay.*"]).build()?;
+/// # let sender = subgrant::Guard::issue("finance", &authority).start()?;
+/// # let worker = SigningKey::generate(Algorithm::Ed25519)?.verifying_key();
+/// use subgrant::token::{Terms, mint};
+///
+/// // For five minutes, at the payments service, in the hands of whoever has the worker's key.
+/// let terms = Terms::new().audience("payments").holder(worker).ttl(300);
+/// let chain = mint(&sender, &key, &terms)?;
+/// assert_eq!(chain.inspect()?.len(), 1);
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Terms {

@@ -17,6 +17,25 @@ const TYPE: &str = "dpop+jwt";
 const MAX_PROOF_BYTES: usize = 16 << 10;
 
 /// What a proof is made for. The sender and the receiver each describe the same request.
+///
+/// ```
+/// # use subgrant::keys::{Algorithm, Signer, SigningKey};
+/// # let key = SigningKey::generate(Algorithm::Ed25519)?;
+/// # let authority = subgrant::Authority::builder().scopes(["pay.*"]).build()?;
+/// # let sender = subgrant::Guard::issue("finance", &authority).start()?;
+/// # let terms = subgrant::token::Terms::new().audience("payments");
+/// # let chain = subgrant::token::mint(&sender, &key, &terms)?;
+/// # let verifier = subgrant::token::Verifier::builder().trust(key.verifying_key());
+/// # let verifier = verifier.audience("payments").store(subgrant::Store::memory()).build()?;
+/// use serde_json::json;
+/// use subgrant::token::Request;
+///
+/// let refund = |amount| Request::call("refund", &json!({"amount": amount}).into());
+/// let presented = chain.present(&key, &refund(20))?;
+/// assert!(verifier.accept(&presented, &refund(2_000)).is_err());
+/// assert!(verifier.accept(&presented, &refund(20)).is_ok());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Request {
     method: String,
@@ -60,6 +79,24 @@ impl Request {
 }
 
 /// A chain and its proof, as one request carries them: `{"v": 1, "chain": [...], "proof": "..."}`.
+///
+/// ```
+/// # use subgrant::keys::{Algorithm, Signer, SigningKey};
+/// # let key = SigningKey::generate(Algorithm::Ed25519)?;
+/// # let authority = subgrant::Authority::builder().scopes(["pay.*"]).build()?;
+/// # let sender = subgrant::Guard::issue("finance", &authority).start()?;
+/// # let terms = subgrant::token::Terms::new().audience("payments");
+/// # let chain = subgrant::token::mint(&sender, &key, &terms)?;
+/// use subgrant::Value;
+/// use subgrant::token::{Presentation, Request};
+///
+/// let request = Request::http("POST", "https://payments.example/refunds");
+/// let sent = chain.present(&key, &request)?.to_value().to_string();
+///
+/// let received = Presentation::from_value(Some(&Value::parse(sent.as_bytes())?))?;
+/// assert_eq!(received.chain().tokens(), chain.tokens());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Presentation {
     chain: Chain,

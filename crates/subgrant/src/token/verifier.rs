@@ -28,6 +28,26 @@ const MAX_CACHED_CHAIN_BYTES: usize = 16 << 10;
 /// One service's trust: the root keys that it believes, and the name that it answers to.
 ///
 /// Make one at start-up and share it, since it remembers the signatures that it has checked.
+///
+/// ```
+/// # use subgrant::keys::{Algorithm, Signer, SigningKey};
+/// # let key = SigningKey::generate(Algorithm::Ed25519)?;
+/// # let authority = subgrant::Authority::builder().scopes(["pay.*"]).build()?;
+/// # let sender = subgrant::Guard::issue("finance", &authority).start()?;
+/// # let terms = subgrant::token::Terms::new().audience("payments");
+/// # let chain = subgrant::token::mint(&sender, &key, &terms)?;
+/// use subgrant::token::{RejectionCode, Verifier};
+/// use subgrant::{Error, Store};
+///
+/// let service = |name| {
+///     Verifier::builder().trust(key.verifying_key()).audience(name).store(Store::memory()).build()
+/// };
+/// // The chain was minted for `payments`.
+/// assert_eq!(service("payments")?.verify(&chain)?.agent(), "finance");
+/// let Err(Error::Token(rejection)) = service("billing")?.verify(&chain) else { panic!() };
+/// assert_eq!(rejection.code, RejectionCode::AudienceMismatch);
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 pub struct Verifier {
     roots: Vec<(String, VerifyingKey)>,
     audience: Option<String>,
