@@ -19,6 +19,20 @@ use crate::{BodyState, Capture, Disposition, Object, Reason, Value, custom};
 const KEPT_BYTES: usize = 16 << 10;
 
 /// A call to check: a scope, with whatever its ceilings and rules read. A `&str` is a bare scope.
+///
+/// ```
+/// use serde_json::json;
+/// use subgrant::{Authority, Call, Guard};
+///
+/// let rules = json!({"args": {"table": {"one_of": ["orders"]}}});
+/// let authority = Authority::builder().scope_with("db.read", rules).row_limit(100).build()?;
+/// let guard = Guard::issue("analyst", &authority).start()?;
+///
+/// let read = |table| Call::new("db.read").arg("table", table).context("rows", 20);
+/// assert!(guard.check(read("orders")).is_allowed());
+/// assert!(!guard.check(read("salaries")).is_allowed());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Call {
@@ -96,6 +110,21 @@ impl From<&str> for Call {
 }
 
 /// A model's call of a tool, for [`Guard::admit`](crate::Guard::admit).
+///
+/// ```
+/// # let policy = subgrant::Policy::parse(
+/// #     "{version: 1, root: clerk, tools: {refund: pay.refund}, agents: {clerk: {scopes: [pay.refund]}}}",
+/// # )?;
+/// # let gate = subgrant::Gate::builder().policy(policy).store(subgrant::Store::memory()).build()?;
+/// # let run = gate.run(None, None)?;
+/// use serde_json::json;
+/// use subgrant::ToolCall;
+///
+/// // The tool's name, its arguments and the call's id, as the model gave them.
+/// let call = ToolCall::new("refund", json!({"amount": 20})).id("call_7");
+/// assert!(run.root().admit(call).is_allowed());
+/// # Ok::<(), subgrant::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ToolCall {
@@ -188,6 +217,19 @@ impl ToolCall {
 }
 
 /// How an allowed call ended, for [`Guard::record_outcome`](crate::Guard::record_outcome).
+///
+/// ```
+/// use std::time::Instant;
+/// use subgrant::{Authority, BodyState, Guard, Outcome};
+///
+/// let guard = Guard::issue("clerk", &Authority::builder().scopes(["crm.read"]).build()?).start()?;
+/// let id = guard.enforce("crm.read")?.call_id().ok_or("it was not recorded")?;
+/// let started = Instant::now();
+/// // The tool's body runs here, and fails.
+/// let outcome = Outcome::new(BodyState::Raised, started.elapsed()).error_code("Timeout");
+/// guard.record_outcome(id, outcome)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Outcome {

@@ -1,14 +1,15 @@
 //! Takes the place of the PostgreSQL store in a build without the `postgres` feature.
 #![cfg_attr(feature = "postgres", allow(dead_code, reason = "it is built only for its test"))]
 
+use std::convert::Infallible;
 use std::io;
 
 use super::log::{Access, Log};
 use crate::{Error, StoreError};
 
-/// It has no values, so the compiler knows that no store is ever a database.
+/// One can never be made, so its methods are never called.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Database {}
+pub(crate) struct Database(Infallible);
 
 impl Database {
     /// Always fails. The message leaves out the URL, which may hold a password.
@@ -19,27 +20,27 @@ impl Database {
     }
 
     pub(crate) fn log(&self, _run: &str, _access: Access) -> Box<dyn Log> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) fn runs(&self) -> Result<Vec<String>, StoreError> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) fn check_unambiguous(&self) -> Result<(), StoreError> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) fn prune(&self, _run: &str, _head: &str) -> Result<(), StoreError> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) fn reader(&self, _run: &str) -> io::Empty {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) fn place_of(&self, _run: &str) -> String {
-        match *self {}
+        match self.0 {}
     }
 }
 
