@@ -59,7 +59,9 @@ impl Input {
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
-        self.progress.iter_mut().for_each(|progress| progress.advance(count as u64));
+        if let Some(progress) = &mut self.progress {
+            progress.advance(count as u64);
+        }
         Ok(count)
     }
 }

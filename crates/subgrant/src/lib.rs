@@ -53,6 +53,7 @@
 //! the crate links no database driver, TLS or async runtime, and such a URL is an error.
 
 mod approval;
+mod archive;
 mod authority;
 mod call;
 mod custom;
@@ -101,6 +102,7 @@ pub mod internal {
     pub use subgrant_evidence::reader::{Reader, Step};
     pub use subgrant_evidence::story;
 
+    pub use crate::archive::{Afterwards, Archive, Archived};
     pub use crate::custom::code_for;
     pub use crate::identity::{Actor, Admitted, Delegation, Name, Start, Stop};
     pub use crate::ledger::{Clock, Options, Sink, run_key};

@@ -1,14 +1,12 @@
 //! `subgrant archive`
 
-use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::json;
-use subgrant::evidence::{Export, Verifier};
-use subgrant::keys::{Signer, SigningKey};
-use subgrant::{Error, Run, Store};
-use subgrant_core::state::Phase;
+use subgrant::internal::{Afterwards, Archive, Archived};
+use subgrant::keys::SigningKey;
 
 use crate::failure::{Failure, Result};
 use crate::options::Shared;
@@ -47,12 +45,19 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     };
     std::fs::create_dir_all(&args.output)?;
 
+    let archive = Archive {
+        folder: &args.output,
+        key: &key,
+        least_age: Duration::from_secs(u64::from(args.older_than) * 86_400),
+        afterwards: if args.prune { Afterwards::Prune } else { Afterwards::Keep },
+    };
     let (mut out, mut archived, mut failures) = (stdout(), Vec::new(), Vec::new());
     for id in runs {
-        let bundle = args.output.join(format!("{id}.json"));
-        match archive(&store, &id, &bundle, &key, &args) {
+        match archive.add(&store, &id) {
             Ok(None) => {}
-            Ok(Some(head)) => archived.push((id, bundle.to_string_lossy().into_owned(), head)),
+            Ok(Some(Archived { bundle, head })) => {
+                archived.push((id, bundle.to_string_lossy().into_owned(), head))
+            }
             Err(error) => failures.push(error.to_string()),
         }
     }
@@ -78,39 +83,4 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
             failures.join("\n")
         ))),
     }
-}
-
-/// The run's head, if it was due.
-fn archive(
-    store: &Store,
-    id: &str,
-    bundle: &Path,
-    key: &SigningKey,
-    args: &Args,
-) -> std::result::Result<Option<String>, Error> {
-    let least_age = f64::from(args.older_than) * 86_400.0;
-    let head = Run::open(store, id)?.root().look(|state, _, now| {
-        (state.phase() != Phase::Open && now.seconds_since(state.latest()) >= least_age)
-            .then(|| state.head().to_string())
-    })?;
-    let Some(head) = head else { return Ok(None) };
-
-    // A bundle that is already there may be another store's run of the same name, so it is kept.
-    if !bundle.exists() {
-        Export::new(key).write(id, store.read(id)?, bundle)?;
-    }
-    let verifier = Verifier::new().key(key.verifying_key()).open(true).allow_unenforced(true);
-    let verdict = verifier.verify_file(bundle)?;
-    if !verdict.ok || verdict.head.as_ref() != Some(&head) {
-        let why =
-            verdict.failures.first().map_or("it holds another run", |failure| &failure.detail);
-        return Err(Error::Invalid(format!("{}: {why}", bundle.display())));
-    }
-    if args.prune {
-        let synced =
-            [bundle, &args.output].into_iter().try_for_each(|path| File::open(path)?.sync_all());
-        synced.map_err(|error| Error::Invalid(format!("{}: {error}", bundle.display())))?;
-        store.prune(id, &head)?;
-    }
-    Ok(Some(head))
 }

@@ -145,13 +145,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     match args {
         Args::Verify(args) => verify(&args),
         Args::Mint(args) => mint(&args, shared),
-        Args::Narrow(Narrow { file, scope, agent, new }) => {
-            let (chain, (key, terms)) = (read_chain(&file)?.map_err(Failure::check)?, new.read()?);
-            let terms = agent.iter().fold(terms, |terms, agent| terms.agent(agent));
-            new.write(|| {
-                Ok(chain.narrow(&key, &Authority::builder().scopes(&scope).build()?, &terms)?)
-            })
-        }
+        Args::Narrow(args) => narrow(&args),
         Args::Inspect { file, json } => inspect(&file, json),
         Args::Status { ledger, key, url, ttl } => {
             let key = SigningKey::load(key).map_err(Failure::usage)?;
@@ -173,7 +167,10 @@ fn verify(args: &Verify) -> Result {
         let key = const_hex::decode(hex).ok().and_then(|secret| VerifyingKey::hs256(&secret).ok());
         verifier = verifier.trust(key.ok_or_else(|| Failure::usage("--hs256-key: it is not hex"))?);
     }
-    let verifier = args.audience.iter().fold(verifier, |all, name| all.audience(name)).build()?;
+    if let Some(audience) = &args.audience {
+        verifier = verifier.audience(audience);
+    }
+    let verifier = verifier.build()?;
     let now = args.now.map_or(Some(SystemTime::now()), |seconds| {
         SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
     });
@@ -198,7 +195,7 @@ fn verify(args: &Verify) -> Result {
         }
     }
     out.flush()?;
-    verdict.map(drop).or(Err(Failure::silent(2)))
+    if verdict.is_ok() { Ok(()) } else { Err(Failure::silent(2)) }
 }
 
 fn print_valid(out: &mut impl Write, valid: &ValidChain, json: bool) -> io::Result<()> {
@@ -232,9 +229,13 @@ fn print_valid(out: &mut impl Write, valid: &ValidChain, json: bool) -> io::Resu
 }
 
 fn mint(args: &Mint, shared: &Shared) -> Result {
-    let (key, terms) = args.new.read()?;
-    let terms = args.principal.iter().fold(terms, |terms, name| terms.principal(name));
-    let terms = args.status_url.iter().fold(terms, |terms, url| terms.status_url(url));
+    let (key, mut terms) = args.new.read()?;
+    if let Some(principal) = &args.principal {
+        terms = terms.principal(principal);
+    }
+    if let Some(url) = &args.status_url {
+        terms = terms.status_url(url);
+    }
     args.new.write(|| {
         let root = match &args.ledger {
             Some(ledger) => open(ledger, shared)?,
@@ -254,6 +255,18 @@ fn mint(args: &Mint, shared: &Shared) -> Result {
         // Its part in this run is over, and it must not hold a place among its parent's live children.
         child.complete()?;
         Ok(chain?)
+    })
+}
+
+fn narrow(args: &Narrow) -> Result {
+    let chain = read_chain(&args.file)?.map_err(Failure::check)?;
+    let (key, mut terms) = args.new.read()?;
+    if let Some(agent) = &args.agent {
+        terms = terms.agent(agent);
+    }
+    args.new.write(|| {
+        let authority = Authority::builder().scopes(&args.scope).build()?;
+        Ok(chain.narrow(&key, &authority, &terms)?)
     })
 }
 
@@ -278,9 +291,15 @@ fn inspect(file: &Path, json: bool) -> Result {
 impl NewToken {
     fn read(&self) -> Result<(SigningKey, Terms)> {
         let mut terms = if self.eddsa { Terms::new().eddsa() } else { Terms::new() };
-        terms = self.audience.iter().fold(terms, |terms, name| terms.audience(name));
-        terms = self.ttl.into_iter().fold(terms, Terms::ttl);
-        terms = self.budget.iter().fold(terms, |terms, (field, share)| terms.budget(field, *share));
+        if let Some(audience) = &self.audience {
+            terms = terms.audience(audience);
+        }
+        if let Some(ttl) = self.ttl {
+            terms = terms.ttl(ttl);
+        }
+        for (field, share) in &self.budget {
+            terms = terms.budget(field, *share);
+        }
         if let Some(holder) = &self.holder {
             terms = terms.holder(public_key("--holder", holder)?);
         }

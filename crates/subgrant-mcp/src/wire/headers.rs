@@ -3,10 +3,11 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hyper::HeaderMap;
+use hyper::header::HeaderValue;
 use subgrant::Value;
 use subgrant::mcp::{CALL, READ};
 
-use super::message::Message;
+use super::message::{Message, Revision};
 use super::schemas::Schema;
 
 pub(crate) const SESSION: &str = "mcp-session-id";
@@ -28,31 +29,54 @@ pub(crate) fn disagreement(
     message: &Message,
     schema: Option<&Schema>,
 ) -> Option<String> {
-    let is_stateless = message.is_request() && message.version().is_some();
-    mirrored(message, schema).into_iter().find_map(|(name, wanted)| {
-        let mut values = headers.get_all(&name).into_iter();
-        let given = values.next().map(|value| value.to_str().ok().and_then(decoded));
-        let fault = match (given, wanted) {
-            _ if values.next().is_some() => "is repeated",
-            (None, None) => return None,
-            // A tool's schema may have changed since the client listed it.
-            (None, Some(_)) if !is_stateless || name.starts_with("mcp-param-") => return None,
-            (None, Some(_)) => "is missing",
-            (Some(Some(given)), Some(wanted)) if given == wanted => return None,
-            (Some(Some(given)), Some(wanted)) if given.strip_suffix(".0") == Some(&wanted) => {
-                return None;
-            }
-            (Some(Some(given)), None) if name == VERSION => (message.is_request()
-                && *given >= *FIRST_STATELESS)
-                .then_some("is not in `_meta`")?,
-            // An extension's method may mirror a parameter that we do not know of.
-            (Some(_), None) if name == "mcp-name" => return None,
-            (Some(_), _) => "does not match the body",
+    for (name, wanted) in mirrored(message, schema) {
+        let given: Vec<&HeaderValue> = headers.get_all(&name).into_iter().collect();
+        let fault = match given.as_slice() {
+            [] if wanted.is_some() && is_required(&name, message) => Some("is missing"),
+            [] => None,
+            [given] => mismatch(&name, given, wanted.as_deref(), message),
+            _ => Some("is repeated"),
         };
-        Some(format!("the header {name} {fault}"))
-    })
+        if let Some(fault) = fault {
+            return Some(format!("the header {name} {fault}"));
+        }
+    }
+    None
 }
 
+fn is_required(header: &str, message: &Message) -> bool {
+    // No parameter's is, since a tool's schema may have changed since the client listed it.
+    message.is_request()
+        && message.revision() == Revision::Stateless
+        && !header.starts_with("mcp-param-")
+}
+
+/// What is wrong with a header, if anything, when the body gives it the value `wanted`.
+fn mismatch(
+    header: &str,
+    given: &HeaderValue,
+    wanted: Option<&str>,
+    message: &Message,
+) -> Option<&'static str> {
+    let given = given.to_str().ok().and_then(decoded);
+    match (given.as_deref(), wanted) {
+        // We write a whole number without its `.0`, and a client may not.
+        (Some(given), Some(wanted))
+            if given == wanted || given.strip_suffix(".0") == Some(wanted) =>
+        {
+            None
+        }
+        // The older revisions have their version only in the header.
+        (Some(given), None) if header == VERSION => {
+            (message.is_request() && given >= FIRST_STATELESS).then_some("is not in `_meta`")
+        }
+        // An extension's method may mirror a parameter that we do not know of.
+        (_, None) if header == "mcp-name" => None,
+        _ => Some("does not match the body"),
+    }
+}
+
+/// Each header that mirrors a part of `message`, with that part if the message has it.
 fn mirrored(message: &Message, schema: Option<&Schema>) -> Vec<(String, Option<String>)> {
     let name = match message.method() {
         CALL | "prompts/get" => message.param("name"),
