@@ -1,4 +1,4 @@
-"""`Gate` and `Run`: the current run and agent, kept in context variables over the native kernel."""
+"""`Gate` and `Run`: a policy with its store, and one tree of agents with its ledger."""
 
 from __future__ import annotations
 
@@ -6,38 +6,24 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
+from subgrant import _frames
 from subgrant._asking import Asker, OnAsk
 from subgrant._errors import AuthorityError
-from subgrant._native import Approval, Guard, Kernel, NativeRun, Permit
+from subgrant._frames import Frame, Within
+from subgrant._native import Actor, Approval, Guard, Kernel, NativeRun, Permit
 from subgrant._remote import off_loop, record_soon, settle
 from subgrant._tables import Tables
-from subgrant._tool import guard_function
+from subgrant._tool import guard_function, is_pause
 
 if TYPE_CHECKING:
     from subgrant._native import _Clock
+    from subgrant.adapters._kit import Kit
     from subgrant.evidence import Signer
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-NO_RUN = "it was made outside `with gate.run(...)`, or lost track of which agent made it"
-
-
-class _Frame(NamedTuple):
-    """Who is acting. `guard` is None where the identity is unknown, so that calls are denied."""
-
-    run: Run | None
-    guard: Guard | None
-    outer: _Frame | None
-    # Set inside an agent or its tool, where any agent that starts is a sub-agent.
-    busy: bool = False
-    # Set inside a hand-off, for its child to add its name to when it starts.
-    reports: list[str] | None = None
-    # Set on the frame of a `with run:` block.
-    opens_run: bool = False
 
 
 class Gate:
@@ -63,9 +49,10 @@ class Gate:
         self._asker = Asker(on_ask) if on_ask else None
         ask = self._asker.ask if self._asker else None
         self._kernel = Kernel(policy, store, mode, context_fns or {}, ask, durability, clock, key)
-        self._frame: ContextVar[_Frame | None] = ContextVar("subgrant", default=None)
         self._tables = Tables()
         self._agent_names: set[str] = set()
+        # By adapter, the options for that framework's agents that nobody passed to `protect`.
+        self._kits: dict[str, Kit] = {}
 
     def run(self, name: str | None = None, *, principal: str | None = None) -> Run:
         """Start a run, or resume the one with this name. Use it in a `with` block."""
@@ -85,45 +72,38 @@ class Gate:
     @property
     def current(self) -> Guard | None:
         """The guard of the agent that is acting here, or None outside a run."""
-        frame = self._frame.get()
-        return frame.guard if frame else None
+        return _frames.current(self).actor.guard
 
     @property
     def current_run(self) -> Run | None:
         """The run that this code is in."""
-        frame = self._frame.get()
-        return frame.run if frame else None
-
-    @property
-    def _root(self) -> Guard | None:
-        frame = self._frame.get()
-        return frame.run.root if frame and frame.run else None
+        return _frames.current(self).run
 
     @contextmanager
     def acting_as(self, guard: Guard | None) -> Iterator[None]:
         """Make `guard` the current agent inside the block. With None, every call is denied."""
-        with self._within(self.current_run, guard):
+        frame = _frames.current(self)
+        with Within(self, frame.run, frame.actor.acting_as(guard), frame.turn):
             yield
 
     @contextmanager
     def handoff(self, agent: str, task: str = "", call_id: str | None = None) -> Iterator[Guard]:
         """Run the block as a sub-agent of the current one. Raises `AuthorityError` if refused."""
-        parent = self.current
-        if parent is None:
-            raise AuthorityError(
-                f"The hand-off to {agent!r} was refused: {NO_RUN}.", "no_authority"
-            )
-        settle(parent)
-        child = parent.handoff(agent, task, call_id)
+        frame = _frames.current(self)
+        settle(frame.actor.guard)
+        child = frame.actor.delegate(agent, task, call_id, None, False)
+        assert child.guard is not None
         try:
-            with self.acting_as(child):
-                yield child
+            with Within(self, frame.run, child, frame.turn):
+                yield child.guard
         except BaseException as error:
             # A paused child stays live, so that the same hand-off finds it again.
-            if call_id is None or not self._is_pause(error):
-                record_soon(child, child.complete)
+            if call_id is not None and is_pause(error):
+                child.pause()
+            else:
+                record_soon(child.guard, child.end)
             raise
-        record_soon(child, child.complete)
+        record_soon(child.guard, child.end)
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -138,70 +118,32 @@ class Gate:
             return guard_function(self, target, target.__name__)
         return lambda function: guard_function(self, function, target or function.__name__)
 
-    def _admit(self, guard: Guard | None, tool: str, args: Any, **options: Any) -> Permit:
-        """`guard.admit`, where a missing guard is a denial."""
-        if guard is None:
-            return self._kernel.refuse(tool, NO_RUN)
-        settle(guard)
-        return guard.admit(tool, args, **options)
+    def _admit(self, actor: Actor, tool: str, args: Any, **options: Any) -> Permit:
+        settle(actor.guard)
+        return actor.admit(tool, args, **options)
 
-    async def _admit_async(
-        self, guard: Guard | None, tool: str, args: Any, **options: Any
-    ) -> Permit:
+    async def _admit_async(self, actor: Actor, tool: str, args: Any, **options: Any) -> Permit:
         """As `_admit`, but waits for `on_ask` without stalling the event loop."""
-        permit = await off_loop(guard, self._admit, guard, tool, args, ask=False, **options)
-        if guard is None or self._asker is None:
+        guard = actor.guard
+        permit = await off_loop(guard, self._admit, actor, tool, args, ask=False, **options)
+        if self._asker is None:
             return permit
         approval = await off_loop(guard, permit._approval) if permit.approval_id else None
         if approval is None or (answer := await self._asker.ask_async(approval)) is None:
             return permit
         await off_loop(guard, permit._answer, *answer)
-        return await off_loop(guard, guard.admit, tool, args, ask=False, **options)
+        return await off_loop(guard, actor.admit, tool, args, ask=False, **options)
 
-    @staticmethod
-    def _is_pause(error: BaseException) -> bool:
-        """Whether a framework raised `error` to pause a run, which is no failure."""
-        return any(
-            (kind.__module__.partition(".")[0], kind.__name__) in _PAUSES
-            for kind in type(error).__mro__
-        )
-
-    @contextmanager
-    def _within(
-        self,
-        run: Run | None,
-        guard: Guard | None,
-        *,
-        busy: bool = False,
-        reports: list[str] | None = None,
-    ) -> Iterator[None]:
-        frame = _Frame(run, guard, self._frame.get(), busy, reports)
-        self._frame.set(frame)
-        try:
-            yield
-        finally:
-            self._leave(lambda each: each is frame)
-
-    def _leave(self, is_ours: Callable[[_Frame], bool]) -> _Frame | None:
-        """Drop the innermost such frame, with any that a suspended generator left inside it."""
-        # Not `ContextVar.reset`: a generator may end in another context than it began in. That
-        # context keeps its own frame, since dropping it would lend it its parent's authority.
-        frame = self._frame.get()
-        while frame is not None and not is_ours(frame):
-            frame = frame.outer
-        if frame is not None:
-            self._frame.set(frame.outer)
-        return frame
+    def _within(self, run: Run | None, guard: Guard | None) -> Within:
+        """A block of the app's code in `run`, as `guard`. Leaving it does not close the run."""
+        top = Actor.entering(run.root) if run else Actor()
+        return Within(self, run, top.acting_as(guard))
 
     def __copy__(self) -> Gate:
         return self
 
     def __deepcopy__(self, memo: object) -> Gate:
         return self
-
-
-# By package and class name, since hand-written nodes use `@gate.tool` without importing an adapter.
-_PAUSES = {("langgraph", "GraphInterrupt")}
 
 
 class Run:
@@ -215,10 +157,7 @@ class Run:
         self._named = named
         self._from_token = from_token
         # A worker thread may enter the run too, and must not seal it by leaving.
-        self._first_block: _Frame | None = None
-        self._seen: dict[str, Guard] = {}
-        # A denial that should stop the run, which a hook could not raise where it stood.
-        self._halt: Exception | None = None
+        self._first_block: Frame | None = None
         self.id: str = native.id
         self.root: Guard = native.root
 
@@ -261,39 +200,43 @@ class Run:
         self._gate._tables.drop(self.id)
 
     def __enter__(self) -> Run:
-        frame = _Frame(self, self.root, self._gate._frame.get(), opens_run=True)
+        frame = _frames.enter(self._gate, self, Actor.entering(self.root), opens_run=True)
         self._first_block = self._first_block or frame
-        self._gate._frame.set(frame)
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        halt, is_first = self._leave()
-        self._end(is_first)
-        if halt is not None and not any(exc_info):
-            raise halt
+        actor, is_first = self._leave()
+        stop = actor.leave()
+        self._end(actor, is_first)
+        if stop is not None and not any(exc_info):
+            raise stop
 
     async def __aenter__(self) -> Run:
         return self.__enter__()
 
     async def __aexit__(self, *exc_info: object) -> None:
-        halt, is_first = self._leave()
-        await off_loop(self.root, self._end, is_first)
-        if halt is not None and not any(exc_info):
-            raise halt
+        actor, is_first = self._leave()
+        stop = actor.leave()
+        await off_loop(self.root, self._end, actor, is_first)
+        if stop is not None and not any(exc_info):
+            raise stop
 
-    def _leave(self) -> tuple[Exception | None, bool]:
-        """The denial to raise, if any, and whether this block was the first to enter the run."""
-        left = self._gate._leave(lambda frame: frame.opens_run and frame.run is self)
-        halt, self._halt = self._halt, None
-        is_first = left is None or left is self._first_block
+    def _leave(self) -> tuple[Actor, bool]:
+        """The block's actor, and whether this block was the first to enter the run."""
+        # A block that ends in another context than it began in is taken to be the first.
+        left = _frames.leave(self._gate, lambda frame: frame.opens_run and frame.run is self)
+        left = left or self._first_block
+        is_first = left is self._first_block
         if is_first:
             self._first_block = None
-        return halt, is_first
+        return (left or _frames.NOBODY).actor, is_first
 
-    def _end(self, is_first: bool) -> None:
+    def _end(self, actor: Actor, is_first: bool) -> None:
         settle(self.root)
         if is_first and not self._named:
             self.close()
+        else:
+            actor.record_late_outcomes()
 
     def __copy__(self) -> Run:
         return self

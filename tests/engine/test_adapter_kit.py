@@ -18,45 +18,14 @@ def kit_for(root, tmp_path):
     return Kit("test", subgrant.Gate(policy, store=tmp_path), hook="test")
 
 
-@pytest.mark.parametrize(
-    ("root", "name", "acts_as"),
-    [
-        ("lead", "lead", "lead"),
-        ("lead", None, "lead"),
-        ("lead", "reader", "reader"),
-        ("root", "anyone", "root"),
-        ("root", "reader", "reader"),
-    ],
-)
-def test_who_the_top_agent_acts_as(tmp_path, root, name, acts_as):
-    kit = kit_for(root, tmp_path)
-    with kit.gate.run():
-        assert kit.start(name).agent_id == acts_as
-
-
-def test_a_stranger_does_not_act_as_a_named_root(tmp_path):
+def test_what_is_remembered_outlives_the_block_and_stays_in_its_run(tmp_path):
     kit = kit_for("lead", tmp_path)
-    with kit.gate.run(), pytest.raises(subgrant.AuthorityError, match="stranger"):
-        kit.start("stranger")
-
-
-@pytest.mark.parametrize("name", [None, "anyone"])
-def test_an_agent_inside_another_is_never_the_root(tmp_path, name):
-    kit = kit_for("root", tmp_path)
-    with kit.gate.run(), kit.acting(kit.start("top")), pytest.raises(subgrant.AuthorityError):
-        kit.start(name)
-
-
-def test_a_table_outlives_the_block_but_not_the_run(tmp_path):
-    kit = kit_for("lead", tmp_path)
-    with kit.gate.run("one") as run:
-        kit.remember("key", run.root.handoff("reader"))
+    with kit.gate.run("one"):
+        kit.start("reader").remember("key")
     with kit.gate.run("two"):
         assert kit.recall("key") is None
-    with kit.gate.run("one") as run:
-        assert kit.recall("key").agent_id == "reader"
-        run.close()
-        assert kit.recall("key") is None
+    with kit.gate.run("one"):
+        assert kit.recall("key").guard.agent_id == "reader"
 
 
 def test_a_suspended_hand_off_does_not_keep_a_run_entered(tmp_path):

@@ -87,6 +87,13 @@ class Driver:
         """Carry on the conversation that stopped for `setup.review`, with these arguments."""
         raise NotImplementedError
 
+    def probes(self):
+        """The (class or module, name) pairs that the adapter overrides, wraps or probes.
+
+        Each must be in its owner's own `vars`. With any one of them gone, `protect` must raise.
+        """
+        raise NotImplementedError
+
     def close(self):
         """Stop whatever `build` started."""
 

@@ -470,8 +470,7 @@ def test_shadow_run_blocks_nothing(stage):
 def test_observe_learn_enforce(stage):
     stage.build(pair(stage, QUERY), None, gate={"mode": "observe"})
     observed = stage.play()
-    # Where the lead is one node of a graph, the graph is what is on top.
-    assert observed.allowed in ([("root/worker", "crm_query")], [(f"root/{WORKER}", "crm_query")])
+    assert observed.allowed == [(f"root/{WORKER}", "crm_query")]
     learned = stage.folder / "subgrant.yaml"
     command("learn", observed.path, "-o", learned)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from subgrant._errors import AuthorityError, TokenError
-from subgrant._gate import NO_RUN, Gate
+from subgrant._gate import Gate
 from subgrant._native import Chain, Guard, mint
 from subgrant._protocols import Signer
 from subgrant._remote import off_loop, record
@@ -89,7 +89,8 @@ class Sender:
     @staticmethod
     def _current(gate: Gate) -> tuple[Guard, dict[Hashable, Any]]:
         if (guard := gate.current) is None:
-            raise AuthorityError(f"The request was not sent: {NO_RUN}.", "no_authority")
+            message = "The request was not sent: it was made outside `with gate.run(...)`."
+            raise AuthorityError(message, "no_authority")
         return guard, gate._tables.of(guard.chain_id)
 
 

@@ -1,24 +1,37 @@
 """What every adapter needs, so that an adapter is only hooks. Make one `Kit` in `protect`.
 
-Methods take the acting guard, and treat None (no run, or a lost identity) as a denial. There are
-two levels: `call` and `delegate` do everything around a body; `admit`, `running`, `refusal`,
-`spawn` and `transfer` are their parts, for frameworks that have a hook before and a hook after.
+Every agent has one lifecycle, and Rust decides who it is at each point:
 
-A method that is not async may wait for the store, so async code calls it through `off_loop`. Those
-that only record (`finish`, `pause`, `complete`, `flag_silent`) never hold up an event loop.
+    turn = kit.start(name, input)        # start: raises `AuthorityError` if it is refused
+    with turn.running():                 # end: with the block, or by `turn.end()`
+        step = turn.call(tool, args)     # call
+        if not step:
+            return tell_the_model(step.refusal())
+        with step.running():
+            return step.returned(body())  # result
+
+Under `on_deny="raise"`, a refusal stops the conversation: nothing more is allowed, and
+`raise_if_stopped`, the end of each turn above, or else the run's block raises it.
+
+A method that is not async may wait for the store, so async code calls its `_async` twin, or calls
+it through `off_loop`. Those that only record an end never hold up an event loop.
 """
 
-from subgrant.adapters._kit.agents import UNNAMED
-from subgrant.adapters._kit.calls import Args, Kit, schema_defaults
+from subgrant.adapters._kit.kit import Kit, adopt
 from subgrant.adapters._kit.options import OnDeny
+from subgrant.adapters._kit.steps import Args, Step, schema_defaults
 from subgrant.adapters._kit.streams import Scope, iterate, iterate_async
+from subgrant.adapters._kit.turns import Team, Turn
 
 __all__ = [
-    "UNNAMED",
     "Args",
     "Kit",
     "OnDeny",
     "Scope",
+    "Step",
+    "Team",
+    "Turn",
+    "adopt",
     "iterate",
     "iterate_async",
     "schema_defaults",

@@ -1,15 +1,19 @@
-"""For frameworks whose extension point is a subclass, given objects already made."""
+"""Reaching into a framework that has no hook: by a subclass, or by wrapping its entry point."""
 
 from __future__ import annotations
 
+import inspect
+import threading
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, wraps
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from subgrant.adapters._kit import Kit
 
 _METHODS = (FunctionType, classmethod, property)
+_wrapped: set[tuple[object, str, str]] = set()
+_wrapping = threading.Lock()
 
 
 class Guarded:
@@ -35,10 +39,38 @@ def extend(target: object, overrides: type[Guarded], kit: Kit) -> None:
     # An object that was made afresh from a guarded one's class has no kit yet.
     if earlier := vars(target).get("_subgrant"):
         require_same_gate(earlier, kit)
+    require_overridden(type(target), overrides)
     vars(target)["_subgrant"] = kit
     if not isinstance(target, overrides):
         classes: tuple[Any, Any] = (type(target), overrides)
         object.__setattr__(target, "__class__", _subclass(*classes))
+
+
+def require_overridden(base: type, overrides: type) -> None:
+    """An override of a method that a release has renamed would never be called."""
+    methods = (name for name, each in vars(overrides).items() if isinstance(each, _METHODS))
+    require(_unextended(base), *(name for name in methods if not name.startswith("_subgrant")))
+
+
+def _unextended(kind: type) -> type:
+    return next(each for each in kind.__mro__ if not issubclass(each, Guarded))
+
+
+def wrap_once(owner: object, name: str, wrap: Callable[[Any], Any]) -> None:
+    """Replace a function of a class or a module by `wrap(function)`, for the whole process.
+
+    The wrapper must only call the function where `adopt` gives None.
+    """
+    require(owner, name)
+    with _wrapping:
+        if (key := (owner, name, f"{wrap.__module__}.{wrap.__qualname__}")) in _wrapped:
+            return
+        found = inspect.getattr_static(owner, name)
+        if isinstance(found, classmethod | staticmethod):
+            setattr(owner, name, type(found)(wraps(found.__func__)(wrap(found.__func__))))
+        else:
+            setattr(owner, name, wraps(found)(wrap(found)))
+        _wrapped.add(key)
 
 
 def require_same_gate(earlier: Kit, kit: Kit) -> None:

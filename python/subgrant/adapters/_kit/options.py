@@ -1,4 +1,4 @@
-"""The options of one `protect`: what it refuses at start-up, and what a refusal does."""
+"""The options of one `protect`: what it refuses at start-up, and what it accepts."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ from collections.abc import (
 )
 from typing import Any, Literal, TypeVar
 
-from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant._gate import Gate
-from subgrant._native import Guard, Permit, __version__
+from subgrant._native import Guard, __version__
 from subgrant._remote import record_soon
-from subgrant._tool import Errors
+from subgrant._tool import is_pause
 
 T = TypeVar("T")
 OnDeny = Literal["return", "raise"]
+Errors = tuple[type[BaseException], ...]
 
 
 class Options:
     """A gate, with the options of one `protect`.
 
     `pauses` are the exceptions by which the framework pauses a call, and `returns` those by which
-    a call that succeeded passes control on. `halts` is for a framework that swallows a tool's or a
-    hook's exception: a refusal that should raise halts the run instead, for `stop_if_halted`.
+    a call that succeeded passes control on. With `tools_name_agents`, a tool that the policy lists
+    only as an agent is a hand-off to that agent.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class Options:
         agents: Iterable[Any] = (),
         pauses: Errors = (),
         returns: Errors = (),
-        halts: bool = False,
+        tools_name_agents: bool = False,
     ) -> None:
         if not isinstance(gate, Gate):
             raise TypeError(f"protect(target, gate) needs a Gate, not {type(gate).__name__}")
@@ -47,14 +47,15 @@ class Options:
             raise ValueError(f"on_deny is 'return' or 'raise', not {on_deny!r}")
         if isinstance(unguarded, str) or isinstance(agents, str):
             raise TypeError("`unguarded` and `agents` are lists, not strings")
+        self.module = module
         self.gate = gate
         self.raises = (on_deny or gate.on_deny) == "raise"
         self.unguarded = frozenset(unguarded)
         self.agents = list(agents)
-        self._adapter = {"module": module, "version": __version__, "hook_path": hook}
-        self._pauses = pauses
-        self._returns = returns
-        self._halts = halts
+        self.adapter = {"module": module, "version": __version__, "hook_path": hook}
+        self.pauses = pauses
+        self.returns = returns
+        self.tools_name_agents = tools_name_agents
 
     def cannot_guard(self, found: Mapping[str, str]) -> None:
         """Refuse to start unless `unguarded` accepts each name. `found` maps a name to why."""
@@ -82,41 +83,11 @@ class Options:
 
         return guarded
 
-    def refusal(self, refused: Permit | AuthorityError) -> str:
-        """What to tell the model. Under `on_deny="raise"` it raises instead."""
-        error = self.error(refused)
-        if self.raises and not self._halts:
-            raise error
-        if self.raises and (run := self.gate.current_run):
-            run._halt = run._halt or error
-        return str(error)
-
-    @property
-    def halted(self) -> Exception | None:
-        """The refusal that halted the current run. If nothing raises it, the run's block does."""
-        run = self.gate.current_run
-        return run._halt if run else None
-
-    def stop_if_halted(self) -> None:
-        """Raise it, from a hook that can. A sub-agent leaves it for its parent to raise again."""
-        frame = self.gate._frame.get()
-        if frame is None or frame.run is None or (error := frame.run._halt) is None:
-            return
-        if frame.guard is frame.run.root and not frame.busy:
-            frame.run._halt = None
-        raise error
-
-    @staticmethod
-    def error(refused: Permit | AuthorityError) -> AuthorityDenied | AuthorityError:
-        """A refusal as an exception, for a hook that may not raise it where it stands."""
-        if isinstance(refused, AuthorityError):
-            return refused
-        return AuthorityDenied(refused.decision, refused.message)
-
     def is_pause(self, error: BaseException) -> bool:
-        return isinstance(error, self._pauses) or self.gate._is_pause(error)
+        return isinstance(error, self.pauses) or is_pause(error)
 
-    def _flag_unguarded(self, guard: Guard | None) -> None:
+    def flag_unguarded(self, guard: Guard | None) -> None:
+        """Put the names that `unguarded` accepts on the record, once for this agent."""
         if self.unguarded and guard is not None:
             record_soon(guard, guard.flag, "unguarded", sorted(self.unguarded))
 

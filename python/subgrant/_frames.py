@@ -1,0 +1,79 @@
+"""Carries each gate's actor in the context. Rust decides who is acting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
+
+from subgrant._native import Actor
+
+if TYPE_CHECKING:
+    from subgrant._gate import Gate, Run
+    from subgrant.adapters._kit import Turn
+
+
+class Frame(NamedTuple):
+    """Who is acting for one gate, inside one block of code."""
+
+    run: Run | None
+    actor: Actor
+    # The innermost agent that an adapter has started.
+    turn: Turn | None = None
+    outer: Frame | None = None
+    # Set on the frame of a `with run:` block.
+    opens_run: bool = False
+
+
+NOBODY = Frame(None, Actor())
+
+# Each gate's innermost frame, the latest last. A mapping is replaced, never changed.
+frames: ContextVar[Mapping[Gate, Frame]] = ContextVar("subgrant", default={})  # noqa: B039
+
+
+def current(gate: Gate) -> Frame:
+    return frames.get().get(gate, NOBODY)
+
+
+def enter(
+    gate: Gate, run: Run | None, actor: Actor, turn: Turn | None = None, opens_run: bool = False
+) -> Frame:
+    changed = dict(frames.get())
+    frame = changed[gate] = Frame(run, actor, turn, changed.pop(gate, None), opens_run)
+    frames.set(changed)
+    return frame
+
+
+def leave(gate: Gate, is_ours: Callable[[Frame], bool]) -> Frame | None:
+    """Drop the innermost such frame, with any that a suspended generator left inside it."""
+    # Not `ContextVar.reset`: a generator may end in another context than it began in. That
+    # context keeps its own frame, since dropping it would lend it its parent's authority.
+    frame = frames.get().get(gate)
+    while frame is not None and not is_ours(frame):
+        frame = frame.outer
+    if frame is not None:
+        changed = dict(frames.get())
+        if frame.outer is None:
+            del changed[gate]
+        else:
+            changed[gate] = frame.outer
+        frames.set(changed)
+    return frame
+
+
+class Within:
+    """A block that runs as one actor. Use each once."""
+
+    __slots__ = ("_actor", "_frame", "_gate", "_run", "_turn")
+
+    def __init__(self, gate: Gate, run: Run | None, actor: Actor, turn: Turn | None = None) -> None:
+        self._gate, self._run, self._actor, self._turn = gate, run, actor, turn
+
+    def __enter__(self) -> None:
+        self._frame = enter(self._gate, self._run, self._actor, self._turn)
+
+    def __exit__(self, *exc_info: object) -> None:
+        leave(self._gate, self._is_ours)
+
+    def _is_ours(self, frame: Frame) -> bool:
+        return frame is self._frame

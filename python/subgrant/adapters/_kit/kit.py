@@ -1,0 +1,194 @@
+"""`Kit`: where an adapter's hook finds out who is acting."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, TypeVar
+
+from subgrant._frames import NOBODY, Frame, Within, frames
+from subgrant._remote import off_loop, settle
+from subgrant.adapters._kit.options import Options
+from subgrant.adapters._kit.streams import Scope
+from subgrant.adapters._kit.turns import Team, Turn
+
+T = TypeVar("T")
+
+
+def adopt(module: str) -> Kit | None:
+    """The kit for an agent that nobody protected, which a process-wide hook sees starting.
+
+    It is None outside a run, and in the run of a gate that has not protected this framework.
+    """
+    from subgrant.adapters._kit.threads import inherited
+
+    for seen in (frames.get(), inherited.get()):
+        for gate, frame in reversed(list(seen.items())):
+            if module in gate._kits and frame.run is not None:
+                acting = frame.turn.kit if frame.turn else None
+                kit = acting if acting and acting.module == module else gate._kits[module]
+                return kit.adopter
+    return None
+
+
+class Kit(Options):
+    # Whether this is the twin that `adopt` gives.
+    is_adopter = False
+
+    def guard_unlisted(self) -> None:
+        """Have `adopt` answer in this gate's runs. Call it at the end of `protect`."""
+        from subgrant.adapters._kit.threads import follow_threads
+
+        follow_threads()
+        # An agent that the app starts by itself belongs to no one `protect`, so all of them count.
+        earlier = self.gate._kits.get(self.module)
+        merged = self._twin()
+        merged.unguarded |= earlier.unguarded if earlier else frozenset()
+        self.gate._kits[self.module] = merged
+
+    @functools.cached_property
+    def adopter(self) -> Kit:
+        twin = self._twin()
+        twin.is_adopter = True
+        return twin
+
+    def start(
+        self,
+        name: str | None,
+        input: object = None,
+        *,
+        owner: object = None,
+        call_id: str | None = None,
+        is_guess: bool = False,
+        nested: bool = False,
+    ) -> Turn:
+        """The turn of an agent that starts here. See `Turn.start`."""
+        return self.here().start(
+            name, input, owner=owner, call_id=call_id, is_guess=is_guess, nested=nested
+        )
+
+    async def start_async(self, name: str | None, input: object = None, **options: Any) -> Turn:
+        return await self.here().start_async(name, input, **options)
+
+    def start_would_wait(self, name: str | None, *, is_guess: bool = False) -> bool:
+        """Whether `start` needs a remote store, for a hook on the loop that cannot await."""
+        actor = self._frame().actor
+        is_remote = actor.guard is not None and actor.guard._is_remote
+        return is_remote and actor.start_needs_store(name, is_guess)
+
+    def team(
+        self,
+        first: str | None,
+        peers: Collection[str] = (),
+        key: Hashable = None,
+        input: object = None,
+    ) -> Team:
+        """One conversation of a team that starts here. An agent that starts in it is a member.
+
+        Only `first` may stand for the policy's root. Members that are `peers` transfer control to
+        each other. With a `key`, a later conversation of peers carries on from this one.
+        """
+        frame = self._frame()
+        actor = frame.actor.team(first, list(peers), None if key is None else repr(key))
+        return Team(self, frame.run, actor, first, peers, input)
+
+    def here(self) -> Turn:
+        """Whoever is acting here, to make calls as. Its `end` and `pause` do nothing."""
+        frame = self._frame()
+        turn = Turn(self, frame.run, frame.actor)
+        turn.is_borrowed = True
+        if isinstance(frame.turn, Team) and frame.turn.actor is frame.actor:
+            turn.team = frame.turn
+        return turn
+
+    def turn(self) -> Turn | None:
+        """The innermost turn that this code runs in, if it is of this framework."""
+        turn = self._frame().turn
+        is_ours = turn is not None and turn.kit.module == self.module
+        return turn if is_ours and not isinstance(turn, Team) else None
+
+    def nobody(self) -> Turn:
+        """A turn that is refused everything, for an agent whose identity is lost."""
+        frame = self._frame()
+        return Turn(self, frame.run, frame.actor.acting_as(None))
+
+    def recall(self, key: Hashable) -> Turn | None:
+        """The agent that `Turn.remember` bound to `key` in the current run. This never waits."""
+        frame = self._frame()
+        actor = frame.actor.recall(repr(key))
+        return Turn(self, frame.run, actor) if actor else None
+
+    def reclaim(self, agent: str, call_id: str) -> Turn | None:
+        """The live agent that a hand-off with this `call_id` started, from the ledger itself.
+
+        It finds who had control after a restart. It raises `AuthorityError` rather than guess.
+        """
+        frame = self._frame()
+        settle(frame.actor.guard)
+        actor = frame.actor.reclaim(agent, call_id)
+        return Turn(self, frame.run, actor) if actor else None
+
+    def at(self, node_id: str) -> Turn:
+        """The agent at the current node or one below it. Raises `KeyError` for any other node."""
+        frame = self._frame()
+        return Turn(self, frame.run, frame.actor.at(node_id))
+
+    def name_top(self, name: str) -> None:
+        """Say which agent is on top, so that one that starts a later turn can hand back to it."""
+        self._frame().actor.name_top(name)
+
+    def carry(self) -> Scope:
+        """The current run and agent, to enter again where the framework drops context variables."""
+        frame = self._frame()
+        return functools.partial(Within, self.gate, frame.run, frame.actor, frame.turn)
+
+    def table(self) -> dict[Hashable, Any]:
+        """A dict for the current run, which the gate's adapters share. Outside a run it is empty.
+
+        It outlives the `with` block of a named run, so keep no turn there for longer than it lasts.
+        """
+        run = self._frame().run
+        return self.gate._tables.of(run.id) if run else {}
+
+    async def off_loop(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Call `work`, which may use the current run's store, and sets no context variable."""
+        run = self._frame().run
+        return await off_loop(run.root if run else None, work, *args, **kwargs)
+
+    def lists_tool(self, name: str) -> bool:
+        """Whether the policy has this tool. A run under way answers from the one that it pinned."""
+        frame = self._frame()
+        return frame.actor.lists_tool(name) if frame.run else name in self.gate._kernel.tools
+
+    def lists_agent(self, name: str) -> bool:
+        frame = self._frame()
+        return frame.actor.lists_agent(name) if frame.run else name in self.gate._kernel.agents
+
+    def may_hold(self, tool: str) -> bool:
+        """Whether the policy can hold a call of this tool for a person."""
+        frame = self._frame()
+        return frame.actor.may_hold(tool) if frame.run else tool in self.gate._kernel.asking_tools
+
+    def declare_agent(self, name: str | None) -> None:
+        """Tell the gate's adapters that a guarded agent has this name."""
+        if name:
+            self.gate._agent_names.add(name)
+
+    def is_agent(self, name: str) -> bool:
+        return name in self.gate._agent_names or self.lists_agent(name)
+
+    def _frame(self) -> Frame:
+        frame = frames.get().get(self.gate)
+        if frame is not None or not self.is_adopter:
+            return frame or NOBODY
+        from subgrant.adapters._kit.threads import inherited
+
+        frame = inherited.get().get(self.gate, NOBODY)
+        # A thread that outlives the block may be serving anybody by now.
+        return NOBODY if frame.actor.has_left() else frame
+
+    def _twin(self) -> Kit:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        vars(twin).pop("adopter", None)
+        return twin

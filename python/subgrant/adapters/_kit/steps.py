@@ -1,0 +1,168 @@
+"""`Step`: one decided call, from its decision to its result."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from subgrant._errors import AuthorityDenied, AuthorityError
+from subgrant._frames import Within
+from subgrant._native import Permit
+from subgrant._remote import record_soon
+
+if TYPE_CHECKING:
+    from subgrant.adapters._kit.turns import Turn
+
+T = TypeVar("T")
+Args = Mapping[str, Any] | None
+
+
+class Step:
+    """A decided tool call, delegation or offer: truthy when its body may run.
+
+    An allowed one ends once, by `returned`, `failed` or `pause`. `running` sees to that.
+    """
+
+    # What to show in the framework's own pause, if the call awaits a person and the turn may pause.
+    held: dict[str, Any] | None = None
+    # What the body gave back.
+    result: Any = None
+    is_over = False
+
+    def __init__(
+        self,
+        turn: Turn,
+        permit: Permit | None = None,
+        *,
+        child: Turn | None = None,
+        refused: AuthorityError | None = None,
+    ) -> None:
+        self.turn, self.permit, self.child, self._refused = turn, permit, child, refused
+
+    def __bool__(self) -> bool:
+        return self._refused is None and (self.permit is None or bool(self.permit))
+
+    @property
+    def approval_id(self) -> str | None:
+        """The held call that this is, whether or not it has been answered."""
+        return self.permit.approval_id if self.permit is not None else None
+
+    def look_up_hold(self) -> dict[str, Any] | None:
+        """Fill in `held`, and return it. This may wait for the store."""
+        approval = self.permit._approval() if self.permit is not None else None
+        if approval is not None and approval.status == "pending":
+            self.held = {"subgrant_approval": approval.to_dict()}
+        return self.held
+
+    def refusal(self) -> Exception:
+        """Why it was refused, in words for the model. Under `on_deny="raise"` it stops the run."""
+        return self.turn.refuse(self.error())
+
+    def error(self) -> Exception:
+        """As `refusal`, but it stops nothing: for an error that goes straight to the app's code."""
+        if self._refused is not None:
+            return self._refused
+        assert self.permit is not None
+        return AuthorityDenied(self.permit.decision, self.permit.message)
+
+    def scope(self) -> Within:
+        """A block that runs as the body, for a framework with a hook before and a hook after."""
+        turn = self.turn
+        if self.child is not None:
+            actor = self.child.actor
+        elif self.permit is not None:
+            actor = turn.actor.body_of(self.permit)
+        else:
+            actor = turn.actor
+        return Within(turn.kit.gate, turn.run, actor, turn)
+
+    @contextmanager
+    def running(self) -> Iterator[Step]:
+        """Run the block as the body, and record how it ends. A refusal raises before it starts."""
+        if not self:
+            raise self.refusal()
+        kit = self.turn.kit
+        try:
+            with self.scope():
+                yield self
+        except BaseException as error:
+            if kit.is_pause(error):
+                self.pause()
+            elif isinstance(error, kit.returns):
+                self.returned(None)
+            else:
+                self.failed(error)
+            raise
+        if not self.is_over:
+            self.returned(None)
+
+    def run(self, body: Callable[[], T], refuse: Callable[[Exception], T]) -> T:
+        """All that follows the decision. `refuse` makes, or raises, the failed tool result."""
+        if not self:
+            return refuse(self.refusal())
+        with self.running():
+            return self.returned(body())
+
+    async def run_async(
+        self, body: Callable[[], Awaitable[T]], refuse: Callable[[Exception], T]
+    ) -> T:
+        if not self:
+            return refuse(self.refusal())
+        with self.running():
+            return self.returned(await body())
+
+    def returned(self, result: T) -> T:
+        """Where a tool's result passes on its way to the model."""
+        if not self.is_over:
+            self.result = result
+            self._end()
+        return result
+
+    def failed(self, error: BaseException | str = "ToolError") -> None:
+        """Record a failure by its class, since an error's text may hold anything."""
+        if isinstance(error, str):
+            self._end(error if error.isidentifier() else "ToolError")
+        elif isinstance(error, Exception):
+            self._end(error)
+        else:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Record that nobody will see how the body ends."""
+        self._end(state="abandoned")
+
+    def defer(self) -> None:
+        """Record that the body handed back something that will do the work later."""
+        self._end(state="deferred")
+
+    def pause(self) -> None:
+        """Let the call be admitted again, on a resume or nearer its body, at no second charge."""
+        if self.is_over:
+            return
+        self.is_over = True
+        if self.child is not None:
+            self.child.pause()
+        elif self.permit:
+            record_soon(self.turn.guard, self.permit.pause)
+
+    def _end(self, error: Exception | str | None = None, *, state: str | None = None) -> None:
+        if self.is_over:
+            return
+        self.is_over = True
+        if self.child is not None:
+            self.child.end()
+        elif self.permit:
+            record_soon(self.turn.guard, self.permit.finish, error, state=state)
+
+
+def first_text(args: Args) -> str:
+    values = args.values() if isinstance(args, Mapping) else ()
+    return next((each for each in values if isinstance(each, str)), "")
+
+
+def schema_defaults(schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The defaults that a tool's JSON Schema gives its arguments."""
+    properties = (schema or {}).get("properties") or {}
+    described = ((name, each) for name, each in properties.items() if isinstance(each, Mapping))
+    return {name: each["default"] for name, each in described if "default" in each}
