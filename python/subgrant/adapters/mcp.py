@@ -62,7 +62,7 @@ def protect(server: S, gate: Gate, *, verifier: Verifier, unguarded: Iterable[st
             raise MCPError(code=INVALID_PARAMS, message=str(error)) from None
         with gate._within(run, run.root):
             if method in kit.unguarded or (method == _CALL and isinstance(server, MCPServer)):
-                kit._flag_unguarded(run.root)
+                kit.flag_unguarded(run.root)
                 return await call_next(ctx)
             if denial := await run_sync(mcp_deny_uri, run.root, method, args):
                 return _refuse(method, denial)
@@ -132,21 +132,16 @@ async def _guarded(
     body: Callable[[], Awaitable[Any]],
     defaults: Args = None,
 ) -> Any:
-    guard = kit.gate.current
-    permit = await kit.admit_async(guard, tool, args, _CALL_ID, defaults=defaults)
-    if not permit:
-        return _refuse(method, permit.message)
-    try:
-        with kit.acting(guard):
-            result = await body()
-    except BaseException:
-        with kit.running(permit):
-            raise
-    if _member(result, "resultType", "result_type") == "input_required":
-        kit.pause(permit)
-    else:
-        kit.finish(permit, "ToolError" if _member(result, "isError", "is_error") else None)
-    return result
+    step = await kit.here().call_async(tool, args, _CALL_ID, defaults)
+    if not step:
+        return _refuse(method, str(step.error()))
+    with step.running():
+        result = await body()
+        if _member(result, "resultType", "result_type") == "input_required":
+            step.pause()
+        elif _member(result, "isError", "is_error"):
+            step.failed()
+        return step.returned(result)
 
 
 def _member(result: Any, on_wire: str, in_model: str) -> Any:
