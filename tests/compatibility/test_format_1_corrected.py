@@ -96,3 +96,19 @@ def test_the_same_allow_does_not_verify_in_format_2(case):
 
     assert failures("subgrant/1") == []
     assert failures("subgrant/2") == ["containment"]
+
+
+def test_a_transfer_is_marked_from_format_2_on_and_refused_before():
+    agents = {"a": {"delegates": ["b"]}, "b": {}}
+    run = Gate({"version": 1, "root": "a", "agents": agents}, "store").run("new")
+    run.root.transfer("b")
+    chain = [entry for entry in entries("store", "new") if entry["event"] in ("root", "spawn")]
+    assert chain[1]["transfer"] is True
+
+    def failures(version):
+        forged = forge.rechained([entry | {"v": version} for entry in chain])
+        Path("forged.jsonl").write_bytes(b"".join(forge.canonical(e) + b"\n" for e in forged))
+        return [failure.reason for failure in evidence.verify("forged.jsonl").failures]
+
+    assert failures("subgrant/2") == []
+    assert failures("subgrant/1") == ["monotonicity"]

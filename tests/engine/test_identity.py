@@ -1,6 +1,7 @@
 """Who is acting, through the adapter kit and with no framework."""
 
 import json
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -331,3 +332,29 @@ def test_a_function_that_is_guarded_twice_is_charged_once(tmp_path):
         assert len(events(run, "allow")) == 2
         read("a")
         assert len(events(run, "allow")) == 3
+
+
+# The record
+
+
+def test_peers_are_learned_in_any_order_and_keep_their_own_tools(tmp_path):
+    kit = Kit("test", subgrant.Gate(None, store=tmp_path, mode="observe"), hook="test")
+    with kit.gate.run() as run:
+        turn = kit.start("triage")
+        for name in PEERS:
+            turn = turn.transfer(name)
+            use(turn, f"tool_of_{name}")
+        turn.delegate("helper")
+    learned = tmp_path / "learned.yaml"
+    subprocess.run(["subgrant", "learn", run.path, "-o", learned], check=True)
+    assert "max_depth: 2" in learned.read_text()
+
+    kit = Kit("test", subgrant.Gate(learned, store=tmp_path), hook="test")
+    with kit.gate.run():
+        turn = kit.start(PEERS[-1])
+        for name in reversed(PEERS[:-1]):
+            turn = turn.transfer(name)
+            assert use(turn, f"tool_of_{name}") == "ran"
+            assert use(turn, f"tool_of_{PEERS[-1]}") != "ran"
+        assert not turn.delegate("helper")
+        assert turn.transfer("triage")
