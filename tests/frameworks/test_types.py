@@ -13,7 +13,8 @@ PACKAGES = {"a2a": "a2a-sdk", "mcp": "a2a-sdk"}
 
 
 def test_types():
-    paths = sorted(ADAPTERS.glob("[!_]*.py"))
+    folders = (each.parent for each in ADAPTERS.glob("[!_]*/__init__.py"))
+    paths = sorted([*ADAPTERS.glob("[!_]*.py"), *folders])
     packages = {path: catalog.package_of(path.stem) or PACKAGES[path.stem] for path in paths}
     here = [path for path, package in packages.items() if catalog.is_expected(package)]
     if not here:

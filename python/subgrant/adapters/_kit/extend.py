@@ -104,7 +104,17 @@ def require(target: object, *names: str) -> None:
     """Fail where a private name that an adapter needs is gone, which would leave calls unseen."""
     if gone := [name for name in names if not hasattr(target, name)]:
         where = target.__name__ if isinstance(target, type | ModuleType) else type(target).__name__
-        raise RuntimeError(
-            f"subgrant cannot guard this version: {where} has no {gone[0]!r}. "
-            "Install the version that the adapter's page names, or upgrade subgrant."
-        )
+        raise _missing(where, gone[0])
+
+
+def require_fields(model: Any, *names: str) -> None:
+    """`require`, for a pydantic model, whose fields are not attributes of its class."""
+    if gone := [name for name in names if name not in model.model_fields]:
+        raise _missing(model.__name__, gone[0])
+
+
+def _missing(where: str, name: str) -> RuntimeError:
+    return RuntimeError(
+        f"subgrant cannot guard this version: {where} has no {name!r}. "
+        "Install the version that the adapter's page names, or upgrade subgrant."
+    )

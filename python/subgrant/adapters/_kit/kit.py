@@ -18,13 +18,14 @@ T = TypeVar("T")
 def adopt(module: str) -> Kit | None:
     """The kit for an agent that nobody protected, which a process-wide hook sees starting.
 
-    It is None outside a run, and in the run of a gate that has not protected this framework.
+    It is None outside a run, and in the run of a gate that has not protected this framework. What a
+    guarded agent starts outside a run still gets a kit, and so is denied as that agent is.
     """
     from subgrant.adapters._kit.threads import inherited
 
     for seen in (frames.get(), inherited.get()):
         for gate, frame in reversed(list(seen.items())):
-            if module in gate._kits and frame.run is not None:
+            if module in gate._kits and (frame.run is not None or frame.turn is not None):
                 acting = frame.turn.kit if frame.turn else None
                 kit = acting if acting and acting.module == module else gate._kits[module]
                 return kit.adopter

@@ -70,16 +70,18 @@ class Turn:
         call_id: str | None = None,
         is_guess: bool = False,
         nested: bool = False,
+        named_by_model: bool = False,
     ) -> Turn:
         """The turn of an agent that starts under this one. Raises `AuthorityError` if refused.
 
         `input` is what it was asked, if that is text: the user's words on top, and else its task.
         `is_guess` marks a name that the framework made up, such as a variable's. `nested` marks an
         agent that is known to be one part of something larger. A hook that fires more than once
-        for one start passes a `call_id`.
+        for one start passes a `call_id`. `unguarded` lets no agent through that is
+        `named_by_model`, since a model could pick any name on that list.
         """
         kit, text = self.kit, input if isinstance(input, str) else ""
-        is_unguarded = kit.is_adopter and name in kit.unguarded
+        is_unguarded = kit.is_adopter and name in kit.unguarded and not named_by_model
         settle(self.guard)
         try:
             actor = self.actor.start(name, is_guess, text, call_id, nested, is_unguarded)

@@ -1,0 +1,23 @@
+"""Which kit answers for an object, where an adapter wraps its class for the whole process."""
+
+from __future__ import annotations
+
+from subgrant.adapters._kit.extend import require_same_gate
+from subgrant.adapters._kit.kit import Kit, adopt
+
+
+def mark(target: object, kit: Kit) -> None:
+    """Note that `protect` was given `target`, which is then guarded outside a run too."""
+    if earlier := marked(target):
+        require_same_gate(earlier, kit)
+    vars(target)["_subgrant"] = kit
+
+
+def marked(target: object) -> Kit | None:
+    kit: Kit | None = vars(target).get("_subgrant")
+    return kit
+
+
+def kit_of(target: object, module: str) -> Kit | None:
+    """The kit that protected `target`, or else the one that adopts it here."""
+    return marked(target) or adopt(module)
