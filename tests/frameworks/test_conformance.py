@@ -470,7 +470,10 @@ def test_shadow_run_blocks_nothing(stage):
 def test_observe_learn_enforce(stage):
     stage.build(pair(stage, QUERY), None, gate={"mode": "observe"})
     observed = stage.play()
-    assert observed.allowed == [(f"root/{WORKER}", "crm_query")]
+    # Where the lead is one node of a workflow, the workflow is what starts the worker.
+    is_workflow = stage.driver.primitives[stage.setup.primitive] is Kind.WORKFLOW
+    chains = [f"root/{WORKER}", *["root/worker"] * is_workflow]
+    assert observed.allowed in [[(chain, "crm_query")] for chain in chains]
     learned = stage.folder / "subgrant.yaml"
     command("learn", observed.path, "-o", learned)
 

@@ -69,7 +69,10 @@ def wrap_once(owner: object, name: str, wrap: Callable[[Any], Any]) -> None:
         if isinstance(found, classmethod | staticmethod):
             setattr(owner, name, type(found)(wraps(found.__func__)(wrap(found.__func__))))
         else:
-            setattr(owner, name, wraps(found)(wrap(found)))
+            # Looked up as a caller would. OpenTelemetry's wrappers are descriptors, which find
+            # `self` among the arguments only then.
+            function = getattr(owner, name)
+            setattr(owner, name, wraps(function)(wrap(function)))
         _wrapped.add(key)
 
 
@@ -105,6 +108,12 @@ def require(target: object, *names: str) -> None:
     if gone := [name for name in names if not hasattr(target, name)]:
         where = target.__name__ if isinstance(target, type | ModuleType) else type(target).__name__
         raise _missing(where, gone[0])
+
+
+def require_own(owner: type, *names: str) -> None:
+    """`require`, where a base class or a protocol has a stub that would hide the loss."""
+    if gone := [name for name in names if name not in vars(owner)]:
+        raise _missing(owner.__name__, gone[0])
 
 
 def require_fields(model: Any, *names: str) -> None:
