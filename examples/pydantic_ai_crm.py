@@ -28,7 +28,7 @@ async def summarizer(task: str) -> str:
 
 
 gate = subgrant.Gate(crm.POLICY)
-guarded = subgrant.adapters.pydantic_ai.protect(orchestrator, gate, agents=[summarizer_agent])
+guarded = subgrant.adapters.pydantic_ai.protect(orchestrator, gate)
 with gate.run() as run:
     print(guarded.run_sync(crm.TASK).output)
 print(f"See what happened: subgrant view {run.path}")

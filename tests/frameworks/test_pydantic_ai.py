@@ -1,11 +1,12 @@
 """What is particular to Pydantic AI: overrides, output functions and validated arguments."""
 
+import asyncio
 from dataclasses import dataclass
 
 import pytest
 from pydantic import BaseModel
 from pydantic_ai import Agent, RunContext, Tool, ToolOutput, UnexpectedModelBehavior
-from pydantic_ai.agent import AbstractAgent, WrapperAgent
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.native_tools import WebSearchTool
 from scripted import Script, call
@@ -15,7 +16,7 @@ from typing_extensions import TypedDict
 import subgrant
 from subgrant.adapters.pydantic_ai import protect
 
-from .stage import Ledger, policy
+from .stage import Ledger, command, policy
 from .team import World
 from .test_conformance import EXPORT, QUERY, WORKER, reader_policy, refund_policy
 
@@ -102,13 +103,6 @@ def test_agent_both_listed_and_protected_is_charged_once(world, gate):
     assert Ledger(run.path).allowed == [(WORKER, "crm_query")]
 
 
-def test_hand_off_to_an_unlisted_agent_is_flagged(gate):
-    with gate.run() as run:
-        protect(lead_that_runs(agent("worker")), gate).run_sync("go")
-    flags = Ledger(run.path).events("flag")
-    assert [(flag["kind"], flag["names"]) for flag in flags] == [("silent_child", ["worker"])]
-
-
 def test_unnamed_agent_is_the_root_whatever_holds_it(world, tmp_path):
     gate = subgrant.Gate(policy(lead={"scopes": ["crm.read"]}), store=tmp_path)
     stranger = protect(Agent(scripted_model(Script("any", QUERY)), tools=world.tools), gate)
@@ -134,7 +128,7 @@ def test_deferred_results_approve_nothing(stage):
 
 
 def test_a_missing_private_name_is_loud(stage, monkeypatch):
-    for owner in (WrapperAgent, AbstractAgent):
+    for owner in (Agent, AbstractAgent):
         monkeypatch.delattr(owner, "_open_realtime_session", raising=False)
     with pytest.raises(RuntimeError, match="_open_realtime_session"):
         stage.build(stage.agent("lead"), reader_policy())
@@ -206,3 +200,79 @@ def test_protecting_again_keeps_the_listed_agents(world, gate):
     with gate.run():
         protect(protect(lead_that_runs(child), gate, agents=[child]), gate).run_sync("go")
     assert world.effects == [("crm_query", 4200)]
+
+
+def test_hand_off_that_no_agent_takes_is_flagged(gate):
+    def worker() -> str:
+        return "done by some other means"
+
+    with gate.run() as run:
+        protect(agent("lead", call("worker"), tools=[worker]), gate).run_sync("go")
+    flags = Ledger(run.path).events("flag")
+    assert [(flag["kind"], flag["names"]) for flag in flags] == [("silent_child", ["worker"])]
+
+
+def test_unnamed_agents_are_told_apart_by_their_variables(world, tmp_path):
+    """One is run by a tool and one by the app, and only the first of the three is protected."""
+
+    def converse(gate, *turns):
+        def unnamed(*turns, tools=world.tools):
+            return Agent(scripted_model(Script("any", *turns)), tools=tools)
+
+        async def look_up() -> str:
+            return (await extractor.run("the page")).output
+
+        extractor, seater = unnamed(*turns), unnamed(EXPORT)
+        searcher = protect(unnamed(call("look_up"), tools=[look_up]), gate)
+        with gate.run() as run:
+            searcher.run_sync("go")
+            seater.run_sync("go")
+        return run.path
+
+    observed = converse(subgrant.Gate(None, store=tmp_path, mode="observe"), QUERY)
+    command("learn", observed, "-o", tmp_path / "learned.yaml")
+    enforced = Ledger(converse(subgrant.Gate(tmp_path / "learned.yaml", tmp_path), QUERY, EXPORT))
+    assert enforced.allowed == [
+        ("root/searcher/extractor", "crm_query"),
+        ("root/seater", "crm_export"),
+    ]
+    assert enforced.denied == [("root/searcher/extractor", "crm_export", "scope_not_granted")]
+    assert world.ran("crm_export") == ["elsewhere"] * 2
+
+
+def test_unnamed_agent_takes_the_hand_off_that_its_tool_names(world, gate):
+    child = Agent(scripted_model(Script("any", QUERY, EXPORT)), tools=world.tools)
+    with gate.run() as run:
+        protect(lead_that_runs(child), gate).run_sync("go")
+    assert Ledger(run.path).spawned == [WORKER]
+    assert world.effects == [("crm_query", 4200)]
+
+
+def test_override_does_not_free_an_unlisted_agent(world, gate):
+    child = agent("worker", QUERY, EXPORT, tools=world.tools)
+    with gate.run(), child.override(capabilities=[]):
+        protect(lead_that_runs(child), gate).run_sync("go")
+    assert world.effects == [("crm_query", 4200)]
+
+
+def test_unlisted_agent_with_a_native_tool_is_refused(world, gate):
+    child = agent("worker", QUERY, tools=world.tools, capabilities=[NativeTool(WebSearchTool())])
+    with gate.run(), pytest.raises(ValueError, match="cannot guard 'web_search'"):
+        protect(lead_that_runs(child), gate).run_sync("go")
+    assert world.effects == []
+
+
+def test_cancelled_agent_ends(gate):
+    async def checkpoint() -> None:
+        task.cancel()
+        await asyncio.sleep(60)
+
+    async def main():
+        nonlocal task
+        task = asyncio.create_task(worker.run("go"))
+        await asyncio.wait([task])
+
+    task, worker = None, protect(agent("worker", call("checkpoint"), tools=[checkpoint]), gate)
+    with gate.run() as run:
+        asyncio.run(main())
+    assert [entry["agent"] for entry in Ledger(run.path).events("done")] == ["worker"]

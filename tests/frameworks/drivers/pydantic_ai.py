@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool, ToolApproved
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, NativeTool
 from pydantic_ai.native_tools import WebSearchTool
 from scripted import call
@@ -36,11 +37,12 @@ def tool_that_runs(name, get_agent):
 
 
 class Driver(driver.Driver):
-    primitives: ClassVar = {"listed_agent": Kind.CALL, "protected_agent": Kind.CALL}
-    paths = ("sync", "async", "stream", "iter")
+    primitives: ClassVar = dict.fromkeys(
+        ("agent_in_tool", "listed_agent", "protected_agent"), Kind.CALL
+    )
+    paths = ("async", "sync", "stream", "iter")
     gaps: ClassVar = {
         "pause_in_a_sub_agent": "A sub-agent cannot pause its parent",
-        "run_time_sub_agent": "An agent that is neither protected nor listed runs unchecked.",
     }
     lacks: ClassVar = {
         "retry_is_counted": "a retry is a new call by the model",
@@ -74,7 +76,7 @@ class Driver(driver.Driver):
         agent = self.agent(child, setup)
         if setup.primitive == "listed_agent":
             self.listed.append(agent)
-        else:
+        elif setup.primitive == "protected_agent":
             agent = self.guarded(agent, setup)
         return tool_that_runs(child.name, lambda: agent)
 
@@ -96,6 +98,13 @@ class Driver(driver.Driver):
             return asyncio.run(stream() if setup.path == "stream" else iterate())
         self.result = app.run_sync("go") if setup.path == "sync" else asyncio.run(app.run("go"))
         return self.result.output
+
+    def probes(self):
+        hooks = "wrap_run", "wrap_output_process"
+        return [
+            *((AbstractCapability, name) for name in hooks),
+            (AbstractAgent, "_infer_name"),
+        ]
 
     def copy(self, app):
         return copy.copy(app)
