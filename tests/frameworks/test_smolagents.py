@@ -1,12 +1,23 @@
 """What is particular to smolagents: generated code, and its interpreter."""
 
+import copy
 import threading
 import time
 
 import pytest
 from scripted import Script, call
 from scripted.smolagents import ScriptedModel
-from smolagents import ChatMessage, CodeAgent, FinalAnswerTool, LogLevel, Model, Tool, tool
+from smolagents import (
+    ActionStep,
+    ChatMessage,
+    CodeAgent,
+    FinalAnswerTool,
+    LogLevel,
+    Model,
+    Timing,
+    Tool,
+    tool,
+)
 from smolagents.local_python_executor import PythonExecutor
 
 import subgrant
@@ -174,3 +185,62 @@ def test_an_mcp_tool_has_its_servers_defaults(world, gate):
 
     play(coder([Remote()], "crm_query()"), gate)
     assert world.ran("crm_query") == [7]
+
+
+def test_new_dict_of_tools(world, gate):
+    agent = protect(coder([], "crm_export('x')"), gate)
+    agent.tools = {"crm_export": tool(world.tools[1]), "final_answer": FinalAnswerTool()}
+    with gate.run() as run:
+        agent.run("go")
+    assert (world.effects, len(Ledger(run.path).denied)) == ([], 1)
+
+
+def test_copy_under_another_name(world, tmp_path):
+    gate = subgrant.Gate(reader_policy(), store=tmp_path)
+    other = copy.copy(protect(coder(world.tools, "crm_export('x')", name="lead"), gate))
+    other.name = "worker"
+    with gate.run() as run:
+        other.run("go")
+    assert world.effects == []
+    assert Ledger(run.path).denied == [("lead/worker", "crm_export", "scope_not_granted")]
+
+
+def test_unlisted_agent_that_is_run_step_by_step(world, tmp_path):
+    gate = subgrant.Gate(reader_policy(), store=tmp_path)
+    protect(coder([], name="lead"), gate)
+    code = "try:\n    crm_export('x')\nexcept Exception:\n    crm_query(2)"
+    worker = coder(world.tools, "crm_query(1)", code, name="worker")
+    worker.python_executor.send_tools({**worker.tools})
+    with gate.run() as run:
+        for number in (1, 2):
+            worker.step(ActionStep(number, Timing(0)))
+    assert world.effects == [("crm_query", 1), ("crm_query", 2)]
+    assert Ledger(run.path).spawned == ["lead/worker"]
+
+
+def test_unlisted_agent_is_free_again_after_the_run(world, tmp_path):
+    gate = subgrant.Gate(reader_policy(), store=tmp_path)
+    worker = coder(world.tools, "crm_export('inside')", name="worker")
+    world.at_checkpoint = worker.run
+    play(coder(world.tools, "checkpoint('go')"), gate)
+    worker.model = Coder("crm_export('outside')")
+    worker.run("go")
+    assert world.ran("crm_export") == ["outside"]
+
+
+def test_unlisted_agent_with_an_additional_function_does_not_start(world, tmp_path):
+    functions = {"additional_functions": {"export": world.tools[1]}}
+    world.at_checkpoint = coder([], "export('x')", name="worker", executor_kwargs=functions).run
+    lead = coder(world.tools, "checkpoint('go')")
+    play(lead, subgrant.Gate(reader_policy(), store=tmp_path))
+    assert world.ran("crm_export") == []
+    assert "unguarded=['export']" in errors_of(lead)[0]
+
+
+@pytest.mark.parametrize("name", ["python_executor", "additional_functions"])
+def test_a_renamed_attribute_is_loud(gate, name):
+    agent = coder([])
+    attributes = vars(agent if name == "python_executor" else agent.python_executor)
+    attributes["renamed"] = attributes.pop(name)
+    with pytest.raises(RuntimeError, match=f"cannot guard this version.*{name}"):
+        protect(agent, gate)

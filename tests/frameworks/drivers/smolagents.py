@@ -3,7 +3,14 @@ from typing import ClassVar
 
 from scripted import call
 from scripted.smolagents import ScriptedModel
-from smolagents import CodeAgent, LogLevel, ToolCallingAgent, tool
+from smolagents import (
+    CodeAgent,
+    LogLevel,
+    MultiStepAgent,
+    ToolCallingAgent,
+    local_python_executor,
+    tool,
+)
 
 from subgrant.adapters.smolagents import protect
 
@@ -53,6 +60,13 @@ class Driver(driver.Driver):
         if setup.path == "stream":
             return str(list(app.run("go", stream=True))[-1].output)
         return str(app.run("go"))
+
+    def probes(self):
+        return [
+            (MultiStepAgent, "run"),
+            (MultiStepAgent, "step"),
+            (local_python_executor, "timeout"),
+        ]
 
     def copy(self, app):
         return copy.copy(app)
