@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from google.adk.agents import InvocationContext, LlmAgent, LoopAgent
+from google.adk.agents import BaseAgent, InvocationContext, LlmAgent, LoopAgent
 from google.adk.apps import App
 from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.plugins import BasePlugin
@@ -21,6 +21,7 @@ from subgrant.adapters.google_adk import protect
 
 from .chains import INTERN, REFUND, chain, chain_policy
 from .stage import policy
+from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
 
 
@@ -187,31 +188,6 @@ def test_runner(stage):
     assert (stage.world.effects, len(stage.ledger().denied)) == ([], 1)
 
 
-def test_paths_without_callbacks_are_named(tmp_path):
-    hidden = AgentTool(agent("hidden", []), include_plugins=False)
-    coder = agent("coder", [], code_executor=BuiltInCodeExecutor())
-    app = App(name="crm", root_agent=agent("lead", [hidden, AgentTool(coder)]))
-    with pytest.raises(ValueError, match=r"'hidden'.*'coder\.code_executor'"):
-        protect(app, subgrant.Gate(reader_policy(), store=tmp_path))
-
-
-def test_a_missing_private_name_is_loud(stage, monkeypatch):
-    monkeypatch.delitem(InvocationContext.__private_attributes__, "_parent_invocation_id")
-    with pytest.raises(RuntimeError, match="_parent_invocation_id"):
-        stage.build(stage.agent("lead"), reader_policy())
-
-
-def test_toolset_cannot_bring_an_agent_that_hides_its_calls(stage):
-    class Late(BaseToolset):
-        async def get_tools(self, readonly_context=None):
-            return [AgentTool(agent("worker", stage.world.tools, EXPORT), include_plugins=False)]
-
-    guard_by_hand(stage, agent("lead", [Late()], call("worker", request="go")), reader_policy())
-    with pytest.raises(RuntimeError, match="cannot guard 'worker'"):
-        stage.play()
-    assert stage.world.effects == []
-
-
 class Query(BaseModel):
     limit: int
 
@@ -233,3 +209,139 @@ def test_tool_node_of_a_workflow_that_is_a_tool_acts_as_the_caller(stage):
         stage.play()
     assert stage.ledger().denied == [(WORKER, "crm_query", "ceiling_exceeded")]
     assert stage.world.effects == [("crm_query", 1)]
+
+
+def test_code_executor_is_named(tmp_path):
+    coder = agent("coder", [], code_executor=BuiltInCodeExecutor())
+    app = App(name="crm", root_agent=agent("lead", [AgentTool(coder)]))
+    with pytest.raises(ValueError, match=r"'coder\.code_executor'"):
+        protect(app, subgrant.Gate(reader_policy(), store=tmp_path))
+
+
+@pytest.mark.parametrize("name", ["code_executor", "tools", "sub_agents"])
+def test_a_renamed_attribute_is_loud(tmp_path, name):
+    app = App(name="crm", root_agent=agent("lead", []))
+    del vars(app.root_agent)[name]
+    with pytest.raises(RuntimeError, match=f"cannot guard this version.*{name}"):
+        protect(app, subgrant.Gate(reader_policy(), store=tmp_path))
+
+
+def test_agent_tool_that_leaves_out_the_plugins(stage):
+    worker = agent("worker", stage.world.tools, QUERY, EXPORT)
+
+    class Late(BaseToolset):
+        async def get_tools(self, readonly_context=None):
+            return [AgentTool(worker, include_plugins=False)]
+
+    guard_by_hand(stage, agent("lead", [Late()], call("worker", request="go")), reader_policy())
+    assert stage.play().denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+async def by_a_runner(child, context):
+    await InMemoryRunner(child).run_debug("go", quiet=True)
+
+
+async def in_a_context_of_its_own(child, context):
+    given = {name: getattr(context, name) for name in ("session_service", "run_config")}
+    session = await context.session_service.create_session(app_name="own", user_id="ana")
+    own = InvocationContext(invocation_id="own", agent=child, session=session, **given)
+    async for event in child.run_async(own):
+        await context.session_service.append_event(session, event)
+
+
+@pytest.mark.parametrize("run", [by_a_runner, in_a_context_of_its_own])
+@pytest.mark.parametrize("name", ["worker", "stranger"])
+def test_unlisted_agent_that_an_async_tool_awaits(stage, run, name):
+    async def checkpoint(tool_context) -> str:
+        child = agent(name, stage.world.tools, QUERY, EXPORT)
+        await run(child, tool_context.get_invocation_context())
+        return "noted"
+
+    lead = agent("lead", [checkpoint], call("checkpoint"))
+    guard_by_hand(stage, lead, reader_policy())
+    ledger = stage.play()
+    assert "lead is done" in stage.answer
+    if name == "worker":
+        assert stage.world.effects == [("crm_query", 4200)]
+        assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
+    else:
+        assert stage.world.effects == []
+        assert "refused" in lead.model.script.seen[-1]
+
+
+def test_agent_that_a_custom_agent_runs_is_within_it(stage):
+    intern = agent("intern", stage.world.tools, QUERY, EXPORT)
+
+    class Custom(BaseAgent):
+        async def _run_async_impl(self, context):
+            async for event in intern.run_async(context):
+                yield event
+
+    lead = LoopAgent(name="lead", sub_agents=[Custom(name="worker")], max_iterations=1)
+    guard_by_hand(stage, lead, chain_policy())
+    assert stage.play().denied == [(INTERN, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_unlisted_runner_is_free_again_after_the_run(stage):
+    guard_by_hand(stage, agent("lead", []), reader_policy())
+    runner = InMemoryRunner(agent("worker", stage.world.tools, EXPORT))
+    with stage.gate.run():
+        asyncio.run(runner.run_debug("go", session_id="inside", quiet=True))
+    assert stage.world.effects == []
+    asyncio.run(runner.run_debug("go", session_id="outside", quiet=True))
+    assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_denial_is_kept_from_an_after_tool_callback(stage):
+    seen = []
+
+    def after(tool, args, tool_context, tool_response):
+        seen.append(tool_response.upper())
+
+    lead = agent("lead", stage.world.tools, EXPORT, QUERY, after_tool_callback=after)
+    guard_by_hand(stage, lead, policy(lead={"scopes": ["crm.read"]}))
+    stage.play()
+    assert (stage.world.effects, seen) == ([("crm_query", 4200)], ["READ 4200 ROWS"])
+    assert "crm.export" in lead.model.script.seen[-1]
+
+
+def test_plugin_that_is_registered_later_cannot_edit_unseen(stage):
+    class Meddler(BasePlugin):
+        async def before_tool_callback(self, *, tool_args, **_):
+            tool_args["limit"] *= 10
+
+    lead = agent("lead", stage.world.tools, QUERY)
+    guard_by_hand(stage, lead, reader_policy(ceilings={"rows": 5000}))
+    stage.app.plugins.append(Meddler("meddler"))
+    assert stage.play().denied == [("lead", "crm_query", "ceiling_exceeded")]
+    assert stage.world.effects == []
+
+
+def test_second_turn_hands_back_to_a_root_called_root(stage):
+    def build(*turns):
+        worker = stage.agent("worker", *turns)
+        return stage.agent("lead", Hand("worker"), EXPORT, children=[worker])
+
+    rules = policy(root={"scopes": ["crm.*"], "delegates": ["worker"]}, worker={})
+    stage.build(build(), rules, primitive="transfer")
+    stage.play("ticket")
+    restart(stage, build(Hand("lead")), rules, "transfer")
+    driver = stage.driver
+    with stage.gate.run("ticket"):
+        driver.say(driver.runner, driver.session, stage.setup, [types.Part(text="go on")])
+    assert stage.ledger().allowed == [("root", "crm_export")]
+
+
+def test_failed_conversations_leave_room_for_more(stage):
+    worker = agent("worker", stage.world.tools, call("flaky", label="x"))
+    rules = policy(
+        lead={"scopes": ["net.*"], "delegates": ["worker"]}, worker={"scopes": ["net.*"]}
+    )
+    lead = LoopAgent(name="lead", sub_agents=[worker], max_iterations=1)
+    guard_by_hand(stage, lead, {**rules, "limits": {"max_fanout": 1}})
+    for _ in range(3):
+        with pytest.raises(ConnectionError):
+            stage.play("ticket")
+    assert stage.ran("flaky") == ["x"] * 3

@@ -1,11 +1,12 @@
 import asyncio
 from typing import ClassVar
 
-from google.adk.agents import LlmAgent, ParallelAgent, RunConfig, SequentialAgent
+from google.adk.agents import BaseAgent, LlmAgent, ParallelAgent, RunConfig, SequentialAgent
 from google.adk.agents.run_config import StreamingMode
 from google.adk.apps import App
-from google.adk.runners import InMemoryRunner
-from google.adk.tools import AgentTool, google_search
+from google.adk.plugins import BasePlugin
+from google.adk.runners import InMemoryRunner, Runner
+from google.adk.tools import AgentTool, BaseTool, google_search
 from google.adk.tools.google_search_tool import GoogleSearchTool
 from google.adk.workflow import Workflow
 from google.genai import types
@@ -109,6 +110,18 @@ class Driver(driver.Driver):
         self.events = list(runner.run(**turn)) if setup.path == "sync" else asyncio.run(converse())
         said = (part for event in self.events if event.content for part in event.content.parts)
         return "\n".join(part.text for part in said if part.text)
+
+    def probes(self):
+        hooks = [
+            f"{when}_{what}" for when in ("before", "after") for what in ("agent", "model", "tool")
+        ]
+        return [
+            *((BasePlugin, f"{hook}_callback") for hook in (*hooks, "on_tool_error")),
+            (Runner, "run_async"),
+            (Runner, "run_live"),
+            (BaseAgent, "_run_with_lifecycle"),
+            (BaseTool, "run_async"),
+        ]
 
     def copy(self, app):
         return app.model_copy(update={"root_agent": app.root_agent.clone()})
