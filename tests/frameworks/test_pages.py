@@ -113,13 +113,13 @@ def deepagents(stage, page, start):
 def openai_agents(stage, page, start):
     take(page, "agents", "Runner")
     start()
+    page.check_fragment(lambda parts: {"version": 1, "root": "coder", **parts})
     hold(stage, page)
     resume(stage, page, state=stage.driver.result.to_state())
 
 
 def pydantic_ai(stage, page, start):
-    take(page, "pydantic_ai", "Agent", "DeferredToolResults")
-    page.names["summarizer"] = page.names["Agent"]("test", name="summarizer")
+    take(page, "pydantic_ai", "DeferredToolResults")
     start()
     hold(stage, page)
     result = stage.driver.result

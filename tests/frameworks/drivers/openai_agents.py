@@ -11,6 +11,11 @@ from agents import (
     function_tool,
     tool_input_guardrail,
 )
+from agents import run as runner
+from agents import tool as sdk
+from agents.agent import AgentBase
+from agents.realtime import RealtimeSession
+from agents.run_internal import tool_actions, tool_execution, turn_resolution
 from scripted import call
 from scripted.openai_agents import ScriptedModel
 
@@ -65,17 +70,35 @@ class Driver(driver.Driver):
         return Agent(spec.name, model=ScriptedModel(spec.script(delegating_call)), tools=tools)
 
     def run(self, app, setup, start="go"):
+        limit = {"max_turns": 20}
+
         async def converse():
             if setup.path == "async":
-                return await Runner.run(app, start)
-            result = Runner.run_streamed(app, start)
+                return await Runner.run(app, start, **limit)
+            result = Runner.run_streamed(app, start, **limit)
             async for _ in result.stream_events():
                 pass
             return result
 
         is_sync = setup.path == "sync"
-        self.result = Runner.run_sync(app, start) if is_sync else asyncio.run(converse())
+        self.result = Runner.run_sync(app, start, **limit) if is_sync else asyncio.run(converse())
         return str(self.result.final_output)
+
+    def probes(self):
+        kinds = "Shell", "LocalShell", "ApplyPatch", "CustomTool", "Computer"
+        return [
+            (runner.AgentRunner, "_run_impl"),
+            (runner, "start_streaming"),
+            (turn_resolution, "execute_handoffs"),
+            (AgentBase, "get_all_tools"),
+            (Agent, "clone"),
+            (RealtimeSession, "__aenter__"),
+            (tool_execution, "evaluate_function_tool_approval"),
+            (tool_execution, "_invoke_function_tool_with_metadata"),
+            (sdk, "maybe_invoke_function_tool_failure_error_function"),
+            (sdk, "_FunctionToolInvocationResult"),
+            *((getattr(tool_actions, f"{kind}Action"), "execute") for kind in kinds),
+        ]
 
     def copy(self, app):
         return app.clone()

@@ -1,0 +1,157 @@
+"""The OpenAI Agents SDK has no process-wide hook, so its runner and executors are wrapped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+from agents import Agent, FunctionTool, Handoff, RunState, ShellTool, run
+from agents import tool as sdk
+from agents.agent import AgentBase
+from agents.realtime import RealtimeSession
+from agents.run_internal import turn_resolution
+from agents.run_internal.run_steps import QueueCompleteSentinel
+
+from subgrant._errors import AuthorityError
+from subgrant._gate import Gate
+from subgrant.adapters._kit import Kit, OnDeny, adopt
+from subgrant.adapters._kit.extend import require, walk, wrap_once
+from subgrant.adapters.openai_agents import _function_tools, _local_tools
+from subgrant.adapters.openai_agents._conversation import (
+    Protection,
+    conversing,
+    guarding_handoffs,
+    turn_of,
+)
+
+__all__ = ["protect"]
+
+AgentT = TypeVar("AgentT", bound=Agent[Any])
+
+# These only lead the model to function tools, which are guarded.
+_INERT = (sdk.ToolSearchTool, sdk.ProgrammaticToolCallingTool)
+
+
+def protect(
+    agent: AgentT,
+    /,
+    gate: Gate,
+    *,
+    on_deny: OnDeny | None = None,
+    unguarded: Iterable[str] = (),
+    agents: Iterable[Agent[Any]] = (),
+) -> AgentT:
+    """Guard `agent` in place, and return it. Any other that starts in a run is guarded too."""
+    if not isinstance(agent, Agent):
+        raise TypeError(f"protect needs an agents.Agent, not {type(agent).__name__}")
+    hook = "FunctionTool.on_invoke_tool"
+    kit = Kit(__name__, gate, hook=hook, on_deny=on_deny, unguarded=unguarded, agents=agents)
+    _wrap_the_sdk()
+    walk([agent, *kit.agents], partial(_protect, kit, agent.name))
+    kit.guard_unlisted()
+    return agent
+
+
+def _protect(kit: Kit, top: str, agent: Agent[Any]) -> list[Agent[Any]]:
+    """Mark one agent, and return those that it can reach."""
+    kit.cannot_guard(_unguardable(agent.tools))
+    Protection.add(agent, kit, top)
+    reached: list[Any] = []
+    for tool in agent.tools:
+        if isinstance(tool, FunctionTool):
+            require(tool, "_agent_instance")
+            reached.append(tool._agent_instance)
+    for target in agent.handoffs:
+        if isinstance(target, Handoff):
+            require(target, "_agent_ref")
+            reached.append(target._agent_ref() if target._agent_ref else None)
+        else:
+            reached.append(target)
+    return [each for each in reached if isinstance(each, Agent)]
+
+
+def _unguardable(tools: Iterable[Any]) -> dict[str, str]:
+    return {tool.name: "the model's provider runs it" for tool in tools if _is_hosted(tool)}
+
+
+def _is_hosted(tool: Any) -> bool:
+    if isinstance(tool, ShellTool):
+        return tool.executor is None
+    return not isinstance(tool, (FunctionTool, *_local_tools.KINDS, *_INERT))
+
+
+def _wrap_the_sdk() -> None:
+    require(RunState, "get_interruptions")
+    wrap_once(run.AgentRunner, "_run_impl", _guarding_run)
+    wrap_once(run, "start_streaming", _guarding_stream)
+    wrap_once(turn_resolution, "execute_handoffs", guarding_handoffs)
+    wrap_once(AgentBase, "get_all_tools", _checking_tools)
+    wrap_once(Agent, "clone", _keeping_protection)
+    wrap_once(RealtimeSession, "__aenter__", _refusing_realtime)
+    _function_tools.wrap_the_sdk()
+    _local_tools.wrap_the_sdk()
+
+
+def _guarding_run(run_loop: Callable[..., Any]) -> Callable[..., Any]:
+    async def guarding(runner: Any, /, starting_agent: Any, input: Any, **options: Any) -> Any:
+        async with conversing(starting_agent, input) as conversation:
+            result = await run_loop(runner, starting_agent, input, **options)
+            if conversation:
+                conversation.is_paused = bool(result.interruptions)
+            return result
+
+    return guarding
+
+
+def _guarding_stream(run_loop: Callable[..., Any]) -> Callable[..., Any]:
+    """This is the task that `run_streamed` leaves in the background."""
+
+    async def guarding(**options: Any) -> None:
+        result, has_begun = options["streamed_result"], False
+        input = options["run_state"] if options["is_resumed_state"] else options["starting_input"]
+        try:
+            async with conversing(options["starting_agent"], input) as conversation:
+                has_begun = True
+                await run_loop(**options)
+                if conversation:
+                    conversation.is_paused = bool(result.interruptions)
+        except AuthorityError:
+            if not has_begun:
+                # Only the loop ends the stream, so its reader would wait for ever.
+                result.is_complete = True
+                result._event_queue.put_nowait(QueueCompleteSentinel())
+            raise
+
+    return guarding
+
+
+def _checking_tools(get_all_tools: Callable[..., Any]) -> Callable[..., Any]:
+    """The SDK asks for an agent's tools before each call of its model."""
+
+    async def checking(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tools = await get_all_tools(agent, *args, **kwargs)
+        if turn := turn_of(agent):
+            turn.raise_if_stopped()
+            turn.cannot_guard(agent.name, _unguardable(tools))
+        return tools
+
+    return checking
+
+
+def _keeping_protection(clone: Callable[..., Any]) -> Callable[..., Any]:
+    def keeping(agent: Agent[Any], /, **changes: Any) -> Any:
+        made = clone(agent, **changes)
+        Protection.copy(agent, made)
+        return made
+
+    return keeping
+
+
+def _refusing_realtime(connect: Callable[..., Any]) -> Callable[..., Any]:
+    async def refusing(session: RealtimeSession) -> Any:
+        if kit := adopt(__name__):
+            kit.here().cannot_guard(None, {"realtime": "realtime sessions are not supported"})
+        return await connect(session)
+
+    return refusing

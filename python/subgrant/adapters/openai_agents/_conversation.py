@@ -1,0 +1,189 @@
+"""One `Runner.run`: who has control of it, from its first agent through each handoff."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from agents import Agent, Handoff, RunState
+
+from subgrant._errors import AuthorityError
+from subgrant.adapters._kit import Kit, Step, Team, Turn, adopt
+
+MODULE = "subgrant.adapters.openai_agents"
+
+_current: ContextVar[Conversation | None] = ContextVar("subgrant conversation", default=None)
+
+
+@dataclass(frozen=True)
+class Protection:
+    """What `protect` leaves on an agent, so that it is refused everything outside a run."""
+
+    kit: Kit
+    # The names of the agents that were passed to `protect`, and from which this one is reached.
+    tops: frozenset[str]
+
+    @staticmethod
+    def of(agent: object) -> Protection | None:
+        found: Protection | None = vars(agent).get("_subgrant")
+        return found
+
+    @staticmethod
+    def add(agent: object, kit: Kit, top: str) -> None:
+        earlier = Protection.of(agent)
+        tops = earlier.tops if earlier and earlier.kit.gate is kit.gate else frozenset()
+        vars(agent)["_subgrant"] = Protection(kit, tops | {top})
+
+    @staticmethod
+    def copy(source: object, target: object) -> None:
+        if found := Protection.of(source):
+            vars(target)["_subgrant"] = found
+
+
+def turn_of(agent: Any) -> Turn | None:
+    """Who makes this agent's calls. None for one that nobody protected, outside a run."""
+    conversation, protection = _current.get(), Protection.of(agent)
+    if protection and (conversation is None or conversation.kit.gate is not protection.kit.gate):
+        return protection.kit.nobody()
+    if conversation is None:
+        return None
+    return conversation.holder if conversation.name == agent.name else conversation.kit.nobody()
+
+
+def current() -> Conversation | None:
+    return _current.get()
+
+
+@asynccontextmanager
+async def conversing(agent: Agent[Any], input: Any) -> AsyncIterator[Conversation | None]:
+    """Run the block as a conversation that starts at `agent`, or that resumes a `RunState`."""
+    if isinstance(input, RunState):
+        agent = input._current_agent or agent
+    protection = Protection.of(agent)
+    kit = protection.kit if protection else adopt(MODULE)
+    conversation = Conversation(kit, agent, input) if kit else None
+    token = _current.set(conversation)
+    try:
+        if conversation is None:
+            yield None
+            return
+        with conversation.team.closing():
+            try:
+                await conversation.team.off_loop(conversation.begin)
+                with conversation.first.scope():
+                    yield conversation
+            finally:
+                conversation.end()
+    finally:
+        _current.reset(token)
+
+
+class Conversation:
+    def __init__(self, kit: Kit, agent: Agent[Any], input: Any) -> None:
+        self.kit, self.name, self._input = kit, agent.name, input
+        self.team = _team(kit, agent, _said(input))
+        # The call id of its transfers, by which a later turn finds who had control.
+        self.place = f"handoff below {self.team.guard.node_id if self.team.guard else None}"
+        self.first = self.holder = kit.nobody()
+        self.is_paused = False
+        # The calls that were refused ahead of their bodies, to be recorded only once.
+        self.refused: dict[Hashable, Step] = {}
+        self._continues_a_chain = False
+
+    def begin(self) -> None:
+        """Find the first agent's turn. This may wait for the store."""
+        with self.team.scope():
+            found = self._find_paused() or self.kit.reclaim(self.name, self.place)
+        self._continues_a_chain = found is not None
+        self.first = self.holder = found or self.team.start(self.name, _said(self._input))
+
+    def note_hold(self, call_id: str) -> None:
+        """Two live agents can have one name, so a resumed call says which of them made it."""
+        self.holder.remember((self.place, self.name, call_id))
+
+    def _find_paused(self) -> Turn | None:
+        waiting = self._input.get_interruptions() if isinstance(self._input, RunState) else ()
+        found = (self.kit.recall((self.place, self.name, each.call_id)) for each in waiting)
+        return next((turn for turn in found if turn and not turn.has_ended()), None)
+
+    def end(self) -> None:
+        """After a handoff, the app's next turn starts from `last_agent`, which so stays live."""
+        is_with_a_peer = self.holder.guard != self.first.guard
+        if self.is_paused or is_with_a_peer or self._continues_a_chain:
+            self.first.pause()
+            self.holder.pause()
+        else:
+            self.first.end()
+
+
+def _team(kit: Kit, agent: Agent[Any], said: str | None) -> Team:
+    # A guardrail or a hook runs in the scope of the first agent, even after a handoff.
+    outer = _current.get()
+    is_in_a_hook = outer is not None and kit.here().actor is outer.first.actor
+    with outer.holder.scope() if outer and is_in_a_hook else nullcontext():
+        team = kit.team(agent.name, input=said)
+    if team.is_top and (protection := Protection.of(agent)):
+        for name in protection.tops:
+            kit.name_top(name)
+    return team
+
+
+def _said(input: Any) -> str | None:
+    """The user's messages at the end of the input. What comes before them is history."""
+    if not isinstance(input, list):
+        return input if isinstance(input, str) else None
+    texts: list[str] = []
+    for item in reversed(input):
+        if not isinstance(item, dict) or item.get("role") != "user":
+            break
+        content = item.get("content") or ""
+        parts = [{"text": content}] if isinstance(content, str) else content
+        texts[:0] = [part["text"] for part in parts if "text" in part]
+    return "\n".join(texts) or None
+
+
+def guarding_handoffs(execute: Callable[..., Any]) -> Callable[..., Any]:
+    async def guarding(*, public_agent: Any, run_handoffs: list[Any], **options: Any) -> Any:
+        if sender := turn_of(public_agent):
+            run_handoffs = [
+                replace(each, handoff=_guarded(sender, each.handoff)) for each in run_handoffs
+            ]
+        return await execute(public_agent=public_agent, run_handoffs=run_handoffs, **options)
+
+    return guarding
+
+
+def _guarded(sender: Turn, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
+    guarded = copy.copy(handoff)
+    guarded.on_invoke_handoff = partial(_transfer, sender, handoff)
+    guarded.failure_error_function = partial(_explain, sender, handoff)
+    return guarded
+
+
+async def _transfer(sender: Turn, handoff: Handoff[Any, Any], context: Any, arguments: str) -> Any:
+    conversation = _current.get()
+    place = conversation.place if conversation else None
+    # A refusal comes before the user's `on_handoff`, but the sender ends only after it.
+    if not (offer := await sender.offer_async(handoff.agent_name, place)):
+        raise offer.error()
+    with sender.scope():
+        receiver = await handoff.on_invoke_handoff(context, arguments)
+    holder = await sender.off_loop(sender.transfer, receiver.name, call_id=place)
+    if conversation:
+        conversation.holder, conversation.name = holder, receiver.name
+    return receiver
+
+
+async def _explain(sender: Turn, handoff: Handoff[Any, Any], context: Any, error: Exception) -> str:
+    if isinstance(error, AuthorityError):
+        return str(sender.refuse(error))
+    if handoff.failure_error_function is None:
+        raise error
+    message = handoff.failure_error_function(context, error)
+    return str(await message if inspect.isawaitable(message) else message)

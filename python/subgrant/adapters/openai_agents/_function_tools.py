@@ -1,0 +1,123 @@
+"""Function tools, which include MCP tools and agents as tools."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from agents import FunctionTool
+from agents import tool as sdk
+from agents.run_internal import tool_execution
+from agents.tool_context import ToolContext
+
+from subgrant._errors import AuthorityError
+from subgrant.adapters._kit import Step, Turn, schema_defaults
+from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters.openai_agents._calls import Call
+from subgrant.adapters.openai_agents._conversation import current, turn_of
+
+# The SDK turns a body's exception into an ordinary result, so it is noted here on the way.
+_errors: ContextVar[list[BaseException] | None] = ContextVar("subgrant errors", default=None)
+
+
+def wrap_the_sdk() -> None:
+    require(sdk, "_FunctionToolInvocationResult")
+    require(tool_execution, "peek_agent_tool_run_result", "get_agent_tool_state_scope")
+    wrap_once(tool_execution, "evaluate_function_tool_approval", _pausing)
+    wrap_once(tool_execution, "_invoke_function_tool_with_metadata", _guarding)
+    wrap_once(sdk, "maybe_invoke_function_tool_failure_error_function", _noting_errors)
+
+
+def _pausing(evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    async def pausing(tool: FunctionTool, context: Any, arguments: str, call_id: str) -> Any:
+        own = await evaluate(tool, context, arguments, call_id)
+        conversation = current()
+        if conversation is None or own.outcome != "invoke" or tool._agent_instance is not None:
+            return own
+        if await _call(conversation.holder, tool, arguments, call_id).is_held():
+            return replace(own, outcome="require_approval", prepared=None)
+        return own
+
+    return pausing
+
+
+def _guarding(invoke: Callable[..., Any]) -> Callable[..., Any]:
+    """The SDK calls this after every guardrail and hook, in a task of the call's own."""
+
+    async def guarding(*, function_tool: FunctionTool, context: Any, arguments: str) -> Any:
+        body = partial(invoke, function_tool=function_tool, context=context, arguments=arguments)
+        if (turn := turn_of(context.agent)) is None:
+            return await body()
+        if agent := function_tool._agent_instance:
+            step = await turn.delegate_async(agent.name, arguments, context.tool_call_id)
+            return await step.run_async(partial(_delegate, body, context, step), _failure)
+        call = _call(turn, function_tool, arguments, context.tool_call_id)
+        return await call.run(partial(_invoke, body), _failure)
+
+    return guarding
+
+
+def _call(turn: Turn, tool: FunctionTool, arguments: str, call_id: str) -> Call:
+    defaults = schema_defaults(tool.params_json_schema)
+    return Call(turn, tool.qualified_name, call_id, [_parsed(arguments)], defaults)
+
+
+async def _delegate(
+    body: Callable[[], Awaitable[Any]], context: ToolContext[Any], step: Step
+) -> Any:
+    # Any list that is set here belongs to a tool further up, which this failure does not end.
+    _errors.set(None)
+    result = await body()
+    # An agent's tool returns in the same way when it pauses, and the child must then stay live.
+    scope_id = tool_execution.get_agent_tool_state_scope(context)
+    nested = tool_execution.peek_agent_tool_run_result(context.tool_call, scope_id=scope_id)
+    if nested is not None and nested.interruptions:
+        step.pause()
+    step.returned(result.output)
+    return result
+
+
+async def _invoke(body: Callable[[], Awaitable[Any]], steps: list[Step]) -> Any:
+    (step,) = steps
+    errors: list[BaseException] = []
+    _errors.set(errors)
+    try:
+        result = await body()
+    except AuthorityError as error:
+        # An agent that the body started was refused, which the model must hear.
+        step.failed(error)
+        return _failure(step.turn.refuse(error))
+    if errors or result.is_sdk_generated_error:
+        step.failed(errors[0] if errors else "ToolTimeoutError")
+    else:
+        step.returned(result.output)
+    return result
+
+
+def _noting_errors(explain: Callable[..., Any]) -> Callable[..., Any]:
+    async def noting(*, error: BaseException, **options: Any) -> Any:
+        if (errors := _errors.get()) is not None:
+            if isinstance(error, AuthorityError):
+                # With no explanation, the SDK raises it again, for `_invoke` to catch.
+                return None
+            errors.append(error)
+        return await explain(error=error, **options)
+
+    return noting
+
+
+def _failure(refusal: Exception) -> Any:
+    """Marked as the SDK marks its own errors, so that a tool's output schema is not applied."""
+    return sdk._FunctionToolInvocationResult(str(refusal), is_sdk_generated_error=True)
+
+
+def _parsed(arguments: str) -> Any:
+    """Text that is not JSON is returned as it is, for the kernel to deny."""
+    try:
+        return json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        return arguments
