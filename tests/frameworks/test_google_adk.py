@@ -226,6 +226,13 @@ def test_a_renamed_attribute_is_loud(tmp_path, name):
         protect(app, subgrant.Gate(reader_policy(), store=tmp_path))
 
 
+def test_a_renamed_field_is_loud(stage, monkeypatch):
+    app = App(name="crm", root_agent=agent("lead", []))
+    monkeypatch.delitem(LlmAgent.model_fields, "code_executor")
+    with pytest.raises(RuntimeError, match=r"cannot guard this version.*code_executor"):
+        protect(app, subgrant.Gate(reader_policy(), store=stage.folder))
+
+
 def test_agent_tool_that_leaves_out_the_plugins(stage):
     worker = agent("worker", stage.world.tools, QUERY, EXPORT)
 

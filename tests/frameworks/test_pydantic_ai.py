@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import pytest
 from pydantic import BaseModel
 from pydantic_ai import Agent, RunContext, Tool, ToolOutput, UnexpectedModelBehavior
-from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.native_tools import WebSearchTool
 from scripted import Script, call
@@ -125,13 +124,6 @@ def test_deferred_results_approve_nothing(stage):
     (metadata,) = again.metadata.values()
     assert [metadata["subgrant_approval"]["id"]] == [held.id for held in run.approvals()]
     assert stage.ran("refund") == []
-
-
-def test_a_missing_private_name_is_loud(stage, monkeypatch):
-    for owner in (Agent, AbstractAgent):
-        monkeypatch.delattr(owner, "_open_realtime_session", raising=False)
-    with pytest.raises(RuntimeError, match="_open_realtime_session"):
-        stage.build(stage.agent("lead"), reader_policy())
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool, 
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, NativeTool
 from pydantic_ai.native_tools import WebSearchTool
+from pydantic_ai.toolsets import WrapperToolset
 from scripted import call
 from scripted.pydantic_ai import scripted_model
 
@@ -104,6 +105,9 @@ class Driver(driver.Driver):
         return [
             *((AbstractCapability, name) for name in hooks),
             (AbstractAgent, "_infer_name"),
+            (Agent, "iter"),
+            (Agent, "_open_realtime_session"),
+            (WrapperToolset, "call_tool"),
         ]
 
     def copy(self, app):

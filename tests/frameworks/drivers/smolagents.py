@@ -5,6 +5,7 @@ from scripted import call
 from scripted.smolagents import ScriptedModel
 from smolagents import (
     CodeAgent,
+    LocalPythonExecutor,
     LogLevel,
     MultiStepAgent,
     ToolCallingAgent,
@@ -65,6 +66,7 @@ class Driver(driver.Driver):
         return [
             (MultiStepAgent, "run"),
             (MultiStepAgent, "step"),
+            (LocalPythonExecutor, "send_tools"),
             (local_python_executor, "timeout"),
         ]
 

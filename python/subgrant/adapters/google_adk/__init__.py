@@ -7,15 +7,16 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, TypeVar
 
-from google.adk.agents import BaseAgent
+from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.apps import App
 from google.adk.plugins import BasePlugin, PluginManager
 from google.adk.runners import Runner
 from google.adk.tools.base_tool import BaseTool
+from google.adk.workflow import Workflow
 
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny, adopt, iterate_async
-from subgrant.adapters._kit.extend import require, require_overridden, wrap_once
+from subgrant.adapters._kit.extend import require, require_fields, require_overridden, wrap_once
 from subgrant.adapters.google_adk._invocation import Invocation
 from subgrant.adapters.google_adk._plugins import Check, Watch, surround
 from subgrant.adapters.google_adk._unguardable import unguardable
@@ -46,6 +47,8 @@ def protect(
     require_overridden(BasePlugin, Watch)
     require_overridden(BasePlugin, Check)
     require(BaseTool, "run_async")
+    require_fields(LlmAgent, "tools", "sub_agents", "code_executor", "mode", "before_tool_callback")
+    require_fields(Workflow, "graph")
     kit.cannot_guard(unguardable([top, *kit.agents]))
     wrap_once(Runner, "run_async", _guarding_runner)
     wrap_once(Runner, "run_live", _guarding_runner)

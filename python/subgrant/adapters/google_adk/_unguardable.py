@@ -26,7 +26,6 @@ def unguardable(nodes: Iterable[Any]) -> dict[str, str]:
 def _look_at(found: dict[str, str], node: Any) -> list[Any]:
     """Add what one node has to `found`, and return the nodes below it."""
     if isinstance(node, Workflow):
-        require(node, "graph")
         return list(node.graph.nodes) if node.graph else []
     if not isinstance(node, BaseAgent):
         return []
@@ -36,7 +35,7 @@ def _look_at(found: dict[str, str], node: Any) -> list[Any]:
         found[node.name] = "its tools run outside ADK"
     if not isinstance(node, LlmAgent):
         return list(node.sub_agents)
-    require(node, "tools", "code_executor", "mode", "before_tool_callback")
+    require(node, "tools", "code_executor")
     if node.code_executor:
         found[f"{node.name}.code_executor"] = "code runs with no tool callback"
     for tool in node.tools:

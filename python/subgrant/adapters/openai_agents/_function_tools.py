@@ -11,6 +11,7 @@ from typing import Any
 
 from agents import FunctionTool
 from agents import tool as sdk
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.run_internal import tool_execution
 from agents.tool_context import ToolContext
 
@@ -26,7 +27,6 @@ _errors: ContextVar[list[BaseException] | None] = ContextVar("subgrant errors", 
 
 def wrap_the_sdk() -> None:
     require(sdk, "_FunctionToolInvocationResult")
-    require(tool_execution, "peek_agent_tool_run_result", "get_agent_tool_state_scope")
     wrap_once(tool_execution, "evaluate_function_tool_approval", _pausing)
     wrap_once(tool_execution, "_invoke_function_tool_with_metadata", _guarding)
     wrap_once(sdk, "maybe_invoke_function_tool_failure_error_function", _noting_errors)
@@ -73,8 +73,8 @@ async def _delegate(
     _errors.set(None)
     result = await body()
     # An agent's tool returns in the same way when it pauses, and the child must then stay live.
-    scope_id = tool_execution.get_agent_tool_state_scope(context)
-    nested = tool_execution.peek_agent_tool_run_result(context.tool_call, scope_id=scope_id)
+    scope_id = get_agent_tool_state_scope(context)
+    nested = peek_agent_tool_run_result(context.tool_call, scope_id=scope_id)
     if nested is not None and nested.interruptions:
         step.pause()
     step.returned(result.output)

@@ -14,7 +14,7 @@ from pydantic_ai.toolsets import WrapperToolset
 
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny, adopt
-from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters._kit.extend import require, require_own, wrap_once
 from subgrant.adapters.pydantic_ai._checks import Checks, add_checks, native_tools, noting_guess
 
 __all__ = ["protect"]
@@ -46,7 +46,8 @@ def protect(
     )
     require(AbstractCapability, "wrap_run", "get_wrapper_toolset", "wrap_output_process")
     require(AbstractCapability, "get_ordering", "get_native_tools")
-    require(WrapperToolset, "call_tool")
+    require_own(WrapperToolset, "call_tool")
+    require_own(Agent, "iter", "_open_realtime_session")
     for agent in (target, *kit.agents):
         if not isinstance(agent, AbstractAgent):
             raise TypeError(f"protect takes a Pydantic AI agent, not {agent!r}")

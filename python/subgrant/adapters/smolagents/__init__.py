@@ -17,7 +17,7 @@ from smolagents import (
 
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny, Turn, adopt
-from subgrant.adapters._kit.extend import require, walk, wrap_once
+from subgrant.adapters._kit.extend import require, require_own, walk, wrap_once
 from subgrant.adapters.smolagents._proxies import (
     Roster,
     bare,
@@ -47,6 +47,7 @@ def protect(
     kit = Kit(
         __name__, gate, hook="Tool.__call__", on_deny=on_deny, unguarded=unguarded, agents=agents
     )
+    require_own(LocalPythonExecutor, "send_tools")
     wrap_once(MultiStepAgent, "run", _guarding_run)
     wrap_once(MultiStepAgent, "step", _guarding_step)
     wrap_once(LocalPythonExecutor, "send_tools", _hiding_proxies)

@@ -13,7 +13,7 @@ from smolagents.tools import BaseTool
 
 from subgrant._errors import AuthorityError
 from subgrant._tool import defaults_of
-from subgrant.adapters._kit import Kit, Turn, adopt, schema_defaults
+from subgrant.adapters._kit import Kit, Turn, marks, schema_defaults
 
 MODULE = "subgrant.adapters.smolagents"
 # The call id of an agent that the app drives without `run`, so that all its steps are one agent's.
@@ -22,7 +22,7 @@ _BY_HAND = "run"
 
 def kit_of(agent: MultiStepAgent) -> Kit | None:
     """None for an agent that nobody protected, outside a run."""
-    return vars(agent).get("_subgrant") or adopt(MODULE)
+    return marks.kit_of(agent, MODULE)
 
 
 def turn_of(kit: Kit, agent: MultiStepAgent) -> Turn | None:
