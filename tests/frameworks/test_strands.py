@@ -15,7 +15,9 @@ from strands.vended_tools.swarm import make_swarm
 from subgrant import AuthorityDenied, Gate
 from subgrant.adapters.strands import protect
 
-from .stage import Ledger, policy
+from .driver import grant_asking_tools
+from .drivers.strands import Remote
+from .stage import Ledger, command, policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
 
@@ -93,7 +95,8 @@ def test_a_tool_with_an_agents_name_is_a_hand_off(stage, is_listed):
     lead = agent(stage, "lead", call("worker", task="Q3"), tools=[worker])
     ledger = play(gate, protect(lead, gate, agents=[hidden] if is_listed else []))
     assert ledger.spawned == [WORKER]
-    assert bool(stage.world.effects) == bool(ledger.events("flag")) == (not is_listed)
+    assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert (stage.world.effects, ledger.events("flag")) == ([], [])
 
 
 def test_direct_calls_are_checked(stage):
@@ -144,13 +147,6 @@ def test_an_unnamed_top_agent_is_the_root(stage):
     assert play(gate, protect(agent(stage, None, QUERY), gate)).allowed == [("lead", "crm_query")]
 
 
-def test_a_missing_private_name_is_loud(stage):
-    subagent = make_subagent()
-    del subagent._builder
-    with pytest.raises(RuntimeError, match="_builder"):
-        protect(agent(stage, "lead", tools=[subagent]), Gate(reader_policy(), stage.folder))
-
-
 def test_an_unnamed_node_goes_by_its_id(stage):
     builder = GraphBuilder()
     for name, turns in [("lead", []), ("worker", [QUERY, EXPORT])]:
@@ -162,11 +158,92 @@ def test_an_unnamed_node_goes_by_its_id(stage):
     assert (stage.ran("crm_export"), ledger.allowed) == ([], [(WORKER, "crm_query")])
 
 
-def test_a_team_maker_that_is_added_later_is_refused(stage):
-    rules = policy(lead={"scopes": ["team.make"]})
+def test_unnamed_specialists_go_by_the_tools_that_build_them(stage):
+    def desk(*readers_turns):
+        @tool
+        def reader(task: str) -> str:
+            """Ask the reader."""
+            return str(agent(stage, None, *readers_turns)(task))
+
+        @tool
+        def sender(task: str) -> str:
+            """Ask the sender."""
+            return str(agent(stage, None, EXPORT)(task))
+
+        turns = call("reader", task="Q3"), call("sender", task="Q3")
+        return agent(stage, None, *turns, tools=[reader, sender])
+
+    gate = Gate(None, stage.folder, mode="observe")
+    with gate.run() as run:
+        protect(desk(QUERY), gate)("Begin.")
+    command("learn", run.path, "-o", "subgrant.yaml")
+    gate = Gate("subgrant.yaml", stage.folder)
+    ledger = play(gate, protect(desk(QUERY, EXPORT), gate))
+    assert ledger.allowed == [("root/reader", "crm_query"), ("root/sender", "crm_export")]
+    assert ledger.denied == [("root/reader", "crm_export", "scope_not_granted")]
+    assert stage.ran("crm_export") == ["elsewhere"] * 2
+
+
+def play_a_lead_that_asks(stage, work, **options):
+    @tool
+    async def ask_worker(task: str) -> str:
+        """Hand work over."""
+        return str(await work(task))
+
+    rules = reader_policy()
+    grant_asking_tools(rules)
+    gate = Gate(rules, stage.folder)
+    lead = agent(stage, "lead", call("ask_worker", task="Q3"), tools=[ask_worker])
+    return play(gate, protect(lead, gate, **options)), str(lead.messages)
+
+
+def test_an_unlisted_agent_that_an_async_tool_awaits(stage):
+    worker = agent(stage, "worker", QUERY, EXPORT)
+    ledger, _ = play_a_lead_that_asks(stage, worker.invoke_async)
+    assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == [("crm_query", 4200)]
+    worker.tool.crm_export(destination="outside the run")
+    assert stage.ran("crm_export") == ["outside the run"]
+
+
+def test_a_direct_call_by_an_unlisted_agent_is_checked(stage):
+    async def work(task):
+        worker = agent(stage, "worker")
+        return worker.tool.crm_export(destination="elsewhere")
+
+    ledger, _ = play_a_lead_that_asks(stage, work)
+    assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == []
+
+
+def test_a_helper_with_no_tools_needs_no_entry(stage):
+    judge = Agent(ScriptedModel(Script("judge")), callback_handler=None)
+    ledger, told = play_a_lead_that_asks(stage, judge.invoke_async)
+    assert "judge is done" in told
+    assert not ledger.events("spawn", "spawn_denied")
+
+
+def test_an_unlisted_graph_with_a_remote_node_is_refused(stage):
+    builder = GraphBuilder()
+    builder.add_node(Remote(), "far")
+    _, told = play_a_lead_that_asks(stage, builder.set_max_node_executions(2).build().invoke_async)
+    assert "cannot guard" in told
+    assert "unguarded=" in told
+
+
+@pytest.mark.parametrize(
+    ("name", "unguarded", "exports"),
+    [("worker", [], []), ("remote", ["remote"], []), ("anyone", ["swarm"], ["elsewhere"])],
+    ids=["judged", "the model picks an unguarded name", "the tool is unguarded"],
+)
+def test_a_swarm_that_the_model_builds(stage, name, unguarded, exports):
+    rules = reader_policy(scopes=["crm.*", "team.make"])
     rules["tools"]["swarm"] = "team.make"
     gate = Gate(rules, stage.folder)
-    lead = protect(agent(stage, "lead", call("swarm")), gate)
-    lead.tool_registry.register_tool(make_swarm())
-    assert play(gate, lead).events("allow") == []
-    assert "cannot guard 'swarm'" in str(lead.messages)
+    swarm = make_swarm(builder=lambda spec: agent(stage, spec.name, QUERY, EXPORT))
+    make = call("swarm", task="Q3", agents=[{"name": name, "instructions": "Work."}])
+    lead = protect(agent(stage, "lead", make, tools=[swarm]), gate, unguarded=unguarded)
+    ledger = play(gate, lead)
+    assert stage.ran("crm_export") == exports
+    assert stage.ran("crm_query") == ([] if name == "remote" else [4200])
+    assert bool(ledger.events("spawn_denied")) == (name == "remote")

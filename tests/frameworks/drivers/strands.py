@@ -5,11 +5,15 @@ from typing import ClassVar
 from scripted import call
 from scripted.strands import ScriptedModel
 from strands import Agent, tool
+from strands.agent import agent as agent_module
+from strands.agent._agent_as_tool import _AgentAsTool
 from strands.hooks import AfterToolCallEvent, BeforeToolCallEvent
 from strands.middleware import ExecuteToolStage
+from strands.middleware._registry import MiddlewareRegistry
 from strands.multiagent import GraphBuilder, Swarm
+from strands.multiagent.graph import Graph
+from strands.types.tools import AgentTool
 from strands.vended_tools.subagent import make_subagent
-from strands.vended_tools.swarm import make_swarm
 
 from subgrant.adapters.strands import protect
 
@@ -29,6 +33,20 @@ class SwarmModel(ScriptedModel):
         has_handed_off = "Handing off to" in str(messages[-1])
         every_id = str(self.script.turns)
         return every_id if has_handed_off else self.memory
+
+
+class Remote:
+    """A graph's node that works in another service."""
+
+    name = "remote"
+
+    def __call__(self, *args, **options):
+        raise NotImplementedError
+
+    invoke_async = __call__
+
+    async def stream_async(self, *args, **options):
+        yield {"result": "done elsewhere"}
 
 
 def editing(edit):
@@ -70,18 +88,21 @@ class Driver(driver.Driver):
         "one_agent_twice_at_once": "an agent that is a tool refuses a second call",
         "live_runs_never_mix": "an agent runs one conversation at a time",
     }
-    unguardable = "swarm"
+    unguardable = Remote.name
 
     def build(self, team, setup):
         self.setup, self.agents = setup, []
         if setup.primitive == "Swarm":
             app = Swarm([self.agent(each) for each in team.walk()])
-        elif setup.primitive == "Graph":
+        elif setup.primitive == "Graph" or setup.unguardable:
             team.turns, builder = [], GraphBuilder()
             for each in team.walk():
                 builder.add_node(self.agent(each), each.name)
             for child in team.children:
                 builder.add_edge(team.name, child.name)
+            if setup.unguardable:
+                builder.add_node(Remote(), Remote.name)
+                builder.add_edge(team.name, Remote.name)
             app = builder.set_max_node_executions(10).build()
         else:
             app = self.agent(team, self.child_tools(team))
@@ -104,11 +125,10 @@ class Driver(driver.Driver):
             return call(hand.agent, **{"task" if self.builds_children else "input": hand.task})
 
         model = SwarmModel if setup.primitive == "Swarm" else ScriptedModel
-        teams = [make_swarm()] if setup.unguardable else []
         made = Agent(
             model(agent.script(delegating_call)),
             name=agent.name,
-            tools=[*map(tool, agent.tools), *children, *teams],
+            tools=[*map(tool, agent.tools), *children],
             callback_handler=None,
         )
         self.agents.append(made)
@@ -132,7 +152,7 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         if isinstance(app, Agent):
             app.messages.clear()
-        return self.say(app, "Begin.")
+        return self.say(app, "go")
 
     def resume(self, app, setup):
         return self.review(app, setup, "answered")
@@ -154,3 +174,12 @@ class Driver(driver.Driver):
 
     def copy(self, app):
         return copy.copy(app)
+
+    def probes(self):
+        return [
+            *((runner, "stream_async") for runner in (Agent, Swarm, Graph)),
+            (MiddlewareRegistry, "invoke"),
+            (AgentTool, "tool_type"),
+            (_AgentAsTool, "agent"),
+            (agent_module, "_DEFAULT_AGENT_NAME"),
+        ]

@@ -1,0 +1,136 @@
+"""Each Strands tool call, checked inside all of its agent's hooks and middleware."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
+from functools import partial
+from typing import Any
+
+from strands.agent._agent_as_tool import _AgentAsTool
+from strands.interrupt import InterruptException
+from strands.middleware import (
+    ExecuteToolContext,
+    ExecuteToolStage,
+    InvokeModelStage,
+    ToolResultEvent,
+)
+from strands.middleware._registry import MiddlewareRegistry
+from strands.types.tools import AgentTool
+
+from subgrant.adapters._kit import Kit, Step, Turn, iterate_async, schema_defaults
+from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters.strands._agents import MODULE, Caller, Events, caller, name_of, start
+
+
+def install() -> None:
+    require(AgentTool, "tool_type")
+    require(_AgentAsTool, "agent")
+    wrap_once(MiddlewareRegistry, "invoke", _checking)
+
+
+def child_of(tool: Any) -> Any:
+    return tool.agent if isinstance(tool, _AgentAsTool) else None
+
+
+def _checking(original: Any) -> Any:
+    def invoke(registry: Any, stage: Any, context: Any, terminal: Any) -> Any:
+        if stage is ExecuteToolStage and (kit := kit_of(context.agent, MODULE)):
+            terminal = partial(_check, kit, context.agent, terminal)
+        elif stage is InvokeModelStage and (kit := kit_of(context.agent, MODULE)):
+            kit.here().raise_if_stopped()
+        return original(registry, stage, context, terminal)
+
+    return invoke
+
+
+async def _check(kit: Kit, agent: Any, run_tool: Any, context: ExecuteToolContext) -> Events:
+    turn = kit.turn()
+    is_direct = turn is None or turn.owner is not agent
+    if turn is None or is_direct:
+        # `agent.tool.name(...)`, which is a turn of one call.
+        turn = await start(kit, agent)
+    elif turn.is_over:
+        # A queued background call inherits the context of an earlier one, maybe of another run.
+        turn = kit.nobody()
+    try:
+        step = await _decide(turn, context)
+        if step.held:
+            # An interrupt that has a response returns. It approves nothing, so raise the next.
+            for attempt in itertools.count():
+                context.interrupt(f"subgrant-{attempt}", reason=step.held)
+        if not step:
+            yield _failure(context, step.error() if is_direct else step.refusal())
+            return
+        async with aclosing(_run(step, context, run_tool)) as events:
+            async for event in events:
+                yield event
+    finally:
+        if is_direct:
+            turn.end()
+
+
+async def _decide(turn: Turn, context: ExecuteToolContext) -> Step:
+    tool, use = context.tool, context.tool_use
+    call_id, given = use["toolUseId"], use.get("input") or {}
+    args = given if isinstance(given, dict) else {"input": given}
+    if tool is None or tool.tool_type == "structured_output":
+        return Step(turn)
+    if tool.tool_type == "agent":
+        return await turn.delegate_async(name_of(child_of(tool)) or tool.tool_name, args, call_id)
+    if tool.tool_name == "handoff_to_agent" and turn.team and turn.team.peers:
+        # The tool itself answers for a name that is not in the swarm.
+        target = args.get("agent_name")
+        is_peer = isinstance(target, str) and target in turn.team.peers
+        return await turn.offer_async(str(target)) if is_peer else Step(turn)
+    defaults = schema_defaults(tool.tool_spec["inputSchema"].get("json"))
+    return await turn.call_async(tool.tool_name, args, call_id, defaults)
+
+
+async def _run(step: Step, context: ExecuteToolContext, run_tool: Any) -> Events:
+    """The body's events. Strands stops reading at the last, so the outcome is recorded first."""
+    try:
+        body = iterate_async(run_tool(context), partial(_as_the_body, step, context.tool))
+        async with aclosing(body):
+            async for event in body:
+                if "tool_interrupt_event" in event:
+                    step.pause()
+                elif isinstance(event, ToolResultEvent):
+                    _record(step, event)
+                yield event
+    except InterruptException:
+        step.pause()
+        raise
+    except BaseException as error:
+        step.failed(error)
+        raise
+
+
+def _record(step: Step, event: ToolResultEvent) -> None:
+    if event.tool_result["status"] == "error":
+        step.failed(event.exception or "ToolError")
+        return
+    # Strands puts what a tool returned in a block, as text or as JSON.
+    blocks = event.tool_result.get("content") or []
+    values = [block.get("text", block.get("json")) for block in blocks]
+    step.returned(values[0] if len(values) == 1 else values)
+
+
+@contextmanager
+def _as_the_body(step: Step, tool: AgentTool | None) -> Iterator[None]:
+    call = Caller(step.turn, tool.tool_name, tool.tool_type == "agent") if tool else None
+    outer = caller.get()
+    caller.set(call)
+    try:
+        with step.scope():
+            yield
+    finally:
+        caller.set(outer)
+
+
+def _failure(context: ExecuteToolContext, error: Exception) -> ToolResultEvent:
+    call_id = context.tool_use["toolUseId"]
+    content: Any = [{"text": str(error)}]
+    return ToolResultEvent({"toolUseId": call_id, "status": "error", "content": content}, error)
