@@ -2,19 +2,27 @@
 
 import pytest
 from crewai import Agent, Crew, Task
-from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
-from crewai.hooks.dispatch import InterceptionPoint, scoped_hooks
+from crewai.flow import Flow, listen, start
+from crewai.hooks import (
+    clear_all_global_hooks,
+    register_before_tool_call_hook,
+    unregister_before_tool_call_hook,
+)
+from crewai.hooks.dispatch import HookAborted, InterceptionPoint, scoped_hooks
 from crewai.tools import tool
-from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
+from crewai.tools.structured_tool import CrewStructuredTool
 from scripted import Script, call
 from scripted.crewai import ScriptedModel
 
 import subgrant
+from subgrant.adapters._kit import Turn
 from subgrant.adapters.crewai import protect
 
-from .stage import Ledger, policy
+from .driver import grant_asking_tools
+from .drivers.crewai import Foreign
+from .stage import Ledger, command, policy
 from .team import Hand, World
-from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy
+from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
 
 
 @pytest.fixture
@@ -109,12 +117,6 @@ def test_other_crew_is_guarded_only_inside_a_run(stage):
     assert stage.ran("crm_export") == ["elsewhere"]
 
 
-def test_a_missing_private_name_is_loud(stage, monkeypatch):
-    monkeypatch.delattr(BaseAgentTool, "_get_coworker")
-    with pytest.raises(RuntimeError, match="_get_coworker"):
-        stage.build(stage.agent("lead"), reader_policy())
-
-
 @pytest.mark.parametrize(("native", "ran"), [(True, [10]), (False, [])], ids=["native", "ReAct"])
 def test_hook_that_fills_in_a_call_with_no_arguments(world, tmp_path, native, ran):
     """On the ReAct path the hook is given a stand-in, and the body takes its own default."""
@@ -136,3 +138,123 @@ def test_hook_that_fills_in_a_call_with_no_arguments(world, tmp_path, native, ra
     finally:
         unregister_before_tool_call_hook(fill)
     assert world.ran("crm_query") == ran
+
+
+def lead_that_asks(stage, ask_worker, **setup):
+    """A lead whose one tool is `ask_worker`, with a policy under which a worker may only read."""
+    lead, rules = stage.agent("lead", call("ask_worker", task="Q3")), reader_policy()
+    lead.tools = [ask_worker]
+    grant_asking_tools(rules)
+    stage.build(lead, rules, **setup)
+    return lead
+
+
+def test_an_unlisted_agent_that_an_async_tool_awaits(stage):
+    async def ask_worker(task: str) -> str:
+        """Hand work over."""
+        return (await agent(stage.world, "worker", QUERY, EXPORT).kickoff_async(task)).raw
+
+    lead_that_asks(stage, ask_worker, path="async")
+    assert_only_the_read_ran(stage, stage.play())
+
+
+@pytest.mark.parametrize("path", ["sync", "ReAct"])
+def test_the_parent_of_a_refused_agent_is_told(stage, path):
+    def ask_worker(task: str) -> str:
+        """Hand work over."""
+        return agent(stage.world, "stranger", QUERY).kickoff(task).raw
+
+    lead = lead_that_asks(stage, ask_worker, path=path)
+    stage.play()
+    assert stage.world.effects == []
+    assert lead.was_told("was refused")
+    assert "lead is done" in stage.answer
+
+
+def test_an_agent_that_calls_no_tool_needs_no_entry(stage):
+    members = [stage.agent("writer"), stage.agent("worker", QUERY, EXPORT)]
+    stage.build(stage.agent("lead", children=members), reader_policy(), primitive="Flow")
+    ledger = stage.play()
+    assert_only_the_read_ran(stage, ledger)
+    assert not ledger.events("spawn_denied")
+
+
+def read_then_send(world, *readers_turns):
+    class Pipeline(Flow):
+        @start()
+        def read(self):
+            return crew_of(agent(world, "reader", *readers_turns)).kickoff().raw
+
+        @listen(read)
+        async def send(self, summary):
+            return await agent(world, "sender", EXPORT).kickoff_async(summary)
+
+    return Pipeline()
+
+
+def test_a_flow_keeps_its_steps_apart(world, tmp_path, monkeypatch):
+    def spy(turn, input):
+        real(turn, input)
+        told.add(turn.user_input)
+
+    real, told, learned = Turn.told, set(), tmp_path / "subgrant.yaml"
+    monkeypatch.setattr(Turn, "told", spy)
+    gate = subgrant.Gate(None, store=tmp_path, mode="observe")
+    with gate.run() as run:
+        protect(read_then_send(world, QUERY), gate).kickoff({"request": "the user's words"})
+    assert told == {"the user's words"}
+    command("learn", run.path, "-o", learned)
+
+    gate = subgrant.Gate(learned, store=tmp_path)
+    with gate.run() as run:
+        protect(read_then_send(world, QUERY, EXPORT), gate).kickoff()
+    assert Ledger(run.path).allowed == [("root/reader", "crm_query"), ("root/sender", "crm_export")]
+    assert world.ran("crm_export") == ["elsewhere"] * 2
+
+
+def test_a_flow_outside_a_run_is_denied(stage):
+    stage.build(pair(stage, QUERY), reader_policy(), primitive="Flow")
+    stage.converse()
+    assert stage.world.effects == []
+
+
+def test_raise_stops_a_flow(stage):
+    members = [stage.agent("worker", EXPORT), stage.agent("worker", QUERY)]
+    team, options = stage.agent("lead", children=members), {"on_deny": "raise"}
+    stage.build(team, reader_policy(), primitive="Flow", options=options)
+    with stage.gate.run(), pytest.raises(HookAborted) as raised:
+        stage.converse()
+    assert isinstance(raised.value.__cause__, subgrant.AuthorityDenied)
+    assert stage.world.effects == []
+
+
+def test_an_unlisted_agent_of_another_framework_is_refused(stage, monkeypatch):
+    monkeypatch.setattr(Foreign, "execute_task", lambda *_, **__: stage.world.effects.append("ran"))
+    stage.build(stage.agent("lead"), reader_policy())
+    task = Task(description="go", expected_output="x")
+    with stage.gate.run(), pytest.raises(HookAborted, match=r"unguarded=\['outsider'\]"):
+        task.execute_sync(Foreign(role="outsider", goal="g", backstory="b"))
+    assert stage.world.effects == []
+
+
+def test_clearing_the_hooks_does_not_remove_the_check(stage):
+    stage.world.at_checkpoint = lambda _: clear_all_global_hooks()
+    stage.build(pair(stage, call("checkpoint", label="now"), EXPORT), reader_policy())
+    assert stage.play().denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == [("checkpoint", "now")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        (Agent.model_fields, "a2a"),
+        (Agent.model_fields, "security_config"),
+        (Agent.__private_attributes__, "_original_role"),
+        (CrewStructuredTool.__private_attributes__, "_original_tool"),
+    ],
+)
+def test_protect_raises_where_a_field_is_gone(stage, monkeypatch, fields, name):
+    stage.build(stage.agent("lead"), reader_policy())
+    monkeypatch.delitem(fields, name)
+    with pytest.raises(RuntimeError, match=f"cannot guard this version.*{name}"):
+        protect(stage.app, stage.gate)

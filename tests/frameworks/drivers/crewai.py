@@ -1,12 +1,18 @@
 import asyncio
 import threading
+from functools import partial
+from importlib import import_module
 from typing import ClassVar
 
 from crewai import Agent, Crew, Process, Task
 from crewai.agents.agent_adapters.base_agent_adapter import BaseAgentAdapter
+from crewai.flow import Flow, start
+from crewai.flow.runtime import Flow as FlowRuntime
 from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
+from crewai.lite_agent import LiteAgent
 from crewai.tools import tool
 from crewai.tools.agent_tools.agent_tools import AgentTools
+from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
 from scripted import Script, call
 from scripted.crewai import ScriptedModel
 
@@ -22,12 +28,28 @@ _METHODS = dict.fromkeys(BaseAgentAdapter.__abstractmethods__, lambda *_: None)
 Foreign = type("Foreign", (BaseAgentAdapter,), {**_METHODS, "__module__": __name__})
 
 
+def flow_of(*builders):
+    """A flow whose step builds each agent, and gives it a crew of its own."""
+
+    class Pipeline(Flow):
+        @start()
+        def work(self):
+            for build in builders:
+                member = build()
+                task = Task(description="a part", expected_output="a report", agent=member)
+                output = Crew(agents=[member], tasks=[task]).kickoff()
+            return output
+
+    return Pipeline()
+
+
 class Driver(driver.Driver):
     primitives: ClassVar = {
         "delegate work": Kind.CALL,
         "ask question": Kind.CALL,
         "manager": Kind.CALL,
         "sequential tasks": Kind.WORKFLOW,
+        "Flow": Kind.WORKFLOW,
     }
     paths = ("sync", "async", "stream", "ReAct")
     lacks: ClassVar = {
@@ -45,6 +67,9 @@ class Driver(driver.Driver):
         self.busy = threading.Lock()
 
     def build(self, team, setup):
+        if setup.primitive == "Flow":
+            flow = flow_of(*(partial(self.agent, spec, setup) for spec in team.children))
+            return protect(flow, setup.gate, **setup.options) if setup.gate else flow
         specs = [] if setup.late_children else team.children
         top, *children = (self.agent(spec, setup) for spec in (team, *specs))
         task = Task(description="go", expected_output="a report", agent=top)
@@ -113,3 +138,15 @@ class Driver(driver.Driver):
 
     def copy(self, app):
         return app.copy()
+
+    def probes(self):
+        begins = ("execute_task", "aexecute_task", "kickoff", "kickoff_async")
+        return [
+            *((Agent, name) for name in begins),
+            (LiteAgent, "kickoff"),
+            (import_module("crewai.hooks.dispatch"), "_resolve_hooks"),
+            (FlowRuntime, "kickoff_async"),
+            (FlowRuntime, "resume_async"),
+            (BaseAgentTool, "_get_coworker"),
+            (BaseAgentTool, "sanitize_agent_name"),
+        ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,8 +12,7 @@ from typing import Any
 
 from crewai.tools.tool_failure import ToolFailure
 
-from subgrant._native import Permit
-from subgrant.adapters._kit import Kit
+from subgrant.adapters._kit import Step, Turn
 
 
 @dataclass
@@ -22,23 +22,32 @@ class Call:
     args: dict[str, Any]
     outer: Call | None
     was_empty: bool
-    kit: Kit | None = None
-    admit: Any = None
-    permit: Permit | None = None
+    admit: Callable[[], Step] | None = None
+    step: Step | None = None
     refusal: str | None = None
+    # Who a refusal must stop, where the agent's own turn ends with this call.
+    host: Turn | None = None
     attempts: int = 0
     scope: ExitStack = field(default_factory=ExitStack)
 
-    def finish(self, error: Exception | str | None = None, *, state: str | None = None) -> None:
-        if self.kit and self.permit:
-            self.kit.finish(self.permit, error, state=state)
+    def take(self, step: Step) -> None:
+        """Go on as the body of `step`, or note why it was refused."""
+        self.step = step
+        if step:
+            self.scope.enter_context(step.scope())
+        else:
+            self.refuse(step.refusal())
+
+    def refuse(self, error: Exception) -> None:
+        self.refusal = str(self.host.refuse(error) if self.host else error)
 
     def drop_unsent(self, given: dict[str, Any]) -> bool:
         """Whether a hook filled in an empty call, whose dict on the ReAct path is a stand-in."""
         real = {name: given[name] for name in self.args if name in given}
         if not self.was_empty or real == self.args:
             return False
-        self.finish(state="abandoned")
+        if self.step:
+            self.step.abandon()
         self.args.clear()
         self.args.update(real)
         return True
@@ -52,19 +61,19 @@ def counting(body: Any) -> Any:
 
     def attempt(*args: Any, **kwargs: Any) -> Any:
         call = current_call.get()
-        if call is None or call.admit is None:
+        if call is None or call.admit is None or call.step is None:
             return body(*args, **kwargs)
         call.attempts += 1
         if call.attempts > 1 or call.drop_unsent(kwargs):
-            if call.attempts > 1:
-                call.finish("ToolError")
-            if refusal := call.admit():
-                return ToolFailure(message=refusal)
+            call.step.failed()
+            call.step = call.admit()
+            if not call.step:
+                return ToolFailure(message=str(call.step.refusal()))
         try:
             result = body(*args, **kwargs)
             return asyncio.run(result) if asyncio.iscoroutine(result) else result
         except Exception as error:
-            call.finish(error)
+            call.step.failed(error)
             raise
 
     functools.update_wrapper(attempt, body, updated=())
