@@ -1,13 +1,22 @@
 """What is particular to Agno."""
 
+from contextlib import nullcontext
+
 import pytest
-from agno.tools import Toolkit, tool
+from agno.agent import Agent
+from agno.agents.base import BaseExternalAgent
+from agno.db.in_memory import InMemoryDb
+from agno.tools import Function, Toolkit, tool
+from agno.workflow import Loop, Parallel, Step, StepOutput, Workflow, WorkflowAgent
 from pydantic import Field
-from scripted import call
+from scripted import Script, call
+from scripted.agno import ScriptedModel
 
 from subgrant import AuthorityDenied, AuthorityError
+from subgrant.adapters._kit import Turn
 from subgrant.adapters.agno import protect
 
+from .driver import grant_asking_tools
 from .stage import policy
 from .team import Hand, as_async
 from .test_conformance import (
@@ -18,6 +27,7 @@ from .test_conformance import (
     assert_only_the_read_ran,
     pair,
     reader_policy,
+    refund_policy,
 )
 
 each = pytest.mark.each
@@ -151,3 +161,185 @@ def test_default_given_as_a_field(stage):
     stage.build(worker, reader_policy())
     stage.play()
     assert stage.ran("crm_query") == [7]
+
+
+def agent(stage, name, *turns, **options):
+    model = ScriptedModel(script=Script(name or "it", *turns))
+    return Agent(**{"name": name, "model": model, "tools": stage.world.tools, **options})
+
+
+def lead_that_asks(stage, ask_worker, **setup):
+    """A lead whose one tool is `ask_worker`, with a policy under which a worker may only read."""
+    lead, rules = stage.agent("lead", call("ask_worker", task="Q3")), reader_policy()
+    lead.tools = [ask_worker]
+    grant_asking_tools(rules)
+    stage.build(lead, rules, **setup)
+    return lead
+
+
+def test_an_unlisted_agent_that_an_async_tool_awaits(stage):
+    worker = agent(stage, "worker", QUERY, EXPORT)
+
+    async def ask_worker(task: str) -> str:
+        return (await worker.arun(task)).content
+
+    lead_that_asks(stage, ask_worker, path="async_stream")
+    assert_only_the_read_ran(stage, stage.play())
+    worker.run("outside a run")
+    assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_an_unlisted_agent_that_a_generator_tool_streams(stage):
+    def ask_worker(task: str):
+        yield from agent(stage, "worker", QUERY, EXPORT).run(task, stream=True)
+
+    lead_that_asks(stage, ask_worker)
+    ledger = stage.play()
+    assert_only_the_read_ran(stage, ledger)
+    assert {ledger.outcome(allow) for allow in ledger.events("allow")} == {"returned"}
+
+
+def test_a_stream_that_is_dropped_keeps_no_place(stage):
+    def ask_worker(task: str) -> str:
+        agent(stage, "worker").run(task, stream=True)
+        begun = agent(stage, "worker").run(task, stream=True)
+        next(begun)
+        begun.close()
+        return "never mind"
+
+    lead_that_asks(stage, ask_worker)
+    ledger = stage.play()
+    assert ledger.spawned == [WORKER]
+    assert [entry["agent"] for entry in ledger.events("done")] == ["worker"]
+
+
+def test_a_helper_with_no_tools_needs_no_entry(stage):
+    def ask_worker(task: str) -> str:
+        return agent(stage, "judge", tools=None).run(task).content
+
+    lead = lead_that_asks(stage, ask_worker)
+    assert not stage.play().events("spawn", "spawn_denied")
+    assert lead.was_told("judge is done")
+
+
+def test_a_tool_that_agno_adds_to_an_unlisted_agent_is_checked(stage):
+    def ask_worker(task: str) -> str:
+        def retrieve(query, **_):
+            return stage.world.effects.append(query)
+
+        search = call("search_knowledge_base", query="salaries")
+        judge = agent(stage, "judge", search, tools=None, knowledge_retriever=retrieve)
+        return judge.run(task).content
+
+    lead_that_asks(stage, ask_worker)
+    assert [entry["agent"] for entry in stage.play().events("spawn_denied")] == ["judge"]
+    assert stage.world.effects == []
+
+
+@pytest.mark.parametrize("made_by", ["a list", "a factory", "another framework"])
+def test_what_an_unlisted_agent_cannot_have_guarded_is_refused(stage, made_by):
+    def ask_worker(task: str) -> str:
+        if made_by == "another framework":
+            return BaseExternalAgent(name="worker").run(task).content
+        tools = [*stage.world.tools, {"type": "web_search"}]
+        given = tools if made_by == "a list" else lambda: tools
+        return agent(stage, "worker", QUERY, tools=given).run(task).content
+
+    lead = lead_that_asks(stage, ask_worker)
+    stage.play()
+    assert stage.world.effects == []
+    assert lead.was_told("pass unguarded=")
+
+
+def test_members_from_a_factory_are_denied_outside_a_run(stage):
+    stage.build(pair(stage, QUERY), reader_policy(), late_children=True)
+    stage.converse()
+    assert stage.world.effects == []
+
+
+def workflow_of(stage, *steps, unprotected=False, root="lead", on_deny=None, **options):
+    """Its policy lets a worker read and a sender export."""
+    rules = policy(
+        **{root: {"scopes": ["crm.*"], "delegates": ["worker", "sender"]}},
+        worker={"scopes": ["crm.read"]},
+        sender={"scopes": ["crm.export"]},
+    )
+    stage.build(stage.agent("lead"), rules)
+    made = Workflow(name="pipeline", steps=list(steps), telemetry=False, **options)
+    stage.app = made if unprotected else protect(made, stage.gate, on_deny=on_deny)
+
+
+@each("path")
+def test_each_step_of_a_workflow_is_its_own_agent(stage, monkeypatch):
+    def send(step_input):
+        output = agent(stage, "sender", QUERY, EXPORT).run(step_input.previous_step_content)
+        return StepOutput(content=output.content)
+
+    def spy(turn, input):
+        real(turn, input)
+        told.add(turn.user_input)
+
+    real, told = Turn.told, set()
+    monkeypatch.setattr(Turn, "told", spy)
+    unnamed = Step(name="worker", agent=agent(stage, None, QUERY, EXPORT))
+    workflow_of(stage, Loop(steps=[Parallel(unnamed)], max_iterations=1), Step(executor=send))
+    stage.app = stage.app.deep_copy()
+    ledger = stage.play()
+    assert ledger.allowed == [(WORKER, "crm_query"), ("lead/sender", "crm_export")]
+    assert stage.world.effects == [("crm_query", 4200), ("crm_export", "elsewhere")]
+    assert told == {"go", None}
+
+
+@each("path")
+def test_raise_stops_a_workflow_though_it_retries(stage):
+    steps = agent(stage, "worker", QUERY, EXPORT), agent(stage, "sender", EXPORT)
+    workflow_of(stage, *steps, on_deny="raise")
+    with stage.gate.run(), pytest.raises(AuthorityDenied):
+        stage.converse()
+    assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_a_workflows_own_agent_only_starts_it(stage):
+    model = ScriptedModel(script=Script("front", call("run_workflow", query="Q3")))
+    steps = agent(stage, "worker", QUERY, EXPORT)
+    workflow_of(stage, steps, agent=WorkflowAgent(model), db=InMemoryDb())
+    assert_only_the_read_ran(stage, stage.play())
+
+
+@pytest.mark.parametrize("protected", ["the agent", "the workflow"])
+def test_root_stands_for_a_step_only_where_the_agent_itself_was_protected(stage, protected):
+    clerk, is_old_style = agent(stage, "clerk", QUERY), protected == "the agent"
+    workflow_of(stage, clerk, root="root", unprotected=is_old_style)
+    protect(clerk, stage.gate)
+    with nullcontext() if is_old_style else pytest.raises(AuthorityError):
+        stage.play()
+    assert stage.ledger().allowed == ([("root", "crm_query")] if is_old_style else [])
+    assert len(stage.world.effects) == is_old_style
+
+
+def test_an_approval_reaches_a_step_when_the_workflow_runs_again(stage):
+    stage.build(pair(stage, call("refund", amount=900)), refund_policy(), primitive="Workflow")
+    stage.play("ticket")
+    (held,) = stage.run.approvals()
+    stage.run.approve(held.id, by="ana")
+    stage.play("ticket")
+    assert stage.ran("refund") == [900]
+
+
+@pytest.mark.parametrize("name", ["external_execution", "tool_hooks", "_agent", "_team"])
+def test_protect_raises_where_a_field_is_gone(stage, monkeypatch, name):
+    is_private = name.startswith("_")
+    fields = Function.__private_attributes__ if is_private else Function.model_fields
+    monkeypatch.delitem(fields, name)
+    with pytest.raises(RuntimeError, match=f"cannot guard this version.*{name}"):
+        stage.build(stage.agent("lead"), reader_policy())
+
+
+def test_code_mode_is_named_and_must_be_where_it_was(stage, monkeypatch):
+    code_mode = type("Renamed", (Toolkit,), {"__module__": "agno.tools.code.code_mode"})
+    stage.build(stage.agent("lead"), reader_policy())
+    with pytest.raises(ValueError, match="cannot guard 'cells'"):
+        protect(agent(stage, "lead", tools=[code_mode(name="cells")]), stage.gate)
+    monkeypatch.setattr("agno.tools.__path__", [])
+    with pytest.raises(RuntimeError, match=r"cannot guard this version.*code"):
+        protect(stage.app, stage.gate)

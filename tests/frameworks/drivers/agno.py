@@ -3,10 +3,14 @@ import re
 from dataclasses import replace
 from typing import ClassVar
 
-from agno.agent import Agent
+from agno.agent import Agent, RemoteAgent
+from agno.agents.base import BaseExternalAgent
 from agno.db.in_memory import InMemoryDb
 from agno.team import Team
+from agno.tools import FunctionCall
 from agno.tools import tool as agno_tool
+from agno.utils import callables
+from agno.workflow import Step, Workflow
 from scripted import Script, call
 from scripted.agno import ScriptedModel
 
@@ -43,9 +47,10 @@ def task_script(member, primitive):
 
 
 class Driver(driver.Driver):
-    primitives: ClassVar = dict.fromkeys(
-        ("coordinate", "broadcast", "tasks", "parallel_tasks"), Kind.CALL
-    )
+    primitives: ClassVar = {
+        **dict.fromkeys(("coordinate", "broadcast", "tasks", "parallel_tasks"), Kind.CALL),
+        "Workflow": Kind.WORKFLOW,
+    }
     paths = ("sync", "async", "stream", "async_stream")
     lacks: ClassVar = {
         "pause_and_resume": NO_PAUSE,
@@ -84,6 +89,9 @@ class Driver(driver.Driver):
         if not member.children:
             return Agent(model=ScriptedModel(script=member.script(hand)), **common)
         members = [self.member(each, setup) for each in member.children]
+        if setup.primitive == "Workflow":
+            steps = [Step(name=f"step of {each.name}", agent=each) for each in members]
+            return Workflow(name="a workflow", steps=steps, telemetry=False)
         has_tasks = setup.primitive.endswith("tasks")
         script = task_script(member, setup.primitive) if has_tasks else member.script(hand)
         return Team(
@@ -98,21 +106,35 @@ class Driver(driver.Driver):
         return protect(app, setup.gate, **setup.options) if setup.gate else app
 
     def run(self, app, setup):
+        # A workflow's last event has its output.
+        whole = {} if isinstance(app, Workflow) else {"yield_run_output": True}
+
         async def stream():
-            return [each async for each in app.arun("go", stream=True, yield_run_output=True)]
+            return [each async for each in app.arun("go", stream=True, **whole)]
 
         if setup.path == "sync":
             self.output = app.run("go")
         elif setup.path == "async":
             self.output = asyncio.run(app.arun("go"))
         elif setup.path == "stream":
-            self.output = list(app.run("go", stream=True, yield_run_output=True))[-1]
+            self.output = list(app.run("go", stream=True, **whole))[-1]
         else:
             self.output = asyncio.run(stream())[-1]
         return self.output.content
 
     def copy(self, app):
         return app.deep_copy()
+
+    def probes(self):
+        methods = ("run", "arun", "continue_run", "acontinue_run", "deep_copy")
+        return [
+            *((owner, name) for owner in (Agent, Team, Workflow) for name in methods),
+            (FunctionCall, "execute"),
+            (FunctionCall, "aexecute"),
+            (BaseExternalAgent, "run"),
+            (RemoteAgent, "arun"),
+            (callables, "get_resolved_tools"),
+        ]
 
     def review(self, app, setup, args):
         (requirement,) = self.output.active_requirements

@@ -1,0 +1,222 @@
+"""The turn of each Agno agent, team and workflow.
+
+Every mode of delegation starts a member by `run`, `arun` or their continuations, so each is a
+hand-off. They give an output, a stream, or an awaitable of either.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing
+from typing import Any, TypeVar
+
+from agno.agent import Agent
+from agno.exceptions import RunCancelledException
+from agno.models.message import Message
+from agno.run.agent import RunContentEvent, RunOutput
+from agno.run.base import RunStatus
+from agno.team import Team
+from agno.workflow import Step, Workflow, WorkflowAgent
+
+from subgrant._errors import AuthorityError
+from subgrant.adapters._kit import Kit, Turn
+from subgrant.adapters._kit.extend import wrap_once
+from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters.agno._members import (
+    MODULE,
+    refuse_unless_accepted,
+    runner_of,
+    steps_of,
+    unguardable_tools,
+)
+
+T = TypeVar("T")
+
+
+def install() -> None:
+    for owner in (Agent, Team, Workflow):
+        for name in ("run", "continue_run"):
+            wrap_once(owner, name, _taking_a_turn)
+        for name in ("arun", "acontinue_run"):
+            wrap_once(owner, name, _taking_an_async_turn)
+
+
+def cancel_if_stopped(turn: Turn) -> None:
+    """Cancelling is the one exception that Agno does not turn into a tool result."""
+    if turn.stop:
+        raise RunCancelledException(str(turn.stop))
+
+
+def _taking_a_turn(original: Any) -> Any:
+    def run(runner: Any, *args: Any, **kwargs: Any) -> Any:
+        kit = kit_of(runner, MODULE)
+        if kit is None or _needs_no_turn(kit, runner):
+            return original(runner, *args, **kwargs)
+        start = Start(kit, runner, args, kwargs)
+        streams = runner.stream if kwargs.get("stream") is None else kwargs["stream"]
+        if streams and not isinstance(runner, Workflow):
+            # Nothing runs until the stream is read, and one that is never read takes no place.
+            result = original(runner, *args, **kwargs)
+            return _stream(start, result) if isinstance(result, Iterator) else result
+        try:
+            turn = start.turn()
+        except AuthorityError as error:
+            return start.refused(error)
+        with turn.closing(if_failed=True), turn.scope():
+            result = original(runner, *args, **kwargs)
+        return _ending(turn, result)
+
+    return run
+
+
+def _taking_an_async_turn(original: Any) -> Any:
+    def arun(runner: Any, *args: Any, **kwargs: Any) -> Any:
+        kit = kit_of(runner, MODULE)
+        if kit is None or _needs_no_turn(kit, runner):
+            return original(runner, *args, **kwargs)
+        start = Start(kit, runner, args, kwargs)
+        # Nothing runs until this is awaited or read, and the hand-off waits for the same moment.
+        later = original(runner, *args, **kwargs)
+        return _awaited(start, later) if inspect.isawaitable(later) else _async_stream(start, later)
+
+    return arun
+
+
+class Start:
+    """A run that has been asked for, under whoever was acting at that moment."""
+
+    def __init__(
+        self, kit: Kit, runner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._kit, self._runner = kit, runner
+        self._host, self._sender, self._frame = kit.here(), kit.turn(), kit.carry()
+        first = args[0] if args else kwargs.get("run_response")
+        self._input = _text(kwargs.get("input", first))
+        # A member that paused keeps its run id, and so resumes as the same node.
+        self._run_id = kwargs.get("run_id") or getattr(first, "run_id", None)
+        if not isinstance(runner, Workflow):
+            refuse_unless_accepted(kit, runner.name, unguardable_tools(runner.tools))
+
+    def turn(self) -> Turn:
+        runner, workflow = self._runner, self._host.team
+        if isinstance(runner, Workflow):
+            with self._frame():
+                team = self._kit.team(None, input=self._input)
+            team.owner = runner
+            return team
+        if workflow is None:
+            return self._host.start(runner.name, self._input, owner=runner, call_id=self._run_id)
+        if runner.name and workflow.is_top and workflow.kit.is_adopter and not self._kit.is_adopter:
+            # The app protected this agent and not its workflow, so a policy's `root` may mean it.
+            self._host.actor.name_top(runner.name)
+        # With no run id, which is new each time, a later run of the workflow finds a held call.
+        name = runner.name or _step_name(workflow.owner, runner)
+        return self._host.start(name, self._input, owner=runner, is_guess=not runner.name)
+
+    async def turn_async(self) -> Turn:
+        return await self._host.off_loop(self.turn)
+
+    def refused(self, error: AuthorityError) -> RunOutput:
+        """Raise the refusal. In a broadcast, that would lose the others' work or hang a stream."""
+        if self._sender is None:
+            raise error
+        if getattr(self._sender.owner, "delegate_to_all_members", False):
+            return RunOutput(content=str(error), status=RunStatus.error)
+        cancel_if_stopped(self._sender)
+        raise error
+
+    def refused_events(self, error: AuthorityError) -> list[Any]:
+        output = self.refused(error)
+        return [RunContentEvent(content=output.content), output]
+
+
+def _stream(start: Start, items: Any) -> Iterator[Any]:
+    with closing(items):
+        try:
+            turn = start.turn()
+        except AuthorityError as error:
+            yield from start.refused_events(error)
+            return
+        yield from _ending(turn, items)
+
+
+async def _async_stream(start: Start, items: Any) -> AsyncIterator[Any]:
+    try:
+        turn = await start.turn_async()
+    except AuthorityError as error:
+        for event in start.refused_events(error):
+            yield event
+        return
+    async with aclosing(_ending(turn, items)) as events:
+        async for event in events:
+            yield event
+
+
+async def _awaited(start: Start, pending: Any) -> Any:
+    with closing(pending):
+        try:
+            turn = await start.turn_async()
+        except AuthorityError as error:
+            return start.refused(error)
+        with turn.closing(if_failed=True), turn.scope():
+            result = await pending
+        return _ending(turn, result)
+
+
+def _ending(turn: Turn, result: Any) -> Any:
+    """`result`, which ends the turn when it is complete."""
+    if isinstance(result, AsyncIterator):
+        return turn.stream_async(_noting_pauses_async(turn, result))
+    if isinstance(result, Iterator):
+        return turn.stream(_noting_pauses(turn, result))
+    with turn.closing():
+        return _note_pause(turn, result)
+
+
+def _noting_pauses(turn: Turn, items: Any) -> Iterator[Any]:
+    with closing(items):
+        for item in items:
+            yield _note_pause(turn, item)
+
+
+async def _noting_pauses_async(turn: Turn, items: Any) -> AsyncIterator[Any]:
+    async with aclosing(items):
+        async for item in items:
+            yield _note_pause(turn, item)
+
+
+def _note_pause(turn: Turn, output: T) -> T:
+    """A run that waits for a person, or goes on in the background, keeps its node."""
+    is_unfinished = getattr(output, "status", None) in (RunStatus.pending, RunStatus.running)
+    if is_unfinished or getattr(output, "is_paused", False) is True:
+        turn.is_paused = True
+    return output
+
+
+def _needs_no_turn(kit: Kit, runner: Any) -> bool:
+    """Whether it only talks, as a judge or a reasoning agent does, or only starts its workflow.
+
+    If Agno gives it a tool after all, each call is a turn of its own.
+    """
+    if isinstance(runner, WorkflowAgent):
+        return True
+    if not kit.is_adopter or not isinstance(runner, Agent) or runner.tools:
+        return False
+    return not (runner.name and kit.lists_agent(runner.name))
+
+
+def _step_name(workflow: Any, runner: Any) -> str | None:
+    steps = steps_of(workflow.steps) if isinstance(workflow, Workflow) else ()
+    return next((s.name for s in steps if isinstance(s, Step) and runner_of(s) is runner), None)
+
+
+def _text(input: object) -> str | None:
+    """The words of an input: a string, a message, or messages of which the last is new."""
+    if isinstance(input, list) and input:
+        input = input[-1]
+    if isinstance(input, Message):
+        input = input.content if input.role == "user" else None
+    elif isinstance(input, dict):
+        input = input.get("content") if input.get("role") == "user" else None
+    return input if isinstance(input, str) else None

@@ -1,0 +1,202 @@
+"""Each Agno tool call, checked by a tool hook inside the user's own."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import functools
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, closing, contextmanager
+from typing import Any
+
+from agno.exceptions import AgentRunException
+from agno.tools import Function, FunctionCall
+
+from subgrant._errors import AuthorityError
+from subgrant.adapters._kit import Kit, Step, Turn, iterate, iterate_async
+from subgrant.adapters._kit.extend import require, require_fields, wrap_once
+from subgrant.adapters._kit.fields import validated_defaults
+from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters.agno._agents import Start, cancel_if_stopped
+from subgrant.adapters.agno._members import MODULE
+
+# By module, Agno's own tools that do nothing but plan and start members. Each start is a hand-off.
+_DELEGATING = {
+    "agno.team._default_tools": {"delegate_task_to_member", "delegate_task_to_members"},
+    "agno.team._task_tools": {
+        *("create_task", "update_task_status", "list_tasks", "add_task_note"),
+        *("execute_task", "execute_tasks_parallel", "mark_all_complete"),
+    },
+    "agno.workflow.agent": {"run_workflow"},
+}
+
+
+def install() -> None:
+    require(Function, "_agent", "_team")
+    require_fields(Function, "tool_hooks")
+    wrap_once(FunctionCall, "execute", _checking)
+    wrap_once(FunctionCall, "aexecute", _checking_async)
+
+
+def _checking(original: Any) -> Any:
+    def execute(call: Any, *args: Any, **kwargs: Any) -> Any:
+        with _hooked(call, _made_sync):
+            return original(call, *args, **kwargs)
+
+    return execute
+
+
+def _checking_async(original: Any) -> Any:
+    async def aexecute(call: Any, *args: Any, **kwargs: Any) -> Any:
+        with _hooked(call):
+            return await original(call, *args, **kwargs)
+
+    return aexecute
+
+
+@contextmanager
+def _hooked(call: Any, adapt: Callable[[Any], Any] | None = None) -> Iterator[None]:
+    """Give this one call a copy of its function, with the check as the last hook."""
+    function = call.function
+    owner = function._agent or function._team
+    # With no owner, it is Agno's own bookkeeping, such as a memory manager's.
+    kit = None if owner is None else kit_of(owner, MODULE)
+    if kit is None:
+        yield
+        return
+    hooks = function.tool_hooks or []
+    if adapt and not kit.is_adopter and not owner.tool_hooks:
+        hooks = [adapt(hook) for hook in hooks]
+    call.function = copy.copy(function)
+    call.function.tool_hooks = [*hooks, _Check(kit, owner, call).check]
+    try:
+        yield
+    finally:
+        call.function = function
+
+
+def _made_sync(hook: Any) -> Any:
+    """On a protected agent, a tool's own async hook runs in a sync run too. It may be a gate."""
+    if not inspect.iscoroutinefunction(hook):
+        return hook
+
+    @functools.wraps(hook)
+    def run(**given: Any) -> Any:
+        for name in given.keys() & {"function", "func", "function_call"}:
+            given[name] = functools.partial(_call_from_async, given[name])
+        return asyncio.run(hook(**given))
+
+    return run
+
+
+async def _call_from_async(function: Any, /, **args: Any) -> Any:
+    return function(**args)
+
+
+class _Check:
+    def __init__(self, kit: Kit, owner: Any, call: Any) -> None:
+        self._kit, self._owner, self._call = kit, owner, call
+        turn = kit.turn()
+        self._turn = turn if turn and turn.owner is owner else None
+
+    def check(self, func: Any) -> Any:
+        """It is sync, since Agno skips an async hook in a sync run, but may give an awaitable."""
+        function = self._call.function
+        cancel_if_stopped(self._kit.here())
+        if function.name in _DELEGATING.get(getattr(function.entrypoint, "__module__", ""), ()):
+            return func()
+        if inspect.iscoroutinefunction(func):
+            return self._check_async(func)
+        try:
+            turn = self._turn or self._start().turn()
+        except AuthorityError as error:
+            raise AgentRunException(str(error)) from error
+        with self._as(turn):
+            step = turn.call(**self._request())
+            with _running(step):
+                return _returned(step, func())
+
+    async def _check_async(self, func: Any) -> Any:
+        try:
+            turn = self._turn or await self._start().turn_async()
+        except AuthorityError as error:
+            raise AgentRunException(str(error)) from error
+        with self._as(turn):
+            step = await turn.call_async(**self._request())
+            with _running(step):
+                return _returned(step, await func())
+
+    def _start(self) -> Start:
+        return Start(self._kit, self._owner, (), {})
+
+    @contextmanager
+    def _as(self, turn: Turn) -> Iterator[None]:
+        """End a turn that was started for this call alone."""
+        try:
+            yield
+        finally:
+            if turn is not self._turn:
+                turn.end()
+
+    def _request(self) -> dict[str, Any]:
+        # The body gets the call's own arguments, whatever the hooks pass to each other.
+        function, args = self._call.function, self._call.arguments or {}
+        defaults = validated_defaults(function.entrypoint)
+        return {"tool": function.name, "args": args, "defaults": defaults}
+
+
+# Agno inspects each hook ten times for each call.
+vars(_Check.check)["__signature__"] = inspect.signature(_Check.check)
+
+
+@contextmanager
+def _running(step: Step) -> Iterator[None]:
+    """As `Step.running`, but the step stays open, since a generator's body has yet to run."""
+    if not step:
+        text = str(step.refusal())
+        cancel_if_stopped(step.turn)
+        raise AgentRunException(text)
+    try:
+        with step.scope():
+            yield
+    except BaseException as error:
+        step.failed(error)
+        raise
+    finally:
+        # The tool may have run a sub-agent.
+        cancel_if_stopped(step.turn)
+
+
+def _returned(step: Step, result: Any) -> Any:
+    if inspect.isgenerator(result):
+        return _yielded(step, result)
+    if inspect.isasyncgen(result):
+        return _yielded_async(step, result)
+    return step.returned(result)
+
+
+def _yielded(step: Step, items: Iterator[Any]) -> Iterator[Any]:
+    seen = []
+    try:
+        with closing(iterate(items, step.scope)) as scoped:  # type: ignore[type-var]
+            for item in scoped:
+                seen.append(item)
+                yield item
+    except BaseException as error:
+        step.failed(error)
+        raise
+    step.returned(seen)
+
+
+async def _yielded_async(step: Step, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    seen = []
+    try:
+        async with aclosing(iterate_async(items, step.scope)) as scoped:
+            async for item in scoped:
+                seen.append(item)
+                yield item
+    except BaseException as error:
+        step.failed(error)
+        raise
+    step.returned(seen)
