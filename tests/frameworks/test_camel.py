@@ -7,17 +7,21 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from camel.agents import ChatAgent
-from camel.toolkits import AgentToolkit, BaseToolkit, FunctionTool
+from camel.agents import ChatAgent, EmbodiedAgent
+from camel.messages import BaseMessage
+from camel.societies import RolePlaying
+from camel.toolkits import BaseToolkit, FunctionTool
 from scripted import Script, call
 from scripted.camel import ScriptedModel
 
 from subgrant import AuthorityDenied
+from subgrant.adapters._kit import Turn
 from subgrant.adapters.camel import protect
 
+from .driver import grant_asking_tools
 from .drivers.camel import DONE, Planner, workforce
 from .stage import Ledger
-from .team import Hand, as_async
+from .team import as_async
 from .test_conformance import (
     CHECKPOINT,
     EXPORT,
@@ -168,21 +172,6 @@ def test_a_worker_that_the_coordinator_creates(stage, role):
         assert {entry["agent"] for entry in ledger.events("spawn_denied")} == {"stranger"}
 
 
-def test_a_role_playing_worker_with_tools_is_named(stage):
-    stage.build(stage.agent("lead"), reader_policy())
-    made, model = workforce([]), ScriptedModel(Script("actor"))
-    settings = {"model": model, "tools": stage.world.tools}
-    made.add_role_playing_worker("actors", "a", "b", settings, settings, {"model": model})
-    with pytest.raises(ValueError, match="cannot guard 'actors'"):
-        protect(made, stage.gate)
-
-
-def test_protect_fails_when_a_private_hook_is_gone(stage, monkeypatch):
-    monkeypatch.delattr(AgentToolkit, "_submit_agent_task")
-    with pytest.raises(RuntimeError, match="_submit_agent_task"):
-        stage.build(stage.agent("lead", Hand("worker")), reader_policy())
-
-
 def test_an_mcp_function_has_its_servers_defaults(stage):
     """CAMEL's MCP client puts None in the signature for each, and sends only what was given."""
 
@@ -206,3 +195,123 @@ def test_a_second_protect_brings_its_options(stage):
     with pytest.raises(AuthorityDenied):
         stage.play()
     assert stage.world.effects == []
+
+
+def agent(stage, role, *turns, stream=False):
+    message = BaseMessage.make_assistant_message(role, "You work.")
+    model = ScriptedModel(Script(role, *turns), stream=stream)
+    return ChatAgent(message, model=model, tools=stage.world.tools if turns else None)
+
+
+def lead_that_asks(stage, ask_worker, **setup):
+    """A lead whose one tool is `ask_worker`, with a policy under which a worker may only read."""
+    lead, rules = stage.agent("lead", call("ask_worker", task="Q3")), reader_policy()
+    lead.tools = [ask_worker]
+    grant_asking_tools(rules)
+    stage.build(lead, rules, **setup)
+    return lead
+
+
+def test_an_unlisted_agent_that_an_async_tool_awaits(stage):
+    worker = agent(stage, "worker", QUERY, EXPORT)
+
+    async def ask_worker(task: str) -> str:
+        """Hand work over."""
+        return (await worker.astep(task)).msg.content
+
+    lead_that_asks(stage, ask_worker, path="async_stream")
+    assert_only_the_read_ran(stage, stage.play())
+    worker.reset()
+    worker.step("outside a run")
+    assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_an_unlisted_agent_that_a_toolkit_runs(stage):
+    """A toolkit with a timeout runs each method on a new thread."""
+
+    class Desk(BaseToolkit):
+        def ask_worker(self, task: str) -> str:
+            """Hand work over."""
+            return agent(stage, "worker", QUERY, EXPORT).step(task).msg.content
+
+    lead_that_asks(stage, Desk(timeout=60).ask_worker)
+    assert_only_the_read_ran(stage, stage.play())
+
+
+def test_a_stream_that_is_never_read_keeps_no_place(stage):
+    def ask_worker(task: str) -> str:
+        """Hand work over."""
+        agent(stage, "worker", QUERY, stream=True).step(task)
+        return "never mind"
+
+    lead_that_asks(stage, ask_worker)
+    assert [entry["agent"] for entry in stage.play().events("done")] == ["worker"]
+
+
+def test_a_background_sub_agent_outlives_a_named_runs_block(stage):
+    released = threading.Event()
+    stage.world.at_checkpoint = lambda _: released.wait(60)
+    start = call("agent_run_subagent", prompt="go", subagent_type="worker", wait=False)
+    team = stage.agent("lead", start, children=[stage.agent("worker", CHECKPOINT, QUERY)])
+    stage.build(team, reader_policy())
+    with stage.gate.run("ticket") as stage.run:
+        (record,) = stage.app.step("go").info["tool_calls"]
+    released.set()
+    toolkit = stage.app.tool_dict["agent_run_subagent"].func.__self__
+    toolkit.agent_get_task_output(record.result["task_id"], block=True)
+    assert stage.ledger().allowed == [(WORKER, "checkpoint"), (WORKER, "crm_query")]
+
+
+def test_a_role_play(stage, monkeypatch):
+    """The player with no tools needs no entry, and its words do not pass for the user's."""
+
+    def spy(turn, input):
+        real(turn, input)
+        told.add(turn.user_input)
+
+    real, told = Turn.told, set()
+    monkeypatch.setattr(Turn, "told", spy)
+    stage.build(stage.agent("lead"), reader_policy())
+    players = {"assistant_agent": agent(stage, "worker", QUERY, EXPORT)}
+    players["user_agent"] = agent(stage, "client")
+    society = RolePlaying("worker", "client", task_prompt="go", with_task_specify=False, **players)
+    with stage.gate.run() as stage.run:
+        protect(society, stage.gate).step(society.init_chat())
+    assert_only_the_read_ran(stage, stage.ledger())
+    assert told == {"go"}
+
+
+@pytest.mark.parametrize("unguarded", [[], ["actors"]])
+def test_a_role_playing_worker(stage, unguarded):
+    def model(*turns, answer=DONE):
+        return ScriptedModel(Script("actor", *turns, answer=answer))
+
+    stage.build(stage.agent("lead"), reader_policy())
+    made = workforce([], Planner(["actors"]))
+    assistant = {"model": model(QUERY, EXPORT), "tools": stage.world.tools}
+    user = {"model": model(answer="CAMEL_TASK_DONE")}
+    made.add_role_playing_worker("actors", "worker", "client", assistant, user, {"model": model()})
+    stage.app = protect(made, stage.gate, unguarded=unguarded)
+    ledger = stage.play()
+    if unguarded:
+        assert stage.ran("crm_export") == ["elsewhere"]
+        assert {tuple(flag["names"]) for flag in ledger.events("flag")} == {("actors",)}
+    else:
+        assert_only_the_read_ran(stage, ledger)
+
+
+def test_an_unlisted_workforce(stage):
+    stage.build(stage.agent("lead"), reader_policy())
+    stage.app = workforce([stage.agent("worker", QUERY, EXPORT)])
+    assert_only_the_read_ran(stage, stage.play())
+    stage.converse()
+    assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_an_agent_that_runs_its_models_code_is_refused(stage):
+    stage.build(stage.agent("lead"), reader_policy())
+    script, message = Script("coder"), BaseMessage.make_assistant_message("coder", "You code.")
+    coder = EmbodiedAgent(message, model=ScriptedModel(script))
+    with stage.gate.run(), pytest.raises(ValueError, match=r"unguarded=\['coder'\]"):
+        coder.step(BaseMessage.make_user_message("user", "go"))
+    assert script.seen == []

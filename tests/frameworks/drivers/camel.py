@@ -5,7 +5,9 @@ from typing import ClassVar
 
 from camel.agents import ChatAgent
 from camel.messages import BaseMessage
-from camel.societies.workforce import Workforce
+from camel.societies import RolePlaying
+from camel.societies.workforce import SingleAgentWorker, Workforce
+from camel.societies.workforce.worker import Worker
 from camel.tasks import Task
 from camel.toolkits import AgentToolkit
 from scripted import call
@@ -121,3 +123,15 @@ class Driver(driver.Driver):
 
     def copy(self, app):
         return app.clone()
+
+    def probes(self):
+        return [
+            *((ChatAgent, name) for name in ("step", "astep", "clone", "_get_external_tool_names")),
+            *((Workforce, name) for name in ("process_task", "process_task_async", "_post_task")),
+            (Workforce, "clone"),
+            (Worker, "_process_single_task"),
+            (SingleAgentWorker, "_process_task"),
+            (AgentToolkit, "_submit_agent_task"),
+            (RolePlaying, "step"),
+            (RolePlaying, "astep"),
+        ]
