@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
@@ -44,9 +44,12 @@ def install() -> None:
     wrap_once(Agent, "stream_async", _taking_a_turn)
     wrap_once(Swarm, "stream_async", _hosting_a_team)
     wrap_once(Graph, "stream_async", _hosting_a_team)
-    # This class exists only beside the version of the A2A package that Strands asks for.
-    with suppress(ImportError):
-        wrap_once(import_module("strands.agent.a2a_agent").A2AAgent, "_send_message", _refusing)
+    try:
+        remote = import_module("strands.agent.a2a_agent")
+    except Exception:
+        # The A2A package is missing, or is not one that Strands can use. So neither can the app.
+        return
+    wrap_once(remote.A2AAgent, "_send_message", _refusing)
 
 
 def unguardable(runners: Iterable[Any]) -> dict[str, str]:
