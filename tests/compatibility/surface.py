@@ -22,7 +22,8 @@ def python():
     """From the source and the stub, so that no framework need be installed."""
     package = REPO / "python/subgrant"
     first_names = {}
-    for path in [*sorted(package.glob("*.py")), *package.glob("adapters/*.py")]:
+    adapters = [*package.glob("adapters/*.py"), *package.glob("adapters/[!_]*/__init__.py")]
+    for path in [*sorted(package.glob("*.py")), *adapters]:
         if path.stem == "__init__" or not path.stem.startswith("_"):
             module = ".".join(path.relative_to(package.parent).with_suffix("").parts)
             module = module.removesuffix(".__init__")
