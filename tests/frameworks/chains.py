@@ -22,3 +22,13 @@ def chain_policy():
 def chain(stage, *turns):
     worker = stage.agent("worker", Hand("intern"), children=[stage.agent("intern", *turns)])
     return stage.agent("lead", Hand("worker"), children=[worker])
+
+
+def asking_policy():
+    """The lead's own tool `ask` may run a worker, which may only read."""
+    rules = policy(
+        lead={"scopes": ["crm.*", "team.ask"], "delegates": ["worker"]},
+        worker={"scopes": ["crm.read"]},
+    )
+    rules["tools"]["ask"] = "team.ask"
+    return rules
