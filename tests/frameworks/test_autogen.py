@@ -1,6 +1,8 @@
 """What is particular to AutoGen."""
 
 import asyncio
+import json
+from contextlib import suppress
 
 import pytest
 from autogen_agentchat.agents import (
@@ -9,11 +11,13 @@ from autogen_agentchat.agents import (
     MessageFilterConfig,
     SocietyOfMindAgent,
 )
+from autogen_agentchat.base import Response
 from autogen_agentchat.conditions import HandoffTermination, TextMentionTermination
-from autogen_agentchat.messages import HandoffMessage
+from autogen_agentchat.messages import HandoffMessage, TextMessage
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
 from autogen_agentchat.tools import AgentTool, TeamTool
-from autogen_core import SingleThreadedAgentRuntime
+from autogen_core import AgentId, CancellationToken, FunctionCall, SingleThreadedAgentRuntime
+from autogen_core.tool_agent import ToolAgent, ToolExecutionException
 from autogen_core.tools import FunctionTool, StaticWorkbench, ToolOverride
 from scripted import Script, call
 from scripted.autogen import ScriptedModel
@@ -21,14 +25,16 @@ from scripted.autogen import ScriptedModel
 from subgrant import AuthorityDenied, Gate
 from subgrant.adapters.autogen import protect
 
+from .chains import asking_policy
+from .drivers.autogen import CustomAgent
 from .stage import Ledger, policy
 from .team import Hand
-from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy
+from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
 
 
-def assistant(stage, name, *turns, tools=(), **options):
+def assistant(stage, name, *turns, tools=(), kind=AssistantAgent, **options):
     model, tools = ScriptedModel(Script(name, *turns)), [*stage.world.tools, *tools]
-    return AssistantAgent(name, model, tools=tools, max_tool_iterations=9, **options)
+    return kind(name, model, tools=tools, max_tool_iterations=9, **options)
 
 
 @pytest.mark.parametrize("primitive", ["Swarm", "TeamTool"])
@@ -82,13 +88,21 @@ def test_a_swarm_resumes_down_the_same_chain(stage, is_rebuilt):
     assert stage.world.effects == [("crm_query", 4200)]
 
 
-def test_a_hand_off_needs_the_swarm_protected(stage):
+def test_a_swarm_that_nobody_protected_is_followed(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    lead = protect(assistant(stage, "lead", call("transfer_to_worker"), handoffs=["worker"]), gate)
+    with gate.run() as run:
+        asyncio.run(Swarm([lead, assistant(stage, "worker", QUERY, EXPORT)], max_turns=2).run())
+    assert_only_the_read_ran(stage, Ledger(run.path))
+
+
+def test_a_hand_off_needs_a_swarm(stage):
     gate = Gate(reader_policy(), stage.folder)
     lead = protect(assistant(stage, "lead", call("transfer_to_worker"), handoffs=["worker"]), gate)
     with gate.run():
-        result = asyncio.run(Swarm([lead, assistant(stage, "worker", EXPORT)], max_turns=2).run())
-    assert stage.world.effects == []
-    assert any("protect the team" in message.to_text() for message in result.messages)
+        messages = asyncio.run(lead.run(task="Begin.")).messages
+    assert not any(isinstance(message, HandoffMessage) for message in messages)
+    assert any("in a Swarm" in message.to_text() for message in messages)
 
 
 def test_a_team_tool_bounds_its_members(stage):
@@ -162,18 +176,6 @@ def test_protect_is_repeatable_but_not_across_gates(stage):
         protect(lead, Gate(reader_policy(), stage.folder))
 
 
-def test_a_protected_agent_is_not_dumped(stage):
-    agent = protect(assistant(stage, "lead"), Gate(reader_policy(), stage.folder))
-    with pytest.raises(TypeError, match="unguarded"):
-        agent.dump_component()
-
-
-def test_a_missing_private_hook_is_loud(stage, monkeypatch):
-    monkeypatch.delattr(AssistantAgent, "_execute_tool_call")
-    with pytest.raises(RuntimeError, match="_execute_tool_call"):
-        stage.build(stage.agent("lead"), reader_policy())
-
-
 @pytest.mark.parametrize("how", ["shadowed", "renamed"])
 def test_a_tool_is_not_taken_for_an_agent_tool_of_its_name(stage, how):
     export = FunctionTool(stage.world.tools[1], "Export.", name="worker")
@@ -192,3 +194,124 @@ def test_a_tool_is_not_taken_for_an_agent_tool_of_its_name(stage, how):
     with gate.run():
         asyncio.run(protect(lead, gate).run(task="Begin."))
     assert stage.world.effects == ([] if how == "shadowed" else [("crm_query", 4200)])
+
+
+def play_with(stage, ask, rules=None, **options):
+    """A protected lead calls its tool `ask`."""
+    gate = Gate(rules or asking_policy(), stage.folder)
+    tool = FunctionTool(ask, "Hand work over.", name="ask")
+    lead = protect(assistant(stage, "lead", call("ask"), tools=[tool]), gate, **options)
+    with gate.run() as run:
+        stage.result = asyncio.run(lead.run(task="Begin."))
+    return Ledger(run.path)
+
+
+@pytest.mark.parametrize("how", ["agent", "team", "AgentTool"])
+def test_an_unlisted_agent_that_a_tool_awaits(stage, how):
+    worker = assistant(stage, "worker", QUERY, EXPORT)
+
+    async def ask() -> str:
+        if how == "AgentTool":
+            return str(await AgentTool(worker).run_json({"task": "Q3"}, CancellationToken()))
+        runner = RoundRobinGroupChat([worker], max_turns=1) if how == "team" else worker
+        return str(await runner.run(task="Q3"))
+
+    assert_only_the_read_ran(stage, play_with(stage, ask))
+
+
+def test_an_unlisted_agent_that_a_plain_function_runs(stage):
+    """AutoGen calls such a tool on a thread, with no context."""
+
+    def ask() -> str:
+        return str(asyncio.run(assistant(stage, "worker", QUERY, EXPORT).run(task="Q3")))
+
+    assert_only_the_read_ran(stage, play_with(stage, ask))
+
+
+def test_a_subclass_made_after_protect_is_checked_once(stage):
+    async def ask() -> str:
+        class Logging(AssistantAgent):
+            async def on_messages_stream(self, messages, cancellation_token):
+                async for event in super().on_messages_stream(messages, cancellation_token):
+                    yield event
+
+            @staticmethod
+            async def _execute_tool_call(tool_call, **rest):
+                return await AssistantAgent._execute_tool_call(tool_call, **rest)
+
+        return str(await assistant(stage, "worker", QUERY, EXPORT, kind=Logging).run(task="Q3"))
+
+    ledger = play_with(stage, ask)
+    assert_only_the_read_ran(stage, ledger)
+    assert ledger.spawned == [WORKER]
+
+
+@pytest.mark.parametrize("unguarded", [[], ["custom"]])
+def test_an_unlisted_agent_that_cannot_be_guarded(stage, unguarded):
+    class Acting(CustomAgent):
+        async def on_messages(self, messages, cancellation_token):
+            stage.world.effects.append("acted")
+            return Response(chat_message=TextMessage(source=self.name, content="Done."))
+
+    async def ask() -> str:
+        return str(await Acting("custom", "Runs code of its own.").run(task="Q3"))
+
+    ledger = play_with(stage, ask, unguarded=unguarded)
+    assert stage.world.effects == ["acted"] * len(unguarded)
+    assert [flag["names"] for flag in ledger.events("flag")] == [unguarded] * len(unguarded)
+    assert ("unguarded=['custom']" in str(stage.result)) == (not unguarded)
+
+
+def test_an_agent_tool_that_is_added_later_can_be_let_through(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    lead = assistant(stage, "lead", call("stranger", task="Q3"))
+    protect(lead, gate, unguarded=["stranger"])
+    lead._workbench.append(StaticWorkbench([AgentTool(assistant(stage, "stranger", EXPORT))]))
+    with gate.run() as run:
+        asyncio.run(lead.run(task="Begin."))
+    assert stage.ran("crm_export") == ["elsewhere"]
+    assert [flag["names"] for flag in Ledger(run.path).events("flag")] == [["stranger"]]
+
+
+def test_an_agent_of_autogen_core_is_a_sub_agent(stage):
+    async def ask() -> str:
+        tools = [FunctionTool(each, each.__doc__) for each in stage.world.tools]
+        runtime = SingleThreadedAgentRuntime()
+        await ToolAgent.register(runtime, "worker", lambda: ToolAgent("Runs tools.", tools))
+        runtime.start()
+        with suppress(ToolExecutionException):
+            for each in (QUERY, EXPORT):
+                asked = FunctionCall(each.tool, json.dumps(each.args), each.tool)
+                await runtime.send_message(asked, AgentId("worker", "default"))
+        await runtime.stop()
+        return "done"
+
+    assert_only_the_read_ran(stage, play_with(stage, ask))
+
+
+def test_an_errors_text_is_not_recorded(stage):
+    def ask() -> str:
+        raise ValueError("hunter2")
+
+    ledger = play_with(stage, ask)
+    assert [outcome["error_code"] for outcome in ledger.events("outcome")] == ["ToolError"]
+    assert "hunter2" not in ledger.path.read_text(encoding="utf-8")
+
+
+def test_a_cancelled_agent_ends(stage):
+    async def ask() -> str:
+        async def checkpoint(label: str) -> str:
+            running.cancel()
+            return label
+
+        model = ScriptedModel(Script("worker", call("checkpoint", label="x")))
+        worker = AssistantAgent("worker", model, tools=[checkpoint])
+        running = asyncio.create_task(worker.run(task="Q3"))
+        await asyncio.wait([running])
+        return f"cancelled: {running.cancelled()}"
+
+    rules = reader_policy()
+    rules["tools"]["ask"] = "log.write"
+    ledger = play_with(stage, ask, rules)
+    assert "cancelled: True" in str(stage.result)
+    assert [entry["agent"] for entry in ledger.events("done")] == ["worker"]

@@ -4,7 +4,7 @@ import threading
 from typing import ClassVar
 
 from autogen_agentchat.agents import AssistantAgent, BaseChatAgent
-from autogen_agentchat.base import TaskResult
+from autogen_agentchat.base import ChatAgent, TaskResult
 from autogen_agentchat.conditions import TextMentionTermination
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
 from autogen_agentchat.tools import AgentTool, TeamTool
@@ -118,12 +118,20 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         async def converse():
             if setup.path == "async":
-                return await app.run(task="Begin.")
-            events = [event async for event in app.run_stream(task="Begin.")]
+                return await app.run(task="go")
+            events = [event async for event in app.run_stream(task="go")]
             return next(event for event in events if isinstance(event, TaskResult))
 
         Conversation.local.histories = {}
         return asyncio.run(converse()).messages[-1].to_text()
+
+    def probes(self):
+        return [
+            (AssistantAgent, "_execute_tool_call"),
+            (AssistantAgent, "_check_and_handle_handoff"),
+            (ChatAgent, "on_messages"),
+            (ChatAgent, "on_messages_stream"),
+        ]
 
     def copy(self, app):
         return copy.deepcopy(app)
