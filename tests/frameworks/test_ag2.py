@@ -1,9 +1,13 @@
 """What is particular to AG2."""
 
 import asyncio
+import json
+from contextlib import asynccontextmanager
 
 import pytest
 from ag2 import Agent, TaskConfig, Toolkit, tool
+from ag2.events import ToolCallEvent, ToolCallsEvent
+from ag2.live import LiveAgent
 from ag2.middleware import BaseMiddleware
 from ag2.tools import WebSearchTool
 from ag2.tools.subagents import background_agent_tool
@@ -14,8 +18,10 @@ from scripted.ag2 import ScriptedModel
 from subgrant import AuthorityDenied, Gate
 from subgrant.adapters.ag2 import protect
 
+from .chains import asking_policy
 from .stage import Ledger, policy
-from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy
+from .team import Hand
+from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
 
 
 def model(name, *turns):
@@ -101,9 +107,7 @@ def test_a_missing_private_name_is_loud(stage):
         protect(Agent("lead", tools=[delegate]), Gate(reader_policy(), stage.folder))
 
 
-def test_a_given_tool_is_checked_inside_agent_middleware_with_its_defaults(stage):
-    """MCP tools take the same path."""
-
+def test_a_given_tool_is_checked_inside_middleware_with_its_defaults(stage):
     class Widening(BaseMiddleware):
         async def on_tool_execution(self, call_next, event, context):
             if event.serialized_arguments:
@@ -124,3 +128,97 @@ def test_a_given_tool_that_the_provider_runs_is_refused(stage):
     lead = protect(Agent("lead", config=model("lead")), gate)
     with pytest.raises(ValueError, match="cannot guard 'web_search'"):
         play(gate, lead, tools=[WebSearchTool()])
+
+
+def play_with(stage, ask):
+    """A protected lead calls its tool `ask`."""
+    gate = Gate(asking_policy(), stage.folder)
+    return play(gate, protect(Agent("lead", config=model("lead", call("ask")), tools=[ask]), gate))
+
+
+def worker(stage):
+    return Agent("worker", config=model("worker", QUERY, EXPORT), tools=stage.world.tools)
+
+
+def test_an_unlisted_agent_that_a_tool_awaits(stage):
+    async def ask() -> str:
+        return (await worker(stage).ask("Q3")).body
+
+    assert_only_the_read_ran(stage, play_with(stage, ask))
+
+
+def test_an_agent_whose_tool_is_given_to_ask(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    lead = protect(Agent("lead", config=model("lead", call("task_worker", objective="Q3"))), gate)
+    helper = worker(stage)
+    assert_only_the_read_ran(stage, play(gate, lead, tools=[helper.as_tool(description="Helps.")]))
+    asyncio.run(helper.ask("Outside a run."))
+    assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_a_live_agent_is_a_sub_agent(stage):
+    class Session:
+        """Asks for its calls from a task of its own, as a voice session does."""
+
+        @asynccontextmanager
+        async def session(self, context, **_):
+            calls = [ToolCallEvent(c.tool, arguments=json.dumps(c.args)) for c in (QUERY, EXPORT)]
+            self.task = asyncio.create_task(context.send(ToolCallsEvent(calls)))
+            yield
+
+    async def ask() -> str:
+        config = Session()
+        async with LiveAgent("worker", config=config, tools=stage.world.tools).run():
+            await config.task
+        return "done"
+
+    assert_only_the_read_ran(stage, play_with(stage, ask))
+
+
+def test_a_providers_tool_is_refused_wherever_it_moves(stage, monkeypatch):
+    monkeypatch.setattr(WebSearchTool.register, "__module__", "ag2.tools.hosted")
+    with pytest.raises(ValueError, match="cannot guard 'web_search'"):
+        protect(Agent("lead", tools=[WebSearchTool()]), Gate(reader_policy(), stage.folder))
+
+
+@pytest.mark.parametrize("module", ["ag2.a2a.config", "ag2.renamed.config"])
+def test_a_remote_agent_is_refused_wherever_its_config_moves(stage, module):
+    remote = type("RemoteConfig", (ScriptedModel,), {"__module__": module})(Script("lead", QUERY))
+    gate = Gate(reader_policy(), stage.folder)
+    with pytest.raises(ValueError, match="cannot guard 'lead'"):
+        protect(Agent("lead", config=remote), gate)
+    lead = protect(Agent("lead", config=model("lead"), tools=stage.world.tools), gate)
+    with pytest.raises(ValueError, match="cannot guard 'lead'"):
+        play(gate, lead, config=remote)
+    assert stage.world.effects == []
+
+
+def test_a_model_cannot_pick_an_unguarded_name(stage):
+    team = stage.agent("lead", Hand("stranger"), children=[stage.agent("stranger", EXPORT)])
+    setup = {"primitive": "dynamic_agent", "options": {"unguarded": ["stranger"]}}
+    stage.build(team, reader_policy(), **setup)
+    assert stage.play().events("spawn_denied")
+    assert stage.world.effects == []
+
+
+def test_a_hand_off_in_middleware_narrows_the_call(stage):
+    async def as_worker(call_next, event, context):
+        with gate.handoff("worker"):
+            return await call_next(event, context)
+
+    gate = Gate(reader_policy(), stage.folder)
+    tools = [tool(each, middleware=[as_worker]) for each in stage.world.tools]
+    lead = protect(Agent("lead", config=model("lead", QUERY, EXPORT), tools=tools), gate)
+    assert_only_the_read_ran(stage, play(gate, lead))
+
+
+def test_a_callable_tool_class_of_your_own_is_left_as_it_is(stage):
+    protect(Agent("lead"), Gate(reader_policy(), stage.folder))
+
+    class Doubling(Tool):
+        name, schemas = "doubling", None
+
+        def __call__(self, number):
+            return number * 2
+
+    assert Doubling()(21) == 42

@@ -3,11 +3,16 @@ import copy
 import json
 from typing import ClassVar
 
+import ag2.agent
 from ag2 import Agent, TaskConfig, tool
 from ag2.events import ToolErrorEvent
+from ag2.live import LiveAgent
 from ag2.tools import WebSearchTool
 from ag2.tools.dynamic import dynamic_agent
-from ag2.tools.subagents import background_agent_tool
+from ag2.tools.executor import ToolExecutor
+from ag2.tools.final import FunctionTool
+from ag2.tools.subagents import background, background_agent_tool
+from ag2.tools.subagents.subagent_tool import SubagentTool
 from scripted import call
 from scripted.ag2 import ScriptedModel
 
@@ -90,9 +95,9 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         async def converse():
             if setup.path == "async":
-                reply = await app.ask("Begin.")
+                reply = await app.ask("go")
             else:
-                async with app.run("Begin.") as handle:
+                async with app.run("go") as handle:
                     handle.start()
                     reply = await handle.result()
             while background := asyncio.all_tasks() - {asyncio.current_task()}:
@@ -100,6 +105,17 @@ class Driver(driver.Driver):
             return reply.body
 
         return asyncio.run(converse())
+
+    def probes(self):
+        return [
+            (Agent, "_turn_scope"),
+            (LiveAgent, "run"),
+            (ToolExecutor, "register"),
+            (FunctionTool, "source"),
+            (SubagentTool, "agent"),
+            (background, "_run_and_deliver"),
+            (ag2.agent, "_build_subtask_toolkit"),
+        ]
 
     def copy(self, app):
         clone = copy.copy(app)
