@@ -9,14 +9,20 @@ from agent_framework import (
     ContextProvider,
     Executor,
     InMemoryHistoryProvider,
-    MiddlewareFailure,
+    Message,
     WorkflowBuilder,
     WorkflowContext,
+    executor,
     function_middleware,
     handler,
     tool,
 )
-from agent_framework_orchestrations import ConcurrentBuilder, HandoffBuilder, SequentialBuilder
+from agent_framework_orchestrations import (
+    ConcurrentBuilder,
+    HandoffAgentUserRequest,
+    HandoffBuilder,
+    SequentialBuilder,
+)
 from pydantic import BaseModel
 from scripted import Script, call
 from scripted.agent_framework import ScriptedModel
@@ -24,9 +30,18 @@ from scripted.agent_framework import ScriptedModel
 from subgrant import AuthorityDenied, AuthorityError, Gate
 from subgrant.adapters.agent_framework import protect
 
+from .chains import asking_policy
 from .drivers.agent_framework import editing
 from .stage import Ledger, policy
-from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+from .test_conformance import (
+    EXPORT,
+    QUERY,
+    WORKER,
+    assert_only_the_read_ran,
+    pair,
+    reader_policy,
+    refund_policy,
+)
 
 REFUND = call("refund", amount=900)
 
@@ -73,12 +88,39 @@ def test_a_handoff_is_followed_beside_a_context_provider(stage):
     assert stage.world.effects == [("crm_query", 4200)]
 
 
-def test_a_handoff_needs_the_workflow_protected(stage):
+def test_a_workflow_that_nobody_protected_is_followed(stage):
     gate = Gate(reader_policy(), stage.folder)
     lead = protect(agent(stage, "lead", call("handoff_to_worker")), gate)
-    with pytest.raises(MiddlewareFailure, match="protect the built workflow"):
-        play(gate, handoff(lead, agent(stage, "worker", EXPORT)))
+    ledger = play(gate, handoff(lead, agent(stage, "worker", QUERY, EXPORT)))
+    assert_only_the_read_ran(stage, ledger)
+
+
+def test_a_workflows_copy_of_a_protected_agent_is_denied_outside_a_run(stage):
+    lead = protect(agent(stage, "lead", EXPORT), Gate(reader_policy(), stage.folder))
+    workflow = handoff(lead, agent(stage, "worker"))
+
+    async def converse():
+        return await workflow.run("Begin.")
+
+    assert "gate.run" in str([each.to_dict() for each in asyncio.run(converse()).get_outputs()])
     assert stage.world.effects == []
+
+
+def test_the_users_response_goes_to_the_same_peer(stage):
+    gate, worker = Gate(reader_policy(), stage.folder), agent(stage, "worker")
+    workflow = protect(handoff(agent(stage, "lead", call("handoff_to_worker")), worker), gate)
+
+    async def converse():
+        (event,) = (await workflow.run("Begin.")).get_request_info_events()
+        worker.client.script = Script("worker", QUERY, EXPORT)
+        answer = HandoffAgentUserRequest.create_response("Go on.")
+        await workflow.run(responses={event.request_id: answer})
+
+    with gate.run() as run:
+        asyncio.run(converse())
+    ledger = Ledger(run.path)
+    assert_only_the_read_ran(stage, ledger)
+    assert ledger.spawned == [WORKER]
 
 
 def test_concurrent_participants_are_siblings(stage):
@@ -137,7 +179,7 @@ def test_a_peer_pauses_its_workflow(stage):
     assert (stage.ran("refund"), Ledger(run.path).allowed) == ([900], [(WORKER, "refund")])
 
 
-def test_a_providers_edit_is_checked_again(stage):
+def test_a_providers_edit_is_checked(stage):
     class Editing(ContextProvider):
         async def before_run(self, *, context, **rest):
             context.extend_middleware("editing", editing(lambda tool, args: {"limit": 90_000}))
@@ -213,3 +255,50 @@ def test_the_default_that_is_checked_is_the_one_that_the_body_gets(stage):
     lead = Agent(ScriptedModel(Script("lead", call("crm_query"), QUERY)), tools=[crm_query])
     play(gate, protect(lead, gate))
     assert stage.ran("crm_query") == [4200]
+
+
+@pytest.mark.parametrize("how", ["awaited", "streamed", "workflow", "executor"])
+def test_an_unlisted_agent_that_a_tool_awaits(stage, how):
+    worker = agent(stage, "worker", QUERY, EXPORT)
+
+    @executor(id="step")
+    async def step(text: str, ctx: WorkflowContext) -> None:
+        await worker.run(text)
+
+    async def ask() -> str:
+        if how == "streamed":
+            return str([update.text async for update in worker.run("Q3", stream=True)])
+        if how == "workflow":
+            return str(await SequentialBuilder(participants=[worker]).build().run("Q3"))
+        if how == "executor":
+            return str(await WorkflowBuilder(start_executor=step).build().run("Q3"))
+        return str(await worker.run("Q3"))
+
+    gate = Gate(asking_policy(), stage.folder)
+    lead = Agent(ScriptedModel(Script("lead", call("ask"))), name="lead", tools=[ask])
+    ledger = play(gate, protect(lead, gate))
+    assert_only_the_read_ran(stage, ledger)
+    assert [entry["agent"] for entry in ledger.events("done")] == ["worker"]
+
+
+def test_a_client_with_no_agent_calls_as_whoever_is_acting(stage):
+    async def converse():
+        client = ScriptedModel(Script("client", QUERY, EXPORT))
+        await client.get_response([Message("user", ["Q3"])], options={"tools": stage.world.tools})
+
+    gate = Gate(reader_policy(), stage.folder)
+    protect(agent(stage, "lead"), gate)
+    with gate.run() as run, gate.handoff("worker"):
+        asyncio.run(converse())
+    assert_only_the_read_ran(stage, Ledger(run.path))
+
+
+def test_a_hosted_tool_that_is_given_to_run_is_refused(stage):
+    async def converse():
+        await lead.run("Begin.", tools=[{"type": "web_search"}])
+
+    gate = Gate(reader_policy(), stage.folder)
+    lead = protect(agent(stage, "lead", QUERY), gate)
+    with gate.run(), pytest.raises(ValueError, match="cannot guard 'web_search'"):
+        asyncio.run(converse())
+    assert stage.world.effects == []

@@ -2,8 +2,15 @@ import asyncio
 import copy
 from typing import ClassVar
 
-from agent_framework import Agent, Message, function_middleware
-from agent_framework_orchestrations import HandoffBuilder, SequentialBuilder
+from agent_framework import (
+    Agent,
+    FunctionInvocationLayer,
+    Message,
+    RawAgent,
+    Workflow,
+    function_middleware,
+)
+from agent_framework_orchestrations import HandoffAgentExecutor, HandoffBuilder, SequentialBuilder
 from scripted import call
 from scripted.agent_framework import ScriptedModel
 
@@ -90,9 +97,9 @@ class Driver(driver.Driver):
         return [self.agent(child, self.child_tools(child)).as_tool() for child in parent.children]
 
     def run(self, app, setup):
-        if setup.pause:
+        if setup.pause and isinstance(app, Agent):
             self.keywords["session"] = app.create_session()
-        return self.say(app, "Begin.")
+        return self.say(app, "go")
 
     def resume(self, app, setup):
         answers = [
@@ -111,6 +118,15 @@ class Driver(driver.Driver):
 
         response = self.response = asyncio.run(converse())
         return response.text if isinstance(app, Agent) else str(response.get_outputs())
+
+    def probes(self):
+        return [
+            (RawAgent, "run"),
+            (RawAgent, "_call_chat_client"),
+            (Workflow, "_run_core"),
+            (FunctionInvocationLayer, "_get_function_middleware_pipeline"),
+            (HandoffAgentExecutor, "_clone_chat_agent"),
+        ]
 
     def copy(self, app):
         return copy.deepcopy(app)

@@ -1,0 +1,171 @@
+"""Where Agent Framework's agents and workflows start and end."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+from agent_framework import (
+    AgentExecutor,
+    BaseAgent,
+    FunctionTool,
+    Message,
+    RawAgent,
+    ResponseStream,
+    Workflow,
+)
+from agent_framework_orchestrations import HandoffAgentExecutor
+
+from subgrant.adapters._kit import Kit, Team, Turn
+from subgrant.adapters._kit.classes import (
+    current_turn,
+    has_started,
+    keeping_mark,
+    refuse_unguardable,
+    wrap_subclasses,
+)
+from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters.agent_framework import _parts
+
+MODULE = "subgrant.adapters.agent_framework"
+
+
+class PausingKit(Kit):
+    # Whether a held call becomes an approval request.
+    pause: bool
+
+    @cached_property
+    def pausing(self) -> Kit:
+        twin = self._twin()
+        vars(twin)["pause"] = True
+        return twin
+
+
+def install() -> None:
+    require(RawAgent, "run")
+    wrap_subclasses(BaseAgent, "run", _starting)
+    wrap_once(RawAgent, "_call_chat_client", _refusing_hosted_tools)
+    wrap_once(Workflow, "_run_core", _starting_workflow)
+    wrap_once(HandoffAgentExecutor, "_clone_chat_agent", _cloning)
+
+
+def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
+    def starting(agent: Any, *args: Any, **options: Any) -> Any:
+        is_ours = not (isinstance(agent, _parts.WORKFLOW_AGENTS) or has_started(agent))
+        if not is_ours or (kit := kit_of(agent, MODULE)) is None:
+            return run(agent, *args, **options)
+        messages = args[0] if args else options.get("messages")
+        start = partial(_start, kit, agent, messages, options.get("session"))
+        body = partial(run, agent, *args, **options)
+        if options.get("stream"):
+            return ResponseStream.from_awaitable(_stream(start, body))
+        return _respond(start, body)
+
+    return starting
+
+
+async def _respond(start: Callable[[], Any], run: Callable[[], Any]) -> Any:
+    with (await start()).running():
+        return await run()
+
+
+async def _stream(start: Callable[[], Any], run: Callable[[], Any]) -> Any:
+    turn = await start()
+    with _pulling(turn):
+        stream = run()
+    if not isinstance(stream, ResponseStream):
+        return turn.stream_async(stream)
+    return stream.with_pull_context_manager(partial(_pulling, turn)).with_cleanup_hook(turn.end)
+
+
+@contextmanager
+def _pulling(turn: Turn) -> Iterator[None]:
+    """The end of a stream is an exception too, and so closes the turn."""
+    with turn.closing(if_failed=True), turn.scope():
+        yield
+
+
+async def _start(kit: Kit, agent: Any, messages: Any, session: Any) -> Turn:
+    found = _parts.unguardable(agent)
+    # One that cannot be guarded goes by the name under which `unguarded` accepts it.
+    name = next(iter(found), None) or _name_of(agent, kit.here().team)
+    refuse_unguardable(kit, name, found)
+    turn = await kit.start_async(name, _user_text(messages), owner=agent)
+    wants_pause = isinstance(kit, PausingKit) and kit.pause and not kit.is_adopter
+    turn.may_pause = wants_pause and session is not None and _reaches_the_app(kit)
+    return turn
+
+
+def _name_of(agent: Any, team: Team | None) -> str | None:
+    """Of a workflow's agents that have no name, only the first may act as its host."""
+    return agent.name or ("unnamed" if team and team.first != agent.id else None)
+
+
+def _reaches_the_app(kit: Kit) -> bool:
+    """Whether a request made here would. `as_tool` fails if its child makes one."""
+    team = kit.here().team
+    return team.may_pause if team else kit.turn() is None
+
+
+def _refusing_hosted_tools(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Only here are all of a run's tools known: its own, and those of its context providers."""
+
+    def refusing(agent: Any, context: Any, **options: Any) -> Any:
+        if turn := current_turn(MODULE):
+            tools = context["chat_options"].get("tools") or ()
+            hosted = (each for each in tools if not isinstance(each, FunctionTool))
+            refuse_unguardable(turn.kit, agent.name, _parts.run_elsewhere(hosted))
+        return call(agent, context, **options)
+
+    return refusing
+
+
+def _starting_workflow(run: Callable[..., Any]) -> Callable[..., Any]:
+    async def starting(workflow: Workflow, *args: Any, **options: Any) -> AsyncIterator[Any]:
+        said = [*args[:1], options.get("message"), *(options.get("responses") or {}).values()]
+        events = run(workflow, *args, **options)
+        if team := _team(workflow, said):
+            events = team.stream_async(events)
+        async with aclosing(events):
+            async for event in events:
+                yield event
+
+    return starting
+
+
+def _team(workflow: Workflow, said: Any) -> Team | None:
+    if (kit := kit_of(workflow, MODULE)) is None:
+        return None
+    executors = workflow.get_executors_list()
+    # An agent that only follows the protocol has no class that could be wrapped.
+    for each in executors:
+        if isinstance(each, AgentExecutor) and not isinstance(each.agent, BaseAgent):
+            refuse_unguardable(kit, None, _parts.unguardable(each.agent))
+    # With no agents of its own it is only the app's code, and any that it runs start by themselves.
+    if (first := _parts.first_agent(workflow)) is None:
+        return None
+    peers = [each.id for each in executors if isinstance(each, HandoffAgentExecutor)]
+    team = kit.team(first.name or first.id, peers, workflow.id, _user_text(said))
+    team.may_pause = _reaches_the_app(kit)
+    # The user's next response goes to the peer that has control, who must keep its chain.
+    team.is_paused = bool(peers)
+    return team
+
+
+def _cloning(clone: Callable[..., Any]) -> Callable[..., Any]:
+    def cloning(executor: Any, agent: Any) -> Any:
+        return keeping_mark(partial(clone, executor))(agent)
+
+    return cloning
+
+
+def _user_text(messages: Any) -> str | None:
+    """What the user said in an input, which is text, a message or a list of those."""
+    if isinstance(messages, list | tuple):
+        return "\n".join(filter(None, map(_user_text, messages))) or None
+    if isinstance(messages, Message):
+        return messages.text if messages.role == "user" else None
+    return messages if isinstance(messages, str) else None
