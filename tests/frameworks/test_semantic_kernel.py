@@ -6,16 +6,20 @@ import pytest
 from scripted import Script, call
 from scripted.semantic_kernel import ScriptedModel
 from semantic_kernel import Kernel
-from semantic_kernel.agents import ChatCompletionAgent
+from semantic_kernel.agents import ChatCompletionAgent, SequentialOrchestration
 from semantic_kernel.agents.runtime import InProcessRuntime
+from semantic_kernel.connectors.ai import FunctionChoiceBehavior, PromptExecutionSettings
+from semantic_kernel.contents import ChatHistory
 from semantic_kernel.exceptions import KernelInvokeException
 from semantic_kernel.functions import KernelPlugin, kernel_function
 
 from subgrant import AuthorityDenied, Gate
 from subgrant.adapters.semantic_kernel import protect
 
+from .chains import asking_policy
+from .drivers.semantic_kernel import ServiceAgent, orchestrate
 from .stage import Ledger, policy
-from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy
+from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
 
 READER = policy(lead={"scopes": ["crm.read"]})
 
@@ -167,4 +171,72 @@ def test_a_swapped_function_is_not_checked_in_place_of_the_one_that_runs(stage):
 
     with gate.run():
         assert_denied(kernel, EXPORT)
+    assert stage.world.effects == []
+
+
+def agent(name, tools, *turns):
+    model = ScriptedModel(Script(name or "agent", *turns))
+    return ChatCompletionAgent(name=name, service=model, kernel=kernel_of(tools))
+
+
+def play_with(stage, ask):
+    """A protected lead calls its tool `ask`."""
+    gate = Gate(asking_policy(), stage.folder)
+    lead = protect(agent("lead", [ask], call("ask")), gate)
+    with gate.run() as run:
+        asyncio.run(lead.get_response("Begin."))
+    return Ledger(run.path)
+
+
+@pytest.mark.parametrize("how", ["get_response", "invoke_stream", "orchestration"])
+def test_an_unlisted_agent_that_a_tool_awaits(stage, how):
+    worker = agent("worker", stage.world.tools, QUERY, EXPORT)
+
+    async def ask() -> str:
+        if how == "invoke_stream":
+            return str([str(item) async for item in worker.invoke_stream("Q3")])
+        if how == "orchestration":
+            return str(await orchestrate(SequentialOrchestration([worker])))
+        return str(await worker.get_response("Q3"))
+
+    assert_only_the_read_ran(stage, play_with(stage, ask))
+
+
+def test_an_unlisted_agent_that_cannot_be_guarded_is_refused(stage):
+    class Hosted(ServiceAgent):
+        async def get_response(self, messages):
+            stage.world.effects.append("acted")
+
+    async def ask() -> str:
+        return str(await Hosted(name="worker").get_response("Q3"))
+
+    outcomes = play_with(stage, ask).events("outcome")
+    assert (stage.world.effects, [each["error_code"] for each in outcomes]) == ([], ["ValueError"])
+
+
+def test_an_agent_with_no_name_acts_as_the_root(stage):
+    gate = Gate(READER, stage.folder)
+    with gate.run() as run:
+        lead = protect(agent(None, stage.world.tools, QUERY, EXPORT), gate)
+        asyncio.run(lead.get_response("Begin."))
+    assert (stage.ran("crm_export"), Ledger(run.path).allowed) == ([], [("lead", "crm_query")])
+
+
+def test_on_an_unprotected_kernel_only_a_models_calls_are_checked(stage):
+    gate, kernel = Gate(reader_policy(), stage.folder), kernel_of(stage.world.tools)
+    protect(Kernel(), gate)
+    model = ScriptedModel(Script("model", QUERY, EXPORT))
+    settings = PromptExecutionSettings(function_choice_behavior=FunctionChoiceBehavior.Auto())
+    with gate.run() as run, gate.handoff("worker"):
+        asyncio.run(model.get_chat_message_content(ChatHistory(), settings, kernel=kernel))
+        invoke(kernel, call("drop_table", table="users"))
+    assert stage.world.effects == [("crm_query", 4200), ("drop_table", "users")]
+    assert Ledger(run.path).denied == [(WORKER, "crm_export", "scope_not_granted")]
+
+
+def test_an_app_that_catches_a_stop_can_leave_its_run(stage):
+    setup = {"primitive": "HandoffOrchestration", "options": {"on_deny": "raise"}}
+    stage.build(pair(stage, EXPORT, QUERY), reader_policy(), **setup)
+    with stage.gate.run(), pytest.raises(AuthorityDenied):
+        stage.converse()
     assert stage.world.effects == []

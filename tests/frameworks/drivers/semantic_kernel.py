@@ -3,6 +3,7 @@ from typing import ClassVar
 
 from scripted import call
 from scripted.semantic_kernel import ScriptedModel
+from semantic_kernel import Kernel
 from semantic_kernel.agents import (
     Agent,
     ChatCompletionAgent,
@@ -10,7 +11,9 @@ from semantic_kernel.agents import (
     OrchestrationHandoffs,
     SequentialOrchestration,
 )
+from semantic_kernel.agents.orchestration.orchestration_base import OrchestrationBase
 from semantic_kernel.agents.runtime import InProcessRuntime
+from semantic_kernel.filters.kernel_filters_extension import KernelFilterExtension
 from semantic_kernel.functions import KernelPlugin, kernel_function
 
 from subgrant.adapters.semantic_kernel import protect
@@ -118,10 +121,21 @@ class Driver(driver.Driver):
             if not isinstance(app, Agent):
                 return await orchestrate(app)
             if setup.path == "get_response":
-                return await app.get_response("Begin.")
-            return "".join([str(item) async for item in getattr(app, setup.path)("Begin.")])
+                return await app.get_response("go")
+            return "".join([str(item) async for item in getattr(app, setup.path)("go")])
 
         return str(asyncio.run(converse()))
+
+    def probes(self):
+        return [
+            (KernelFilterExtension, "construct_call_stack"),
+            (Kernel, "clone"),
+            (OrchestrationBase, "invoke"),
+            (OrchestrationBase, "_set_types"),
+            (Agent, "get_response"),
+            (Agent, "invoke"),
+            (Agent, "invoke_stream"),
+        ]
 
     def copy(self, app):
         return app.model_copy(update={"kernel": app.kernel.clone()})
@@ -131,6 +145,6 @@ async def orchestrate(orchestration):
     runtime = InProcessRuntime()
     runtime.start()
     try:
-        return await (await orchestration.invoke("Begin.", runtime)).get(timeout=30)
+        return await (await orchestration.invoke("go", runtime)).get(timeout=30)
     finally:
         await runtime.stop_when_idle()

@@ -1,0 +1,142 @@
+"""Where Semantic Kernel's function calls and hand-offs are decided."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from semantic_kernel import Kernel
+from semantic_kernel.agents import Agent
+from semantic_kernel.agents.orchestration.handoffs import HANDOFF_PLUGIN_NAME, HandoffAgentActor
+from semantic_kernel.filters import FilterTypes
+from semantic_kernel.filters.kernel_filters_extension import KernelFilterExtension
+from semantic_kernel.functions import FunctionResult, KernelFunctionFromMethod
+
+from subgrant.adapters._kit import Kit, Step, Turn, adopt
+from subgrant.adapters._kit.classes import current_turn, delegate_to, keeping_mark
+from subgrant.adapters._kit.extend import wrap_once
+from subgrant.adapters._kit.marks import marked
+from subgrant.adapters.semantic_kernel._turns import MODULE
+
+Handler = Callable[[Any], Awaitable[None]]
+
+_INJECTED = ("kernel", "service", "execution_settings", "arguments")
+# The model's call that is under way: its context among the auto function invocation filters.
+_asked: ContextVar[Any] = ContextVar("subgrant model call", default=None)
+
+
+def install() -> None:
+    wrap_once(KernelFilterExtension, "construct_call_stack", _adding_checks)
+    wrap_once(Kernel, "clone", keeping_mark)
+
+
+def functions_of(kernel: Kernel) -> list[Any]:
+    return [each for plugin in kernel.plugins.values() for each in plugin.functions.values()]
+
+
+def child_of(function: Any) -> Agent | None:
+    """The agent behind the function of an agent that is used as a plugin."""
+    method = getattr(function, "method", None)
+    if getattr(method, "__name__", None) != "_as_kernel_function" or method is None:
+        return None
+    agent: Agent = inspect.getclosurevars(method).nonlocals["self"]
+    return agent
+
+
+def _adding_checks(construct: Callable[..., Handler]) -> Callable[..., Handler]:
+    def adding(kernel: Any, filter_type: Any, inner_function: Handler) -> Handler:
+        turn = current_turn(MODULE)
+        kit = marked(kernel) or (turn.kit if turn else None)
+        if kit and filter_type == FilterTypes.FUNCTION_INVOCATION:
+            return construct(kernel, filter_type, partial(_call, kit, inner_function))
+        stack = construct(kernel, filter_type, inner_function)
+        # On a kernel that nobody protected, a model's calls are an agent's, and the app's are not.
+        if filter_type == FilterTypes.AUTO_FUNCTION_INVOCATION and (kit := kit or adopt(MODULE)):
+            return partial(_model_call, kit, stack)
+        return stack
+
+    return adding
+
+
+async def _model_call(kit: Kit, stack: Handler, context: Any) -> None:
+    """Around every filter: a refused transfer must not reach the one that ends the turn."""
+    function, turn = context.function, kit.here()
+    # A model that the app calls with no agent around it is an agent with no name.
+    if not turn.actor.is_in_conversation:
+        turn = await kit.start_async(None)
+    token = _asked.set(context)
+    try:
+        with turn.running():
+            step = Step(turn)
+            if _is_handoff(function) and function.name.startswith("transfer_to_"):
+                step = await turn.offer_async(function.name.removeprefix("transfer_to_"))
+            if step:
+                await stack(context)
+            else:
+                context.function_result = _result(function, step.refusal())
+    finally:
+        _asked.reset(token)
+
+
+async def _call(kit: Kit, body: Handler, context: Any) -> None:
+    """Inside every filter, so the arguments are final."""
+    # The body is a method of the function that was invoked, whatever a filter put in the context.
+    function = context.function = getattr(body, "__self__", context.function)
+    asked, turn = _asked.get(), kit.here()
+    is_models = asked is not None and asked.function is function
+    step = await _decide(turn, context, asked.function_call_content.id if is_models else None)
+    if not step and is_models:
+        context.result = _result(function, step.refusal())
+        return
+    if not step and not turn.actor.is_in_conversation:
+        raise step.error()
+    with step.running():
+        await body(context)
+        value = context.result.value if context.result else None
+        if inspect.isasyncgen(value) or inspect.isgenerator(value):
+            step.defer()
+        else:
+            step.returned(value)
+
+
+async def _decide(turn: Turn, context: Any, call_id: str | None) -> Step:
+    function = context.function
+    # `invoke_prompt` makes a nameless function that only calls the model.
+    if _is_handoff(function) or (function.is_prompt and not function.plugin_name):
+        return Step(turn)
+    if child := child_of(function):
+        return await delegate_to(turn, child, child.name, _arguments(context), call_id)
+    defaults = {p.name: p.default_value for p in function.parameters if not p.is_required}
+    return await turn.call_async(_name(turn.kit, context), _arguments(context), call_id, defaults)
+
+
+def _is_handoff(function: Any) -> bool:
+    method = getattr(function, "method", None)
+    actor = getattr(getattr(method, "func", method), "__self__", None)
+    return function.plugin_name == HANDOFF_PLUGIN_NAME and isinstance(actor, HandoffAgentActor)
+
+
+def _name(kit: Kit, context: Any) -> str:
+    """`Plugin-function` where the policy lists that or the bare name is ambiguous."""
+    function = context.function
+    full: str = function.fully_qualified_name
+    alike = (each for each in functions_of(context.kernel) if each.name == function.name)
+    is_ambiguous = any(each.fully_qualified_name != full for each in alike)
+    return full if is_ambiguous or kit.lists_tool(full) else function.name
+
+
+def _arguments(context: Any) -> dict[str, Any]:
+    """Those that the function declares, as converted: `str(["a"])` is not the list `["a"]`."""
+    function, given = context.function, context.arguments
+    names = [p.name for p in function.parameters if p.name in given and p.name not in _INJECTED]
+    is_native = isinstance(function, KernelFunctionFromMethod)
+    parsed = function.gather_function_parameters(context) if is_native else {}
+    plain = {name: v for name, v in parsed.items() if isinstance(v, str | int | float)}
+    return {name: plain.get(name, given[name]) for name in names}
+
+
+def _result(function: Any, refusal: Exception) -> FunctionResult:
+    return FunctionResult(function=function.metadata, value=str(refusal))

@@ -1,0 +1,120 @@
+"""Where Semantic Kernel's agents and orchestrations start and end."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, nullcontext
+from typing import Any
+
+from semantic_kernel.agents import Agent, ChatCompletionAgent, HandoffOrchestration
+from semantic_kernel.agents.orchestration.orchestration_base import OrchestrationBase
+from semantic_kernel.contents import AuthorRole, ChatMessageContent
+
+from subgrant._errors import AuthorityDenied, AuthorityError
+from subgrant.adapters._kit import Team, Turn
+from subgrant.adapters._kit.classes import has_started, refuse_unguardable, wrap_subclasses
+from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters._kit.marks import kit_of
+
+MODULE = "subgrant.adapters.semantic_kernel"
+
+# The loop keeps only a weak reference to a task.
+_watchers: set[asyncio.Task[None]] = set()
+
+
+def install() -> None:
+    require(Agent, "get_response", "invoke", "invoke_stream")
+    require(OrchestrationBase, "_set_types")
+    wrap_subclasses(Agent, "get_response", _starting)
+    wrap_subclasses(Agent, "invoke", _starting_stream)
+    wrap_subclasses(Agent, "invoke_stream", _starting_stream)
+    wrap_once(OrchestrationBase, "invoke", _starting_orchestration)
+
+
+def unguardable(agent: Any) -> dict[str, str]:
+    if isinstance(agent, ChatCompletionAgent):
+        return {}
+    return {agent.name: f"a {type(agent).__name__} can run tools at its service"}
+
+
+def _starting(get_response: Callable[..., Any]) -> Callable[..., Any]:
+    async def starting(agent: Any, *args: Any, **options: Any) -> Any:
+        turn = await _start(agent, args[0] if args else options.get("messages"))
+        with turn.running() if turn else nullcontext():
+            return await get_response(agent, *args, **options)
+
+    return starting
+
+
+def _starting_stream(invoke: Callable[..., Any]) -> Callable[..., Any]:
+    async def starting(agent: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
+        turn = await _start(agent, args[0] if args else options.get("messages"))
+        items = invoke(agent, *args, **options)
+        if turn:
+            items = turn.stream_async(items)
+        async with aclosing(items) if hasattr(items, "aclose") else nullcontext():
+            async for item in items:
+                yield item
+
+    return starting
+
+
+async def _start(agent: Any, messages: Any) -> Turn | None:
+    if has_started(agent):
+        return None
+    team = vars(agent).get("_subgrant_team")
+    with team.scope() if team else nullcontext():
+        if (kit := kit_of(agent, MODULE)) is None:
+            return None
+        found = unguardable(agent)
+        refuse_unguardable(kit, agent.name, found)
+        # An agent that is given no name gets a random one, which only tells it from its team.
+        is_named = team or found or "name" in agent.model_fields_set
+        name = agent.name if is_named else None
+        return await kit.start_async(name, _user_text(messages), owner=agent)
+
+
+def _starting_orchestration(invoke: Callable[..., Any]) -> Callable[..., Any]:
+    async def starting(orchestration: Any, task: Any, runtime: Any) -> Any:
+        if (kit := kit_of(orchestration, MODULE)) is None:
+            return await invoke(orchestration, task, runtime)
+        names = [member.name for member in orchestration._members]
+        peers = names if isinstance(orchestration, HandoffOrchestration) else ()
+        team = kit.team(names[0], peers, input=_user_text(task))
+        result = await invoke(_with_members_in(team, orchestration), task, runtime)
+        _watchers.add(watcher := asyncio.create_task(_close_with_result(team, result)))
+        watcher.add_done_callback(_watchers.discard)
+        # So that the watcher wakes before whoever awaits the result.
+        await asyncio.sleep(0)
+        return result
+
+    return starting
+
+
+def _with_members_in(team: Team, orchestration: Any) -> Any:
+    """A runtime runs members in a context of its own, so copies of them carry the team."""
+    orchestration._set_types()  # The copy's default transforms stay bound to the original.
+    copied = copy.copy(orchestration)
+    copied._members = [copy.copy(member) for member in orchestration._members]
+    for member in copied._members:
+        vars(member)["_subgrant_team"] = team
+    return copied
+
+
+async def _close_with_result(team: Team, result: Any) -> None:
+    try:
+        with team.closing():
+            await result.event.wait()
+    except (AuthorityDenied, AuthorityError) as stop:
+        result.exception, result.value = stop, None
+
+
+def _user_text(messages: Any) -> str | None:
+    """What the user said in an input, which is text, a message or a list of those."""
+    if isinstance(messages, list | tuple):
+        return "\n".join(filter(None, map(_user_text, messages))) or None
+    if isinstance(messages, ChatMessageContent):
+        return messages.content if messages.role == AuthorRole.USER else None
+    return messages if isinstance(messages, str) else None
