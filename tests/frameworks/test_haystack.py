@@ -1,9 +1,11 @@
 """What is particular to Haystack."""
 
+import asyncio
+
 import pytest
 from haystack import Pipeline
 from haystack.components.agents import Agent, State
-from haystack.core.errors import SerializationError
+from haystack.dataclasses import ChatMessage
 from haystack.tools import AgentTool, PipelineTool, Toolset, create_tool_from_function
 from scripted import Script, call
 from scripted.haystack import ask, scripted_model
@@ -11,6 +13,7 @@ from scripted.haystack import ask, scripted_model
 import subgrant
 from subgrant.adapters import haystack as adapter
 
+from .chains import asking_policy
 from .team import Hand
 from .test_conformance import (
     EXPORT,
@@ -89,25 +92,6 @@ def test_protecting_twice_checks_once(stage):
         adapter.protect(stage.app, subgrant.Gate(reader_policy()))
 
 
-def test_a_protected_agent_is_not_saved_without_its_guard(stage):
-    stage.build(stage.agent("lead"), reader_policy())
-    stage.app.chat_generator.response_fn = None
-    with pytest.raises(SerializationError, match="before `protect`"):
-        stage.app.to_dict()
-
-
-def test_protect_fails_when_hooks_cannot_replace_tools(stage, monkeypatch):
-    set_value = State.set
-
-    def set_a_copy(self, key, value, **options):
-        set_value(self, key, list(value) if key == "tools" else value, **options)
-
-    monkeypatch.setattr(State, "set", set_a_copy)
-    adapter._require_live_tools.cache_clear()
-    with pytest.raises(RuntimeError, match="cannot replace its tools"):
-        stage.build(stage.agent("lead", Hand("worker")), reader_policy())
-
-
 def test_toolset_in_a_list_of_tools(stage):
     stage.build(stage.agent("lead"), reader_policy())
     query, export = map(create_tool_from_function, stage.world.tools[:2])
@@ -116,3 +100,41 @@ def test_toolset_in_a_list_of_tools(stage):
     stage.app = adapter.protect(worker, stage.gate, name="worker")
     assert stage.play().denied == [("lead/worker", "crm_export", "scope_not_granted")]
     assert stage.world.effects == [("crm_query", 4200)]
+
+
+def test_an_unlisted_agent_that_a_tool_awaits_takes_the_tools_name(stage):
+    async def worker() -> str:
+        """Hand work over."""
+        reply = await agent(stage, QUERY, EXPORT).run_async([ChatMessage.from_user("Q3")])
+        return reply["last_message"].text
+
+    rules = asking_policy()
+    rules["tools"]["worker"] = "team.ask"
+    lead(stage, call("worker"), tools=[create_tool_from_function(worker)], rules=rules)
+    with stage.gate.run() as stage.run:
+        asyncio.run(stage.app.run_async([ChatMessage.from_user("go")]))
+    assert_only_the_read_ran(stage, stage.ledger())
+
+
+@pytest.mark.parametrize("path", ["sync", "async"])
+def test_an_agent_tool_that_is_given_to_run_can_be_let_through(stage, path):
+    stage.variant["path"] = path
+    team = stage.agent("lead", Hand("stranger"), children=[stage.agent("stranger", EXPORT)])
+    stage.build(team, reader_policy(), late_children=True, options={"unguarded": ["stranger"]})
+    assert [flag["names"] for flag in stage.play().events("flag")] == [["stranger"]]
+    assert stage.ran("crm_export") == ["elsewhere"]
+
+
+def test_a_clone_with_other_hooks_is_still_protected(stage):
+    lead(stage, QUERY)
+    reply = stage.app.clone(hooks={}).run([ChatMessage.from_user("Outside a run.")])
+    assert "gate.run" in str(reply["messages"])
+    assert stage.world.effects == []
+
+
+def test_a_hosted_tool_that_is_given_to_run_is_refused(stage):
+    lead(stage, QUERY)
+    stage.driver.late = {"generation_kwargs": {"tools": [{"type": "web_search"}]}}
+    with pytest.raises(ValueError, match="cannot guard 'web_search'"):
+        stage.play()
+    assert stage.world.effects == []

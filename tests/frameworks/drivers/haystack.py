@@ -2,7 +2,7 @@ import asyncio
 from typing import ClassVar
 
 from haystack import Pipeline
-from haystack.components.agents import Agent
+from haystack.components.agents import Agent, tool_calling
 from haystack.dataclasses import ChatMessage
 from haystack.hooks.human_in_the_loop import ConfirmationHook, ToolExecutionDecision
 from haystack.tools import AgentTool, create_tool_from_function
@@ -63,6 +63,10 @@ class Driver(driver.Driver):
             app, name = Pipeline(), None
             for child in team.children:
                 app.add_component(child.name, self.agent(child, setup))
+        elif setup.gate is None and team.name != "lead":
+            # Only a pipeline can give a name to an agent that is not passed to `protect`.
+            app = Pipeline()
+            app.add_component(team.name, self.agent(team, setup))
         else:
             app, name = self.agent(team, setup), team.name
         return protect(app, setup.gate, name=name, **setup.options) if setup.gate else app
@@ -89,6 +93,14 @@ class Driver(driver.Driver):
             return run(inputs)
         except Exception as error:
             raise error.__cause__ or error from None
+
+    def probes(self):
+        return [
+            (Agent, "run_async"),
+            (Agent, "clone"),
+            (tool_calling, "_make_context_bound_invoke"),
+            (tool_calling, "_make_bounded_invoke_async"),
+        ]
 
     def copy(self, app):
         return app.clone()

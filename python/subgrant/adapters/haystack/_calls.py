@@ -1,0 +1,114 @@
+"""Where Haystack's tool calls are decided: after every hook, with the values from the state."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NoReturn
+
+from haystack.components.agents import Agent, State, tool_calling
+from haystack.tools import ComponentTool
+from haystack.tools.errors import ToolInvocationError
+
+from subgrant._tool import defaults_of
+from subgrant.adapters._kit import Step, Turn
+from subgrant.adapters._kit.classes import caller, is_let_through
+from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters.haystack._turns import MODULE, places_of
+
+
+def install() -> None:
+    wrap_once(tool_calling, "_make_context_bound_invoke", _checking)
+    wrap_once(tool_calling, "_make_bounded_invoke_async", _checking)
+
+
+def component_of(tool: Any) -> Any:
+    if not isinstance(tool, ComponentTool):
+        return None
+    require(tool, "_component")
+    return tool._component
+
+
+def _checking(prepare: Callable[..., Any]) -> Callable[..., Any]:
+    def checking(tool: Any, *args: Any, **kwargs: Any) -> Any:
+        if turn := caller(MODULE):
+            original, tool = tool, copy.copy(tool)
+            tool.invoke = partial(_invoke, turn, original)
+            tool.invoke_async = partial(_invoke_async, turn, original)
+        return prepare(tool, *args, **kwargs)
+
+    return checking
+
+
+def _invoke(turn: Turn, tool: Any, /, **args: Any) -> Any:
+    if agent := _unguarded_agent(turn, tool):
+        with turn.kit.adopter.start(tool.name, owner=agent).running():
+            return tool.invoke(**args)
+    if _delegates(turn, tool):
+        step = _delegate(turn, tool, args)
+    else:
+        step = turn.call(tool.name, _plain(args), defaults=_defaults(tool))
+    try:
+        return step.run(partial(tool.invoke, **args), partial(_refuse, tool))
+    finally:
+        # Haystack makes a result of a tool's own error, but lets any other out.
+        turn.raise_if_stopped()
+
+
+async def _invoke_async(turn: Turn, tool: Any, /, **args: Any) -> Any:
+    if agent := _unguarded_agent(turn, tool):
+        with (await turn.kit.adopter.start_async(tool.name, owner=agent)).running():
+            return await tool.invoke_async(**args)
+    if _delegates(turn, tool):
+        step = await turn.off_loop(_delegate, turn, tool, args)
+    else:
+        step = await turn.call_async(tool.name, _plain(args), defaults=_defaults(tool))
+    try:
+        return await step.run_async(partial(tool.invoke_async, **args), partial(_refuse, tool))
+    finally:
+        turn.raise_if_stopped()
+
+
+def _unguarded_agent(turn: Turn, tool: Any) -> Agent | None:
+    """The tool's agent, if `unguarded` names it. Its own start would not know that name."""
+    agent = component_of(tool)
+    is_named = isinstance(agent, Agent) and is_let_through(turn.kit, agent, tool.name)
+    return agent if is_named else None
+
+
+def _delegates(turn: Turn, tool: Any) -> bool:
+    return isinstance(component_of(tool), Agent) or turn.names_agent(tool.name)
+
+
+def _delegate(turn: Turn, tool: Any, args: dict[str, Any]) -> Step:
+    agent = component_of(tool)
+    places = places_of(agent) if isinstance(agent, Agent) else ()
+    known_as = places[0].name if places else None
+    return turn.delegate(tool.name, " ".join(_texts(args)), known_as=known_as, must_start=True)
+
+
+def _refuse(tool: Any, refusal: Exception) -> NoReturn:
+    raise ToolInvocationError(str(refusal), tool_name=tool.name)
+
+
+def _plain(args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments without the objects that Haystack injects."""
+    return {k: v for k, v in args.items() if not (isinstance(v, State) or callable(v))}
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts([each for key, each in value.items() if key != "role"])
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(each)
+
+
+def _defaults(tool: Any) -> dict[str, Any]:
+    component = component_of(tool)
+    function = tool.function or tool.async_function if component is None else component.run
+    return defaults_of(inspect.signature(function))
