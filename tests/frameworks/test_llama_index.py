@@ -3,17 +3,24 @@
 import asyncio
 
 import pytest
-from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, FunctionAgent
+from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 from scripted import Script, call
 from scripted.llama_index import scripted_model
 
-from subgrant.adapters.llama_index import protect
-
+from .chains import asking_policy
 from .stage import policy
 from .team import Hand
-from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+from .test_conformance import (
+    EXPORT,
+    QUERY,
+    WORKER,
+    assert_only_the_read_ran,
+    pair,
+    reader_policy,
+    refund_policy,
+)
 
 
 def test_calls_beside_a_hand_off_are_the_senders(stage):
@@ -105,23 +112,12 @@ def test_retrieved_tools_and_their_preset_arguments_are_checked(stage):
     assert stage.ran("crm_query") == [4200]
 
 
-def test_protect_fails_when_the_private_hook_is_gone(stage, monkeypatch):
-    stage.build(stage.agent("lead"), reader_policy())
-    agent = FunctionAgent(llm=scripted_model(Script("lead")))
-    for owner, target in ((AgentWorkflow, AgentWorkflow([agent])), (BaseWorkflowAgent, agent)):
-        monkeypatch.delattr(owner, "_call_tool")
-        with pytest.raises(RuntimeError, match="_call_tool"):
-            protect(target, stage.gate)
-
-
-def test_protected_agents_do_not_run_in_an_unprotected_workflow(stage):
+def test_a_protected_agent_protects_the_workflow_that_holds_it(stage):
     stage.build(stage.agent("lead", call("drop_table", table="users")), reader_policy())
     stage.app = AgentWorkflow([stage.app])
-    with pytest.raises(Exception, match="protect the AgentWorkflow"):
-        stage.play()
-    assert stage.world.effects == []
-    stage.app = protect(stage.app, stage.gate)
+    stage.converse()
     assert stage.play().denied == [("lead", "drop_table", "no_authority")]
+    assert stage.world.effects == []
 
 
 def test_a_tool_of_your_own_named_handoff_is_checked(stage):
@@ -131,3 +127,26 @@ def test_a_tool_of_your_own_named_handoff_is_checked(stage):
     stage.app.agents["lead"].tools.append(export)
     assert [each["tool"] for each in stage.play().events("deny")] == ["handoff"]
     assert stage.world.effects == []
+
+
+@pytest.mark.parametrize("how", ["agent", "workflow"])
+def test_an_unlisted_agent_that_a_tool_awaits(stage, how):
+    model = scripted_model(Script("worker", QUERY, EXPORT))
+    worker = FunctionAgent(name="worker", llm=model, tools=stage.world.tools)
+
+    async def ask() -> str:
+        return str(await (AgentWorkflow([worker]) if how == "workflow" else worker).run("Q3"))
+
+    lead = stage.agent("lead", call("ask"))
+    lead.tools = [ask]
+    stage.build(lead, asking_policy())
+    assert_only_the_read_ran(stage, stage.play())
+
+
+def test_peers_go_back_and_forth_for_ever(stage):
+    worker = stage.agent("worker", *[Hand("lead")] * 4, QUERY)
+    team = stage.agent("lead", *[Hand("worker")] * 5, children=[worker])
+    rules = {**reader_policy(), "limits": {"max_depth": 1, "max_fanout": 1}}
+    stage.build(team, rules, primitive="handoff")
+    ledger = stage.play()
+    assert (ledger.spawned, ledger.allowed) == ([WORKER] * 5, [(WORKER, "crm_query")])

@@ -3,7 +3,13 @@ import copy
 import json
 from typing import ClassVar
 
-from llama_index.core.agent.workflow import AgentWorkflow, CodeActAgent, FunctionAgent, ToolCall
+from llama_index.core.agent.workflow import (
+    AgentWorkflow,
+    BaseWorkflowAgent,
+    CodeActAgent,
+    FunctionAgent,
+    ToolCall,
+)
 from llama_index.core.agent.workflow import ToolCallResult as Result
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, step
@@ -17,6 +23,7 @@ from ..driver import Kind
 from ..team import as_async
 
 PACKAGE = "llama-index-core"
+WRAPPED = ("_call_tool", "run_agent_step", "call_tool")
 
 
 def as_tool(agent):
@@ -29,7 +36,8 @@ def as_tool(agent):
 def agent_class(setup):
     class Editing(FunctionAgent):
         @step
-        async def call_tool(self, ctx: Context, ev: ToolCall) -> Result:
+        async def call_tool(self, context: Context, event: ToolCall) -> Result:
+            ctx, ev = context, event
             args = setup.edit(ev.tool_name, ev.tool_kwargs) if setup.edit else ev.tool_kwargs
             if ev.tool_name in setup.review:
                 args = (await ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent())).args
@@ -96,6 +104,12 @@ class Driver(driver.Driver):
                     await handler.cancel_run()
                     return ""
         return str(await handler)
+
+    def probes(self):
+        return [
+            *((kind, name) for kind in (AgentWorkflow, BaseWorkflowAgent) for name in WRAPPED),
+            (AgentWorkflow, "init_run"),
+        ]
 
     def copy(self, app):
         return copy.copy(app)

@@ -1,0 +1,60 @@
+"""LlamaIndex: agents, and an `AgentWorkflow` with its hand-offs.
+
+LlamaIndex has no tool hook, so `protect` wraps the methods by which agents run and call tools.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
+from workflows.runtime.types.results import WaitingForEvent
+
+from subgrant._gate import Gate
+from subgrant.adapters._kit import OnDeny
+from subgrant.adapters._kit.marks import mark
+from subgrant.adapters.llama_index import _calls, _turns
+
+__all__ = ["protect"]
+
+T = TypeVar("T")
+
+
+def protect(
+    target: T,
+    gate: Gate,
+    *,
+    on_deny: OnDeny | None = None,
+    unguarded: Iterable[str] = (),
+    agents: Iterable[Any] = (),
+    pause: bool = False,
+) -> T:
+    """Guard a workflow or an agent in place, and every other that starts in the gate's runs.
+
+    With `pause`, a held call emits an `InputRequiredEvent` and waits for a `HumanResponseEvent`
+    that has the same `approval_id`.
+    """
+    kit = _turns.PausingKit(
+        __name__,
+        gate,
+        hook="_call_tool",
+        on_deny=on_deny,
+        unguarded=unguarded,
+        agents=agents,
+        pauses=(WaitingForEvent,),
+        tools_name_agents=True,
+    )
+    kit.pause = pause
+    workflows: list[Any] = [target, *kit.agents]
+    for each in workflows:
+        if not isinstance(each, AgentWorkflow | BaseWorkflowAgent):
+            raise TypeError(f"expected an AgentWorkflow or an agent, not {type(each).__name__}")
+        kit.cannot_guard(_turns.called_from_code(each))
+    for base in (AgentWorkflow, BaseWorkflowAgent):
+        _turns.install(base)
+        _calls.install(base)
+    for each in workflows:
+        mark(each, kit)
+    kit.guard_unlisted()
+    return target

@@ -1,0 +1,131 @@
+"""Where LlamaIndex's agents start and end, and which of them each step runs as."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from llama_index.core.agent.workflow import AgentWorkflow, CodeActAgent, ToolCall
+from llama_index.core.llms import ChatMessage
+from llama_index.core.workflow import Context, StartEvent
+
+from subgrant.adapters._kit import Kit, adopt
+from subgrant.adapters._kit.classes import refuse_unguardable, wrap_subclasses
+from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters._kit.marks import marked
+from subgrant.adapters.llama_index._conversation import Conversation
+
+MODULE = "subgrant.adapters.llama_index"
+
+_conversation: ContextVar[Conversation | None] = ContextVar("subgrant conversation", default=None)
+# The model's id for the tool call of this step.
+call_id: ContextVar[str | None] = ContextVar("subgrant call id", default=None)
+
+
+class PausingKit(Kit):
+    # Whether a held call waits for a `HumanResponseEvent`.
+    pause: bool
+
+
+def install(base: type) -> None:
+    require(base, "init_run", "run_agent_step", "call_tool")
+    wrap_once(base, "run", _starting)
+    wrap_subclasses(base, "init_run", _as_first_agent)
+    wrap_subclasses(base, "run_agent_step", _as_acting_agent)
+    wrap_subclasses(base, "call_tool", _noting_call_id)
+
+
+def kit_of(workflow: Any) -> Kit | None:
+    """An `AgentWorkflow` calls its agents' tools itself, so it is protected if any of them is."""
+    marks = map(marked, [workflow, *_members(workflow)])
+    return next(filter(None, marks), None) or adopt(MODULE)
+
+
+def conversation_of(workflow: Any) -> Conversation | None:
+    talk = _conversation.get()
+    return talk if talk and talk.workflow is workflow else None
+
+
+def called_from_code(workflow: Any) -> dict[str, str]:
+    coders: list[Any] = [each for each in _members(workflow) if isinstance(each, CodeActAgent)]
+    names = {tool.metadata.get_name() for each in coders for tool in each.tools or []}
+    return dict.fromkeys(sorted(names - {"execute"}), "a CodeActAgent's code calls it directly")
+
+
+def _members(workflow: Any) -> list[Any]:
+    return list(workflow.agents.values()) if isinstance(workflow, AgentWorkflow) else [workflow]
+
+
+def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
+    def starting(workflow: Any, *args: Any, **options: Any) -> Any:
+        if (kit := kit_of(workflow)) is None:
+            return run(workflow, *args, **options)
+        talk = Conversation(kit, workflow, _user_text(args, options))
+        talk.may_continue = any(isinstance(each, Context) for each in (*args, options.get("ctx")))
+        refuse_unguardable(kit, talk.name, called_from_code(workflow))
+        # `run` is a plain function on the loop, so a start that must wait is left to a step.
+        turn = kit.nobody() if kit.start_would_wait(talk.name) else talk.begin()
+        token = _conversation.set(talk)
+        try:
+            with turn.closing(if_failed=True), turn.scope():
+                handler = run(workflow, *args, **options)
+                require(handler, "_result_task")
+        finally:
+            _conversation.reset(token)
+        handler._result_task.add_done_callback(lambda _: talk.end())
+        return handler
+
+    return starting
+
+
+def _as_first_agent(step: Callable[..., Any]) -> Callable[..., Any]:
+    async def scoped(workflow: Any, *args: Any, **kwargs: Any) -> Any:
+        if (talk := conversation_of(workflow)) is None:
+            return await step(workflow, *args, **kwargs)
+        with (await talk.first_agent()).scope():
+            return await step(workflow, *args, **kwargs)
+
+    return scoped
+
+
+def _as_acting_agent(step: Callable[..., Any]) -> Callable[..., Any]:
+    """An agent that a retriever or a model wrapper starts is a sub-agent of the one in control."""
+
+    async def scoped(workflow: Any, *args: Any, **kwargs: Any) -> Any:
+        if (talk := conversation_of(workflow)) is None:
+            return await step(workflow, *args, **kwargs)
+        with (await talk.acting_agent(_argument(Context, args, kwargs))).scope():
+            return await step(workflow, *args, **kwargs)
+
+    return scoped
+
+
+def _noting_call_id(step: Callable[..., Any]) -> Callable[..., Any]:
+    scoped = _as_acting_agent(step)
+
+    async def noting(workflow: Any, *args: Any, **kwargs: Any) -> Any:
+        call_id.set(_argument(ToolCall, args, kwargs).tool_id)
+        return await scoped(workflow, *args, **kwargs)
+
+    return noting
+
+
+def _argument(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A step's parameters are told by their types, and a subclass may name them as it likes."""
+    return next(each for each in (*args, *kwargs.values()) if isinstance(each, kind))
+
+
+def _user_text(args: tuple[Any, ...], options: dict[str, Any]) -> str | None:
+    """The new message, or else the user's last one in the history, as LlamaIndex reads them."""
+    events = [each for each in (*args, *options.values()) if isinstance(each, StartEvent)]
+    started = dict(events[0].items()) if events else {}
+    positional = dict(zip(("user_msg", "chat_history"), args, strict=False))
+    given = {**started, **positional, **options}
+    history = given.get("chat_history")
+    for message in (given.get("user_msg"), *reversed(history if isinstance(history, list) else [])):
+        if isinstance(message, str):
+            return message
+        if isinstance(message, ChatMessage) and message.role == "user":
+            return message.content
+    return None
