@@ -75,7 +75,8 @@ class Kit(Options):
         """Whether `start` needs a remote store, for a hook on the loop that cannot await."""
         actor = self._frame().actor
         is_remote = actor.guard is not None and actor.guard._is_remote
-        return is_remote and actor.start_needs_store(name, is_guess)
+        is_unguarded = self.is_adopter and name in self.unguarded
+        return is_remote and (is_unguarded or actor.start_needs_store(name, is_guess))
 
     def team(
         self,

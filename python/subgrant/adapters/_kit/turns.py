@@ -83,7 +83,9 @@ class Turn:
         """
         kit, text = self.kit, input if isinstance(input, str) else ""
         is_unguarded = kit.is_adopter and name in kit.unguarded and not named_by_model
-        settle(self.guard)
+        # An agent that only takes over this node uses no store, and may be starting on the loop.
+        if nested or is_unguarded or self.actor.start_needs_store(name, is_guess):
+            settle(self.guard)
         try:
             actor = self.actor.start(name, is_guess, text, call_id, nested, is_unguarded)
         except AuthorityError as error:
