@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from subgrant import _frames
 from subgrant._asking import Asker, OnAsk
@@ -16,7 +16,7 @@ from subgrant._frames import Frame, Within
 from subgrant._native import Actor, Approval, Guard, Kernel, NativeRun, Permit
 from subgrant._remote import off_loop, record_soon, settle
 from subgrant._tables import Tables
-from subgrant._tool import guard_function, is_pause
+from subgrant._tool import guard_tool, is_pause
 
 if TYPE_CHECKING:
     from subgrant._native import _Clock
@@ -24,6 +24,13 @@ if TYPE_CHECKING:
     from subgrant.evidence import Signer
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _LangChainTool(Protocol):
+    def invoke(self, input: Any) -> Any: ...
+
+
+_Tool = TypeVar("_Tool", bound=_LangChainTool)
 
 
 class Gate:
@@ -109,14 +116,16 @@ class Gate:
     def tool(self, function: F, /) -> F: ...
     @overload
     def tool(self, name: str | None = None, /) -> Callable[[F], F]: ...
+    @overload
+    def tool(self, tool: _Tool, /) -> _Tool: ...
     def tool(self, target: Any = None, /) -> Any:
-        """Check each call of a plain function as the tool of its name, or of the name given.
+        """Check each call of a function or a LangChain tool, under its name or the name given.
 
         A denial raises `AuthorityDenied`, and the body does not run.
         """
-        if callable(target):
-            return guard_function(self, target, target.__name__)
-        return lambda function: guard_function(self, function, target or function.__name__)
+        if target is None or isinstance(target, str):
+            return lambda function: guard_tool(self, function, target)
+        return guard_tool(self, target, None)
 
     def _admit(self, actor: Actor, tool: str, args: Any, **options: Any) -> Permit:
         settle(actor.guard)

@@ -1,12 +1,13 @@
-"""`@gate.tool`: plain functions, coroutines and generators as guarded tools."""
+"""`@gate.tool`: functions, coroutines, generators and LangChain tools as guarded tools."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subgrant import _frames
 from subgrant._errors import AuthorityDenied
@@ -25,41 +26,62 @@ _PLAIN = (str, int, float, bool, list, dict)
 _ADAPTER = {"module": "subgrant", "version": __version__, "hook_path": "Gate.tool"}
 
 
+# Set on a guarded function, to its gate, so that an adapter does not check the same call again.
+CHECKED_BY = "_subgrant_checked_by"
+
+
+class Arguments(NamedTuple):
+    given: dict[str, Any]
+    defaults: dict[str, Any]
+    # What the app, not the model, supplied. Like a default, it is judged only if a rule names it.
+    injected: dict[str, Any]
+
+
+def guard_tool(gate: Gate, target: Any, name: str | None) -> Any:
+    """Guard a function or a LangChain tool, under this name or else its own."""
+    langchain_tools = sys.modules.get("langchain_core.tools.base")
+    if langchain_tools and isinstance(target, langchain_tools.BaseTool):
+        from subgrant import _langchain
+
+        return _langchain.guard_tool(gate, target, name or target.name)
+    return guard_function(gate, target, name or target.__name__)
+
+
 def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Callable[..., Any]:
     signature = inspect.signature(function)
     defaults = defaults_of(signature)
+    hints: dict[str, Any] | None = None
 
-    def checked(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Running:
-        actor, named = _frames.current(gate).actor, by_name(signature, args, kwargs)
-        if actor.claim(name, named, defaults):
-            return _Running(None, None)
-        options = {"defaults": defaults, "capture": "wrapper_sync", "adapter": _ADAPTER}
-        return _Running(actor.guard, gate._admit(actor, name, named, **options))
+    def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        nonlocal hints
+        named = by_name(signature, args, kwargs)
+        if "langchain_core.tools.base" not in sys.modules:
+            return Arguments(named, defaults, {})
+        from subgrant import _langchain
 
-    async def checked_async(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Running:
-        actor, named = _frames.current(gate).actor, by_name(signature, args, kwargs)
-        if actor.claim(name, named, defaults):
-            return _Running(None, None)
-        options = {"defaults": defaults, "capture": "wrapper_async", "adapter": _ADAPTER}
-        return _Running(actor.guard, await gate._admit_async(actor, name, named, **options))
+        # On first use, since an annotation may name something that is defined later.
+        if hints is None:
+            hints = _langchain.hints_of(function)
+        given, injected = _langchain.split_injected(hints, named)
+        return Arguments(given, defaults, injected)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with checked(args, kwargs) as running:
+        with check(gate, name, arguments(args, kwargs)) as running:
             result = function(*args, **kwargs)
             if inspect.isgenerator(result) or inspect.isawaitable(result):
                 running.defer()
             return result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with await checked_async(args, kwargs):
+        with await check_async(gate, name, arguments(args, kwargs)):
             return await function(*args, **kwargs)
 
     def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        with checked(args, kwargs):
+        with check(gate, name, arguments(args, kwargs)):
             return (yield from function(*args, **kwargs))  # type: ignore[no-any-return]
 
     async def stream_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        with await checked_async(args, kwargs):
+        with await check_async(gate, name, arguments(args, kwargs)):
             async with aclosing(function(*args, **kwargs)) as items:
                 async for item in items:
                     yield item
@@ -71,7 +93,30 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
         wrapper = stream
     elif inspect.isasyncgenfunction(function):
         wrapper = stream_async
-    return functools.wraps(function)(wrapper)
+    functools.update_wrapper(wrapper, function)
+    setattr(wrapper, CHECKED_BY, gate)
+    return wrapper
+
+
+def check(gate: Gate, name: str, arguments: Arguments) -> _Running:
+    actor = _frames.current(gate).actor
+    if actor.claim(name, arguments.given, arguments.defaults):
+        return _Running(None, None)
+    options = _options(arguments, "wrapper_sync")
+    return _Running(actor.guard, gate._admit(actor, name, arguments.given, **options))
+
+
+async def check_async(gate: Gate, name: str, arguments: Arguments) -> _Running:
+    actor = _frames.current(gate).actor
+    if actor.claim(name, arguments.given, arguments.defaults):
+        return _Running(None, None)
+    options = _options(arguments, "wrapper_async")
+    return _Running(actor.guard, await gate._admit_async(actor, name, arguments.given, **options))
+
+
+def _options(arguments: Arguments, capture: str) -> dict[str, Any]:
+    defaults = arguments.defaults | arguments.injected
+    return {"defaults": defaults, "capture": capture, "adapter": _ADAPTER}
 
 
 class _Running:
