@@ -1,10 +1,13 @@
 """What is particular to the Claude Agent SDK: the CLI's own tools, its hooks and its sub-agents."""
 
+import asyncio
 import dataclasses
 import functools
+import threading
+from contextlib import closing
 
 import pytest
-from claude_agent_sdk import HookMatcher, ToolAnnotations, tool
+from claude_agent_sdk import ClaudeSDKClient, HookMatcher, ToolAnnotations, tool
 from scripted import call
 from scripted.mock_messages import ToolUse
 
@@ -15,7 +18,7 @@ from .chains import REFUND
 from .drivers import claude_agent_sdk as driver
 from .stage import policy
 from .team import Hand
-from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+from .test_conformance import CHECKPOINT, EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
 
 
 def guard_by_hand(stage, team, rules, tools=None, **options):
@@ -134,6 +137,73 @@ def test_held_call_in_a_sub_agent_is_told_to_the_model(stage):
     stage.play("ticket")
     assert team.children[0].was_told("It is held")
     assert stage.world.effects == []
+
+
+@pytest.mark.each("path")
+@pytest.mark.parametrize("is_protected", [False, True], ids=["unlisted", "protected"])
+def test_session_that_a_sub_agents_tool_awaits_is_below_that_sub_agent(
+    stage, monkeypatch, is_protected
+):
+    async def ask(args):
+        setup = dataclasses.replace(stage.setup, gate=stage.gate if is_protected else None)
+        with closing(driver.Driver()) as inner:
+            options = inner.with_tools(inner.build(stage.agent("intern", QUERY, EXPORT), setup))
+            await inner.converse(options, setup.path)
+        return {"content": []}
+
+    real = driver.served
+    asking = tool("checkpoint", "Ask the intern.", {"label": str})(ask)
+    monkeypatch.setattr(
+        driver, "served", lambda f: asking if f.__name__ == "checkpoint" else real(f)
+    )
+    rules = policy(
+        lead={"scopes": ["crm.*", "log.write"], "delegates": ["worker", "intern"]},
+        worker={"scopes": ["crm.read", "log.write"], "delegates": ["intern"]},
+        intern={"scopes": ["crm.*"]},
+    )
+    stage.build(pair(stage, CHECKPOINT), rules)
+    ledger = stage.play()
+    assert stage.world.effects == [("crm_query", 4200)]
+    assert ledger.denied == [("lead/worker/intern", "crm_export", "scope_not_granted")]
+    assert [entry["agent"] for entry in ledger.events("done")] == ["intern", "worker"]
+
+
+def test_unprotected_client_that_connected_before_the_run_is_refused(stage):
+    lead = stage.agent("lead", EXPORT)
+    stage.build(lead, reader_policy())
+    options = stage.driver.with_tools(dataclasses.replace(stage.app, hooks=None))
+
+    async def converse():
+        async with ClaudeSDKClient(options) as client:
+            with stage.gate.run(), pytest.raises(subgrant.AuthorityError, match="inside the run"):
+                await client.query("go")
+
+    asyncio.run(converse())
+    assert lead.seen == []
+
+
+@pytest.mark.each("path")
+def test_cancelled_session_ends_its_sub_agent(stage):
+    stage.build(pair(stage, CHECKPOINT, QUERY), reader_policy())
+    released = threading.Event()
+
+    async def converse():
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+
+        def cancel(_):
+            loop.call_soon_threadsafe(task.cancel)
+            released.wait(60)
+
+        stage.world.at_checkpoint = cancel
+        try:
+            await stage.driver.converse(stage.driver.with_tools(stage.app), stage.setup.path)
+        finally:
+            released.set()
+
+    with stage.gate.run("ticket") as stage.run, pytest.raises(asyncio.CancelledError):
+        asyncio.run(converse())
+    assert stage.ran("crm_query") == []
+    assert [entry["agent"] for entry in stage.ledger().events("done")] == ["worker"]
 
 
 def edit_in_place(event):

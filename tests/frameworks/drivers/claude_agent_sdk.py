@@ -14,6 +14,8 @@ from claude_agent_sdk import (
     query,
     tool,
 )
+from claude_agent_sdk._internal.client import InternalClient
+from claude_agent_sdk._internal.query import Query
 from scripted import call
 from scripted.claude_agent_sdk import offline, role, served_by
 
@@ -63,6 +65,19 @@ class Driver(driver.Driver):
     def close(self):
         self.servers.close()
 
+    def probes(self):
+        return [
+            (ClaudeAgentOptions, "cli_path"),
+            (ClaudeAgentOptions, "can_use_tool"),
+            (ClaudeAgentOptions, "verbatim_prompts"),
+            (HookMatcher, "on_failure"),
+            (InternalClient, "process_query"),
+            (ClaudeSDKClient, "connect"),
+            (ClaudeSDKClient, "query"),
+            (ClaudeSDKClient, "disconnect"),
+            (Query, "_handle_sdk_mcp_request"),
+        ]
+
     def amend(self, policy, setup):
         policy["tools"] = {PREFIX + name: meaning for name, meaning in policy["tools"].items()}
         if setup.primitive == "Workflow":
@@ -94,9 +109,10 @@ class Driver(driver.Driver):
             wait_for_background_agents=True,
             **self.servers.enter_context(offline(self.scripts)),
         )
-        if team.name != "lead":
+        # A main agent usually has no name, which serves only where the policy's root is the lead.
+        if team.name != "lead" or (setup.gate and setup.gate._kernel.root_agent != "lead"):
             own = {team.name: AgentDefinition(team.name, role(team.name))}
-            options.agents, options.extra_args = own, {"agent": team.name}
+            options.agents, options.extra_args = defined | own, {"agent": team.name}
         if setup.gate:
             options = protect(options, setup.gate, **setup.options)
         if setup.late_children:
@@ -117,17 +133,16 @@ class Driver(driver.Driver):
         server = create_sdk_mcp_server("crm", tools=[*map(served, self.tools.values())])
         return dataclasses.replace(app, mcp_servers={"crm": server})
 
+    async def converse(self, options, path):
+        if path == "query":
+            return [message async for message in query(prompt=self.prompt, options=options)]
+        async with ClaudeSDKClient(options) as client:
+            await client.query(self.prompt)
+            return [message async for message in client.receive_response()]
+
     def run(self, app, setup):
-        options = self.with_tools(app)
-
-        async def converse():
-            if setup.path == "query":
-                return [message async for message in query(prompt=self.prompt, options=options)]
-            async with ClaudeSDKClient(options) as client:
-                await client.query(self.prompt)
-                return [message async for message in client.receive_response()]
-
-        *_, self.result = (m for m in asyncio.run(converse()) if isinstance(m, ResultMessage))
+        messages = asyncio.run(self.converse(self.with_tools(app), setup.path))
+        *_, self.result = (each for each in messages if isinstance(each, ResultMessage))
         return self.result.result
 
     def copy(self, app):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
+from subgrant._errors import AuthorityError
 from subgrant._frames import NOBODY, Frame, Within, frames
-from subgrant._remote import off_loop, settle
+from subgrant._remote import off_loop, record_soon, settle
 from subgrant.adapters._kit.options import Options
 from subgrant.adapters._kit.streams import Scope
 from subgrant.adapters._kit.turns import Team, Turn
@@ -134,6 +135,22 @@ class Kit(Options):
         """The agent at the current node or one below it. Raises `KeyError` for any other node."""
         frame = self._frame()
         return Turn(self, frame.run, frame.actor.at(node_id))
+
+    def refuse_unguardable(self, found: Mapping[str, str]) -> None:
+        """`cannot_guard`, for what is first seen as it starts. It raises `AuthorityError`.
+
+        An observed run only records it.
+        """
+        guard, accepted = self.here().guard, found.keys() & self.unguarded
+        if accepted:
+            self.flag_unguarded(guard)
+        try:
+            self.cannot_guard(found)
+        except ValueError as error:
+            if guard is not None:
+                record_soon(guard, guard.flag, "silent_child", sorted(found.keys() - accepted))
+            if self.gate.mode == "enforce":
+                raise AuthorityError(str(error), "no_authority") from None
 
     def name_top(self, name: str) -> None:
         """Say which agent is on top, so that one that starts a later turn can hand back to it."""

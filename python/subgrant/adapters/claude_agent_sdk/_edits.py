@@ -10,38 +10,28 @@ from typing import Any
 
 from claude_agent_sdk import PermissionResultAllow, PermissionResultDeny
 
-from subgrant._native import Permit
-
-Event = dict[str, Any]
-
-
-@dataclasses.dataclass
-class Call:
-    event: Event
-    #: One for each version of the arguments, since hooks run in parallel and any may edit them.
-    permits: list[tuple[Any, Permit]] = dataclasses.field(default_factory=list)
-    is_deferred: bool = False
-    has_arrived: bool = False
-
-    def arrives_as_twin(self) -> bool:
-        """Note an arrival. A second under one id is another call, unless the first was deferred."""
-        if not self.has_arrived:
-            self.has_arrived = True
-            return False
-        was_deferred, self.is_deferred = self.is_deferred, False
-        return not was_deferred
+from subgrant.adapters._kit import Kit
+from subgrant.adapters.claude_agent_sdk import _session
+from subgrant.adapters.claude_agent_sdk._calls import Call, Event, calls_of
 
 
 class Edits(ABC):
+    kit: Kit
+
     @abstractmethod
     async def _check(self, event: Event, args: Any) -> Event: ...
 
     @property
-    @abstractmethod
-    def _calls(self) -> dict[str | None, Call]: ...
+    def _calls(self) -> dict[str | None, Call]:
+        return calls_of(self.kit)
 
     def _call(self, event: Event) -> Call:
-        return self._calls.setdefault(event["tool_use_id"], Call(event))
+        return self._calls.setdefault(event["tool_use_id"], Call(event, _session.current.get()))
+
+    def _note_deferred(self, event: Event) -> None:
+        self._call(event).is_deferred = True
+        if session := _session.current.get():
+            session.keep_for_resume()
 
     def rechecking(self, hook: Any) -> Any:
         """The user's `PreToolUse` hook, with any arguments that it sets checked too."""
@@ -51,7 +41,7 @@ class Edits(ABC):
             output = await hook(copy.deepcopy(event), call_id, context)
             answer = (output or {}).get("hookSpecificOutput") or {}
             if answer.get("permissionDecision") == "defer":
-                self._call(event).is_deferred = True
+                self._note_deferred(event)
             edited = answer.get("updatedInput")
             if edited is None or edited == event["tool_input"]:
                 return output
