@@ -159,15 +159,30 @@ def test_compiled_sub_agent_goes_by_its_listed_name(world, gate):
     assert Ledger(run.path).allowed == [(WORKER, "crm_query")]
 
 
-def test_sub_agents_out_of_reach_are_named(world, gate):
-    create, spec = protect(create_deep_agent, gate), {"name": "worker", "description": "-"}
-    declared = [{**spec, "model": model("worker"), "tools": []}]
-    for options in (
-        {"subagents": [{**spec, "runnable": create_agent(model("worker"), world.tools)}]},
-        {"subagents": [{**spec, "graph_id": "remote"}]},
-        {"middleware": [SubAgentMiddleware(backend=StateBackend(), subagents=declared)]},
-    ):
-        with pytest.raises(ValueError, match="cannot guard 'worker'"):
-            create(model("lead"), **options)
-    with pytest.raises(TypeError, match="protect the factory"):
-        protect(create_deep_agent(model("lead")), gate)
+def test_sub_agents_out_of_reach_are_named(gate):
+    spec = {"name": "worker", "description": "-"}
+    searching = {**spec, "model": model("worker"), "tools": [{"type": "web_search"}]}
+    remote = {**spec, "graph_id": "remote"}
+    for name, subagent in (("web_search", searching), ("worker", remote)):
+        with pytest.raises(ValueError, match=f"cannot guard '{name}'"):
+            protect(create_deep_agent, gate)(model("lead"), subagents=[subagent])
+        with pytest.raises(ValueError, match=f"cannot guard '{name}'"):
+            protect(create_deep_agent(model("lead"), subagents=[subagent]), gate)
+
+
+@pytest.mark.parametrize("kind", ["declared", "compiled", "middleware"])
+def test_built_agent_is_guarded_with_its_sub_agents(world, gate, kind):
+    spec, works = {"name": "worker", "description": "-"}, model("worker", QUERY, EXPORT)
+    declared = [{**spec, "model": works, "tools": world.tools}]
+    options = {
+        "declared": {"subagents": declared},
+        "compiled": {"subagents": [{**spec, "runnable": create_agent(works, world.tools)}]},
+        "middleware": {
+            "middleware": [SubAgentMiddleware(backend=StateBackend(), subagents=declared)]
+        },
+    }[kind]
+    agent = protect(create_deep_agent(model("lead", task("worker")), **options), gate)
+    with gate.run() as run:
+        agent.invoke(GO)
+    assert world.effects == [("crm_query", 4200)]
+    assert Ledger(run.path).denied == [(WORKER, "crm_export", "scope_not_granted")]

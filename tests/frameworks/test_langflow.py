@@ -8,6 +8,8 @@ import runpy
 from pathlib import Path
 
 import pytest
+from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import BaseTool, StructuredTool, Tool, tool
 from lfx.components.models_and_agents.agent import AgentComponent
 from lfx.components.utilities.calculator_core import CalculatorComponent
@@ -19,6 +21,7 @@ from scripted.langflow import ModelComponent
 from scripted.langgraph import ScriptedModel
 
 import subgrant
+from subgrant.adapters._kit import Step, Turn
 from subgrant.adapters.langflow import SubgrantAuthority, SubgrantGuardComponent
 
 from . import catalog
@@ -232,6 +235,81 @@ def test_a_tool_wired_past_the_guard_is_named(world):
     with pytest.raises(ComponentBuildError, match="cannot guard 'Calculator'"):
         evidence_of(root, agent(tools, Script("lead", QUERY)))
     assert world.effects == []
+
+
+def test_an_agent_with_no_guard_stops_the_flow(world):
+    def flow(**inputs):
+        root = guard("lead", world.tools, **inputs)
+        first = agent(root.guarded_tools, Script("lead"))
+        bare = agent([in_tool_mode(CalculatorComponent())], script)
+        return evidence_of(root, bare.set(input_value=first.message_response))
+
+    script = Script("bare")
+    with pytest.raises(ComponentBuildError, match="cannot guard 'Agent'"):
+        flow()
+    assert script.seen == []
+    flags = Ledger(flow(unguarded=["Agent"])["ledger"]).events("flag")
+    assert [flag["names"] for flag in flags] == [["Agent"]]
+
+
+def test_an_agent_with_no_guard_that_is_a_tool_is_a_hand_off(world):
+    ask = "Call_Agent_message_response"
+    rules = policy(
+        lead={"scopes": ["crm.*", "log.write"], "delegates": [ask]},
+        **{ask: {"scopes": ["crm.read"]}},
+    )
+    rules["tools"][ask] = "log.write"
+    use(rules)
+    inner = agent([tool(each) for each in world.tools], Script("worker", QUERY, EXPORT))
+    root = SubgrantGuardComponent().set(tools=[in_tool_mode(inner)])
+    lead = agent(root.guarded_tools, Script("lead", call(ask, input_value="go")))
+    audit = guard(parent=root.authority, after=lead.message_response)
+    evidence = play(Graph(inner, audit)).get_vertex(audit.get_id()).results["record"].data
+    assert world.effects == [("crm_query", 4200)]
+    assert Ledger(evidence["ledger"]).denied == [(f"lead/{ask}", "crm_export", "scope_not_granted")]
+
+
+@pytest.mark.parametrize("path", ["invoke", "stream", "ainvoke", "astream"])
+@pytest.mark.parametrize("name", ["worker", "stranger"])
+def test_an_agent_executor_that_a_tool_runs(world, name, path):
+    prompt = ChatPromptTemplate([("human", "{input}"), ("placeholder", "{agent_scratchpad}")])
+    tools, chat = [*map(tool, world.tools)], ScriptedModel(script=Script(name, QUERY, EXPORT))
+    planner = create_tool_calling_agent(chat, tools, prompt)
+    start = getattr(AgentExecutor(agent=planner, tools=tools, name=name), path)
+
+    async def checkpoint(label: str):
+        """Hand work over."""
+        work = start({"input": label})
+        if path == "astream":
+            return str([each async for each in work])
+        return str(await work if path == "ainvoke" else list(work))
+
+    root, script = guard("lead", [checkpoint]), Script("lead", CHECKPOINT)
+    ledger = Ledger(evidence_of(root, agent(root.guarded_tools, script))["ledger"])
+    if name == "worker":
+        assert world.effects == [("crm_query", 4200)]
+        assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
+    else:
+        assert world.effects == []
+        assert "delegation_refused" in script.seen[-1]
+
+
+def test_the_users_input_and_each_result_pass_through_the_kit(world, monkeypatch):
+    seen, real_returned = [], Step.returned
+    monkeypatch.setattr(Turn, "told", lambda turn, text: seen.append((turn.is_top, text)))
+    monkeypatch.setattr(
+        Step, "returned", lambda *given: seen.append(given[1]) or real_returned(*given)
+    )
+    worker_flow(world.tools, QUERY, user_input="go")
+    assert seen == [(True, "go"), "read 4200 rows"]
+
+
+@pytest.mark.parametrize("name", ["tools", "add_current_date_tool", "add_calculator_tool"])
+def test_a_renamed_input_of_the_agent_stops_the_guard(monkeypatch, name):
+    others = [each for each in AgentComponent.inputs if each.name != name]
+    monkeypatch.setattr(AgentComponent, "inputs", others)
+    with pytest.raises(RuntimeError, match=f"cannot guard this version.*{name}"):
+        guard("lead").guarded_tools()
 
 
 def test_every_kind_of_tool_is_checked(world):

@@ -6,16 +6,19 @@ import pickle
 import subprocess
 import sys
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
+from unittest.mock import Mock
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware, hook_config
-from langchain_core.messages import AIMessage
-from langchain_core.tools import StructuredTool
+from langchain_core.messages import AIMessage, RemoveMessage
+from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.prebuilt import ToolNode, create_react_agent
+from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, interrupt
 from scripted import Script, call
 from scripted.langgraph import ScriptedModel
@@ -27,6 +30,8 @@ from .drivers.langgraph import Editor
 from .stage import Ledger, policy
 from .team import Hand, World
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+
+pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
 
 THREAD = {"configurable": {"thread_id": "1"}}
 GO = {"messages": "go"}
@@ -121,33 +126,189 @@ def test_default_argument_is_checked(gate):
     assert (ran, Ledger(run.path).denied) == ([], [(WORKER, "crm_query", "ceiling_exceeded")])
 
 
-def test_built_graph_is_refused(world, gate):
-    bare = create_agent(model("worker"), world.tools, name="worker")
-    with pytest.raises(ValueError, match="cannot guard 'worker'"):
-        protect(bare, gate)
-    with pytest.raises(ValueError, match="cannot guard 'worker'"):
-        protect(create_agent, gate, agents=[bare])
-    guarded = protect(create_agent, gate)(model("worker"), world.tools, name="worker")
-    assert protect(guarded, gate) is guarded
+@pytest.mark.parametrize("create", [create_agent, create_react_agent])
+@pytest.mark.parametrize("what", ["factory", "graph", "copy"])
+def test_any_prebuilt_agent_is_guarded(world, gate, create, what):
+    parts = model("worker", QUERY, EXPORT), world.tools
+    if what == "factory":
+        agent = protect(create, gate)(*parts, name="worker")
+    else:
+        agent = protect(create(*parts, name="worker"), gate)
+    agent = agent.with_config(tags=["copy"]) if what == "copy" else agent
+    assert "gate.run" in agent.invoke(GO)["messages"][2].text
+    with gate.run() as run:
+        agent.invoke(GO)
+    assert world.effects == [("crm_query", 4200)]
+    assert Ledger(run.path).denied == [(WORKER, "crm_export", "scope_not_granted")]
+
+
+def test_protect_takes_no_plain_function(world, gate):
+    with pytest.raises(TypeError, match=r"gate\.tool"):
+        protect(world.tools[0], gate)
 
 
 @pytest.mark.each("path")
-def test_unprotected_agent_is_stopped_or_observed(stage):
-    team = pair(stage, QUERY)
-    stage.build(team, reader_policy(), late_children=True)
-    assert [flag["names"] for flag in stage.play().events("flag")] == [["worker"]]
-    assert stage.world.effects == []
-    assert team.was_told("protect(create_agent, gate)")
+def test_unlisted_agent_that_a_tool_runs_or_awaits(stage):
+    stage.build(pair(stage, QUERY, EXPORT), reader_policy(), late_children=True)
+    ledger = stage.play()
+    assert stage.world.effects == [("crm_query", 4200)]
+    assert ledger.denied == [(WORKER, "crm_export", "scope_not_granted")]
 
-    stage.build(team, None, gate={"mode": "observe"}, late_children=True)
-    assert [flag["names"] for flag in stage.play().events("flag")] == [["worker"]]
-    assert stage.ran("crm_query") == [4200]
+
+@pytest.mark.each("path")
+def test_parent_is_told_of_a_refused_agent(stage):
+    team = stage.agent("lead", Hand("stranger"), QUERY, children=[stage.agent("stranger", EXPORT)])
+    stage.build(team, reader_policy(), late_children=True)
+    stage.play()
+    assert stage.world.effects == [("crm_query", 4200)]
+    assert team.was_told("delegation_refused")
+
+
+def lead_that_runs(gate, work, **options):
+    def checkpoint():
+        """Hand work over."""
+        return str(work())
+
+    lead = model("lead", call("checkpoint"))
+    return protect(create_agent(lead, [checkpoint], name="lead"), gate, **options)
+
+
+@pytest.mark.parametrize("is_prebuilt", [False, True])
+def test_graph_with_no_tools_is_part_of_its_tools_body(gate, is_prebuilt):
+    chat = ScriptedModel(script=Script("writer", answer="summarised"))
+    steps = create_agent(chat) if is_prebuilt else graph_of(lambda _: {"messages": "summarised"})
+    with gate.run() as run:
+        answer = lead_that_runs(gate, lambda: steps.invoke(GO)).invoke(GO)
+    assert "summarised" in answer["messages"][2].text
+    assert not Ledger(run.path).events("spawn", "spawn_denied")
+
+
+@pytest.mark.parametrize("kind", ["ToolNode", "by hand"])
+def test_unnamed_graph_in_a_tool_does_not_act_as_the_caller(world, gate, kind):
+    export = tool(world.tools[1])
+    node = ToolNode([export]) if kind == "ToolNode" else lambda _: export.invoke(EXPORT.args) and {}
+    graph = graph_of(node)
+    with gate.run() as run:
+        lead_that_runs(gate, lambda: graph.invoke(asking_for(EXPORT))).invoke(GO)
+    assert world.effects == []
+    assert [each["agent"] for each in Ledger(run.path).events("spawn_denied")] == ["unnamed"]
+
+
+def test_two_runs_of_one_agent_in_one_tool_are_siblings(world, gate):
+    worker = create_agent(model("worker", QUERY), world.tools, name="worker")
+    lead = lead_that_runs(gate, lambda: worker.batch([GO, GO]))
+    lead.checkpointer = InMemorySaver()
+    with gate.run() as run:
+        lead.invoke(GO, THREAD)
+    assert len({allow["node"] for allow in Ledger(run.path).calls("allow")[1:]}) == 2
+    assert world.ran("crm_query") == [4200, 4200]
+
+
+def test_named_graphs_built_by_hand_stay_apart(world, tmp_path):
+    gate = subgrant.Gate(None, store=tmp_path, mode="observe")
+    builder = StateGraph(MessagesState).add_node(ToolNode(world.tools)).add_edge(START, "tools")
+    reader, payer = protect(builder, gate).compile(name="reader"), builder.compile(name="payer")
+    with gate.run() as run:
+        reader.invoke(asking_for(QUERY))
+        payer.invoke(asking_for(REFUND))
+    allowed = Ledger(run.path, "--allow-unenforced").allowed
+    assert allowed == [("root/reader", "crm_query"), ("root/payer", "refund")]
+
+
+def test_remote_graph_is_refused_unless_accepted(gate):
+    client = Mock()
+    client.runs.stream.return_value = []
+    remote = RemoteGraph("billing", sync_client=client)
+    with pytest.raises(ValueError, match="cannot guard 'billing'"):
+        protect(graph_of(remote), gate)
+    with gate.run():
+        answer = lead_that_runs(gate, lambda: remote.invoke(GO)).invoke(GO)
+    assert "unguarded=['billing']" in answer["messages"][2].text
+    assert not client.runs.stream.called
+    with gate.run():
+        lead_that_runs(gate, lambda: remote.invoke(GO), unguarded=["billing"]).invoke(GO)
+    assert client.runs.stream.called
+
+
+def test_unlisted_agent_with_a_providers_tool_is_refused(world, gate):
+    script = Script("worker", QUERY)
+    worker = create_agent(ScriptedModel(script=script), [{"type": "web_search"}], name="worker")
+    with gate.run():
+        answer = lead_that_runs(gate, lambda: worker.invoke(GO)).invoke(GO)
+    assert "cannot guard 'web_search'" in answer["messages"][2].text
+    assert script.seen == []
+
+
+def test_abandoned_holds_do_not_use_up_places(stage):
+    """Each new message on the thread leaves the paused worker behind."""
+    stage.build(pair(stage, REFUND), {**refund_policy(), "limits": {"max_fanout": 2}}, pause=True)
+    with stage.gate.run("ticket") as stage.run:
+        for number in range(4):
+            stage.app.update_state(THREAD, {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES)]})
+            assert "__interrupt__" in stage.app.invoke({"messages": f"request {number}"}, THREAD)
+        stage.run.approve(stage.run.approvals()[-1].id, by="ana")
+        stage.app.invoke(Command(resume=True), THREAD)
+    assert stage.ran("refund") == [900]
+    assert not stage.ledger().events("spawn_denied")
+
+
+def test_each_paused_thread_keeps_its_own_agent(world, tmp_path):
+    gate = subgrant.Gate(refund_policy(), store=tmp_path)
+    parts = model("worker", REFUND), world.tools
+    agent = protect(create_agent(*parts, name="worker", checkpointer=InMemorySaver()), gate)
+    threads = [{"configurable": {"thread_id": each}} for each in "ab"]
+    with gate.run("ticket") as run:
+        first, _ = (agent.invoke(GO, thread)["__interrupt__"][0].value for thread in threads)
+        run.approve(first["subgrant_approval"]["id"], by="ana")
+        assert "__interrupt__" in agent.invoke(Command(resume=True), threads[1])
+        assert world.effects == []
+        agent.invoke(Command(resume=True), threads[0])
+    assert world.ran("refund") == [900]
+
+
+def test_resume_finds_a_hand_off_by_the_first_releases_call_id(world, gate):
+    parts = model("worker", QUERY), world.tools
+    agent = create_agent(*parts, name="worker", checkpointer=InMemorySaver())
+    agent.invoke(GO, THREAD, interrupt_before=["tools"])
+    with gate.run() as run:
+        run.root.handoff("worker", "", "subgrant.before_agent:0f3c")
+        protect(agent, gate).invoke(None, THREAD)
+    assert (world.ran("crm_query"), Ledger(run.path).spawned) == ([4200], [WORKER])
+
+
+def test_new_message_replaces_a_paused_agent_that_was_revoked(world, gate):
+    parts = model("worker", QUERY), world.tools
+    agent = protect(create_agent(*parts, name="worker", checkpointer=InMemorySaver()), gate)
+    with gate.run() as run:
+        agent.invoke(GO, THREAD, interrupt_before=["model"])
+        run.root.at(Ledger(run.path, "--open").events("spawn")[0]["node"]).revoke()
+        with pytest.raises(subgrant.AuthorityError):
+            agent.invoke(None, THREAD)
+        agent.invoke(GO, THREAD)
+    assert world.ran("crm_query") == [4200]
+
+
+def test_the_apps_own_interrupt_keeps_the_agent(stage):
+    stage.build(stage.agent("worker", QUERY), reader_policy(), pause=True, review=("crm_query",))
+    with stage.gate.run() as stage.run:
+        stage.converse()
+        stage.driver.review(stage.app, stage.setup, {"limit": 7})
+    assert (stage.ran("crm_query"), stage.ledger().spawned) == ([7], [WORKER])
+
+
+def test_stream_that_is_dropped_ends_its_agent(world, gate):
+    agent = protect(create_agent(model("worker", QUERY), world.tools, name="worker"), gate)
+    with gate.run() as run:
+        with closing(agent.stream(GO)) as steps:
+            next(steps)
+            assert gate.current.agent_id == "lead"
+        assert [entry["agent"] for entry in Ledger(run.path, "--open").events("done")] == ["worker"]
 
 
 def test_unguarded_agent_is_accepted_by_name(stage):
     rules, accepted = reader_policy(), {"unguarded": ["worker"]}
     stage.build(pair(stage, EXPORT), rules, late_children=True, options=accepted)
-    assert [flag["kind"] for flag in stage.play().events("flag")] == ["unguarded"]
+    assert {flag["kind"] for flag in stage.play().events("flag")} == {"unguarded"}
     assert stage.ran("crm_export") == ["elsewhere"]
 
 

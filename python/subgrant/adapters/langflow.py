@@ -8,7 +8,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from lfx.custom.custom_component.component import Component
@@ -18,11 +18,16 @@ from lfx.schema.data import Data
 from lfx.utils.file_path_security import enforce_current_file_access
 
 from subgrant._audit import AuditLog
+from subgrant._errors import AuthorityError
 from subgrant._gate import Gate, Run
 from subgrant._native import Guard
 from subgrant._remote import settle
-from subgrant.adapters._kit import Kit, schema_defaults
+from subgrant.adapters._kit import Kit, Step, schema_defaults
+from subgrant.adapters._kit.extend import require
 from subgrant.adapters._kit.fields import validated_defaults
+from subgrant.adapters.langgraph._hooks import install, make_kit
+from subgrant.adapters.langgraph._invocation import Body, inside
+from subgrant.adapters.langgraph._marks import LANGFLOW_GUARD
 
 __all__ = ["SubgrantAuthority", "SubgrantGuardComponent"]
 
@@ -94,6 +99,12 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
             advanced=True,
             info="Flow runs with one name share budgets and approvals. Empty: a new run each time.",
         ),
+        MessageTextInput(
+            name="user_input",
+            display_name="User Input",
+            advanced=True,
+            info="What the user said. Connect Chat Input to it on the flow's first guard.",
+        ),
         MessageTextInput(name="principal", display_name="Principal", advanced=True),
         StrInput(
             name="unguarded",
@@ -115,12 +126,15 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
         """The same tools, each call of which is decided first."""
         with self._acting() as kit:
             kit.cannot_guard(self._ways_round())
+            # Langflow's Agent is a LangGraph graph, so those hooks see any that a tool starts.
+            install(kit)
         return [_checked(self._acting, tool) for tool in self.tools or ()]
 
     def authority(self) -> SubgrantAuthority:
         """This agent's authority, which all three outputs share."""
         if self._place is None:
             parent = self.parent or self._start_run()
+            self._begin(parent)
             guard, name = parent.guard, (self.agent_name or "").strip()
             if name and name != guard.agent_id:
                 # By the component's id, so that a named run finds the same node again.
@@ -147,10 +161,23 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
     @contextmanager
     def _acting(self) -> Iterator[Kit]:
         """Entered for each call: when a graph runs again, an Agent keeps its first run's tools."""
-        place, accepted = self.authority(), filter(None, self.unguarded or ())
-        gate = place.run._gate
-        with gate._within(place.run, place.guard):
-            yield Kit("subgrant.adapters.langflow", gate, hook="Tool", unguarded=accepted)
+        place = self.authority()
+        with place.run._gate._within(place.run, place.guard):
+            yield self._kit(place.run)
+
+    def _begin(self, parent: SubgrantAuthority) -> None:
+        _require_probes()
+        kit = self._kit(parent.run)
+        if found := self._agents_with_no_guard():
+            kit.cannot_guard(found)
+            kit.flag_unguarded(parent.guard)
+        if self.user_input:
+            with parent.run._gate._within(parent.run, parent.guard):
+                kit.start(None, self.user_input).end()
+
+    def _kit(self, run: Run) -> Kit:
+        accepted = filter(None, self.unguarded or ())
+        return make_kit("subgrant.adapters.langflow", run._gate, hook="Tool", unguarded=accepted)
 
     def _start_run(self) -> SubgrantAuthority:
         if self._is_wired("parent"):
@@ -184,6 +211,40 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
                     found[name] = f"it is wired straight to {agent.display_name}"
         return found
 
+    def _agents_with_no_guard(self) -> dict[str, str]:
+        """The flow's components that have tools and no guard. Its first guard answers for them."""
+        found, own = {}, self.get_vertex()
+        for vertex in own.graph.vertices if own and not self._is_wired("parent") else ():
+            wired = [edge for edge in vertex.incoming_edges if edge.target_param == "tools"]
+            has_tools = wired or any(vertex.params.get(switch) for switch in _BUILT_IN)
+            has_guard = any(edge.source_handle.name == "guarded" for edge in wired)
+            if has_tools and not (has_guard or _is_guard(vertex) or _is_guarded_tool(vertex)):
+                found[vertex.display_name] = "its tools pass through no guard"
+        return found
+
+
+def _require_probes() -> None:
+    """With one of these renamed, an Agent's tools would be taken for none."""
+    # Here, since it is slow to import.
+    from lfx.components.models_and_agents.agent import AgentComponent
+
+    require(Component, "_pre_run_setup")
+    inputs = type("AgentComponent", (), dict.fromkeys(each.name for each in AgentComponent.inputs))
+    require(inputs, "tools", *_BUILT_IN)
+
+
+def _is_guard(vertex: Any) -> bool:
+    return any(output["name"] == "guarded" for output in vertex.outputs)
+
+
+def _is_guarded_tool(vertex: Any) -> bool:
+    """An agent that only guards' tools can run is guarded when it starts, as a hand-off."""
+    edges = vertex.outgoing_edges
+    return bool(edges) and all(
+        edge.target_param == "tools" and _is_guard(vertex.graph.get_vertex(edge.target_id))
+        for edge in edges
+    )
+
 
 def _checked(acting: Callable[[], AbstractContextManager[Kit]], tool: Any) -> Any:
     """A copy of `tool` whose functions are checked, so that they see validated arguments."""
@@ -195,22 +256,24 @@ def _checked(acting: Callable[[], AbstractContextManager[Kit]], tool: Any) -> An
     # LangChain passes a schema's defaults as if the model had given them.
     defaults = schema_defaults({"properties": tool.args}) | validated_defaults(function)
 
-    def request(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        named = dict(zip(list(tool.args)[: len(args)], args, strict=True))
-        named.update({name: value for name, value in kwargs.items() if name not in injected})
-        return {"args": named, "defaults": defaults, "refuse": _refuse}
+    def named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        given = dict(zip(list(tool.args)[: len(args)], args, strict=True))
+        return given | {name: value for name, value in kwargs.items() if name not in injected}
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        body = functools.partial(tool.func, *args, **kwargs)
         with acting() as kit:
-            return kit.call(kit.gate.current, tool.name, body=body, **request(args, kwargs))
+            step = kit.here().call(tool.name, named(args, kwargs), defaults=defaults)
+            with _running(step, tool):
+                return step.returned(tool.func(*args, **kwargs))
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        body = functools.partial(tool.coroutine, *args, **kwargs)
         with acting() as kit:
-            options = request(args, kwargs)
-            return await kit.call_async(kit.gate.current, tool.name, body=body, **options)
+            step = await kit.here().call_async(tool.name, named(args, kwargs), defaults=defaults)
+            with _running(step, tool):
+                return step.returned(await tool.coroutine(*args, **kwargs))
 
+    setattr(call, LANGFLOW_GUARD, True)
+    setattr(call_async, LANGFLOW_GUARD, True)
     checked = {
         "func": tool.func and functools.wraps(tool.func)(call),
         "coroutine": tool.coroutine and functools.wraps(tool.coroutine)(call_async),
@@ -235,6 +298,13 @@ def _with_functions(tool: BaseTool) -> StructuredTool:
     )
 
 
-def _refuse(text: str) -> NoReturn:
-    # The Agent would retry any other exception.
-    raise ToolException(text)
+@contextmanager
+def _running(step: Step, tool: BaseTool) -> Iterator[None]:
+    """A refusal is a `ToolException`, since the Agent would retry any other."""
+    if not step:
+        raise ToolException(str(step.error()))
+    try:
+        with step.running(), inside(Body(step.turn.kit, None, tool, None, None, is_entered=True)):
+            yield
+    except AuthorityError as error:
+        raise ToolException(str(error)) from None

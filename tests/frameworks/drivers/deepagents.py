@@ -2,6 +2,7 @@ from typing import ClassVar
 
 from deepagents import SubAgentMiddleware, create_deep_agent
 from deepagents.backends import StateBackend
+from deepagents.middleware import async_subagents, subagents
 from langgraph.checkpoint.memory import InMemorySaver
 from scripted import call
 from scripted.langgraph import ScriptedModel
@@ -64,6 +65,10 @@ class Driver(langgraph.Driver):
             "middleware": middleware,
             "mode": "fork" if setup.primitive == "fork" else "isolated",
         }
+
+    def probes(self):
+        own = [(subagents, "_build_task_tool"), (async_subagents, "_build_start_tool")]
+        return [*super().probes(), *own]
 
     def amend(self, policy, setup):
         if setup.late_children:

@@ -2,17 +2,19 @@ import asyncio
 import uuid
 from typing import ClassVar
 
-from langchain.agents import create_agent
+from langchain.agents import create_agent, factory
 from langchain.agents.middleware import (
     AgentMiddleware,
     HumanInTheLoopMiddleware,
     ToolRetryMiddleware,
 )
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
+from langgraph.prebuilt import ToolNode, ToolRuntime, chat_agent_executor, tools_condition
+from langgraph.pregel import Pregel
+from langgraph.pregel._loop import PregelLoop
 from langgraph.types import Command
 from scripted import call
 from scripted.langgraph import ScriptedModel
@@ -95,7 +97,9 @@ class Driver(driver.Driver):
             graph.add_node("model", lambda state: {"messages": model.invoke(state["messages"])})
             graph.add_node("tools", guarded(ToolNode, setup)(tools))
             graph.add_edge(START, "model").add_edge("tools", "model")
-            return graph.add_conditional_edges("model", tools_condition).compile(saver)
+            return graph.add_conditional_edges("model", tools_condition).compile(
+                saver, name=agent.name
+            )
         review = [HumanInTheLoopMiddleware(dict.fromkeys(setup.review, True))]
         return guarded(create_agent, setup)(
             model,
@@ -119,6 +123,20 @@ class Driver(driver.Driver):
                 return graph.invoke({"messages": task})["messages"][-1].text
 
         return StructuredTool.from_function(run, name=f"ask_{child.name}", description="Hand over.")
+
+    def probes(self):
+        return [
+            (factory, "create_agent"),
+            (chat_agent_executor, "create_react_agent"),
+            (Pregel, "stream"),
+            (Pregel, "astream"),
+            (PregelLoop, "_suppress_interrupt"),
+            (ToolNode, "tools_by_name"),
+            (ToolNode, "_execute_tool_sync"),
+            (ToolNode, "_execute_tool_async"),
+            (BaseTool, "run"),
+            (BaseTool, "arun"),
+        ]
 
     def amend(self, policy, setup):
         driver.grant_asking_tools(policy)

@@ -1,0 +1,293 @@
+"""The check around each tool call: a `ToolNode`'s, or one that a node makes by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command, interrupt
+
+from subgrant._errors import AuthorityDenied, AuthorityError
+from subgrant._langchain import checks_itself, split_input, tool_defaults
+from subgrant.adapters._kit import Kit, Step, Turn
+from subgrant.adapters.langgraph._invocation import (
+    Body,
+    Invocation,
+    LeftAlone,
+    inside,
+    kit_for,
+    place,
+)
+from subgrant.adapters.langgraph._marks import has_langflow_guard, kit_of
+from subgrant.adapters.langgraph._positions import CHECKPOINTER
+from subgrant.adapters.langgraph._shapes import is_deep_task
+from subgrant.adapters.langgraph._transfers import targets
+
+Method = Callable[..., Any]
+_REFUSALS = (AuthorityDenied, AuthorityError)
+
+
+# Retries and `handle_tool_errors` swallow every other kind of exception.
+class _CallDenied(AuthorityDenied, GraphBubbleUp):
+    pass
+
+
+class _HandoffRefused(AuthorityError, GraphBubbleUp):
+    pass
+
+
+def node_call(execute: Method) -> Method:
+    """This is inside all middleware, so it sees each edit and each retry."""
+
+    def checked(node: Any, request: ToolCallRequest, *args: Any) -> Any:
+        if (call := _Call.by_node(node, request)) is None:
+            return execute(node, request, *args)
+        try:
+            step = call.decide()
+            if step.approval_id and not step:
+                _pause(call, step, request)
+            with call.running(step):
+                result = call.finish(step, execute(node, request, *args))
+            call.transfer(result)
+            return result
+        except _REFUSALS as error:
+            return call.refusal(error)
+
+    return checked
+
+
+def node_call_async(execute: Method) -> Method:
+    async def checked(node: Any, request: ToolCallRequest, *args: Any) -> Any:
+        if (call := _Call.by_node(node, request)) is None:
+            return await execute(node, request, *args)
+        try:
+            step = await call.decide_async()
+            if step.approval_id and not step:
+                await call.kit.off_loop(_pause, call, step, request)
+            with call.running(step):
+                result = call.finish(step, await execute(node, request, *args))
+            if not isinstance(result, ToolMessage):
+                await call.kit.off_loop(call.transfer, result)
+            return result
+        except _REFUSALS as error:
+            return call.refusal(error)
+
+    return checked
+
+
+def direct_call(run: Method) -> Method:
+    def checked(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+        if (call := _Call.direct(tool, tool_input, options.get("tool_call_id"))) is None:
+            return run(tool, tool_input, *args, **options)
+        call.find_caller()
+        try:
+            step = call.decide()
+            with call.running(step):
+                result = call.finish(step, run(tool, tool_input, *args, **options))
+            call.transfer(result)
+            return result
+        except _REFUSALS as error:
+            return call.refusal(error)
+
+    return checked
+
+
+def direct_call_async(run: Method) -> Method:
+    async def checked(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+        if (call := _Call.direct(tool, tool_input, options.get("tool_call_id"))) is None:
+            return await run(tool, tool_input, *args, **options)
+        await call.kit.off_loop(call.find_caller)
+        try:
+            step = await call.decide_async()
+            with call.running(step):
+                result = call.finish(step, await run(tool, tool_input, *args, **options))
+            await call.kit.off_loop(call.transfer, result)
+            return result
+        except _REFUSALS as error:
+            return call.refusal(error)
+
+    return checked
+
+
+class _Call:
+    def __init__(
+        self,
+        kit: Kit,
+        tool: BaseTool | None,
+        name: str,
+        args: Mapping[str, Any],
+        call_id: str | None,
+    ) -> None:
+        self.kit, self.tool, self.name, self.args, self.call_id = kit, tool, name, args, call_id
+        self.defaults = tool_defaults(tool) if tool else {}
+        # Whether `BaseTool.run` has begun already, and so will not be entered by the body.
+        self.is_direct = False
+        self.turn = kit.here()
+        outer = place.get()
+        self.invocation = outer if isinstance(outer, Invocation) else None
+        # Inside `gate.handoff`, a node's calls are that sub-agent's and not the graph's.
+        self._is_graphs = self.invocation is not None and self.invocation.actor is self.turn.actor
+
+    @staticmethod
+    def by_node(node: Any, request: ToolCallRequest) -> _Call | None:
+        if isinstance(place.get(), LeftAlone) or (kit := _kit(node)) is None:
+            return None
+        tool, asked = request.tool, request.tool_call
+        # Middleware can replace the tool, or the call's name, alone. The tool is what will run.
+        name = tool.name if tool else asked["name"]
+        return _Call(kit, tool, name, asked["args"], asked["id"])
+
+    @staticmethod
+    def direct(tool: BaseTool, tool_input: Any, call_id: str | None) -> _Call | None:
+        """None for a call that is checked elsewhere, or is only a part of another tool's work."""
+        outer = place.get()
+        if isinstance(outer, Body) and outer.tool is tool and not outer.is_entered:
+            outer.is_entered = True
+            return None
+        is_new_id = call_id is not None and not (
+            isinstance(outer, Body) and outer.call_id == call_id
+        )
+        is_agents = isinstance(outer, Invocation) or (
+            is_new_id and not isinstance(outer, LeftAlone)
+        )
+        if not (is_agents or kit_of(tool)) or (kit := _kit(tool)) is None:
+            return None
+        if checks_itself(tool, kit.gate) or has_langflow_guard(tool) or _is_executors_report(tool):
+            return None
+        args, injected = split_input(tool, tool_input)
+        call = _Call(kit, tool, tool.name, args, call_id)
+        call.defaults |= injected
+        call.is_direct = True
+        return call
+
+    def find_caller(self) -> None:
+        """Raises `AuthorityError` if the graph starts as an agent only now, and is refused."""
+        if self.invocation is not None and self._is_graphs:
+            self._is_graphs = False
+            turn = self.invocation.agent()
+            # A protected node or tool keeps its own options.
+            self.turn = turn if turn.kit is self.kit else Turn(self.kit, turn.run, turn.actor)
+
+    def decide(self) -> Step:
+        self.find_caller()
+        if self._is_left_to_the_tool():
+            return Step(self.turn)
+        if agent := self._sub_agent():
+            return self.turn.delegate(agent, str(self.args.get("description", "")), self.call_id)
+        return self.turn.call(self.name, self.args, self.call_id, self.defaults)
+
+    async def decide_async(self) -> Step:
+        if self.invocation is not None and self.invocation.has_started:
+            self.find_caller()
+        else:
+            await self.kit.off_loop(self.find_caller)
+        if self._is_left_to_the_tool() or self._sub_agent():
+            return await self.kit.off_loop(self.decide)
+        return await self.turn.call_async(self.name, self.args, self.call_id, self.defaults)
+
+    @contextmanager
+    def running(self, step: Step) -> Iterator[None]:
+        """A refused step raises here, before the body starts."""
+        if not step:
+            raise step.error()
+        agent = (self._sub_agent() or self.name) if step.child else None
+        body = Body(self.kit, self.invocation, self.tool, self.call_id, agent, self.is_direct)
+        with step.running(), inside(body):
+            yield
+
+    def finish(self, step: Step, result: Any) -> Any:
+        if isinstance(result, ToolMessage) and result.status == "error":
+            step.failed()
+        else:
+            step.returned(self._content(result))
+        return result
+
+    def transfer(self, result: Any) -> None:
+        """A tool that sends the outer graph to another agent's node hands control to that agent."""
+        if self.invocation is not None:
+            for node in targets(result):
+                self.invocation.transfer(self.turn, node)
+
+    def refusal(self, error: AuthorityDenied | AuthorityError) -> ToolMessage | str:
+        """The failed result that tells the model why. Under `on_deny="raise"` it raises."""
+        # With no agent around it, the error goes straight to the app, which may carry on.
+        if self.turn.actor.is_in_conversation:
+            self.turn.refuse(error)
+        stop = self.turn.stop
+        if isinstance(error, GraphBubbleUp):
+            raise error
+        if self.kit.raises or stop is not None:
+            if isinstance(error, AuthorityDenied):
+                raise _CallDenied(error.decision, str(error)) from None
+            raise _HandoffRefused(str(error), error.reason, error.detail) from None
+        if self.call_id is None and self.is_direct:
+            return str(error)
+        return ToolMessage(str(error), name=self.name, tool_call_id=self.call_id, status="error")
+
+    def _is_left_to_the_tool(self) -> bool:
+        """`@gate.tool` may know it by another name, which is the one that the policy lists."""
+        tool = self.tool
+        if tool is None:
+            return False
+        return has_langflow_guard(tool) or (
+            self.kit.is_adopter and checks_itself(tool, self.kit.gate)
+        )
+
+    def _sub_agent(self) -> str | None:
+        is_task = self.tool is not None and is_deep_task(self.tool)
+        return str(self.args.get("subagent_type")) if is_task else None
+
+    def _content(self, result: Any) -> Any:
+        """What the model is shown, which a `Command` carries among its updates."""
+        if isinstance(result, ToolMessage):
+            return result.content
+        if not isinstance(result, Command):
+            return result
+        update = result.update
+        messages = update.get("messages") if isinstance(update, Mapping) else update
+        for message in messages if isinstance(messages, list) else ():
+            if isinstance(message, ToolMessage) and message.tool_call_id == self.call_id:
+                return message.content
+        return None
+
+
+def _is_executors_report(tool: BaseTool) -> bool:
+    """An `AgentExecutor` tells its model of a bad reply through tools that do nothing else."""
+    is_built_in = type(tool).__module__.startswith("langchain_classic.agents.")
+    return is_built_in and tool.name in ("_Exception", "invalid_tool")
+
+
+def _kit(target: object) -> Kit | None:
+    """A protected graph's own nodes and tools count as protected."""
+    outer, kit = place.get(), kit_for(target)
+    if kit and kit.is_adopter and isinstance(outer, Invocation) and outer.kit.gate is kit.gate:
+        return outer.kit
+    return kit
+
+
+def _pause(call: _Call, step: Step, request: ToolCallRequest) -> None:
+    has_checkpointer = request.runtime.config.get("configurable", {}).get(CHECKPOINTER)
+    if has_checkpointer and _is_alone_in_its_step(call, request):
+        # A resume value carries no authority: only an answer in the ledger ends the wait.
+        held = step.look_up_hold()
+        while held:
+            interrupt(held)
+
+
+def _is_alone_in_its_step(call: _Call, request: ToolCallRequest) -> bool:
+    """On resume the whole step runs again, so a pause would repeat its other calls."""
+    triggers = request.runtime.config.get("metadata", {}).get("langgraph_triggers", ())
+    if call.invocation and call.invocation.shape.is_prebuilt and "__pregel_push" in triggers:
+        # A prebuilt agent sends each call to a step of its own.
+        return True
+    state = request.state
+    if not isinstance(state, list):
+        is_mapping = isinstance(state, Mapping)
+        state = state.get("messages", []) if is_mapping else getattr(state, "messages", [])
+    asked = next((each for each in reversed(state) if isinstance(each, AIMessage)), None)
+    return asked is not None and len(asked.tool_calls) == 1

@@ -1,0 +1,146 @@
+"""Wrappers for the methods through which every agent's work passes."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
+
+from subgrant.adapters._kit import Kit, iterate, iterate_async
+from subgrant.adapters.langgraph._invocation import (
+    Body,
+    Invocation,
+    LeftAlone,
+    inside,
+    kit_for,
+    place,
+)
+from subgrant.adapters.langgraph._positions import Position
+from subgrant.adapters.langgraph._shapes import ON_A_SERVER, Shape, user_text
+
+Method = Callable[..., Any]
+Begin = Callable[[], Invocation]
+
+
+def graph_stream(stream: Method) -> Method:
+    def guarded(graph: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
+        items = stream(graph, input, config, **options)
+        if (kit := kit_for(graph)) is not None:
+            shape = Shape.of(graph)
+            items = _guard(
+                kit, shape, partial(_begin_graph, kit, shape, graph, input, config), items
+            )
+        yield from items
+
+    return guarded
+
+
+def graph_stream_async(stream: Method) -> Method:
+    async def guarded(
+        graph: Any, input: Any, config: Any = None, **options: Any
+    ) -> AsyncGenerator[Any, None]:
+        items = stream(graph, input, config, **options)
+        if (kit := kit_for(graph)) is not None:
+            shape = Shape.of(graph)
+            begin = partial(_begin_graph, kit, shape, graph, input, config)
+            items = _guard_async(kit, shape, begin, items)
+        async with aclosing(items):
+            async for item in items:
+                yield item
+
+    return guarded
+
+
+def noting_pauses(suppress_interrupt: Method) -> Method:
+    """The outermost graph swallows its interrupt, and only some stream modes report it."""
+
+    def noting(loop: Any, kind: Any, error: Any, traceback: Any) -> Any:
+        if isinstance(error, GraphInterrupt) and isinstance(here := place.get(), Invocation):
+            here.is_paused = True
+        return suppress_interrupt(loop, kind, error, traceback)
+
+    return noting
+
+
+def remote_graph(start: Method) -> Method:
+    def refusing(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        if (kit := kit_for(graph)) is not None:
+            body = place.get()
+            name = (body.agent if isinstance(body, Body) else None) or graph.get_name()
+            kit.refuse_unguardable({name: ON_A_SERVER})
+        return start(graph, *args, **kwargs)
+
+    return refusing
+
+
+def executor_call(call: Method) -> Method:
+    def guarded(executor: Any, inputs: Any, run_manager: Any = None) -> Any:
+        def once() -> Iterator[Any]:
+            yield call(executor, inputs, run_manager)
+
+        (result,) = _executor_items(executor, inputs, once(), _guard)
+        return result
+
+    return guarded
+
+
+def executor_call_async(call: Method) -> Method:
+    async def guarded(executor: Any, inputs: Any, run_manager: Any = None) -> Any:
+        async def once() -> AsyncGenerator[Any, None]:
+            yield await call(executor, inputs, run_manager)
+
+        (result,) = [each async for each in _executor_items(executor, inputs, once(), _guard_async)]
+        return result
+
+    return guarded
+
+
+def executor_steps(steps: Method) -> Method:
+    return lambda it: _executor_items(it.agent_executor, it.inputs, steps(it), _guard)
+
+
+def executor_steps_async(steps: Method) -> Method:
+    return lambda it: _executor_items(it.agent_executor, it.inputs, steps(it), _guard_async)
+
+
+def _executor_items(executor: Any, inputs: Any, items: Any, guard: Method) -> Any:
+    if (kit := kit_for(executor)) is None:
+        return items
+    shape = Shape(executor.name, is_prebuilt=True, tools=list(executor.tools))
+    text = user_text(inputs.get("input"))
+    begin = partial(Invocation, kit, shape, Position.here(), text)
+    return guard(kit, shape, begin, items)
+
+
+def _begin_graph(
+    kit: Kit, shape: Shape, graph: Any, input: Any, given: RunnableConfig | None
+) -> Invocation:
+    return Invocation(kit, shape, Position.of(graph, input, given), user_text(input))
+
+
+def _guard(kit: Kit, shape: Shape, begin: Begin, items: Iterator[Any]) -> Iterator[Any]:
+    if kit.is_adopter and shape.has_langflow_guard:
+        yield from iterate(items, partial(inside, LeftAlone()))
+        return
+    invocation = begin()
+    with invocation.closing():
+        yield from iterate(items, invocation.scope)
+
+
+async def _guard_async(
+    kit: Kit, shape: Shape, begin: Begin, items: AsyncGenerator[Any, None]
+) -> AsyncGenerator[Any, None]:
+    if kit.is_adopter and shape.has_langflow_guard:
+        async with aclosing(iterate_async(items, partial(inside, LeftAlone()))) as scoped:
+            async for item in scoped:
+                yield item
+        return
+    invocation = await kit.off_loop(begin)
+    with invocation.closing():
+        async with aclosing(iterate_async(items, invocation.scope)) as scoped:
+            async for item in scoped:
+                yield item
