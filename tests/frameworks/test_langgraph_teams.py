@@ -71,6 +71,18 @@ def test_supervisor_and_its_workers_are_guarded(world, tmp_path, way):
     assert [entry["agent"] for entry in ledger.events("done")] == ["reader", "supervisor"]
 
 
+def test_supervisor_stands_for_a_root_that_is_called_root(world, tmp_path):
+    rules = team_policy()
+    rules["agents"]["root"] = rules["agents"].pop("supervisor")
+    gate = subgrant.Gate(rules, store=tmp_path)
+    with gate.run() as run:
+        protect(supervised(world, TO_READER, EXPORT, TO_READER).compile(), gate).invoke(GO)
+    ledger = Ledger(run.path)
+    assert world.effects == [("crm_query", 4200)] * 2
+    assert ledger.allowed == [("root/reader", "crm_query")] * 2
+    assert ledger.denied == [("root", "crm_export", "scope_not_granted")]
+
+
 def test_supervisor_keeps_its_node_over_many_rounds(world, tmp_path):
     gate = subgrant.Gate(team_policy(max_fanout=1, max_depth=2), store=tmp_path)
     pays = [call("refund", amount=5)]

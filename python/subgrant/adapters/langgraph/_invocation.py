@@ -107,7 +107,7 @@ class Invocation:
             self._turn = self._peers.take(name)
         if self._turn is None and self._starts_at_once():
             self._turn = self._start(host)
-        self._main = self._turn or kit.team(None, input=self._text)
+        self._main = self._turn or kit.team(shape.entry, input=self._text)
         self.actor = self._main.actor
         if self._turn and not shape.is_prebuilt and not self._accepted_name():
             # Its nodes are the app's code, so an agent with no name, or this one's, is part of it.
@@ -174,9 +174,11 @@ class Invocation:
             and not self._position.is_resumed
         ):
             self._end_lapsed(name, self._call_id)
-        return host.start(
-            name, self._text, call_id=self._call_id, is_guess=is_guess, nested=self._is_node
-        )
+        # The agent that a workflow begins with, such as a supervisor, may stand for `root`. One
+        # that was protected by itself is a hand-off there, as policies already written expect.
+        is_first = self._above is not None and self._above.shape.entry == name
+        nested = self._is_node and not (is_first and self.kit.is_adopter)
+        return host.start(name, self._text, call_id=self._call_id, is_guess=is_guess, nested=nested)
 
     def _name(self) -> tuple[str | None, bool]:
         """Its name, and whether that is a guess, which counts only if observed or listed."""

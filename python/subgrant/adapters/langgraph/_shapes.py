@@ -8,6 +8,8 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage, convert_to_messages
 from langchain_core.tools import BaseTool
+from langgraph.graph import START
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
@@ -34,6 +36,8 @@ class Shape:
     tools: list[BaseTool]
     has_protected_tool_node: bool = False
     nodes: Mapping[str, Any] = field(default_factory=dict)
+    # The node that it always begins with, if there is just one.
+    entry: str | None = None
 
     @staticmethod
     def of(graph: Pregel[Any, Any, Any, Any]) -> Shape:
@@ -41,6 +45,8 @@ class Shape:
         name = (graph.config or {}).get("metadata", {}).get("lc_agent_name") or graph.name
         parts = [node.bound for node in graph.nodes.values()]
         tool_nodes = [part for part in parts if isinstance(part, ToolNode)]
+        edges = graph.builder.edges if isinstance(graph, CompiledStateGraph) else ()
+        entries = [end for start, end in edges if start == START]
         return Shape(
             name=None if name == _DEFAULT_NAME else name,
             is_prebuilt=any(
@@ -49,6 +55,7 @@ class Shape:
             tools=[tool for node in tool_nodes for tool in node.tools_by_name.values()],
             has_protected_tool_node=any(kit_of(node) for node in tool_nodes),
             nodes=graph.nodes,
+            entry=entries[0] if len(entries) == 1 else None,
         )
 
     @property
