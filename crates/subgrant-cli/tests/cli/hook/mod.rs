@@ -2,8 +2,6 @@
 
 mod calls;
 mod init;
-mod snapshots;
-mod subagents;
 
 use std::io::Write;
 use std::process::{Child, Stdio};

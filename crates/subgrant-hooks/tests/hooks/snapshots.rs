@@ -29,7 +29,7 @@ fn snapshotted() -> Project {
         assert!(worker.admit(ToolCall::new("act", json!({})).id(&n.to_string())).is_allowed());
     }
     is(project.call("main", "pay", json!({"n": 0.1})), "pass", "");
-    assert!(project.0.path(SNAPSHOT).exists());
+    assert!(project.path(SNAPSHOT).exists());
     project
 }
 
@@ -42,11 +42,11 @@ fn a_snapshot_decides_as_the_whole_ledger_does_without_reading_it() {
     let project = snapshotted();
     // An edit of the same length, which only a full fold can notice.
     let (real, edit) = (r#""task":"","#, r#""tusk":"","#);
-    let whole = project.0.read(LEDGER);
+    let whole = project.read(LEDGER);
     let at = whole.rfind(real).unwrap();
     assert!(whole[..at].contains('\n'));
-    project.0.write(LEDGER, [&whole[..at], edit, &whole[at + real.len()..]].concat());
-    let store = Store::folder(project.0.path(".subgrant"));
+    project.write(LEDGER, [&whole[..at], edit, &whole[at + real.len()..]].concat());
+    let store = Store::folder(project.path(".subgrant"));
     assert!(Run::open(&store, "s1").is_err());
 
     let run = Run::open_from_snapshot(&store, "s1").unwrap();
@@ -60,22 +60,22 @@ fn a_snapshot_decides_as_the_whole_ledger_does_without_reading_it() {
     is(project.call("main", "pay", json!({"n": 6})), "pass", "");
     assert_eq!(calls_left(&project), 3);
 
-    project.0.write(LEDGER, project.0.read(LEDGER).replace(edit, real));
+    project.write(LEDGER, project.read(LEDGER).replace(edit, real));
     assert_eq!(project.count("resume"), 1);
 }
 
 #[test]
 fn a_forged_foreign_or_damaged_snapshot_is_ignored() {
-    let foreign = fs::read(snapshotted().0.path(SNAPSHOT)).unwrap();
+    let foreign = fs::read(snapshotted().path(SNAPSHOT)).unwrap();
     let project = snapshotted();
-    let (ledger, real) = (project.0.read(LEDGER), fs::read(project.0.path(SNAPSHOT)).unwrap());
+    let (ledger, real) = (project.read(LEDGER), fs::read(project.path(SNAPSHOT)).unwrap());
     // The total of 39 calls, in units of 10^-18, seven bits to a byte.
     let spent: Vec<_> = (0..9).map(|n| ((39 * 10_u128.pow(18)) >> (7 * n)) as u8 | 0x80).collect();
     let at = real.windows(9).position(|bytes| bytes == spent).unwrap();
     let forged = [&real[..at], &[0], &real[at + 10..]].concat();
     for snapshot in [forged, foreign, real[..100].to_vec(), vec![]] {
-        project.0.write(LEDGER, &ledger);
-        project.0.write(SNAPSHOT, snapshot);
+        project.write(LEDGER, &ledger);
+        project.write(SNAPSHOT, snapshot);
         assert_eq!(calls_left(&project), 4);
     }
 }
@@ -83,7 +83,7 @@ fn a_forged_foreign_or_damaged_snapshot_is_ignored() {
 #[test]
 fn a_snapshot_of_an_earlier_run_of_the_same_name_is_ignored() {
     let project = snapshotted();
-    fs::remove_file(project.0.path(LEDGER)).unwrap();
+    fs::remove_file(project.path(LEDGER)).unwrap();
     assert_eq!(calls_left(&project), 9);
     assert_eq!(project.count("allow"), 9);
 }

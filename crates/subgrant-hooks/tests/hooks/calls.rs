@@ -1,0 +1,61 @@
+use serde_json::json;
+
+use super::{Project, is, tool_use};
+
+const POLICY: &str = "
+agents:
+  main:
+    scopes:
+      shell.run: {ask_unless: {command: {shell: [ls *]}}}
+      web.search:
+    budgets: {calls: 12}
+";
+
+#[test]
+fn a_policy_overrides_a_built_in_tool() {
+    let project = Project::new(
+        "tools: {Read: doc.read, TodoWrite: todo.write}\nagents: {main: {scopes: [fs.read]}}",
+    );
+    is(project.call("main", "Read", json!({"file_path": "a"})), "deny", "doc.read");
+    is(project.call("main", "TodoWrite", json!({})), "deny", "todo.write");
+}
+
+#[test]
+fn outcomes_are_recorded_and_a_held_call_asks() {
+    let project = Project::new(POLICY);
+    let send = |name, command: &str| {
+        project.send(name, "main", tool_use("Bash", json!({"command": command}), command))
+    };
+    is(send("PreToolUse", "ls"), "pass", "");
+    is(send("PreToolUse", "make"), "ask", "unless a person approves");
+    is(send("PreToolUse", "refused"), "ask", "");
+    is(send("PostToolUseFailure", "ls"), "pass", "");
+    is(send("PostToolUse", "make"), "pass", "");
+    is(send("PostToolUse", "make"), "pass", "");
+    // The user's yes bought one call.
+    is(send("PreToolUse", "make"), "ask", "");
+
+    let entries = project.entries();
+    let ends: Vec<_> = entries.iter().filter_map(|entry| entry["body_state"].as_str()).collect();
+    assert_eq!(ends, ["raised", "returned"]);
+    assert_eq!((project.count("approve"), project.count("allow")), (1, 2));
+    assert_eq!(project.run().root().remaining("calls").unwrap(), Some(10.0));
+}
+
+#[test]
+fn a_conversation_keeps_its_policy_and_can_be_revoked() {
+    let project = Project::new(POLICY);
+    is(project.call("main", "WebSearch", json!({})), "pass", "");
+    project.write("subgrant.yaml", "broken: [");
+    let file = std::fs::File::options().write(true).open(project.path("subgrant.yaml")).unwrap();
+    file.set_modified(std::time::SystemTime::now()).unwrap();
+    is(project.call("main", "WebSearch", json!({})), "pass", "");
+    is(project.call("main", "WebFetch", json!({})), "deny", "takes effect in a new conversation");
+    let mut other = tool_use("WebSearch", json!({}), "t");
+    other["session_id"] = json!("../s2");
+    is(project.send("PreToolUse", "main", other), "block", "not valid YAML");
+
+    project.run().revoke(None, "test").unwrap();
+    is(project.call("main", "WebSearch", json!({})), "deny", "revoked");
+    is(project.call("main", "TodoWrite", json!({})), "deny", "revoked");
+}
