@@ -17,7 +17,7 @@ const SILENT_SECONDS: f64 = 15.0 * 60.0;
 pub enum Presence {
     /// This process started it, and has not seen it stop.
     AtWork,
-    /// It took over by a transfer, so nothing will say when it stops.
+    /// It took over by a transfer or was found again, so nothing will say when it stops.
     InConversation,
     /// It has paused, or it has ended and the store could not be told.
     SetAside,

@@ -101,7 +101,7 @@ impl Guard {
         self.note_presence(Presence::AtWork);
     }
 
-    pub(crate) fn note_transfer(&self) {
+    pub(crate) fn set_in_conversation(&self) {
         self.note_presence(Presence::InConversation);
     }
 

@@ -227,7 +227,7 @@ impl Guard {
         match kind {
             HandoffKind::Call => child.set_to_work(),
             // Nothing tells this process when the conversation moves on without the receiver.
-            HandoffKind::Transfer => child.note_transfer(),
+            HandoffKind::Transfer => child.set_in_conversation(),
         }
         Ok(child)
     }

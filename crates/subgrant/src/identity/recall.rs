@@ -1,5 +1,6 @@
 //! Finding an agent again, in a hook that the framework calls with none of its context.
 
+use subgrant_core::state::Presence;
 use subgrant_core::{NodeId, Text};
 
 use super::{Actor, Conversation, Role, refused};
@@ -50,7 +51,7 @@ impl Actor {
             // It was remembered in an earlier turn, and now works in this one.
             current => current,
         };
-        Some(Actor { conversation, ..self.below(Some(found.guard(root)), role) })
+        Some(Actor { conversation, ..self.found(found.guard(root), role) })
     }
 
     /// The live agent that a hand-off with this `call_id` started, from the ledger itself.
@@ -68,7 +69,7 @@ impl Actor {
         if found.len() > 1 {
             return Err(refused(agent, "it is unclear which of its hand-offs this continues"));
         }
-        Ok(found.pop().map(|guard| self.below(Some(guard), Role::Agent)))
+        Ok(found.pop().map(|guard| self.found(guard, Role::Agent)))
     }
 
     /// The agent at this node or one below it, by a node id that the framework stored.
@@ -80,6 +81,18 @@ impl Actor {
             Some(found) => Some(found?),
         };
         self.mark_taken();
-        Ok(self.below(guard, Role::Agent))
+        Ok(match guard {
+            Some(guard) => self.found(guard, Role::Agent),
+            None => self.below(None, Role::Agent),
+        })
+    }
+
+    /// An agent that was set aside may be about to make calls again, and must not lose its place
+    /// in the middle of one. It is not taken to be at work, since this may be only a look-up.
+    fn found(&self, guard: Guard, role: Role) -> Actor {
+        if guard.presence_of(guard.node) == Presence::SetAside {
+            guard.set_in_conversation();
+        }
+        self.below(Some(guard), role)
     }
 }
