@@ -50,9 +50,12 @@ def _command_in_wheel(config_settings: Any) -> Iterator[None]:
     if shutil.which("cargo") is None:
         raise SystemExit("Building subgrant from source needs Rust: see https://rustup.rs")
     flags = argparse.ArgumentParser(allow_abbrev=False)
-    flags.add_argument("--profile", default="release")
+    flags.add_argument("--profile", default="source")
     profile = flags.parse_known_args(maturin.get_maturin_pep517_args(config_settings))[0].profile
-    build = ["cargo", "build", "--profile", profile, "--locked", "--package", "subgrant-cli"]
+    # The extension is selected, though not built, so that maturin finds the shared crates ready.
+    build = ["cargo", "build", "--profile", profile, "--locked", "--bin", "subgrant"]
+    build += ["--package", "subgrant-cli", "--package", "subgrant-py"]
+    build += ["--features", "subgrant-py/beside-command"]
     output = subprocess.check_output([*build, "--message-format", "json-render-diagnostics"])
     built = (json.loads(line).get("executable") for line in output.splitlines())
     (_DATA / "scripts").mkdir(parents=True, exist_ok=True)
