@@ -17,6 +17,10 @@ from subgrant.adapters._kit import Turn
 from subgrant.adapters.agno import protect
 
 from .driver import grant_asking_tools
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import policy
 from .team import Hand, as_async
 from .test_conformance import (

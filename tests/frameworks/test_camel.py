@@ -315,3 +315,14 @@ def test_an_agent_that_runs_its_models_code_is_refused(stage):
     with stage.gate.run(), pytest.raises(ValueError, match=r"unguarded=\['coder'\]"):
         coder.step(BaseMessage.make_user_message("user", "go"))
     assert script.seen == []
+
+
+@pytest.mark.parametrize(("mode", "spawned"), [("enforce", []), ("observe", ["root/judge"])])
+def test_only_observing_records_a_helper_with_no_tools(stage, mode, spawned):
+    rules = reader_policy() if mode == "enforce" else None
+    stage.build(stage.agent("lead", QUERY), rules, gate={"mode": mode})
+    role = BaseMessage.make_assistant_message("judge", "You judge.")
+    with stage.gate.run() as stage.run:
+        answer = ChatAgent(role, model=ScriptedModel(Script("judge"))).step("go")
+    assert answer.msg.content == "judge is done"
+    assert stage.ledger().spawned == spawned

@@ -20,6 +20,10 @@ from subgrant.adapters.crewai import protect
 
 from .driver import grant_asking_tools
 from .drivers.crewai import Foreign
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import Ledger, command, policy
 from .team import Hand, World
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy

@@ -20,6 +20,10 @@ import subgrant
 from subgrant.adapters.google_adk import protect
 
 from .chains import INTERN, REFUND, chain, chain_policy
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
@@ -352,3 +356,32 @@ def test_failed_conversations_leave_room_for_more(stage):
         with pytest.raises(ConnectionError):
             stage.play("ticket")
     assert stage.ran("flaky") == ["x"] * 3
+
+
+@pytest.mark.parametrize("primitive", ["AgentTool", "task", "SequentialAgent"])
+def test_a_chat_that_moves_between_processes_uses_up_no_places(stage, primitive):
+    """Under a learned policy the top agent is a child of the root, and so takes a place."""
+    rules = policy(
+        root={"hands_down": ["crm.read"], "delegates": ["lead"]},
+        lead={"scopes": ["crm.read"], "delegates": ["worker"]},
+        worker={"scopes": ["crm.read"]},
+    )
+    rules["limits"] = {"max_fanout": 2}
+    for _ in range(3):
+        stage.build(pair(stage, QUERY), rules, primitive=primitive)
+        ledger = stage.play("ticket")
+    assert stage.ran("crm_query") == [4200] * 3
+    assert not ledger.events("spawn_denied")
+
+
+def test_a_top_agent_below_the_root_resumes_after_its_own_confirmation(stage):
+    rules = policy(
+        root={"hands_down": ["pay.refund"], "delegates": ["lead"]}, lead={"scopes": ["pay.refund"]}
+    )
+    refund = FunctionTool(stage.world.tools[2], require_confirmation=True)
+    guard_by_hand(stage, agent("lead", [refund], REFUND), rules)
+    stage.play("ticket")
+    with stage.gate.run("ticket"):
+        stage.driver.resume(stage.app, stage.setup)
+    assert stage.ledger().spawned == ["root/lead"]
+    assert stage.ran("refund") == [900]

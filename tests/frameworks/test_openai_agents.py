@@ -41,6 +41,10 @@ from subgrant.adapters.openai_agents import protect
 
 from .chains import INTERN, REFUND, chain, chain_policy
 from .driver import Setup
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import command, policy
 from .team import Hand
 from .test_conformance import (

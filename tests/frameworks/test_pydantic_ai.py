@@ -15,6 +15,10 @@ from typing_extensions import TypedDict
 import subgrant
 from subgrant.adapters.pydantic_ai import protect
 
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import Ledger, command, policy
 from .team import World
 from .test_conformance import EXPORT, QUERY, WORKER, reader_policy, refund_policy
@@ -268,3 +272,19 @@ def test_cancelled_agent_ends(gate):
     with gate.run() as run:
         asyncio.run(main())
     assert [entry["agent"] for entry in Ledger(run.path).events("done")] == ["worker"]
+
+
+def test_an_output_function_of_a_helper_with_no_tools_is_not_excused(world, gate):
+    protect(agent("lead"), gate)
+    output = ToolOutput(world.tools[0], name="crm_query")
+    with gate.run(), pytest.raises(subgrant.AuthorityError, match="stranger"):
+        agent("stranger", QUERY, output_type=output).run_sync("go")
+    assert world.effects == []
+
+
+def test_a_helper_with_no_tools_takes_the_child_that_was_made_for_it(gate):
+    lead = protect(lead_that_runs(Agent(scripted_model(Script("helper")))), gate)
+    with gate.run() as run:
+        lead.run_sync("go")
+    assert Ledger(run.path).spawned == [WORKER]
+    assert not Ledger(run.path).events("flag")

@@ -23,6 +23,10 @@ from smolagents.local_python_executor import PythonExecutor
 import subgrant
 from subgrant.adapters.smolagents import protect
 
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import Ledger, policy
 from .team import World
 from .test_conformance import EXPORT, QUERY, pair, reader_policy

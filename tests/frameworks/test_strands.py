@@ -17,6 +17,10 @@ from subgrant.adapters.strands import protect
 
 from .driver import grant_asking_tools
 from .drivers.strands import Remote
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import Ledger, command, policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy

@@ -79,6 +79,19 @@ class Kit(Options):
         is_unguarded = self.is_adopter and name in self.unguarded
         return is_remote and (is_unguarded or actor.start_needs_store(name, is_guess))
 
+    def excuses(self, name: str | None, *, is_guess: bool = False) -> bool:
+        """Whether an agent of this name may work with no turn, if it has no tools.
+
+        A judge or a summariser can do nothing that a policy limits, so one that nobody protected
+        needs no entry. Observing still records it.
+        """
+        if not self.is_adopter or self.gate.mode == "observe":
+            return False
+        actor = self._frame().actor
+        # A delegating call has made a child for it, which must not be left untaken.
+        is_awaited = actor.is_in_conversation and not actor.start_needs_store(name, is_guess)
+        return not (is_awaited or (name and self.lists_agent(name)))
+
     def team(
         self,
         first: str | None,

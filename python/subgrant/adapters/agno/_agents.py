@@ -201,9 +201,7 @@ def _needs_no_turn(kit: Kit, runner: Any) -> bool:
     """
     if isinstance(runner, WorkflowAgent):
         return True
-    if not kit.is_adopter or not isinstance(runner, Agent) or runner.tools:
-        return False
-    return not (runner.name and kit.lists_agent(runner.name))
+    return isinstance(runner, Agent) and not runner.tools and kit.excuses(runner.name)
 
 
 def _step_name(workflow: Any, runner: Any) -> str | None:

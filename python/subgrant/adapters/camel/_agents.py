@@ -104,7 +104,7 @@ def _start(kit: Kit, agent: Any, message: Any) -> Turn:
         turn = kit.here()
         turn.owner = agent
         return turn
-    if kit.is_adopter and not (agent.tool_dict or found or (name and kit.lists_agent(name))):
+    if not (agent.tool_dict or found) and kit.excuses(name):
         # A helper that only talks, such as a task specifier or a critic, needs no policy.
         return kit.nobody()
     return kit.start(name, _text(kit, message), owner=agent)

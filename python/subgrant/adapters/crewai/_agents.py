@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from crewai import Agent, Crew
@@ -90,6 +90,10 @@ def _working(agent: Any, crew: Any, input: str | None) -> Iterator[None]:
     work = Work(kit, agent, crew, input)
     work_token, call_token = current_work.set(work), current_call.set(None)
     try:
+        if kit.gate.mode == "observe":
+            # Observing records even an agent that only talks. A refusal waits for its first call.
+            with suppress(AuthorityError):
+                work.turn()
         yield
     except Exception:
         _close(work)

@@ -14,6 +14,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext, LlmAgent
 from google.adk.agents.context import Context
+from google.adk.events import Event
 from google.adk.plugins import PluginManager
 
 from subgrant._errors import AuthorityDenied, AuthorityError
@@ -92,6 +93,8 @@ class Invocation:
     def start(self, context: Context, agent: BaseAgent) -> Turn:
         """The turn of a starting agent. ADK starts it again on each message and each resume."""
         name, branch = agent.name, context.branch
+        if name == self._top.name and _only_talks(agent) and self.kit.excuses(name):
+            return self.kit.nobody()
         place = _place(context, branch)
         spoken = (e for e in reversed(context.session.events) if e.branch == branch)
         last = next((e for e in spoken if e.content or e.actions.transfer_to_agent), None)
@@ -111,19 +114,27 @@ class Invocation:
         return self._started.get((branch, name))
 
     def end(self, context: Context, agent: BaseAgent) -> None:
-        """Complete an agent whose part is over. One in a chat may be spoken to again."""
+        """Complete an agent whose part is over. This may wait for the store.
+
+        A sub-agent in a chat may be spoken to again. The top agent starts afresh for each message,
+        which another process may get, so it must not keep its place.
+        """
+        if (turn := self.started(context.branch, agent.name)) is None:
+            return
         events = reversed(context.session.events)
         own = (e for e in events if (e.author, e.branch) == (agent.name, context.branch))
         last = next((event for event in own if event.content), None)
-        turn = self.started(context.branch, agent.name)
-        if last is None or turn is None:
+        if agent.name == self._top.name and self.team.is_top:
+            others = (each for each in self._started.values() if each is not turn)
+            if not (last and _goes_on(last)) and all(each.has_ended() for each in others):
+                turn.end()
+            return
+        if last is None:
             return
         in_chat = isinstance(agent.parent_agent, LlmAgent | None)
         is_step = not in_chat or getattr(agent, "mode", None) == "single_turn"
         answered = [response.name for response in last.get_function_responses()]
-        actions = last.actions
-        waits = last.long_running_tool_ids or actions.requested_tool_confirmations
-        if "finish_task" in answered or (is_step and not waits and not actions.transfer_to_agent):
+        if "finish_task" in answered or (is_step and not _goes_on(last)):
             turn.end()
 
     def acting(self, context: Context) -> Turn:
@@ -171,6 +182,20 @@ class Invocation:
             if turn is None and self.team.is_top and self.team.is_called(name):
                 turn = self.team.start(name)
             return turn or kit.nobody()
+
+
+def _goes_on(last: Event) -> bool:
+    """Whether the agent whose last event this is awaits an answer, or has passed control on."""
+    actions = last.actions
+    waits = actions.requested_tool_confirmations or actions.requested_auth_configs
+    return bool(last.long_running_tool_ids or waits or actions.transfer_to_agent)
+
+
+def _only_talks(agent: BaseAgent) -> bool:
+    """As a judge in a callback or a plugin does. With a parent, it could transfer."""
+    if type(agent) is not LlmAgent:
+        return False
+    return not (agent.tools or agent.sub_agents or agent.parent_agent or agent.code_executor)
 
 
 def _text(message: Any) -> str | None:

@@ -60,7 +60,7 @@ class Watch(BasePlugin):
 
     async def after_agent_callback(self, *, agent: BaseAgent, callback_context: Context) -> None:
         if invocation := _invocation_of(callback_context):
-            invocation.end(callback_context, agent)
+            await invocation.kit.off_loop(invocation.end, callback_context, agent)
 
     async def before_model_callback(self, *, callback_context: Context, llm_request: Any) -> None:
         if invocation := _invocation_of(callback_context):

@@ -73,6 +73,11 @@ async def conversing(agent: Agent[Any], input: Any) -> AsyncIterator[Conversatio
         if conversation is None:
             yield None
             return
+        if _only_talks(agent) and conversation.kit.excuses(agent.name):
+            # Nobody has control, so a tool that a hook adds later is denied.
+            with conversation.team.running():
+                yield conversation
+            return
         with conversation.team.closing():
             try:
                 await conversation.team.off_loop(conversation.begin)
@@ -82,6 +87,11 @@ async def conversing(agent: Agent[Any], input: Any) -> AsyncIterator[Conversatio
                 conversation.end()
     finally:
         _current.reset(token)
+
+
+def _only_talks(agent: Agent[Any]) -> bool:
+    """As a guardrail's agent does. A subclass, such as a sandbox's, may have tools elsewhere."""
+    return type(agent) is Agent and not (agent.tools or agent.mcp_servers or agent.handoffs)
 
 
 class Conversation:

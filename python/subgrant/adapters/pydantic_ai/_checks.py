@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
@@ -12,7 +13,7 @@ from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, ModelRetry, ToolFailed
 from pydantic_ai.output import OutputContext
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant.adapters._kit import Kit, Turn
@@ -26,7 +27,9 @@ def add_checks(kit: Kit, agent: AbstractAgent[Any, Any], options: dict[str, Any]
     added = list(options.get("capabilities") or ())
     can_defer = _defers(options.get("output_type") or agent.output_type)
     unguardable = native_tools([agent.root_capability, *added])
-    checks = Checks(kit, agent, can_defer, unguardable, kit.nobody(), id="subgrant")
+    toolsets = [*agent.toolsets, *(options.get("toolsets") or ())]
+    only_talks = not unguardable and all(map(_is_empty, toolsets))
+    checks = Checks(kit, agent, can_defer, unguardable, only_talks, kit.nobody(), id="subgrant")
     options["capabilities"] = [*added, checks]
 
 
@@ -37,7 +40,9 @@ class Checks(AbstractCapability[Any]):
     # Whether the run may end with calls that await an answer.
     can_defer: bool
     unguardable: dict[str, str]
-    turn: Turn
+    only_talks: bool
+    # None for an agent that works with no turn, since it only talks.
+    turn: Turn | None
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -47,8 +52,10 @@ class Checks(AbstractCapability[Any]):
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Callable[[], Awaitable[Any]]) -> Any:
         name = self.agent.name
-        is_guess = name is not None and name == vars(_innermost(self.agent)).get(_GUESSED_NAME)
-        turn = self.turn = await self.kit.start_async(name, _text(ctx.prompt), is_guess=is_guess)
+        if self.only_talks and self.kit.excuses(name, is_guess=self._is_guess()):
+            self.turn = None
+            return await handler()
+        turn = self.turn = await self._start(_text(ctx.prompt))
         # A sub-agent's pause does not reach its parent, so only the top agent can wait.
         turn.may_pause = self.can_defer and turn.is_top
         with turn.running():
@@ -56,6 +63,22 @@ class Checks(AbstractCapability[Any]):
             result = await handler()
             turn.is_paused = isinstance(result.output, DeferredToolRequests)
             return result
+
+    async def _start(self, said: str | None) -> Turn:
+        return await self.kit.start_async(self.agent.name, said, is_guess=self._is_guess())
+
+    def _is_guess(self) -> bool:
+        name = self.agent.name
+        return name is not None and name == vars(_innermost(self.agent)).get(_GUESSED_NAME)
+
+    @asynccontextmanager
+    async def _caller(self) -> AsyncIterator[Turn]:
+        if self.turn is not None:
+            yield self.turn
+            return
+        # It seemed only to talk, and has an output function, say. This call is a turn of its own.
+        with (await self._start(None)).running() as turn:
+            yield turn
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _CheckedToolset(toolset, self)
@@ -84,18 +107,19 @@ class Checks(AbstractCapability[Any]):
         failure: type[ToolFailed | ModelRetry],
     ) -> Any:
         args, defaults = arguments
-        step = await self.turn.call_async(tool, args, call_id, defaults)
-        if step.held and failure is ToolFailed:
-            raise ApprovalRequired(step.held)
-        try:
-            with step.running():
-                return step.returned(await body())
-        # Besides the call's own refusal, this is that of an agent which the body started.
-        except (AuthorityDenied, AuthorityError) as error:
-            refusal = self.turn.refuse(error)
-            if self.kit.raises or self.turn.stop:
-                raise refusal from None
-            raise failure(str(error)) from None
+        async with self._caller() as turn:
+            step = await turn.call_async(tool, args, call_id, defaults)
+            if step.held and failure is ToolFailed:
+                raise ApprovalRequired(step.held)
+            try:
+                with step.running():
+                    return step.returned(await body())
+            # Besides the call's own refusal, this is that of an agent which the body started.
+            except (AuthorityDenied, AuthorityError) as error:
+                refusal = turn.refuse(error)
+                if self.kit.raises or turn.stop:
+                    raise refusal from None
+                raise failure(str(error)) from None
 
 
 @dataclass
@@ -129,6 +153,10 @@ def native_tools(capabilities: Iterable[object]) -> dict[str, str]:
     names = (getattr(tool, "kind", None) or getattr(tool, "__name__", "native") for tool in tools)
     # Every agent has `tool_search`, which only reveals tools whose calls are then checked.
     return {str(name): "the model's provider runs it" for name in names if name != "tool_search"}
+
+
+def _is_empty(toolset: object) -> bool:
+    return isinstance(toolset, FunctionToolset) and not toolset.tools
 
 
 def _innermost(agent: AbstractAgent[Any, Any]) -> AbstractAgent[Any, Any]:

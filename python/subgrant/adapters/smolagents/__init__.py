@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from smolagents import (
     ActionStep,
     CodeAgent,
+    FinalAnswerTool,
     LocalPythonExecutor,
     MultiStepAgent,
     local_python_executor,
@@ -148,7 +149,13 @@ def _prepare(agent: MultiStepAgent) -> Kit | None:
     if _is_remote(agent):
         kit.flag_unguarded(kit.here().guard)
         return None
-    return kit
+    return None if _only_talks(agent) and kit.excuses(agent.name) else kit
+
+
+def _only_talks(agent: MultiStepAgent) -> bool:
+    """If it is given a tool later, the proxy starts its turn."""
+    has_tools = any(type(tool) is not FinalAnswerTool for tool in agent.tools.values())
+    return not (has_tools or agent.managed_agents or isinstance(agent, CodeAgent))
 
 
 def _hiding_proxies(send_tools: Callable[..., None]) -> Callable[..., None]:

@@ -145,11 +145,8 @@ def _only_talks(kit: Kit, agent: Any) -> bool:
 
     If it is given a tool later, each call is a turn of its own.
     """
-    if not kit.is_adopter or agent.tool_names:
-        return False
     call = _caller(kit)
-    name = name_of(agent) or (call.tool if call else None)
-    return not (name and kit.lists_agent(name))
+    return not agent.tool_names and kit.excuses(name_of(agent) or (call.tool if call else None))
 
 
 def _first_member(runner: Any) -> str | None:
