@@ -1,4 +1,7 @@
-"""Cases for the adapters that let an agent with no tools work unlisted. Each imports them."""
+"""Cases about unprotected helper agents. An adapter's tests import those that it can express."""
+
+from contextlib import closing
+from dataclasses import replace
 
 from .test_identity import QUERY, run_apart, team_policy
 
@@ -16,3 +19,12 @@ def test_observing_records_a_helper_that_only_talks(stage):
     with stage.gate.run() as stage.run:
         run_apart(stage, stage.agent("judge"), protected=False)
     assert stage.ledger().spawned == ["root/judge"]
+
+
+def test_observing_records_what_cannot_be_guarded_and_blocks_nothing(stage):
+    stage.build(stage.agent("lead", QUERY), None, gate={"mode": "observe"})
+    setup = replace(stage.setup, gate=None, options={}, unguardable=True)
+    with closing(type(stage.driver)()) as driver, stage.gate.run() as stage.run:
+        driver.run(driver.build(stage.agent("worker", QUERY), setup), setup)
+    assert stage.ran("crm_query") == [4200]
+    assert {entry["kind"] for entry in stage.ledger().events("flag")} == {"silent_child"}

@@ -18,6 +18,7 @@ from subgrant.adapters.pydantic_ai import protect
 from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_a_helper_that_only_talks,
+    test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
 )
 from .stage import Ledger, command, policy
 from .team import World
@@ -251,13 +252,6 @@ def test_override_does_not_free_an_unlisted_agent(world, gate):
     assert world.effects == [("crm_query", 4200)]
 
 
-def test_unlisted_agent_with_a_native_tool_is_refused(world, gate):
-    child = agent("worker", QUERY, tools=world.tools, capabilities=[NativeTool(WebSearchTool())])
-    with gate.run(), pytest.raises(ValueError, match="cannot guard 'web_search'"):
-        protect(lead_that_runs(child), gate).run_sync("go")
-    assert world.effects == []
-
-
 def test_cancelled_agent_ends(gate):
     async def checkpoint() -> None:
         task.cancel()
@@ -288,3 +282,11 @@ def test_a_helper_with_no_tools_takes_the_child_that_was_made_for_it(gate):
         lead.run_sync("go")
     assert Ledger(run.path).spawned == [WORKER]
     assert not Ledger(run.path).events("flag")
+
+
+def test_a_parent_is_told_of_a_sub_agent_that_cannot_be_guarded(world, gate):
+    child = agent("worker", QUERY, tools=world.tools, capabilities=[NativeTool(WebSearchTool())])
+    with gate.run():
+        result = protect(lead_that_runs(child), gate).run_sync("go")
+    assert "cannot guard 'web_search'" in repr(result.all_messages())
+    assert world.effects == []

@@ -26,6 +26,7 @@ from subgrant.adapters.smolagents import protect
 from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_a_helper_that_only_talks,
+    test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
 )
 from .stage import Ledger, policy
 from .team import World

@@ -1,27 +1,19 @@
-"""Reaching into a framework that has no hook: by a subclass, or by wrapping its entry point."""
+"""Reaching into a framework with no hook: wrapping its entry points, and probing for them."""
 
 from __future__ import annotations
 
 import inspect
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache, wraps
+from functools import wraps
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from subgrant.adapters._kit import Kit
 
 _METHODS = (FunctionType, classmethod, property)
 _wrapped: set[tuple[object, str, str]] = set()
 _wrapping = threading.Lock()
-
-
-class Guarded:
-    """The base of the overrides that `extend` adds. A copy of the object keeps them."""
-
-    __slots__ = ()
-    if TYPE_CHECKING:  # pydantic would take an annotation for one of its own attributes.
-        _subgrant: Kit
 
 
 def walk(tops: Iterable[Any], guard: Callable[[Any], Iterable[Any]]) -> None:
@@ -34,26 +26,9 @@ def walk(tops: Iterable[Any], guard: Callable[[Any], Iterable[Any]]) -> None:
             waiting.extend(guard(each))
 
 
-def extend(target: object, overrides: type[Guarded], kit: Kit) -> None:
-    """Give one object a subclass of its class, with `overrides`, unless it has them already."""
-    # An object that was made afresh from a guarded one's class has no kit yet.
-    if earlier := vars(target).get("_subgrant"):
-        require_same_gate(earlier, kit)
-    require_overridden(type(target), overrides)
-    vars(target)["_subgrant"] = kit
-    if not isinstance(target, overrides):
-        classes: tuple[Any, Any] = (type(target), overrides)
-        object.__setattr__(target, "__class__", _subclass(*classes))
-
-
 def require_overridden(base: type, overrides: type) -> None:
     """An override of a method that a release has renamed would never be called."""
-    methods = (name for name, each in vars(overrides).items() if isinstance(each, _METHODS))
-    require(_unextended(base), *(name for name in methods if not name.startswith("_subgrant")))
-
-
-def _unextended(kind: type) -> type:
-    return next(each for each in kind.__mro__ if not issubclass(each, Guarded))
+    require(base, *(name for name, each in vars(overrides).items() if isinstance(each, _METHODS)))
 
 
 def wrap_once(owner: object, name: str, wrap: Callable[[Any], Any]) -> None:
@@ -79,28 +54,6 @@ def wrap_once(owner: object, name: str, wrap: Callable[[Any], Any]) -> None:
 def require_same_gate(earlier: Kit, kit: Kit) -> None:
     if earlier.gate is not kit.gate:
         raise ValueError("this agent is already protected by another gate")
-
-
-@cache
-def _subclass(base: Any, overrides: Any) -> type:
-    # An object can change class only if `base` comes first, so the overrides are copied in.
-    body: dict[str, Any] = {
-        name: each for name, each in vars(overrides).items() if isinstance(each, _METHODS)
-    }
-    body.update(
-        __slots__=(),
-        __qualname__=base.__qualname__,
-        __module__=base.__module__,
-        __doc__=base.__doc__,
-    )
-    # The same name, since frameworks put it in traces and saved state.
-    made: type = type(base)(base.__name__, (base, overrides), body)
-    return made
-
-
-def inherited(target: Any) -> Any:
-    """`super()`, for an override."""
-    return super(target if isinstance(target, type) else type(target), target)
 
 
 def require(target: object, *names: str) -> None:

@@ -16,6 +16,10 @@ from subgrant.adapters._kit.turns import Team, Turn
 T = TypeVar("T")
 
 
+class Unguardable(AuthorityError, ValueError):
+    """A refusal, which a parent's model is told of. It is also what `protect` would have raised."""
+
+
 def adopt(module: str) -> Kit | None:
     """The kit for an agent that nobody protected, which a process-wide hook sees starting.
 
@@ -149,21 +153,22 @@ class Kit(Options):
         frame = self._frame()
         return Turn(self, frame.run, frame.actor.at(node_id))
 
-    def refuse_unguardable(self, found: Mapping[str, str]) -> None:
-        """`cannot_guard`, for what is first seen as it starts. It raises `AuthorityError`.
-
-        An observed run only records it.
-        """
+    def refuse_unguardable(self, found: Mapping[str, str], agent: str | None = None) -> None:
+        """`cannot_guard`, for what is first seen as `agent` starts. Observing only records it."""
+        if not found:
+            return
         guard, accepted = self.here().guard, found.keys() & self.unguarded
         if accepted:
             self.flag_unguarded(guard)
+        if self.is_adopter and agent in self.unguarded:
+            return
         try:
             self.cannot_guard(found)
         except ValueError as error:
             if guard is not None:
                 record_soon(guard, guard.flag, "silent_child", sorted(found.keys() - accepted))
             if self.gate.mode == "enforce":
-                raise AuthorityError(str(error), "no_authority") from None
+                raise Unguardable(str(error), "no_authority") from None
 
     def name_top(self, name: str) -> None:
         """Say which agent is on top, so that one that starts a later turn can hand back to it."""

@@ -10,6 +10,11 @@ def mark(target: object, kit: Kit) -> None:
     """Note that `protect` was given `target`, which is then guarded outside a run too."""
     if earlier := marked(target):
         require_same_gate(earlier, kit)
+    mark_anew(target, kit)
+
+
+def mark_anew(target: object, kit: Kit) -> None:
+    """`mark`, for an adapter in which a later `protect` may move an agent to another gate."""
     vars(target)["_subgrant"] = kit
 
 

@@ -11,7 +11,6 @@ from collections.abc import (
     Hashable,
     Iterable,
     Iterator,
-    Mapping,
 )
 from contextlib import aclosing, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -106,13 +105,6 @@ class Turn:
         """Where the user's words pass. `start` calls it, or an adapter that sees them later."""
         if self.is_top and isinstance(input, str):
             self.user_input = input
-
-    def cannot_guard(self, name: str | None, found: Mapping[str, str]) -> None:
-        """`Kit.cannot_guard`, for what the agent `name` turns out to have once it is at work."""
-        is_let_through = self.kit.is_adopter and name in self.kit.unguarded
-        if found and not is_let_through:
-            self.kit.cannot_guard(found)
-            self.kit.flag_unguarded(self.guard)
 
     # Call
 

@@ -23,13 +23,7 @@ from subgrant._errors import AuthorityError
 from subgrant.adapters._kit import Kit, Turn
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.marks import kit_of
-from subgrant.adapters.agno._members import (
-    MODULE,
-    refuse_unless_accepted,
-    runner_of,
-    steps_of,
-    unguardable_tools,
-)
+from subgrant.adapters.agno._members import MODULE, runner_of, steps_of, unguardable_tools
 
 T = TypeVar("T")
 
@@ -96,7 +90,7 @@ class Start:
         # A member that paused keeps its run id, and so resumes as the same node.
         self._run_id = kwargs.get("run_id") or getattr(first, "run_id", None)
         if not isinstance(runner, Workflow):
-            refuse_unless_accepted(kit, runner.name, unguardable_tools(runner.tools))
+            kit.refuse_unguardable(unguardable_tools(runner.tools), runner.name)
 
     def turn(self) -> Turn:
         runner, workflow = self._runner, self._host.team

@@ -110,7 +110,7 @@ def _refusing_tools(original: Any) -> Any:
         tools = original(member, *args, **kwargs)
         kit = kit_of(member, MODULE)
         if kit and (turn := kit.turn()) and turn.owner is member:
-            refuse_unless_accepted(kit, member.name, unguardable_tools(tools))
+            kit.refuse_unguardable(unguardable_tools(tools), member.name)
         return tools
 
     return get_resolved_tools
@@ -119,20 +119,10 @@ def _refusing_tools(original: Any) -> Any:
 def _refusing_to_start(original: Any) -> Any:
     def run(member: Any, *args: Any, **kwargs: Any) -> Any:
         if kit := adopt(MODULE):
-            name = _name_of_remote(member)
-            refuse_unless_accepted(kit, name, {name: _ELSEWHERE})
+            kit.refuse_unguardable({_name_of_remote(member): _ELSEWHERE})
         return original(member, *args, **kwargs)
 
     return run
-
-
-def refuse_unless_accepted(kit: Kit, agent: str | None, found: dict[str, str]) -> None:
-    """Raise for what cannot be guarded, or put on the record that `unguarded` accepts it."""
-    if not found:
-        return
-    if not (kit.is_adopter and agent in kit.unguarded):
-        kit.cannot_guard(found)
-    kit.flag_unguarded(kit.here().guard)
 
 
 def _name_of_remote(member: Any) -> str:

@@ -95,10 +95,8 @@ def _taking_an_async_turn(original: Any) -> Any:
 
 def _start(kit: Kit, agent: Any, message: Any) -> Turn:
     name = vars(agent).get(NAME) if marked(agent) else name_of(agent)
-    if found := _unguardable(agent, name):
-        if not (kit.is_adopter and name in kit.unguarded):
-            kit.cannot_guard(found)
-        kit.flag_unguarded(kit.here().guard)
+    found = _unguardable(agent, name)
+    kit.refuse_unguardable(found, name)
     outer = kit.turn()
     if outer and _acts_as(outer.owner, agent):
         turn = kit.here()

@@ -69,7 +69,7 @@ def _before_step(context: Any) -> None:
     try:
         agent = context.agent
         if agent is not None and (kit := kit_for(agent, getattr(agent, "crew", None))):
-            _refuse_if_unguardable(kit, agent)
+            kit.refuse_unguardable(unguardable([agent]))
     except Exception as error:
         raise HookAborted(str(error)) from error
 
@@ -78,18 +78,12 @@ def _before_model(context: Any) -> None:
     try:
         if kit := kit_for(context.agent, context.crew):
             if context.agent is not None:
-                _refuse_if_unguardable(kit, context.agent)
+                kit.refuse_unguardable(unguardable([context.agent]))
             if stop := (work_of(context.agent) or kit.here()).stop:
                 raise stop
     except Exception as error:
         # CrewAI swallows or retries any other exception.
         raise HookAborted(str(error)) from error
-
-
-def _refuse_if_unguardable(kit: Kit, agent: Any) -> None:
-    if found := unguardable([agent]):
-        kit.cannot_guard(found)
-        kit.flag_unguarded(kit.here().guard)
 
 
 def _open(context: ToolCallHookContext) -> None:
@@ -146,7 +140,7 @@ def _delegate(turn: Turn, call: Call, tool: BaseAgentTool) -> None:
     coworker = next((each for each in tool.agents if fold(each.role) == fold(asked)), None)
     try:
         if coworker is not None:
-            _refuse_if_unguardable(turn.kit, coworker)
+            turn.kit.refuse_unguardable(unguardable([coworker]))
     except ValueError as error:
         call.refusal = str(error)
         return

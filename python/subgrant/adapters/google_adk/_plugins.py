@@ -55,7 +55,8 @@ class Watch(BasePlugin):
             refusal = invocation.team.refuse(error)
             invocation.team.raise_if_stopped()
             return types.Content(role="model", parts=[types.Part(text=str(refusal))])
-        turn.cannot_guard(agent.name, unguardable([agent]))
+        with turn.scope():
+            invocation.kit.refuse_unguardable(unguardable([agent]), agent.name)
         return None
 
     async def after_agent_callback(self, *, agent: BaseAgent, callback_context: Context) -> None:

@@ -17,9 +17,10 @@ from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny, adopt
 from subgrant.adapters._kit.extend import require, walk, wrap_once
+from subgrant.adapters._kit.marks import mark_anew, marked
 from subgrant.adapters.openai_agents import _function_tools, _local_tools
 from subgrant.adapters.openai_agents._conversation import (
-    Protection,
+    TOPS,
     conversing,
     guarding_handoffs,
     turn_of,
@@ -56,7 +57,10 @@ def protect(
 def _protect(kit: Kit, top: str, agent: Agent[Any]) -> list[Agent[Any]]:
     """Mark one agent, and return those that it can reach."""
     kit.cannot_guard(_unguardable(agent.tools))
-    Protection.add(agent, kit, top)
+    earlier = marked(agent)
+    tops = vars(agent)[TOPS] if earlier and earlier.gate is kit.gate else frozenset()
+    vars(agent)[TOPS] = tops | {top}
+    mark_anew(agent, kit)
     reached: list[Any] = []
     for tool in agent.tools:
         if isinstance(tool, FunctionTool):
@@ -133,7 +137,8 @@ def _checking_tools(get_all_tools: Callable[..., Any]) -> Callable[..., Any]:
         tools = await get_all_tools(agent, *args, **kwargs)
         if turn := turn_of(agent):
             turn.raise_if_stopped()
-            turn.cannot_guard(agent.name, _unguardable(tools))
+            with turn.scope():
+                turn.kit.refuse_unguardable(_unguardable(tools), agent.name)
         return tools
 
     return checking
@@ -142,7 +147,9 @@ def _checking_tools(get_all_tools: Callable[..., Any]) -> Callable[..., Any]:
 def _keeping_protection(clone: Callable[..., Any]) -> Callable[..., Any]:
     def keeping(agent: Agent[Any], /, **changes: Any) -> Any:
         made = clone(agent, **changes)
-        Protection.copy(agent, made)
+        if kit := marked(agent):
+            mark_anew(made, kit)
+            vars(made)[TOPS] = vars(agent)[TOPS]
         return made
 
     return keeping
@@ -151,7 +158,7 @@ def _keeping_protection(clone: Callable[..., Any]) -> Callable[..., Any]:
 def _refusing_realtime(connect: Callable[..., Any]) -> Callable[..., Any]:
     async def refusing(session: RealtimeSession) -> Any:
         if kit := adopt(__name__):
-            kit.here().cannot_guard(None, {"realtime": "realtime sessions are not supported"})
+            kit.refuse_unguardable({"realtime": "realtime sessions are not supported"})
         return await connect(session)
 
     return refusing

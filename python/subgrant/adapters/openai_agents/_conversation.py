@@ -7,50 +7,28 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from agents import Agent, Handoff, RunState
 
 from subgrant._errors import AuthorityError
-from subgrant.adapters._kit import Kit, Step, Team, Turn, adopt
+from subgrant.adapters._kit import Kit, Step, Team, Turn
+from subgrant.adapters._kit.marks import kit_of, marked
 
 MODULE = "subgrant.adapters.openai_agents"
+# On a protected agent: the names of those that were passed to `protect`, and that reach it.
+TOPS = "_subgrant_tops"
 
 _current: ContextVar[Conversation | None] = ContextVar("subgrant conversation", default=None)
 
 
-@dataclass(frozen=True)
-class Protection:
-    """What `protect` leaves on an agent, so that it is refused everything outside a run."""
-
-    kit: Kit
-    # The names of the agents that were passed to `protect`, and from which this one is reached.
-    tops: frozenset[str]
-
-    @staticmethod
-    def of(agent: object) -> Protection | None:
-        found: Protection | None = vars(agent).get("_subgrant")
-        return found
-
-    @staticmethod
-    def add(agent: object, kit: Kit, top: str) -> None:
-        earlier = Protection.of(agent)
-        tops = earlier.tops if earlier and earlier.kit.gate is kit.gate else frozenset()
-        vars(agent)["_subgrant"] = Protection(kit, tops | {top})
-
-    @staticmethod
-    def copy(source: object, target: object) -> None:
-        if found := Protection.of(source):
-            vars(target)["_subgrant"] = found
-
-
 def turn_of(agent: Any) -> Turn | None:
     """Who makes this agent's calls. None for one that nobody protected, outside a run."""
-    conversation, protection = _current.get(), Protection.of(agent)
-    if protection and (conversation is None or conversation.kit.gate is not protection.kit.gate):
-        return protection.kit.nobody()
+    conversation, kit = _current.get(), marked(agent)
+    if kit and (conversation is None or conversation.kit.gate is not kit.gate):
+        return kit.nobody()
     if conversation is None:
         return None
     return conversation.holder if conversation.name == agent.name else conversation.kit.nobody()
@@ -65,8 +43,7 @@ async def conversing(agent: Agent[Any], input: Any) -> AsyncIterator[Conversatio
     """Run the block as a conversation that starts at `agent`, or that resumes a `RunState`."""
     if isinstance(input, RunState):
         agent = input._current_agent or agent
-    protection = Protection.of(agent)
-    kit = protection.kit if protection else adopt(MODULE)
+    kit = kit_of(agent, MODULE)
     conversation = Conversation(kit, agent, input) if kit else None
     token = _current.set(conversation)
     try:
@@ -138,8 +115,8 @@ def _team(kit: Kit, agent: Agent[Any], said: str | None) -> Team:
     is_in_a_hook = outer is not None and kit.here().actor is outer.first.actor
     with outer.holder.scope() if outer and is_in_a_hook else nullcontext():
         team = kit.team(agent.name, input=said)
-    if team.is_top and (protection := Protection.of(agent)):
-        for name in protection.tops:
+    if team.is_top:
+        for name in vars(agent).get(TOPS, ()):
             kit.name_top(name)
     return team
 

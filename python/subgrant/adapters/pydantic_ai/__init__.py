@@ -99,7 +99,7 @@ def _adopting(iterate: Callable[..., Any]) -> Callable[..., Any]:
 def _refusing_realtime(open_session: Callable[..., Any]) -> Callable[..., Any]:
     def refusing(agent: Agent[Any, Any], /, *args: Any, **options: Any) -> Any:
         if kit := adopt(__name__):
-            kit.here().cannot_guard(None, _REALTIME)
+            kit.refuse_unguardable(_REALTIME)
         return open_session(agent, *args, **options)
 
     return refusing

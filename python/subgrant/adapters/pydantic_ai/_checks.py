@@ -59,7 +59,7 @@ class Checks(AbstractCapability[Any]):
         # A sub-agent's pause does not reach its parent, so only the top agent can wait.
         turn.may_pause = self.can_defer and turn.is_top
         with turn.running():
-            turn.cannot_guard(name, self.unguardable)
+            self.kit.refuse_unguardable(self.unguardable, name)
             result = await handler()
             turn.is_paused = isinstance(result.output, DeferredToolRequests)
             return result

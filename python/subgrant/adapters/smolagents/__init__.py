@@ -19,6 +19,7 @@ from smolagents import (
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny, Turn, adopt
 from subgrant.adapters._kit.extend import require, require_own, walk, wrap_once
+from subgrant.adapters._kit.marks import mark_anew
 from subgrant.adapters.smolagents._proxies import (
     Roster,
     bare,
@@ -60,7 +61,7 @@ def protect(
 
 def _protect(kit: Kit, agent: MultiStepAgent) -> list[MultiStepAgent]:
     kit.cannot_guard(_unguardable(agent))
-    vars(agent)["_subgrant"] = kit
+    mark_anew(agent, kit)
     _add_proxies(agent)
     managed = (bare(each) for each in agent.managed_agents.values())
     return [each for each in managed if isinstance(each, MultiStepAgent)]
@@ -144,10 +145,9 @@ def _prepare(agent: MultiStepAgent) -> Kit | None:
     """The kit of an agent that is about to work, or None where there is nothing to check."""
     if (kit := kit_of(agent)) is None:
         return None
-    kit.here().cannot_guard(agent.name, _unguardable(agent))
+    kit.refuse_unguardable(_unguardable(agent), agent.name)
     _add_proxies(agent)
     if _is_remote(agent):
-        kit.flag_unguarded(kit.here().guard)
         return None
     return None if _only_talks(agent) and kit.excuses(agent.name) else kit
 

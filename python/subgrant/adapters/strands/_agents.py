@@ -98,7 +98,7 @@ def _hosting_a_team(original: Any) -> Any:
     async def stream_async(runner: Any, task: Any, *args: Any, **kwargs: Any) -> Events:
         kit, events = kit_of(runner, MODULE), original(runner, task, *args, **kwargs)
         if kit and not _lets_through(kit, _caller(kit)):
-            kit.cannot_guard(unguardable(node.executor for node in runner.nodes.values()))
+            kit.refuse_unguardable(unguardable(node.executor for node in runner.nodes.values()))
             peers = list(runner.nodes) if isinstance(runner, Swarm) else []
             team = kit.team(_first_member(runner), peers, id(runner), _text(task))
             team.owner = runner
@@ -113,8 +113,7 @@ def _hosting_a_team(original: Any) -> Any:
 def _refusing(original: Any) -> Any:
     def send_message(agent: Any, *args: Any, **kwargs: Any) -> Any:
         if (kit := adopt(MODULE)) and not _lets_through(kit, _caller(kit)):
-            kit.cannot_guard(unguardable([agent]))
-            kit.flag_unguarded(kit.here().guard)
+            kit.refuse_unguardable(unguardable([agent]))
         return original(agent, *args, **kwargs)
 
     return send_message
