@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +24,8 @@ class Frame(NamedTuple):
     outer: Frame | None = None
     # Set on the frame of a `with run:` block.
     opens_run: bool = False
+    # The body of the `@gate.tool` call that the app's code is making, if it is in one.
+    body: Actor | None = None
 
 
 NOBODY = Frame(None, Actor())
@@ -36,12 +39,28 @@ def current(gate: Gate) -> Frame:
 
 
 def enter(
-    gate: Gate, run: Run | None, actor: Actor, turn: Turn | None = None, opens_run: bool = False
+    gate: Gate,
+    run: Run | None,
+    actor: Actor,
+    turn: Turn | None = None,
+    opens_run: bool = False,
+    body: Actor | None = None,
 ) -> Frame:
     changed = dict(frames.get())
-    frame = changed[gate] = Frame(run, actor, turn, changed.pop(gate, None), opens_run)
+    frame = changed[gate] = Frame(run, actor, turn, changed.pop(gate, None), opens_run, body)
     frames.set(changed)
     return frame
+
+
+@contextmanager
+def in_body(gate: Gate, body: Actor) -> Iterator[None]:
+    """A block in which an agent that nobody protected starts under `body`. Nothing else changes."""
+    run, actor, turn, *_ = current(gate)
+    entered = enter(gate, run, actor, turn, body=body)
+    try:
+        yield
+    finally:
+        leave(gate, lambda frame: frame is entered)
 
 
 def leave(gate: Gate, is_ours: Callable[[Frame], bool]) -> Frame | None:

@@ -35,11 +35,11 @@ def guard_tool(gate: Gate, tool: BaseTool, name: str) -> BaseTool:
         return Arguments(given, tool_defaults(self), injected)
 
     def run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        with check(gate, name, arguments(self, tool_input)):
+        with check(gate, name, arguments(self, tool_input)) as running, running.scope():
             return base.run(self, tool_input, *args, **options)
 
     async def arun(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        with await check_async(gate, name, arguments(self, tool_input)):
+        with await check_async(gate, name, arguments(self, tool_input)) as running, running.scope():
             return await base.arun(self, tool_input, *args, **options)
 
     setattr(run, CHECKED_BY, gate)

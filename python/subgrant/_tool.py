@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from contextlib import AbstractContextManager, aclosing, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subgrant import _frames
 from subgrant._errors import AuthorityDenied
-from subgrant._native import Guard, Permit, __version__
+from subgrant._native import Actor, Permit, __version__
 from subgrant._remote import record_soon
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ _PAUSES = {("langgraph", "GraphInterrupt")}
 
 # What a model can send, and so no method's receiver.
 _PLAIN = (str, int, float, bool, list, dict)
+
+_NO_SCOPE = nullcontext()
 
 _ADAPTER = {"module": "subgrant", "version": __version__, "hook_path": "Gate.tool"}
 
@@ -66,24 +68,29 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
         return Arguments(given, defaults, injected)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with check(gate, name, arguments(args, kwargs)) as running:
+        with check(gate, name, arguments(args, kwargs)) as running, running.scope():
             result = function(*args, **kwargs)
             if inspect.isgenerator(result) or inspect.isawaitable(result):
                 running.defer()
             return result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with await check_async(gate, name, arguments(args, kwargs)):
+        with await check_async(gate, name, arguments(args, kwargs)) as running, running.scope():
             return await function(*args, **kwargs)
 
     def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        with check(gate, name, arguments(args, kwargs)):
-            return (yield from function(*args, **kwargs))  # type: ignore[no-any-return]
+        with check(gate, name, arguments(args, kwargs)) as running:
+            return (yield from _Steps(function(*args, **kwargs), running))
 
     async def stream_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        with await check_async(gate, name, arguments(args, kwargs)):
+        with await check_async(gate, name, arguments(args, kwargs)) as running:
             async with aclosing(function(*args, **kwargs)) as items:
-                async for item in items:
+                while True:
+                    try:
+                        with running.scope():
+                            item = await anext(items)
+                    except StopAsyncIteration:
+                        return
                     yield item
 
     wrapper: Callable[..., Any] = call
@@ -101,17 +108,17 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
 def check(gate: Gate, name: str, arguments: Arguments) -> _Running:
     actor = _frames.current(gate).actor
     if actor.claim(name, arguments.given, arguments.defaults):
-        return _Running(None, None)
+        return _Running(gate, actor, None)
     options = _options(arguments, "wrapper_sync")
-    return _Running(actor.guard, gate._admit(actor, name, arguments.given, **options))
+    return _Running(gate, actor, gate._admit(actor, name, arguments.given, **options))
 
 
 async def check_async(gate: Gate, name: str, arguments: Arguments) -> _Running:
     actor = _frames.current(gate).actor
     if actor.claim(name, arguments.given, arguments.defaults):
-        return _Running(None, None)
+        return _Running(gate, actor, None)
     options = _options(arguments, "wrapper_async")
-    return _Running(actor.guard, await gate._admit_async(actor, name, arguments.given, **options))
+    return _Running(gate, actor, await gate._admit_async(actor, name, arguments.given, **options))
 
 
 def _options(arguments: Arguments, capture: str) -> dict[str, Any]:
@@ -125,13 +132,22 @@ class _Running:
     With no permit, an adapter has admitted this very call, and records its end.
     """
 
-    def __init__(self, guard: Guard | None, permit: Permit | None) -> None:
-        self._guard, self._permit = guard, permit
+    def __init__(self, gate: Gate, actor: Actor, permit: Permit | None) -> None:
+        self._gate, self._actor, self._guard, self._permit = gate, actor, actor.guard, permit
 
     def __enter__(self) -> _Running:
         if self._permit is not None and not self._permit:
             raise AuthorityDenied(self._permit.decision, self._permit.message)
         return self
+
+    def scope(self) -> AbstractContextManager[None]:
+        """Where the body runs, so that an agent which it builds is not taken for its caller.
+
+        Inside an agent's turn, one that starts is a sub-agent already.
+        """
+        if self._permit is None or not self._gate._kits or self._actor.is_in_conversation:
+            return _NO_SCOPE
+        return _frames.in_body(self._gate, self._actor.body_of(self._permit))
 
     def defer(self) -> None:
         if self._permit is not None:
@@ -146,6 +162,21 @@ class _Running:
             record_soon(self._guard, self._permit.finish, error)
         else:
             record_soon(self._guard, self._permit.finish, state="abandoned")
+
+
+class _Steps(Generator[Any, Any, Any]):
+    """A generator that takes each step in its call's scope, which its consumer stays out of."""
+
+    def __init__(self, steps: Generator[Any, Any, Any], running: _Running) -> None:
+        self._steps, self._running = steps, running
+
+    def send(self, value: Any) -> Any:
+        with self._running.scope():
+            return self._steps.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        with self._running.scope():
+            return self._steps.throw(*error)
 
 
 def is_pause(error: BaseException) -> bool:

@@ -1,5 +1,6 @@
 """Who is acting, through the adapter kit and with no framework."""
 
+import asyncio
 import json
 import subprocess
 import threading
@@ -316,6 +317,49 @@ def test_an_agent_that_is_let_through_is_recorded_and_not_judged(tmp_path):
         with pytest.raises(AuthorityError):
             kit.start("stranger")
     assert [entry["policy"] for entry in events(run, "allow")] == ["unlisted"]
+
+
+@pytest.mark.parametrize("kind", ["function", "coroutine", "generator", "async generator"])
+def test_an_agent_that_a_guarded_function_builds_is_a_sub_agent(tmp_path, kind):
+    kit = make_kit(tmp_path)
+    kit.guard_unlisted()
+    said = []
+
+    def function():
+        with adopt("test").start(None, "a model's words").running() as turn:
+            said.extend([turn.guard.agent_id, turn.user_input, bool(turn.call("write", {}))])
+
+    async def coroutine():
+        function()
+
+    def generator():
+        yield function()
+
+    async def async_generator():
+        yield function()
+
+    async def read(items):
+        return [item async for item in items]
+
+    lookup = kit.gate.tool("lookup")
+    with kit.gate.run():
+        if kind == "function":
+            lookup(function)()
+        elif kind == "coroutine":
+            asyncio.run(lookup(coroutine)())
+        elif kind == "generator":
+            for _ in lookup(generator)():
+                assert adopt("test").start(None).is_top
+        else:
+            asyncio.run(read(lookup(async_generator)()))
+    assert said == ["lookup", None, False]
+
+
+def test_a_protected_agent_that_a_guarded_function_runs_keeps_its_place(tmp_path):
+    kit = make_kit(tmp_path)
+    kit.guard_unlisted()
+    with kit.gate.run() as run:
+        assert kit.gate.tool("lookup")(lambda: kit.start("lead").guard)() == run.root
 
 
 def test_a_function_that_is_guarded_twice_is_charged_once(tmp_path):

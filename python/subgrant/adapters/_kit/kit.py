@@ -216,13 +216,16 @@ class Kit(Options):
 
     def _frame(self) -> Frame:
         frame = frames.get().get(self.gate)
-        if frame is not None or not self.is_adopter:
+        if not self.is_adopter:
             return frame or NOBODY
-        from subgrant.adapters._kit.threads import inherited
+        if frame is None:
+            from subgrant.adapters._kit.threads import inherited
 
-        frame = inherited.get().get(self.gate, NOBODY)
-        # A thread that outlives the block may be serving anybody by now.
-        return NOBODY if frame.actor.has_left() else frame
+            frame = inherited.get().get(self.gate, NOBODY)
+            # A thread that outlives the block may be serving anybody by now.
+            if frame.actor.has_left():
+                return NOBODY
+        return frame if frame.body is None else frame._replace(actor=frame.body)
 
     def _twin(self) -> Kit:
         twin = object.__new__(type(self))
