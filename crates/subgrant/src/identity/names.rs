@@ -78,7 +78,7 @@ impl Actor {
     }
 
     /// A guess is recorded for `learn`, and after that counts only where the policy lists it.
-    fn can_use_guess(&self, name: &str) -> bool {
+    pub fn can_use_guess(&self, name: &str) -> bool {
         match self.policy() {
             Some(policy) => policy.agents.contains_key(name),
             None => self.root().is_some_and(records_names),

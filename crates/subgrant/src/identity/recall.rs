@@ -72,6 +72,18 @@ impl Actor {
         Ok(found.pop().map(|guard| self.found(guard, Role::Agent)))
     }
 
+    /// `found`, which [`Actor::recall`] or [`Actor::reclaim`] gave, as an agent that starts here.
+    ///
+    /// On top it opens a conversation, as [`Actor::start`] does, so that a stop ends with its turn.
+    pub fn resume(&self, found: &Actor) -> Actor {
+        self.mark_taken();
+        let mut actor = self.below(found.guard.clone(), found.role.clone());
+        if self.opens_conversation() {
+            (actor.conversation, actor.is_top) = (Conversation::new(), true);
+        }
+        actor
+    }
+
     /// The agent at this node or one below it, by a node id that the framework stored.
     ///
     /// Where the store fails, it is nobody, so that its calls are denied.
