@@ -62,6 +62,9 @@ npm_packages() {
 node_declarations() {
   npm ci --prefix node --ignore-scripts --no-audit --no-fund --silent
   node node/scripts/build.mjs
+  # After the build, since a published package meets newer frameworks without being compiled again.
+  [ -z "${LATEST:-}" ] || npm install --prefix node --no-save --ignore-scripts --no-audit --no-fund --silent \
+    {ai,langchain,@langchain/{core,langgraph,langgraph-supervisor},@openai/agents-core}@latest
 }
 
 node_package() {

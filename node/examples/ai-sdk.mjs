@@ -8,10 +8,11 @@ import { aiModel } from "./scripted.mjs";
 const crm = Object.fromEntries(
   tools.map(({ name, schema, body }) => [name, tool({ inputSchema: schema, execute: body })]),
 );
-const summarizer = protect(
-  new ToolLoopAgent({ id: "summarizer", model: await aiModel(poisoned), tools: crm }),
-  gate,
-);
+const summarizer = new ToolLoopAgent({
+  id: "summarizer",
+  model: await aiModel(poisoned),
+  tools: crm,
+});
 
 // A tool that has the name of one of the policy's agents is a hand-off to it.
 const ask = tool({

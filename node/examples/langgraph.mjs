@@ -5,11 +5,10 @@ import { z } from "zod";
 import { delegating, gate, poisoned, TASK, tools } from "./crm.mjs";
 import { langchainModel } from "./scripted.mjs";
 
-const createGuardedAgent = protect(createAgent, gate);
 const answer = async (agent, text) =>
   (await agent.invoke({ messages: [text] })).messages.at(-1).text;
 
-const summarizer = createGuardedAgent({
+const summarizer = createAgent({
   name: "summarizer",
   model: await langchainModel(poisoned),
   tools: tools.map(({ body, ...fields }) => tool(body, fields)),
@@ -17,11 +16,12 @@ const summarizer = createGuardedAgent({
 
 // A tool that has the name of one of the policy's agents is a hand-off to it.
 const schema = z.object({ input: z.string() });
-const orchestrator = createGuardedAgent({
+const orchestrator = createAgent({
   name: "orchestrator",
   model: await langchainModel(delegating),
   tools: [tool(({ input }) => answer(summarizer, input), { name: "summarizer", schema })],
 });
+protect(orchestrator, gate);
 
 await gate.run(async (run) => {
   console.log(await answer(orchestrator, TASK));

@@ -14,7 +14,7 @@ const summarizer = new Agent({
 const orchestrator = new Agent({
   name: "orchestrator",
   model: await openaiModel(delegating),
-  tools: [protect(summarizer, gate).asTool({})],
+  tools: [summarizer.asTool({})],
 });
 protect(orchestrator, gate);
 

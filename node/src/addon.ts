@@ -28,11 +28,11 @@ export type Call = [
 export interface ToolCall {
   tool: string;
   args: JsonText;
-  defaults: Maybe<JsonText>;
-  callId: Maybe<string>;
+  defaults?: Maybe<JsonText>;
+  callId?: Maybe<string>;
   context?: JsonText;
   contextError?: string;
-  wrapper: Maybe<Wrapper>;
+  wrapper?: Maybe<Wrapper>;
 }
 
 /** The code that surrounds a tool's body, for the ledger. */
@@ -58,7 +58,7 @@ export interface Guard {
   readonly agentId: string;
   readonly chainId: string;
   readonly authority: Authority;
-  check(...call: Call): Reply<Verdict>;
+  checker(): Checker;
   wouldAllow(...call: Call): Reply<Verdict>;
   admit(call: ToolCall): Reply<Permit>;
   delegate(agent: string, request: Authority, task: string): Reply<Guard>;
@@ -75,27 +75,69 @@ export interface Guard {
   isComplete(): Reply<boolean>;
   graph(): Reply<JsonText>;
   ledgerText(): Reply<string>;
-  lineage(): Reply<string[]>;
-  handedOff(agent: string, callId: string): Reply<string[]>;
   flag(kind: string, names: readonly string[]): Reply<void>;
+}
+
+export interface Checker {
+  readonly checker: unique symbol;
 }
 
 export interface Permit {
   verdict(): Verdict;
   message(): string | null;
+  body(): Actor;
   end(state: string, errorClass: Maybe<string>): Reply<void>;
   pause(): Reply<void>;
   approval(): Reply<JsonText>;
   answer(approved: boolean, by: string): Reply<void>;
 }
 
-export type Names = Record<"agents" | "tools" | "asking", string[]>;
+export interface Start {
+  name: Maybe<string>;
+  isGuess: boolean;
+  input: string;
+  callId: Maybe<string>;
+  isNested: boolean;
+  isUnguarded: boolean;
+}
+
+/** A stop is the number under which the package keeps its error. */
+export interface Actor {
+  readonly isTop: boolean;
+  readonly isInConversation: boolean;
+  actingAs(guard: Maybe<Guard>): Actor;
+  guard(): Guard | null;
+  start(start: Start): Reply<Actor>;
+  delegate(agent: string, task: string, callId: Maybe<string>, mustBeTaken: boolean): Reply<Actor>;
+  admit(call: ToolCall): Reply<Permit>;
+  isInside(tool: string): boolean;
+  claim(call: ToolCall): boolean;
+  end(): Reply<void>;
+  pause(): void;
+  hasEnded(): Reply<boolean>;
+  offer(agent: string, callId: string): Reply<void>;
+  transfer(agent: string, callId: string): Reply<Actor>;
+  nameTop(name: string): void;
+  remember(key: string): void;
+  recall(key: string): Actor | null;
+  reclaim(agent: string, callId: string): Reply<Actor | null>;
+  at(nodeId: string): Reply<Actor>;
+  resume(found: Actor): Actor;
+  stop(message: string, number: number): void;
+  stopped(): number | null;
+  takeStop(): number | null;
+  leave(): number | null;
+  recordLateOutcomes(): Reply<void>;
+  listsAgent(name: string): boolean;
+  listsTool(name: string): boolean;
+  canUseGuess(name: string): boolean;
+  mayHold(tool: string): boolean;
+}
 
 export interface Run {
   readonly path: string | null;
   readonly policyChanged: boolean;
   root(): Guard;
-  names(): Names | null;
   approvals(): Reply<JsonText>;
   approve(id: string, by: string): Reply<void>;
   reject(id: string, by: string): Reply<void>;
@@ -177,6 +219,7 @@ export type Evidence = string | Uint8Array | Guard;
 export interface Addon {
   VERSION: string;
   Authority: { new (request: JsonText): Authority; fromWire(wire: JsonText): Authority };
+  Actor: { nobody(): Actor; entering(root: Guard): Actor };
   Permit: { refused(tool: string, why: string): Permit };
   Clock: new (seconds: number) => Clock;
   Run: {
@@ -202,6 +245,7 @@ export interface Addon {
     options: object,
     fetchStatus: Answerer,
   ) => Verifier;
+  check(checker: Checker, ...call: Call): Reply<Verdict>;
   mint(guard: Guard, signer: Signer, terms: object, holder: Maybe<VerifyingKey>): Promise<string[]>;
   statusList(guard: Guard, signer: Signer, url: string, ttl: number): Promise<string>;
   verify(

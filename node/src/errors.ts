@@ -73,3 +73,9 @@ export function warn(message: string): void {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : "it threw something that is not an Error";
 }
+
+/** @internal The name of an error's class. Its text, or a name that reads like text, may hold anything. */
+export function classOf(error: unknown): string {
+  const names = error instanceof Error ? [error.name, error.constructor?.name] : [];
+  return names.find((name) => typeof name === "string" && /^[\w$]{1,64}$/.test(name)) ?? "Error";
+}

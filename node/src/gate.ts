@@ -1,20 +1,19 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import type * as native from "./addon.js";
-import {
-  admit,
-  completing,
-  isStreamer,
-  refuseChanged,
-  running,
-  sender,
-  streaming,
-} from "./calls.js";
 import { AuthorityError, record, warn } from "./errors.js";
-import type { ContextFn, Guard, HandoffOptions, Hooks, OnAsk } from "./guard.js";
+import { type Frame, frameOf, within } from "./frames.js";
+import {
+  type ContextFn,
+  type Guard,
+  type HandoffOptions,
+  type Hooks,
+  type OnAsk,
+  taskAndId,
+} from "./guard.js";
 import { isKeyText, isPath, type PrivateKey, signing } from "./keys.js";
 import { addon, Clock, given, HANDLE, later, now, only, pathOf } from "./native.js";
-import { type Frame, Run } from "./run.js";
+import { Run } from "./run.js";
 import { snapshot } from "./snapshot.js";
+import { admit, isStreamer, refuseChanged, Step } from "./step.js";
 import type { LedgerOptions, Path } from "./types.js";
 
 /** What an adapter does with a denial: give it to the model, or stop the run. */
@@ -43,9 +42,6 @@ export interface RunOptions {
 const OPTIONS = ["store", "mode", "contextFns", "onAsk", "onDeny", "key", "durability", "clock"];
 const WRAPPER = { module: "subgrant", hook: "Gate.tool" };
 
-/** One for all gates, since on Node 20 each `AsyncLocalStorage` slows every promise for good. */
-const storage = new AsyncLocalStorage<ReadonlyMap<Gate, Frame>>();
-
 /** A policy and a store. Make one at start-up, and call `run` once for each task. */
 export class Gate {
   readonly mode: "enforce" | "observe";
@@ -54,8 +50,6 @@ export class Gate {
   readonly [HANDLE]: native.Gate;
   /** @internal */
   readonly clock: Clock | undefined;
-  /** @internal The names of the agents that adapters have guarded. */
-  readonly agentNames = new Set<string>();
   readonly #hooks: Hooks;
 
   /** `policy` is a file, an object shaped like one, or null to observe with none. */
@@ -114,17 +108,18 @@ export class Gate {
 
   /** The guard of the agent that is acting here. */
   get current(): Guard | undefined {
-    return this.frame?.guard;
+    return frameOf(this).actor.guard;
   }
 
   /** The run that this code is in. */
   get currentRun(): Run | undefined {
-    return this.frame?.run;
+    return frameOf(this).actor.run;
   }
 
   /** Calls `body` with `guard` as the current agent. With `undefined`, every call is denied. */
   actingAs<T>(guard: Guard | undefined, body: () => T): T {
-    return this.within({ run: this.currentRun, guard }, body);
+    const { actor, turn } = frameOf(this);
+    return within(this, { actor: actor.actingAs(guard), turn }, body);
   }
 
   /** Calls `body` as a sub-agent of the current one, or throws `AuthorityError`. */
@@ -136,8 +131,10 @@ export class Gate {
   ): Promise<Awaited<T>>;
   async handoff<T>(agent: string, ...rest: unknown[]): Promise<Awaited<T>> {
     const body = rest.pop() as (child: Guard) => T;
-    const child = await sender(this.current, agent).handoff(agent, rest[0] as HandoffOptions);
-    return completing([child], () => this.actingAs(child, () => body(child)));
+    const [task, callId] = taskAndId(rest[0] as HandoffOptions);
+    const { actor, turn } = frameOf(this);
+    const child = actor.derived(await actor.ask((it) => it.delegate(agent, task, callId, false)));
+    return new Step(this, { actor: child, turn }, { child }).run(() => body(child.guard as Guard));
   }
 
   /**
@@ -159,7 +156,9 @@ export class Gate {
       throw new TypeError("gate.tool takes the tool's name, then its function");
     }
     only(options, ["defaults"]);
-    const [gate, admission] = [this, { ...options, wrapper: WRAPPER }];
+    const gate = this;
+    const decide = (frame: Frame, args: unknown, checked: string) =>
+      toolStep(this, frame, name, args, checked, options);
     const begin = (self: unknown, args: unknown[], checked: string) => {
       refuseChanged(name, args[0], checked);
       return body.apply(self, args);
@@ -167,37 +166,45 @@ export class Gate {
     if (!isStreamer(body)) {
       return async function (this: unknown, ...args: unknown[]) {
         const checked = snapshot(args[0]);
-        const permit = await admit(gate.current, name, args[0], admission, checked);
-        return running(permit, () => begin(this, args, checked));
+        const step = await decide(frameOf(gate), args[0], checked);
+        return step.run(() => begin(this, args, checked));
       };
     }
     return function (this: unknown, ...args: unknown[]) {
       // The caller's, since whoever consumes the stream may be another agent.
-      const frame = gate.frame;
+      const frame = frameOf(gate);
       const checked = snapshot(args[0]);
       const start = () => begin(this, args, checked) as AsyncIterable<unknown>;
       return (async function* () {
-        const permit = await admit(frame?.guard, name, args[0], admission, checked);
-        return yield* streaming(permit, start, (step) => gate.within(frame, step));
+        return yield* (await decide(frame, args[0], checked)).stream(start);
       })();
     };
   }
 
   /** @internal */
-  get frame(): Frame | undefined {
-    return storage.getStore()?.get(this);
-  }
-
-  /** @internal */
-  within<T>(frame: Frame | undefined, body: () => T): T {
-    const frames = new Map(storage.getStore());
-    return storage.run(frames.set(this, frame ?? { run: undefined, guard: undefined }), body);
-  }
-
-  /** @internal */
   runOf(handle: native.Run): Run {
-    return Run.of(handle, this.#hooks, (frame, body) => this.within(frame, body));
+    return Run.of(handle, this.#hooks, this);
   }
+}
+
+/** Decides a call of `gate.tool`, unless an adapter has just admitted this very call. */
+async function toolStep(
+  gate: Gate,
+  frame: Frame,
+  tool: string,
+  args: unknown,
+  checked: string,
+  { defaults }: { defaults?: object | undefined },
+): Promise<Step> {
+  const { actor } = frame;
+  const isClaimed =
+    actor.handle.isInside(tool) &&
+    now(() => actor.handle.claim({ tool, args: checked, defaults: snapshot(defaults) }));
+  const permit = isClaimed
+    ? undefined
+    : await admit(actor, tool, args, { defaults, wrapper: WRAPPER }, checked);
+  // The agents that were started before this call are not its to end.
+  return new Step(gate, { actor, turn: frame.turn }, { permit });
 }
 
 function runOptions(which: string | RunOptions): RunOptions {

@@ -1,7 +1,17 @@
 import type * as native from "./addon.js";
 import { Authority, type AuthorityInit, authorityHandle, callOf } from "./authority.js";
 import { AuthorityDenied, messageOf, warn } from "./errors.js";
-import { addon, Clock, decisionOf, given, HANDLE, later, now, only, pathOf } from "./native.js";
+import {
+  addon,
+  Clock,
+  decisionOf,
+  given,
+  HANDLE,
+  later,
+  only,
+  pathOf,
+  translated,
+} from "./native.js";
 import { Permit } from "./permit.js";
 import { restore, snapshot } from "./snapshot.js";
 import type { Approval, CallOptions, Decision, Json, LedgerOptions, Path } from "./types.js";
@@ -59,6 +69,8 @@ export interface Hooks {
   clock?: Clock | undefined;
 }
 
+type Admitter = native.Guard | native.Actor;
+
 const LEDGER_OPTIONS = ["durability", "clock"];
 const LIMITS = ["maxDepth", "maxFanout", "maxAgents", "strictMetering", "strikes"];
 
@@ -72,6 +84,7 @@ export class Guard {
   /** @internal */
   readonly [HANDLE]: native.Guard;
   readonly #hooks: Hooks;
+  #checker: native.Checker | undefined;
 
   private constructor(handle: native.Guard, hooks: Hooks) {
     this.nodeId = handle.nodeId;
@@ -119,11 +132,16 @@ export class Guard {
 
   /** Decides a call, records the decision and, on an allow, charges its budgets: all in one step. */
   async check(scope: string, options?: CallOptions): Promise<Decision> {
-    const call = callOf(scope, options);
-    // Not through `ask`, whose promise would be a large part of what an allow costs.
+    const [, context, args, tool, metered] = callOf(scope, options);
+    this.#checker ??= this[HANDLE].checker();
     this.#hooks.clock?.read();
-    const reply = now(() => this[HANDLE].check(...call));
-    return decisionOf(typeof reply === "string" ? reply : await later(() => reply));
+    // Not through `ask`, whose promise would be a large part of what an allow costs.
+    try {
+      const reply = addon.check(this.#checker, scope, context, args, tool, metered);
+      return decisionOf(typeof reply === "string" ? reply : await reply);
+    } catch (error) {
+      throw translated(error);
+    }
   }
 
   /** As `check`, but a denial throws `AuthorityDenied`. */
@@ -144,18 +162,19 @@ export class Guard {
     return this.admitSnapshot(tool, snapshot(args), options);
   }
 
-  /** @internal */
+  /** @internal With `by`, the call is that actor's, which is acting as this guard. */
   async admitSnapshot(
     tool: string,
     args: native.JsonText,
     options: AdmitOptions & { wrapper?: native.Wrapper },
+    by: Admitter = this[HANDLE],
   ): Promise<Permit> {
     const defaults = options.defaults === undefined ? undefined : snapshot(options.defaults);
     const callId = options.callId ?? undefined;
     const call: native.ToolCall = { tool, args, defaults, callId, wrapper: options.wrapper };
     const compute = this.#hooks.contextFns?.get(tool);
     if (compute) await addContext(call, compute);
-    const permit = await this.#decide(call);
+    const permit = await this.#decide(call, by);
 
     const { onAsk } = this.#hooks;
     const approval = onAsk && (await permit.approval());
@@ -168,11 +187,11 @@ export class Guard {
     }
     if (typeof answer !== "boolean") return permit;
     await permit.answer(answer, "on_ask");
-    return this.#decide(call);
+    return this.#decide(call, by);
   }
 
-  async #decide(call: native.ToolCall): Promise<Permit> {
-    return Permit.of(await this.ask((guard) => guard.admit(call)), this.#hooks.clock);
+  async #decide(call: native.ToolCall, by: Admitter): Promise<Permit> {
+    return Permit.of(await this.ask(() => by.admit(call)), this.#hooks.clock);
   }
 
   /** Starts a child that holds the meet of this agent's authority and `request`. */
@@ -182,19 +201,19 @@ export class Guard {
     options: { task?: string | undefined } = {},
   ): Promise<Guard> {
     only(options, ["task"]);
-    return this.#beside((guard) =>
+    return this.#find((guard) =>
       guard.delegate(agent, authorityHandle(request), options.task ?? ""),
     );
   }
 
   /** Starts the child that the run's policy gives `agent`, or throws `AuthorityError`. */
   async handoff(agent: string, options?: HandoffOptions): Promise<Guard> {
-    return this.#beside((guard) => guard.handoff(agent, ...taskAndId(options)));
+    return this.#find((guard) => guard.handoff(agent, ...taskAndId(options)));
   }
 
   /** Passes control: an ancestor is resumed and those between complete; anyone else is a hand-off. */
   async transfer(agent: string, options?: HandoffOptions): Promise<Guard> {
-    return this.#beside((guard) => guard.transfer(agent, ...taskAndId(options)));
+    return this.#find((guard) => guard.transfer(agent, ...taskAndId(options)));
   }
 
   /** Whether a hand-off to `agent` would be accepted now. Nothing is recorded. */
@@ -204,7 +223,7 @@ export class Guard {
 
   /** The guard of this node or of one below it. */
   at(nodeId: string): Promise<Guard> {
-    return this.#beside((guard) => guard.at(nodeId));
+    return this.#find((guard) => guard.at(nodeId));
   }
 
   /** Revokes this agent, or a node below it, with all its descendants. Gives the nodes revoked. */
@@ -255,7 +274,12 @@ export class Guard {
     return later(() => call(this[HANDLE]), this.#hooks.clock);
   }
 
-  async #beside(find: (guard: native.Guard) => native.Reply<native.Guard>): Promise<Guard> {
+  /** @internal The guard of a node of the same run, which is this object if it is this node. */
+  beside(handle: native.Guard): Guard {
+    return handle.nodeId === this.nodeId ? this : new Guard(handle, this.#hooks);
+  }
+
+  async #find(find: (guard: native.Guard) => native.Reply<native.Guard>): Promise<Guard> {
     return new Guard(await this.ask(find), this.#hooks);
   }
 }
@@ -270,7 +294,10 @@ async function addContext(call: native.ToolCall, compute: ContextFn): Promise<vo
   }
 }
 
-function taskAndId(options: HandoffOptions = {}): [task: string, callId: string | undefined] {
+/** @internal */
+export function taskAndId(
+  options: HandoffOptions = {},
+): [task: string, callId: string | undefined] {
   only(options, ["task", "callId"]);
   return [options.task ?? "", options.callId];
 }

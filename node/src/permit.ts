@@ -1,6 +1,6 @@
 import type * as native from "./addon.js";
-import { record } from "./errors.js";
-import { addon, type Clock, camel, decisionOf, later, now } from "./native.js";
+import { classOf, record } from "./errors.js";
+import { type Clock, camel, decisionOf, later, now } from "./native.js";
 import type { Approval, Decision } from "./types.js";
 
 /** The answer to `Guard.admit`, and the way to record how the tool's body ends. */
@@ -27,24 +27,18 @@ export class Permit {
   }
 
   /** @internal */
-  static of(handle: native.Permit, clock: Clock | undefined): Permit {
+  static of(handle: native.Permit, clock?: Clock): Permit {
     return new Permit(handle, clock);
-  }
-
-  /** @internal The denial of a call that no ledger can be asked about. */
-  static refused(tool: string, why: string): Permit {
-    return new Permit(addon.Permit.refused(`${tool}`, why));
   }
 
   /** Records that the body returned. A store that fails is a warning, since the body has run. */
   finish(): Promise<void> {
-    return this.end({ state: "returned" });
+    return this.end("returned");
   }
 
-  /** Records that the body failed. Only the error's `name` is kept, or a string as it is. */
+  /** Records that the body failed. Only the name of the error's class is kept, or a string as it is. */
   fail(error: unknown): Promise<void> {
-    const code = error instanceof Error ? error.name : error;
-    return this.end({ state: "raised", error: (typeof code === "string" && code) || "Error" });
+    return this.end("raised", (typeof error === "string" && error) || classOf(error));
   }
 
   /** Records that the call was paused. With the same `callId` it re-enters at no second charge. */
@@ -53,10 +47,15 @@ export class Permit {
   }
 
   /** @internal Only the first end is recorded. */
-  async end(outcome: { state: string; error?: string }): Promise<void> {
+  async end(state: string, errorClass?: string): Promise<void> {
     if (this.#ended) return;
     this.#ended = true;
-    await record(later(() => this.#handle.end(outcome.state, outcome.error), this.#clock));
+    await record(later(() => this.#handle.end(state, errorClass), this.#clock));
+  }
+
+  /** @internal Who the tool's body runs as. */
+  body(): native.Actor {
+    return this.#handle.body();
   }
 
   /** @internal */

@@ -1,20 +1,10 @@
+import { Actor } from "./actor.js";
 import type * as native from "./addon.js";
+import { within } from "./frames.js";
+import type { Gate } from "./gate.js";
 import { Guard, type Hooks } from "./guard.js";
 import { camel } from "./native.js";
 import type { Approval } from "./types.js";
-
-/** @internal Who is acting. With no guard the identity is unknown, and calls are denied. */
-export interface Frame {
-  readonly run: Run | undefined;
-  readonly guard: Guard | undefined;
-  /** Set inside an agent's tool, where any agent that starts is a sub-agent. It lists those. */
-  readonly started?: Guard[];
-  /** Whether a guarded agent has taken up this frame's guard. */
-  reported?: boolean;
-}
-
-/** @internal */
-type Within = <T>(frame: Frame, body: () => T) => T;
 
 /** One tree of agents with one ledger, and an operator's powers over it. */
 export class Run {
@@ -23,39 +13,33 @@ export class Run {
   readonly root: Guard;
   /** The ledger's file, if the store keeps one. */
   readonly path: string | null;
-  /** @internal A refusal that should stop the run, which a hook could not throw where it stood. */
-  declare halt: Error | undefined;
   /** @internal Whether a token bounds it. */
   declare fromToken: boolean | undefined;
   readonly #handle: native.Run;
-  readonly #within: Within;
-  #table: Map<string, unknown> | undefined;
-  #names: native.Names | null | undefined;
+  readonly #gate: Gate;
 
-  private constructor(handle: native.Run, hooks: Hooks, within: Within) {
+  private constructor(handle: native.Run, hooks: Hooks, gate: Gate) {
     this.root = Guard.of(handle.root(), hooks);
     this.id = this.root.chainId;
     this.path = handle.path;
     this.#handle = handle;
-    this.#within = within;
+    this.#gate = gate;
   }
 
   /** @internal */
-  static of(handle: native.Run, hooks: Hooks, within: Within): Run {
-    return new Run(handle, hooks, within);
+  static of(handle: native.Run, hooks: Hooks, gate: Gate): Run {
+    return new Run(handle, hooks, gate);
   }
 
   /** Calls `body` with this as the current run, and its root as the current agent. */
   async enter<T>(body: (run: Run) => T): Promise<Awaited<T>> {
+    const actor = Actor.entering(this);
     try {
-      const result = await this.#within({ run: this, guard: this.root }, () => body(this));
-      if (this.halt) throw this.halt;
-      return result;
-    } catch (error) {
-      // Frameworks wrap what a hook throws.
-      throw this.halt ?? error;
+      return await within(this.#gate, { actor }, () => body(this));
     } finally {
-      this.halt = undefined;
+      const stop = await actor.leave();
+      // biome-ignore lint/correctness/noUnsafeFinally: frameworks wrap or swallow what a hook throws
+      if (stop) throw stop;
     }
   }
 
@@ -82,17 +66,5 @@ export class Run {
   /** Seals the run for good. */
   async close(): Promise<void> {
     await this.root.ask(() => this.#handle.close());
-  }
-
-  /** @internal What adapters remember between one hook and the next. */
-  get table(): Map<string, unknown> {
-    this.#table ??= new Map();
-    return this.#table;
-  }
-
-  /** @internal The names in the policy that the run pinned. Null if it has none. */
-  get names(): native.Names | null {
-    this.#names ??= this.#handle.names();
-    return this.#names;
   }
 }

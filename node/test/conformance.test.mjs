@@ -1,12 +1,10 @@
 // The promises that every adapter keeps. A denial is shown by a body that did not run.
-import { deepEqual, equal, match, ok, rejects, throws } from "node:assert/strict";
+import { deepEqual, doesNotMatch, equal, match, ok, rejects } from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Agent } from "@openai/agents-core";
 import { AuthorityDenied, Gate } from "subgrant";
-import { protect } from "subgrant/openai-agents";
 import { z } from "zod";
 import { call, hand, ledger, Stage } from "./stage.mjs";
 
@@ -208,22 +206,173 @@ each("6. an undeclared sub-agent is refused", EVERY, async (s) => {
   deepEqual([s.effects, events("deny").length + events("spawn_denied").length], [[], 1]);
 });
 
+each("6. a sub-agent that nobody protected is guarded", { ...EVERY, paths: true }, async (s) => {
+  await s.build(pair(s, QUERY, EXPORT), readers(), { stranger: true });
+  const { denied, events } = await s.play();
+  deepEqual([s.effects, denied], [[READ], ["lead/worker crm_export scope_not_granted"]]);
+  deepEqual(events("flag"), []);
+});
+
+/** A lead whose tool builds and runs an agent called `name`, which nobody passes to `protect`. */
+async function withUnlisted(s, name, agents, setup) {
+  const lead = s.agent("lead", [CHECKPOINT, call("crm_query", { limit: 1 })]);
+  s.atCheckpoint = () => s.converseUnlisted(s.agent(name, [QUERY, EXPORT]));
+  await s.build(lead, agents, setup);
+  return { lead, ...(await s.play()) };
+}
+const UNLISTED = { kinds: ["call"], paths: true };
+
+each("11. an unlisted agent built inside a tool is a hand-off", UNLISTED, async (s) => {
+  const { allowed, denied, events } = await withUnlisted(s, "worker", readers());
+  deepEqual(allowed, ["lead checkpoint", "lead/worker crm_query", "lead crm_query"]);
+  deepEqual(denied, ["lead/worker crm_export scope_not_granted"]);
+  deepEqual(s.effects, ["checkpoint:half", READ, "crm_query:1"]);
+  deepEqual([events("done").length, events("flag")], [1, []]);
+});
+
+each("11. an unlisted agent built inside a tool is refused if unknown", UNLISTED, async (s) => {
+  const { events } = await withUnlisted(s, "stranger", readers());
+  deepEqual([s.effects, s.answer], [["checkpoint:half", "crm_query:1"], "lead is done"]);
+  equal(events("spawn_denied").length, 1);
+});
+
+each("11. an unlisted agent built inside a tool is observed", UNLISTED, async (s) => {
+  const { allowed } = await withUnlisted(s, "stranger", null, { gate: { mode: "observe" } });
+  deepEqual(allowed.slice(1, 3), ["root/lead/stranger crm_query", "root/lead/stranger crm_export"]);
+});
+
+each("11. an unlisted agent built inside a tool passes if `unguarded`", UNLISTED, async (s) => {
+  const options = { unguarded: ["stranger"] };
+  const { events, spawned } = await withUnlisted(
+    s,
+    "stranger",
+    readers({ scopes: ["log.write"] }),
+    { options },
+  );
+  deepEqual([s.effects, spawned], [["checkpoint:half", READ, "crm_export:x"], []]);
+  ok(events("flag").some(({ kind, names }) => kind === "unguarded" && names[0] === "stranger"));
+});
+
 each(
-  "6. an unprotected sub-agent is stopped and flagged",
-  { needs: "stop a stranger" },
-  async (s, t) => {
-    t.mock.method(console, "error", () => {});
-    await s.build(pair(s, QUERY), readers(), { stranger: true });
-    equal((await s.play()).events("flag")[0].kind, "silent_child");
+  "11. observing records what cannot be guarded in an unlisted agent",
+  { needs: "show its tools" },
+  async (s) => {
+    const stranger = await s.driver.build(s.agent("worker", [QUERY]), { unguardable: true });
+    const converse = () => s.driver.converse(stranger, false, {});
+    await s.build(s.agent("lead", []), readers());
+    await rejects(s.play(undefined, converse), /cannot guard.*unguarded/);
     deepEqual(s.effects, []);
+    await s.build(s.agent("lead", []), null, { gate: { mode: "observe" } });
+    const { events } = await s.play(undefined, converse);
+    deepEqual([s.effects, events("flag").map((e) => e.names)], [[READ], [[s.driver.unguardable]]]);
   },
 );
 
-test("gap in ai-sdk: an unprotected sub-agent runs, and is only flagged", async (t) => {
-  const s = new Stage(t, drivers["ai-sdk"], {});
-  await s.build(pair(s, EXPORT), readers(), { stranger: true });
-  equal((await s.play()).events("flag")[0].kind, "silent_child");
-  deepEqual(s.effects, ["crm_export:x"]);
+each("11. an unlisted agent is as it was outside a run", UNLISTED, async (s) => {
+  const stranger = await s.driver.build(s.agent("worker", [EXPORT]), s.setup);
+  const converse = () => s.driver.converse(stranger, s.setup.stream, {});
+  await s.build(s.agent("lead", []), readers());
+  await s.play(undefined, converse);
+  deepEqual(s.effects, []);
+  await converse();
+  await new Gate(null, { mode: "observe", store: ":memory:" }).run(converse);
+  deepEqual(s.effects, ["crm_export:x", "crm_export:x"]);
+});
+
+each("11. named agents in sequence stay apart", { kinds: ["call"] }, async (s) => {
+  async function inSequence(policy, gate, ...readersTurns) {
+    await s.build(s.agent("reader", readersTurns), policy, { gate });
+    return s.play(undefined, async () => {
+      await s.converse();
+      await s.converseUnlisted(s.agent("payer", [refund(5)]));
+    });
+  }
+  const { allowed } = await inSequence(null, { mode: "observe" }, QUERY);
+  deepEqual(allowed, ["root/reader crm_query", "root/payer refund"]);
+  const learned = join(s.folder, "subgrant.yaml");
+  execFileSync("subgrant", ["learn", s.run.path, "-o", learned], { stdio: "pipe" });
+  const { denied } = await inSequence(learned, {}, QUERY, refund(4));
+  deepEqual(denied, ["root/reader refund scope_not_granted"]);
+  deepEqual(s.effects, [READ, "refund:5", READ, "refund:5"]);
+});
+
+each("11. peers transfer for ever", { kinds: ["transfer"] }, async (s) => {
+  const [names, laps] = [["a", "b", "c", "d", "e", "f", "g", "h"], 3];
+  const peers = names.map((name, at) => {
+    const lap = [call("crm_query", { limit: at }), hand(names[(at + 1) % names.length])];
+    const turns = Array(laps).fill(lap).flat();
+    return s.agent(name, name === "h" ? turns.slice(0, -1) : turns);
+  });
+  const peer = { scopes: ["crm.read", "log.write"], delegates: names };
+  const agents = Object.fromEntries(["lead", ...names].map((name) => [name, peer]));
+  await s.build(s.agent("lead", [hand("a")], ...peers), agents, {
+    limits: { max_depth: 2, max_fanout: 2 },
+  });
+  const { denied, events } = await s.play();
+  deepEqual([s.effects.length, denied, events("spawn_denied")], [names.length * laps, [], []]);
+});
+
+each("11. an agent that fails frees its place", { kinds: ["call"], paths: true }, async (s, t) => {
+  t.mock.method(console, "error", () => {});
+  const worker = s.agent("worker", [QUERY]);
+  const { script } = worker;
+  worker.script = (...given) => {
+    const next = script(...given);
+    return (...prompt) => {
+      const answer = next(...prompt);
+      if (answer.text) throw new Error("the model is down");
+      return answer;
+    };
+  };
+  const lead = s.agent("lead", [CHECKPOINT, CHECKPOINT, CHECKPOINT]);
+  s.atCheckpoint = () => s.converseUnlisted(worker);
+  await s.build(lead, readers(), { limits: { max_fanout: 1 } });
+  const { spawned, events } = await s.play();
+  deepEqual([spawned.length, events("done").length], [3, 3]);
+});
+
+each("11. a policy file that breaks in mid-run does not matter", EVERY, async (s) => {
+  const team = s.agent("lead", [CHECKPOINT, hand("worker")], s.agent("worker", [QUERY, EXPORT]));
+  const file = join(s.folder, "subgrant.yaml");
+  writeFileSync(file, JSON.stringify(s.policy(team, readers())));
+  s.atCheckpoint = () => writeFileSync(file, "agents: [");
+  await s.build(team, file);
+  await s.play();
+  deepEqual(s.effects, ["checkpoint:half", READ]);
+});
+
+each("11. only an error's class is recorded", { paths: true }, async (s) => {
+  const errors = [
+    "hunter2",
+    Object.assign(new RangeError("hunter2"), { name: "hunter2 is wrong" }),
+  ];
+  s.atCheckpoint = () => Promise.reject(errors.pop());
+  await s.build(s.agent("lead", [CHECKPOINT, CHECKPOINT]), readers());
+  deepEqual((await s.play()).outcomes, ["raised", "raised"]);
+  doesNotMatch(readFileSync(s.run.path, "utf8"), /hunter2/);
+});
+
+each("11. a function under gate.tool is charged once", {}, async (s) => {
+  const team = s.agent("lead", [refund(60), refund(60)]);
+  const { body } = team.tools[0];
+  team.tools[0].body = (args) => s.gate.tool("refund", body)(args);
+  await s.build(team, { lead: { scopes: ["pay.refund"], budgets: { spend: 100 } } });
+  deepEqual([(await s.play()).allowed, s.effects], [["lead refund"], ["refund:60"]]);
+});
+
+each("11. protect fails where the framework has lost what it needs", {}, async (s) => {
+  for (const [owner, name] of s.driver.probes) {
+    const member = Object.getOwnPropertyDescriptor(owner, name);
+    const inherited = Object.getPrototypeOf(owner);
+    delete owner[name];
+    // An inherited method of the same name would stand in for it.
+    if (name in owner) Object.setPrototypeOf(owner, null);
+    try {
+      await rejects(s.build(s.agent("lead", []), readers()), RegExp(`this version.*"${name}"`));
+    } finally {
+      Object.defineProperty(Object.setPrototypeOf(owner, inherited), name, member);
+    }
+  }
 });
 
 each("6. the top agent is not taken for the root", {}, async (s) => {
@@ -312,7 +461,7 @@ for (const [needs, answer] of [
 
 each("10. observe, learn, enforce", {}, async (s) => {
   await s.build(pair(s, QUERY), null, { gate: { mode: "observe" } });
-  deepEqual((await s.play()).allowed, ["root/worker crm_query"]);
+  deepEqual((await s.play()).allowed, ["root/lead/worker crm_query"]);
   const learned = join(s.folder, "subgrant.yaml");
   execFileSync("subgrant", ["learn", s.run.path, "-o", learned], { stdio: "pipe" });
 
@@ -339,19 +488,4 @@ each("8. an omitted argument is checked as its default", {}, async (s) => {
   team.tools[0].schema = z.object({ limit: z.number().default(90_000) });
   await s.build(team, readers({ ceilings: { rows: 5000 } }));
   deepEqual([(await s.play()).denied, s.effects], [["lead crm_query ceiling_exceeded"], []]);
-});
-
-test("openai-agents: a tool whose agent was not protected first is refused", () => {
-  const tools = [new Agent({ name: "worker" }).asTool({})];
-  const gate = new Gate(null, { mode: "observe", store: ":memory:" });
-  throws(() => protect(new Agent({ name: "lead", tools }), gate), /cannot guard "worker"/);
-});
-
-test("gap in openai-agents: an unprotected agent that a tool runs is not seen", async (t) => {
-  const s = new Stage(t, drivers["openai-agents"], {});
-  const stranger = await s.driver.build(s.agent("stranger", [EXPORT]), {});
-  s.atCheckpoint = () => s.driver.converse(stranger, false, {});
-  await s.build(s.agent("lead", [CHECKPOINT]), readers());
-  deepEqual((await s.play()).allowed, ["lead checkpoint"]);
-  deepEqual(s.effects, ["checkpoint:half", "crm_export:x"]);
 });

@@ -12,18 +12,8 @@ import { protect as protectGraph } from "subgrant/langgraph";
 import { protect as protectOpenai } from "subgrant/openai-agents";
 import { z } from "zod";
 import { aiModel, langchainModel, openaiModel, script } from "../examples/scripted.mjs";
-import { call, ledger } from "./stage.mjs";
+import { call, gateOf, ledger, TEAM } from "./stage.mjs";
 
-const POLICY = {
-  version: 1,
-  root: "lead",
-  tools: { read: "crm.read", send: "crm.export", pay: "pay.refund" },
-  agents: {
-    lead: { scopes: ["crm.*", { "pay.refund": { ask: true } }], delegates: ["worker"] },
-    worker: { scopes: ["crm.read"] },
-  },
-};
-const gateOf = (options) => new Gate(POLICY, { store: ":memory:", ...options });
 const schema = z.object({});
 const PATIENCE = { timeout: 30_000 };
 
@@ -101,10 +91,16 @@ test("langgraph: a provider's tool that middleware adds is refused", async () =>
   }
 });
 
-test("langgraph: a factory that drops the check is refused", async () => {
-  const model = await langchainModel(script("lead", []));
-  const factory = ({ name }) => langchain.createAgent({ name, model });
-  throws(() => protectGraph(factory, gateOf())({ name: "lead" }), /middleware/);
+test("langgraph: a factory of the user's is guarded, whatever it passes on", async () => {
+  const [gate, ran] = [gateOf(), []];
+  const model = await langchainModel(script("worker", [[call("send", {})]]));
+  const tools = [langchain.tool(() => ran.push(1), { name: "send", schema })];
+  const factory = ({ name }) => langchain.createAgent({ name, model, tools });
+  const agent = protectGraph(factory, gate)({ name: "worker" }).withConfig({ tags: ["copy"] });
+  await agent.invoke({ messages: ["go"] });
+  const run = await gate.run((run) => agent.invoke({ messages: ["go"] }).then(() => run));
+  deepEqual([ran, (await ledger(run)).denied], [[], ["lead/worker send scope_not_granted"]]);
+  throws(() => protectGraph(() => ({}), gate)({}), /protect takes/);
 });
 
 test("what is protected is not protected again, which would lose a gate", async () => {
@@ -135,13 +131,13 @@ for (const [framework, hooks] of Object.entries(HOOKS)) {
   });
 }
 
-test("gap in openai-agents: an agent's hooks act as the code that ran it", async () => {
+test("openai-agents: an agent's hooks act as that agent", async () => {
   const [gate, seen] = [gateOf(), new Set()];
   const instructions = () => `${seen.add(gate.current.agentId)}`;
   const build = FRAMEWORKS["openai-agents"];
   const { go } = await build(gate, "worker", "read", () => "", { instructions });
   await gate.run(() => go());
-  deepEqual([...seen], ["lead"]);
+  deepEqual([...seen], ["worker"]);
 });
 
 test("ai-sdk: a result that can be iterated is given as it is", async () => {
@@ -184,7 +180,7 @@ test("openai-agents: a paused state is loaded outside the run that resumes it", 
 
 test("openai-agents: a null that becomes the default is checked as the default", async () => {
   const lead = { scopes: { "crm.read": { args: { limit: { max: 100, optional: true } } } } };
-  const policy = { ...POLICY, tools: { read: "crm.read" }, agents: { lead } };
+  const policy = { ...TEAM, tools: { read: "crm.read" }, agents: { lead } };
   const [gate, ran] = [new Gate(policy, { store: ":memory:" }), []];
   for (const limit of [90_000, 20]) {
     const parameters = z.object({ limit: z.number().optional().default(limit) });

@@ -77,22 +77,25 @@ export class Stage {
     return "done";
   }
 
+  policy(team, agents, limits) {
+    // In LangGraph a transfer is first a call of its tool.
+    const transfers = team.all.map(({ name }) => [`transfer_to_${name}`, "log.write"]);
+    const tools = { ...TOOLS, ...Object.fromEntries(transfers) };
+    return { version: 1, root: "lead", tools, agents, limits };
+  }
+
   /** `agents` are the policy's, or its file, or null to observe with none; undefined means no gate. */
-  async build(team, agents, { gate, ...setup } = {}) {
-    let policy = agents;
-    if (agents && typeof agents === "object") {
-      // In LangGraph a transfer is first a call of its tool.
-      const transfers = team.all.map(({ name }) => [`transfer_to_${name}`, "log.write"]);
-      policy = {
-        version: 1,
-        root: "lead",
-        tools: { ...TOOLS, ...Object.fromEntries(transfers) },
-        agents,
-      };
-    }
+  async build(team, agents, { gate, limits, ...setup } = {}) {
+    const policy =
+      agents && typeof agents === "object" ? this.policy(team, agents, limits) : agents;
     this.gate =
       agents === undefined ? undefined : new Gate(policy, { store: this.folder, ...gate });
     this.app = await this.driver.build(team, { ...this.setup, ...setup, gate: this.gate });
+  }
+
+  /** Runs a team that nobody protected, which is built only now. */
+  async converseUnlisted(team) {
+    return this.driver.converse(await this.driver.build(team, this.setup), this.setup.stream, {});
   }
 
   converse() {
@@ -125,4 +128,28 @@ export async function ledger(run) {
     spawned: [...chains.values()].slice(1),
     outcomes: events("outcome").map((e) => e.body_state),
   };
+}
+
+/** A small policy, for the tests that are written for one framework. */
+export const TEAM = {
+  version: 1,
+  root: "lead",
+  tools: { read: "crm.read", send: "crm.export", pay: "pay.refund" },
+  agents: {
+    lead: { scopes: ["crm.*", { "pay.refund": { ask: true } }], delegates: ["worker"] },
+    worker: { scopes: ["crm.read"] },
+  },
+};
+
+export function gateOf(options, changes) {
+  return new Gate({ ...TEAM, ...changes }, { store: ":memory:", ...options });
+}
+
+/** Calls `body` in a run, and gives the run with its ledger. */
+export async function inRun(gate, body, name) {
+  const run = await gate.run({ name }, async (run) => {
+    await body();
+    return run;
+  });
+  return { run, ...(await ledger(run)) };
 }

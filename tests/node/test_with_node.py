@@ -89,6 +89,8 @@ def test_a_stalled_server_never_blocks_the_event_loop(node, server, database):  
       ...Array.from({ length: 8 }, () => js.admit("pay", { amount: 1 })),
       js.check("pay.send"), js.wouldAllow("pay.send"), js.isRevoked(), js.complete(),
       run.root.handoff("py"), run.approvals(), run.head(), new Gate(policy, { store }).open(),
+      run.enter(() => gate.tool("pay", () => {})({ amount: 1 })),
+      run.enter(() => gate.handoff("py", () => {})),
     ].map(watch);
     await (await import("node:fs/promises")).readFile("package.json");
     const waiting = pending;
@@ -96,8 +98,8 @@ def test_a_stalled_server_never_blocks_the_event_loop(node, server, database):  
     return [waiting, ended.slice(0, 8).map((permit) => permit.decision.reasons[0].code)]"""
     server.send(signal.SIGSTOP)
     try:
-        # A file was read, through the loop and Node's own pool, while all sixteen still waited.
-        assert node(stalled) == [16, ["store_unavailable"] * 8]
+        # A file was read, through the loop and Node's own pool, while all eighteen still waited.
+        assert node(stalled) == [18, ["store_unavailable"] * 8]
     finally:
         server.send(signal.SIGCONT)
     assert node("return (await js.admit('pay', { amount: 1 })).allowed")

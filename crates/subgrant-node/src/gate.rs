@@ -41,9 +41,7 @@ impl Gate {
         let mut place = configure(&mut builder.options, options.durability.as_deref(), clock)?;
         if let Some(signer) = signer {
             builder.options.signer = Some(signer.inner.clone());
-            if signer.place == Place::Thread {
-                place = Place::Thread;
-            }
+            place = place.max(signer.place);
         }
         if let Some(path) = &options.key_file {
             builder = builder.key_file(path)?;

@@ -1,7 +1,7 @@
 //! `Guard`.
 
 use napi::Env;
-use napi::bindgen_prelude::ObjectFinalize;
+use napi::bindgen_prelude::{External, ObjectFinalize};
 use napi_derive::napi;
 use subgrant::Completion;
 
@@ -74,16 +74,10 @@ impl Guard {
         Authority { inner: self.inner.authority().clone() }
     }
 
+    /// This guard, as [`check`] takes it.
     #[napi(catch_unwind)]
-    pub fn check(
-        &self,
-        scope: String,
-        context: Option<String>,
-        args: Option<String>,
-        tool: Option<String>,
-        metered: Option<bool>,
-    ) -> Reply<Verdict> {
-        self.ask(move |guard| verdict(&guard.check(call(&scope, context, args, tool, metered)?)))
+    pub fn checker(&self) -> External<Guard> {
+        External::new(Guard::new(self.inner.clone(), self.place))
     }
 
     #[napi(catch_unwind)]
@@ -178,18 +172,21 @@ impl Guard {
     }
 
     #[napi(catch_unwind)]
-    pub fn lineage(&self) -> Reply<Vec<String>> {
-        self.ask(|guard| Ok(guard.lineage()?))
-    }
-
-    #[napi(catch_unwind)]
-    pub fn handed_off(&self, agent: String, call_id: String) -> Reply<Vec<String>> {
-        self.ask(move |guard| Ok(guard.handed_off(&agent, &call_id)?))
-    }
-
-    #[napi(catch_unwind)]
     pub fn flag(&self, kind: String, names: Vec<String>) -> Reply<()> {
         let names = names.into_iter().map(Into::into).collect();
         self.ask(move |guard| Ok(guard.flag(kind.parse()?, names)?))
     }
+}
+
+/// Not a method, since finding a class's instance takes two slow look-ups in V8 on every call.
+#[napi(catch_unwind)]
+pub fn check(
+    checker: &External<Guard>,
+    scope: String,
+    context: Option<String>,
+    args: Option<String>,
+    tool: Option<String>,
+    metered: Option<bool>,
+) -> Reply<Verdict> {
+    checker.ask(move |guard| verdict(&guard.check(call(&scope, context, args, tool, metered)?)))
 }

@@ -7,6 +7,7 @@
 
 use napi_derive::napi;
 
+pub mod actor;
 pub mod authority;
 pub mod callback;
 pub mod error;

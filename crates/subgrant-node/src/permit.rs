@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use napi::Either;
 use napi_derive::napi;
+use subgrant::internal::{self, Admitted};
 use subgrant::{Call, Decision, Error, Value};
 use subgrant_core::call::Adapter;
 
+use crate::actor::Actor;
 use crate::error::Result;
 use crate::json;
 use crate::reply::{Place, Reply};
@@ -102,12 +104,18 @@ pub(crate) fn verdict(decision: &Decision) -> Result<Verdict> {
 #[napi]
 pub struct Permit {
     inner: Arc<subgrant::Permit>,
+    /// Who the tool's body runs as. Nobody, unless an actor made the call.
+    body: internal::Actor,
     place: Place,
 }
 
 impl Permit {
     pub(crate) fn new(permit: subgrant::Permit, place: Place) -> Permit {
-        Permit { inner: permit.into(), place }
+        Permit::admitted(Admitted { permit, body: internal::Actor::default() }, place)
+    }
+
+    pub(crate) fn admitted(Admitted { permit, body }: Admitted, place: Place) -> Permit {
+        Permit { inner: permit.into(), body, place }
     }
 }
 
@@ -127,6 +135,11 @@ impl Permit {
     #[napi(catch_unwind)]
     pub fn message(&self) -> Option<String> {
         self.inner.message()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn body(&self) -> Actor {
+        Actor { inner: self.body.clone(), place: self.place }
     }
 
     #[napi(catch_unwind)]

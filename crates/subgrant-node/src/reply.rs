@@ -15,8 +15,8 @@ use crate::error::Result;
 /// Past this many threads, calls wait their turn.
 const MOST_THREADS: usize = 256;
 
-/// Where the calls on one run are made.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Where the calls on one run are made. The greater serves wherever the lesser does.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Place {
     EventLoop,
     /// They may wait on a network, on a disk, or on JavaScript itself.

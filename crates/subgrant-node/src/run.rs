@@ -82,14 +82,6 @@ fn count<T: TryFrom<i64>>(name: &str, number: f64) -> Result<T> {
         .ok_or_else(|| invalid(format!("`{name}` must be a whole number, and not negative")))
 }
 
-/// The names in the policy that a run pinned.
-#[napi(object, object_from_js = false)]
-pub struct Names {
-    pub agents: Vec<String>,
-    pub tools: Vec<String>,
-    pub asking: Vec<String>,
-}
-
 #[napi]
 pub struct Run {
     pub(crate) inner: subgrant::Run,
@@ -170,15 +162,6 @@ impl Run {
     #[napi(getter, catch_unwind)]
     pub fn policy_changed(&self) -> bool {
         self.inner.policy_changed()
-    }
-
-    #[napi(catch_unwind)]
-    pub fn names(&self) -> Option<Names> {
-        self.inner.policy().map(|policy| Names {
-            agents: policy.agents.keys().map(|agent| agent.to_string()).collect(),
-            tools: policy.tools.keys().map(|tool| tool.to_string()).collect(),
-            asking: policy.asking_tools().map(|tool| tool.to_string()).collect(),
-        })
     }
 
     #[napi(catch_unwind)]

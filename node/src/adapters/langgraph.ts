@@ -1,200 +1,185 @@
-/** LangGraph.js and LangChain.js: `protect(createAgent, gate)` and `protect(ToolNode, gate)`. */
+/**
+ * LangGraph.js and LangChain.js. Every agent is a graph, and every graph runs through one method of
+ * `Pregel`, which is wrapped once. `protect` says which gate and options a graph has.
+ */
 
-import type { RunnableConfig } from "@langchain/core/runnables";
-import { z } from "zod";
-import { AuthorityError, record } from "../errors.js";
+import { StructuredTool } from "@langchain/core/tools";
+import { StateGraph } from "@langchain/langgraph";
+import { ToolNode } from "@langchain/langgraph/prebuilt";
+import { Pregel } from "@langchain/langgraph/pregel";
+import { RemoteGraph } from "@langchain/langgraph/remote";
+import { need, needSameCopy, protectOnce, wrapOnce } from "../extend.js";
 import type { Gate } from "../gate.js";
-import type { Guard } from "../guard.js";
-import { Kit, type ProtectOptions, protectOnce, unlessDown } from "../kit.js";
+import { type Adapter, adopt, Kit, type ProtectOptions, type Unguardable } from "../kit.js";
+import { checkAgentsNode, checkedInvoke, checkedRunTool, type RunTool } from "./langgraph-calls.js";
 import {
-  type Attempt,
-  guardedCall,
-  namespace,
-  type ToolCall,
-  transferId,
-  withDefaultHandling,
-} from "./tool-node.js";
+  declareAgent,
+  type Graph,
+  GraphRun,
+  graphRuns,
+  kits,
+  type Loop,
+  toolNodesOf,
+} from "./langgraph-graphs.js";
 
-type Tool = NonNullable<Attempt["tool"]>;
-/** The node's id, and whether this agent began it. In the state, so that it is checkpointed. */
-type State = { _subgrant?: [nodeId: string, began: boolean] | null };
-type Request = { toolCall: ToolCall; tool?: Tool; state: State; runtime: RunnableConfig };
-type Spec = { name?: string; tools?: object[]; version?: string; middleware?: Middleware[] };
-type Middleware = { name: string; tools?: object[]; [hook: string]: unknown };
-type Hook = (given: unknown, next: unknown) => unknown;
-type NodeClass = new (
-  ...args: never[]
-) => {
-  tools: Tool[];
-  runTool(call: ToolCall, config: RunnableConfig, state: unknown): Promise<unknown>;
+const ADAPTER: Adapter = {
+  module: "subgrant/langgraph",
+  hook: "ToolNode.runTool",
+  toolsNameAgents: true,
 };
 
-const stateSchema = z.object({ _subgrant: z.any().optional() });
-const [FIRST, LAST] = ["subgrant", "subgrant_checks"];
-const STEPS = ["beforeAgent", "beforeModel", "afterModel", "afterAgent"];
-const WRAPS = ["wrapModelCall", "wrapToolCall"];
+type Middleware = { name: string; tools?: object[]; wrapModelCall?: unknown };
+type Spec = { llm?: unknown; tools?: object[] | { tools: object[] }; middleware?: Middleware[] };
+type Factory = (spec: Spec) => unknown;
+type NodeClass = new (...args: never[]) => { runTool: RunTool };
+/** What `createAgent` gives. */
+type Agent = { graph: Graph; options: Spec; withConfig(config: unknown): Agent };
 
-/** Gives `createAgent`, or the `ToolNode` class, as a factory whose products are guarded. */
+/** The name of the one middleware that is ever added. */
+const HOSTED = "subgrant";
+/** The methods through which a graph on another server is started. */
+const REMOTE_ENTRIES = ["_streamIterator", "streamEvents"];
+
+/**
+ * Guards an agent or a graph, in place. Given a factory such as `createAgent`, or the `ToolNode`
+ * class, it gives one whose products are guarded.
+ */
 export function protect<T extends object>(target: T, gate: Gate, options: ProtectOptions = {}): T {
+  const kit = new Kit(gate, ADAPTER, options);
+  probe();
+  let product = target;
   if (typeof target !== "function") {
-    throw new TypeError(
-      "protect takes createAgent or the ToolNode class, not what they have built",
-    );
+    mark(kit, target);
+  } else {
+    const guarded =
+      "runTool" in Object((target as NodeClass).prototype) ? guardedNode : guardedFactory;
+    product = protectOnce(target, () => guarded(kit, target as never) as T);
   }
-  const isNode = typeof (target as NodeClass).prototype?.runTool === "function";
-  const hook = isNode ? "ToolNode.runTool" : "wrapToolCall";
-  const kit = new Kit(gate, { module: "subgrant/langgraph", hook }, options);
-  const guarded = isNode ? guardedNode : guardedFactory;
-  return protectOnce(target, () => guarded(kit, target as never) as T);
+  hookFramework();
+  kit.guardUnlisted();
+  return product;
 }
 
-function guardedFactory(kit: Kit, create: (spec: Spec) => unknown): (spec: Spec) => unknown {
-  const kept = (agent: unknown) => {
-    const { options } = (agent ?? {}) as { options?: Spec };
-    if (options?.middleware?.some(({ name }) => name === LAST)) return agent;
-    throw new TypeError("the factory must pass its `middleware` to createAgent, and return that");
-  };
-  return (spec) => {
-    if ("llm" in spec)
-      throw new TypeError("createReactAgent takes a protected ToolNode as `tools`");
-    refuseHosted(
-      kit,
-      [spec, ...(spec.middleware ?? [])].flatMap((each) => each.tools ?? []),
-    );
-    if (spec.name) kit.gate.agentNames.add(spec.name);
-    const agent = create({ ...spec, middleware: middleware(kit, spec) });
-    return agent instanceof Promise ? agent.then(kept) : kept(agent);
-  };
+function probe(): void {
+  need(Pregel.prototype, "Pregel", "_runLoop");
+  need(ToolNode.prototype, "ToolNode", "runTool");
+  need(StructuredTool.prototype, "StructuredTool", "invoke");
+  need(RemoteGraph.prototype, "RemoteGraph", ...REMOTE_ENTRIES);
 }
 
-function refuseHosted(kit: Kit, tools: object[] = []): void {
-  const hosted = tools.filter((tool) => !("invoke" in tool)) as Record<string, string>[];
-  kit.cannotGuard(hosted.map((t) => [t.name ?? t.type ?? "", "the model's provider runs it"]));
-}
-
-function guardedNode(kit: Kit, ToolNode: NodeClass): NodeClass {
-  return class extends ToolNode {
-    override runTool(call: ToolCall, config: RunnableConfig, state: unknown): Promise<unknown> {
-      const { frame } = kit.gate;
-      if (frame) frame.reported = true;
-      // A resume runs the whole node again, so a pause would repeat its other calls.
-      const messages = Array.isArray(state) ? state : (state as { messages?: [] })?.messages;
-      const canPause = messages?.findLast((each) => each.tool_calls)?.tool_calls.length === 1;
-      const tool = this.tools.find((each) => each.name === call.name);
-      const attempt = { guard: frame?.guard, call, tool, config, canPause };
-      return guardedCall(kit, attempt, (watch) => super.runTool(call, watch(config), state));
-    }
-  };
-}
-
-function middleware(kit: Kit, { name, version, middleware = [] }: Spec): Middleware[] {
-  const others = middleware.filter((each) => each.name !== FIRST && each.name !== LAST);
-
-  /** The live node that a transfer gave this agent, in this process or an earlier one. */
-  async function receiver(runtime: RunnableConfig): Promise<Guard | undefined> {
-    if (!name || !namespace(runtime).includes("|")) return undefined;
-    const place = transferId(runtime);
-    const known = kit.gate.currentRun?.table.get(`${place} ${name}`) as Guard | undefined;
-    const guard = known ?? (await kit.reclaim(name, place));
-    return guard && !(await unlessDown(guard.isComplete())) ? guard : undefined;
-  }
-
-  async function start(runtime: RunnableConfig, callId: string): Promise<Guard | undefined> {
-    return keep(await kit.start(name, callId, namespace(runtime).includes("|")));
-  }
-
-  function keep(guard: Guard | undefined): Guard | undefined {
-    if (guard) kit.gate.currentRun?.table.set(`node ${guard.nodeId}`, guard);
-    return guard;
-  }
-
-  async function caller(state: State, runtime: RunnableConfig): Promise<Guard | undefined> {
-    const { frame } = kit.gate;
-    const nodeId = state._subgrant?.[0] ?? "";
-    if (!frame?.guard) return undefined;
-    frame.reported = true;
-    try {
-      // If the store is down, the last known guard is left to deny the call for that reason.
-      const found = await unlessDown(frame.guard.at(nodeId));
-      return found ?? (frame.run?.table.get(`node ${nodeId}`) as Guard | undefined);
-    } catch (error) {
-      if (!(error instanceof RangeError)) throw error;
-    }
-    // The thread was paused in another run, so the agent starts afresh in this one, once.
-    const key = `restarted ${frame.guard.nodeId} ${nodeId || transferId(runtime)} ${name}`;
-    if (!frame.run?.table.has(key)) frame.run?.table.set(key, start(runtime, nodeId || "top"));
-    return (frame.run?.table.get(key) as Promise<Guard>)?.catch((error) => {
-      if (error instanceof AuthorityError) return undefined;
-      throw error;
+function hookFramework(): void {
+  type RunLoop = (this: Graph, params: { loop: Loop }) => Promise<void>;
+  wrapOnce<RunLoop>(Pregel.prototype, "_runLoop", (runLoop) => {
+    return function (params) {
+      const kit = ownKit(this) ?? inheritedKit();
+      const body = () => runLoop.call(this, params);
+      if (!kit) return graphRuns.run(undefined, body);
+      for (const node of toolNodesOf(this)) checkAgentsNode(node);
+      return new GraphRun(kit, this, params.loop).run(body);
+    };
+  });
+  wrapOnce<RunTool>(ToolNode.prototype, "runTool", (runTool) =>
+    checkedRunTool(runTool, (node) => kits.get(node) ?? graphKit() ?? adopt(ADAPTER)),
+  );
+  wrapOnce(StructuredTool.prototype, "invoke", checkedInvoke);
+  for (const method of REMOTE_ENTRIES) {
+    wrapOnce(RemoteGraph.prototype, method, (original) => {
+      return function (this: RemoteGraph, ...args: unknown[]) {
+        const kit = inheritedKit();
+        const name = this.name ?? this.graphId;
+        kit?.cannotGuard([[name, "it runs on another server"]]);
+        // These methods are not async, and so cannot wait for the record.
+        void kit?.flagFound([name]);
+        return original.apply(this, args);
+      };
     });
   }
+}
 
-  /** A copy whose hooks act as the agent. Each is shown only its own state, so ours is read. */
-  function acting(other: Middleware): Middleware {
-    const copy = Object.assign(Object.create(Object.getPrototypeOf(other)), other);
-    for (const key of [...STEPS, ...WRAPS].filter((key) => other[key])) {
-      const own = other[key] as Hook | { hook: Hook };
-      const hook: Hook = async (given, next) => {
-        const runtime = (WRAPS.includes(key) ? (given as Request).runtime : next) as RunnableConfig;
-        const state = { _subgrant: runtime.configurable?.__pregel_read("_subgrant") };
-        const body = () => ("hook" in own ? own.hook(given, next) : own.call(other, given, next));
-        return kit.actingAs(await caller(state, runtime), body);
-      };
-      copy[key] = "hook" in own ? { ...own, hook } : hook;
-    }
-    return copy;
+function ownKit(graph: Graph): Kit | undefined {
+  return (
+    kits.get(graph.nodes) ??
+    toolNodesOf(graph)
+      .map((node) => kits.get(node))
+      .find(Boolean)
+  );
+}
+
+function graphKit(): Kit | undefined {
+  return graphRuns.getStore()?.graph.kit;
+}
+
+/** Outside a run, a protected graph's parts are still its own, and so are denied every call. */
+function inheritedKit(): Kit | undefined {
+  const outer = graphKit();
+  return outer && !outer.gate.currentRun ? outer : (outer?.adopter() ?? adopt(ADAPTER));
+}
+
+/** Ties an agent, a graph, a graph's builder or a tool node to the kit. */
+function mark<T extends object>(kit: Kit, built: T): T {
+  if (built instanceof StateGraph) {
+    const { compile } = built;
+    built.compile = (...args: []) => mark(kit, compile.apply(built, args)) as never;
+  } else if (built instanceof ToolNode) {
+    kits.set(built, kit);
+  } else if ("graph" in built && "options" in built) {
+    markAgent(kit, built as unknown as Agent);
+  } else if ("lg_is_pregel" in built) {
+    needSameCopy(built instanceof Pregel, "@langchain/langgraph");
+    const graph = built as unknown as Graph;
+    // A graph's copies, such as those of `withConfig`, share this object.
+    kits.set(graph.nodes, kit);
+    declareAgent(kit.gate, graph);
+  } else {
+    throw new TypeError("protect takes an agent, a graph, a factory of them, or ToolNode");
   }
+  return built;
+}
 
-  // First, so that every hook of the agent's comes after it has its node.
-  const lifecycle = {
-    name: FIRST,
-    stateSchema,
-    async beforeAgent(_: State, runtime: RunnableConfig): Promise<State> {
-      const received = keep(await receiver(runtime));
-      const guard = received ?? (await start(runtime, namespace(runtime)));
-      return { _subgrant: guard ? [guard.nodeId, !received && guard !== kit.gate.current] : null };
-    },
-    // A retry between the two hooks turns a thrown refusal into a result.
-    async wrapToolCall(request: Request, handler: (request: Request) => Promise<unknown>) {
-      const result = await handler(request);
-      kit.stopIfHalted(false);
-      return result;
-    },
-    async afterAgent(state: State, runtime: RunnableConfig): Promise<void> {
-      const guard = state._subgrant?.[1] && (await caller(state, runtime));
-      if (guard) await record(guard.complete());
-    },
-  };
+function markAgent(kit: Kit, agent: Agent): void {
+  kit.cannotGuard(hostedIn(agent.options));
+  mark(kit, agent.graph);
+  const node = agent.graph.nodes.tools?.bound;
+  if (node) need(node, "createAgent's ToolNode", "runTool", "wrapToolCall");
+  // This one builds its graph afresh.
+  const { withConfig } = Object.getPrototypeOf(agent) as Agent;
+  agent.withConfig = (config) => mark(kit, withConfig.call(agent, config));
+}
 
-  // Last, so that it sees each edit and each retry by other middleware.
-  const checks = {
-    name: LAST,
-    stateSchema,
-    // Only where it is needed, since having this hook changes an agent's state.
-    ...(others.some((each) => each.wrapModelCall) && {
-      wrapModelCall(request: Spec, handler: (request: Spec) => unknown) {
-        refuseHosted(kit, request.tools);
-        return handler(request);
-      },
-    }),
-    async wrapToolCall(request: Request, handler: (request: Request) => Promise<unknown>) {
-      const { toolCall: call, tool, state, runtime: config } = request;
-      const attempt = {
-        guard: await caller(state, config),
-        call,
-        tool,
-        config,
-        canPause: version !== "v1",
-      };
-      const checked = guardedCall(kit, attempt, (watch) => {
-        const invoke = (input: unknown, config: RunnableConfig) =>
-          tool?.invoke(input, watch(config));
-        return handler(tool ? { ...request, tool: { name: tool.name, invoke } } : request);
-      });
-      return others.some((each) => each.wrapToolCall)
-        ? checked
-        : withDefaultHandling(attempt, checked);
-    },
+function guardedFactory(kit: Kit, create: Factory): Factory {
+  return (spec) => {
+    kit.cannotGuard(hostedIn(spec));
+    const built = create(withHostedCheck(kit, spec));
+    return built instanceof Promise ? built.then((it) => mark(kit, it)) : mark(kit, Object(built));
   };
-  return [lifecycle, ...others.map(acting), checks];
+}
+
+/** Adds a last look at the model's tools, where other middleware can change them. */
+function withHostedCheck(kit: Kit, spec: Spec): Spec {
+  const others = spec?.middleware?.filter(({ name }) => name !== HOSTED) ?? [];
+  if (!others.some((each) => each.wrapModelCall)) return spec;
+  const wrapModelCall = (request: Spec, handler: (request: Spec) => unknown) => {
+    kit.cannotGuard(hostedIn({ tools: request.tools ?? [] }));
+    return handler(request);
+  };
+  return { ...spec, middleware: [...others, { name: HOSTED, wrapModelCall }] };
+}
+
+function hostedIn({ tools = [], middleware = [] }: Spec = {}): Unguardable {
+  const all = [Array.isArray(tools) ? tools : tools.tools, ...middleware.map((it) => it.tools)];
+  const hosted = all.flatMap((each) => each ?? []).filter((tool) => !("invoke" in tool));
+  return (hosted as Record<string, string>[]).map((tool) => [
+    tool.name ?? tool.type ?? "",
+    "the model's provider runs it",
+  ]);
+}
+
+function guardedNode(kit: Kit, Base: NodeClass): NodeClass {
+  needSameCopy(Object.create(Base.prototype) instanceof ToolNode, "@langchain/langgraph");
+  return class extends Base {
+    constructor(...args: never[]) {
+      super(...args);
+      kits.set(this, kit);
+    }
+  };
 }

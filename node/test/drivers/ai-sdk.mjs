@@ -5,7 +5,8 @@ import { aiModel } from "../../examples/scripted.mjs";
 
 export default {
   primitives: { "agent in a tool": "call", "streaming tool": "call", generateText: "call" },
-  can: ["edit", "pause"],
+  can: ["edit", "pause", "show its tools"],
+  probes: ["generate", "stream", "settings"].map((name) => [ToolLoopAgent.prototype, name]),
   unguardable: "on_the_client",
 
   async build(team, { gate, options, primitive, edit, unguardable, stranger, observed }) {
@@ -34,8 +35,11 @@ export default {
           : target;
       if (primitive !== "generateText")
         return guarded(new ToolLoopAgent({ id: agent.name, ...settings }));
-      const by = (make) => (call) =>
-        guarded(make, { name: agent.name })({ ...settings, ...call, stopWhen: stepCountIs(9) });
+      const more = { stopWhen: stepCountIs(9), telemetry: { functionId: agent.name } };
+      function by(make) {
+        const generate = guarded(make, { name: agent.name });
+        return (call) => generate({ ...settings, ...call, ...more });
+      }
       return { generate: by(generateText), stream: by(streamText) };
     }
     return make(team);

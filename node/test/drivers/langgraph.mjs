@@ -1,5 +1,8 @@
+import { StructuredTool } from "@langchain/core/tools";
 import { Command, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
+import { createReactAgent, ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
+import { Pregel } from "@langchain/langgraph/pregel";
+import { RemoteGraph } from "@langchain/langgraph/remote";
 import { createAgent, tool, toolRetryMiddleware } from "langchain";
 import { protect } from "subgrant/langgraph";
 import { z } from "zod";
@@ -9,8 +12,21 @@ const task = z.object({ task: z.string() });
 let threads = 0;
 
 export default {
-  primitives: { "agent in a tool": "call", "tool node": "call", command: "transfer" },
-  can: ["edit", "retry", "pause", "pause below", "stop a stranger"],
+  primitives: {
+    "agent in a tool": "call",
+    "tool node": "call",
+    createReactAgent: "call",
+    "compiled graph": "call",
+    "hand-written node": "call",
+    command: "transfer",
+  },
+  can: ["edit", "retry", "pause", "pause below"],
+  probes: [
+    [Pregel.prototype, "_runLoop"],
+    [ToolNode.prototype, "runTool"],
+    [StructuredTool.prototype, "invoke"],
+    [RemoteGraph.prototype, "_streamIterator"],
+  ],
   unguardable: "web_search",
 
   async build(
@@ -57,17 +73,36 @@ export default {
       const model = await langchainModel(
         agent.script((name) => ({ tool: hands.get(name).name, args: { task: "go" } })),
       );
-      if (primitive === "tool node" && agent !== team) {
-        return new StateGraph(MessagesAnnotation)
+      const { name } = agent;
+      const byHand = (toolsNode) =>
+        new StateGraph(MessagesAnnotation)
           .addNode("model", async ({ messages }) => ({ messages: [await model.invoke(messages)] }))
-          .addNode("tools", new (guarded(ToolNode, agent))(tools))
+          .addNode("tools", toolsNode)
           .addEdge(START, "model")
           .addEdge("tools", "model")
-          .addConditionalEdges("model", toolsCondition)
-          .compile();
+          .addConditionalEdges("model", toolsCondition);
+      if (primitive === "tool node" && agent !== team) {
+        return byHand(new (guarded(ToolNode, agent))(tools)).compile();
+      }
+      if (primitive === "createReactAgent") {
+        return guarded(createReactAgent, agent)({ name, llm: model, tools });
+      }
+      if (primitive === "compiled graph") {
+        return guarded(byHand(new ToolNode(tools)).compile({ name }), agent);
+      }
+      if (primitive === "hand-written node") {
+        const invoke = (call) =>
+          tools
+            .find((each) => each.name === call.name)
+            .invoke({ ...call, type: "tool_call" })
+            .catch((error) => ({ role: "tool", content: error.message, tool_call_id: call.id }));
+        const node = async ({ messages }) => ({
+          messages: await Promise.all(messages.at(-1).tool_calls.map(invoke)),
+        });
+        return guarded(byHand(node).compile({ name }), agent);
       }
       const top = agent === team && primitive !== "command" && checkpointer && { checkpointer };
-      return guarded(createAgent, agent)({ name: agent.name, model, tools, middleware, ...top });
+      return guarded(createAgent, agent)({ name, model, tools, middleware, ...top });
     }
 
     if (primitive !== "command") return make(team);

@@ -1,13 +1,21 @@
-import { Agent, RunState, run, tool } from "@openai/agents-core";
+import { Agent, Handoff, Runner, RunState, run, tool } from "@openai/agents-core";
 import { protect } from "subgrant/openai-agents";
 import { openaiModel } from "../../examples/scripted.mjs";
 
 export default {
   primitives: { asTool: "call", handoff: "transfer" },
-  can: ["edit", "copy", "pause", "pause below"],
+  can: ["edit", "copy", "pause", "pause below", "show its tools"],
+  probes: [
+    [Runner.prototype, "run"],
+    [Agent.prototype, "getAllTools"],
+    [Agent.prototype, "getEnabledHandoffs"],
+    [Agent.prototype, "clone"],
+    [Handoff.prototype, "clone"],
+    [RunState.prototype, "currentAgent"],
+  ],
   unguardable: "web_search",
 
-  async build(team, { gate, options, primitive, edit, unguardable, copy }) {
+  async build(team, { gate, options, primitive, edit, unguardable, copy, stranger }) {
     const guarded = (agent) => (gate ? protect(agent, gate, options) : agent);
     const transfers = primitive === "handoff";
     const hand = (name) =>
@@ -39,7 +47,7 @@ export default {
     for (const { name, targets } of team.all) {
       for (const target of targets.map((each) => agents.get(each))) {
         if (transfers) agents.get(name).handoffs.push(target);
-        else agents.get(name).tools.push(guarded(target).asTool({}));
+        else agents.get(name).tools.push((stranger ? target : guarded(target)).asTool({}));
       }
     }
     const top = guarded(agents.get(team.name));
@@ -47,7 +55,7 @@ export default {
   },
 
   async converse(app, stream, session) {
-    session.result = await run(app, "go", { stream, maxTurns: 20 });
+    session.result = await run(app, "go", { stream, maxTurns: 60 });
     if (stream) for await (const _ of session.result);
     await session.result.completed;
     return session.result.interruptions.length ? "" : session.result.finalOutput;

@@ -1,0 +1,162 @@
+/** The check around each call that a model makes in a graph, whichever kind of node runs it. */
+
+import { ToolMessage } from "@langchain/core/messages";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { toJsonSchema } from "@langchain/core/utils/json_schema";
+import { Command, interrupt, isCommand, isGraphBubbleUp } from "@langchain/langgraph";
+import { need } from "../extend.js";
+import { defaultsOf, isRefusal, type Kit } from "../kit.js";
+import type { Turn } from "../turn.js";
+import { graphRuns, kits } from "./langgraph-graphs.js";
+
+export type ToolCall = { name: string; args: unknown; id?: string; type?: string };
+type Tool = { name: string; schema?: unknown };
+type State = { messages?: { tool_calls?: unknown[] }[]; lg_tool_call?: unknown };
+
+export type RunTool = (
+  this: { tools: Tool[] },
+  call: ToolCall,
+  config: RunnableConfig,
+  state: unknown,
+) => Promise<unknown>;
+
+type Request = { toolCall: ToolCall; tool?: Tool; runtime: RunnableConfig };
+type Handler = (request: Request) => Promise<unknown>;
+type WrapToolCall = (request: Request, handler: Handler) => Promise<unknown>;
+type Invoke = (this: Tool, input: unknown, config?: RunnableConfig) => Promise<unknown>;
+
+interface Attempt {
+  call: ToolCall;
+  tool: Tool | undefined;
+  config: RunnableConfig;
+  /** A resume runs the whole node again, so a pause would repeat the node's other calls. */
+  isAlone: boolean;
+}
+
+/** For LangGraph's own `ToolNode`. */
+export function checkedRunTool(
+  runTool: RunTool,
+  kitOf: (node: object) => Kit | undefined,
+): RunTool {
+  return async function (call, config, state) {
+    const kit = kitOf(this);
+    const body = () => runTool.call(this, call, config, state);
+    if (!kit) return body();
+    const graph = graphRuns.getStore()?.graph;
+    const turn = graph && !kits.has(this) ? await graph.caller() : kit.here();
+    const tool = this.tools.find((each) => each.name === call.name);
+    return checked(turn, { call, tool, config, isAlone: isAlone(config, state) }, body);
+  };
+}
+
+const checkedNodes = new WeakSet<object>();
+
+/**
+ * For `createAgent`'s own kind of node. The check goes inside all the user's middleware, so that it
+ * sees each edit and each retry. Outside a guarded graph the node is as it was.
+ */
+export function checkAgentsNode(node: object): void {
+  if (checkedNodes.has(node) || !("wrapToolCall" in node)) return;
+  need(node, "createAgent's ToolNode", "tools");
+  const { wrapToolCall: outer, tools } = node as { wrapToolCall?: WrapToolCall; tools: Tool[] };
+  const wrapToolCall: WrapToolCall = async (request, handler) => {
+    const turn = await graphRuns.getStore()?.graph.caller();
+    if (!turn) return outer ? outer(request, handler) : handler(request);
+    const inner: Handler = (request) => {
+      const { toolCall: call, runtime: config } = request;
+      const tool = request.tool ?? tools.find((each) => each.name === call.name);
+      const attempt = { call, tool, config, isAlone: isAlone(config) };
+      return checked(turn, attempt, () => handler(request));
+    };
+    const result = await (outer ? outer(request, inner) : withDefaultHandling(request, inner));
+    // Middleware that retries turns a thrown refusal into a result.
+    turn.throwIfStopped();
+    return result;
+  };
+  const get = () => (graphRuns.getStore() ? wrapToolCall : outer);
+  Object.defineProperty(node, "wrapToolCall", { get, configurable: true });
+  checkedNodes.add(node);
+}
+
+/** For a node of the user's that gives a model's call to a tool by itself. */
+export function checkedInvoke(invoke: Invoke): Invoke {
+  return async function (input, config) {
+    const [place, call] = [graphRuns.getStore(), input as ToolCall | undefined];
+    const body = () => invoke.call(this, input, config);
+    const isChecked = place && "callId" in place && place.callId === call?.id;
+    if (!place || call?.type !== "tool_call" || isChecked) return body();
+    const attempt = { call, tool: this, config: config ?? {}, isAlone: false };
+    return checked(await place.graph.caller(), attempt, body);
+  };
+}
+
+async function checked(turn: Turn, attempt: Attempt, body: () => Promise<unknown>) {
+  const { call, tool, config } = attempt;
+  const graph = graphRuns.getStore()?.graph;
+  turn.throwIfStopped();
+  // Middleware can change the call's name or its tool alone, and it is the tool that runs.
+  const { name } = tool ?? call;
+  const options = { callId: call.id, defaults: defaults(tool?.schema), signal: config.signal };
+  const step = await turn.call(name, call.args, options);
+  if (attempt.isAlone && config.configurable?.__pregel_checkpointer) {
+    // A resume value carries no authority: only an answer in the ledger ends the wait.
+    const approval = await step.permit?.approval();
+    while (approval?.status === "pending") interrupt({ subgrantApproval: approval });
+  }
+  try {
+    const result = await step.run(async () => {
+      const result = await graphRuns.run(graph && { graph, callId: call.id }, body);
+      if (ToolMessage.isInstance(result) && result.status === "error") {
+        await step.failed("ToolError");
+      }
+      return result;
+    });
+    turn.throwIfStopped();
+    // A tool that sends the outer graph to another agent's node hands control to that agent.
+    const isSending = isCommand(result) && result.graph === Command.PARENT;
+    for (const target of isSending ? [result.goto ?? []].flat() : []) {
+      await graph?.sendOn(turn, typeof target === "string" ? target : target.node);
+    }
+    return result;
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    const refusal = turn.refuse(error);
+    if (turn.kit.throws || turn.actor.stopped) throw refusal;
+    return failure(call, refusal.message);
+  }
+}
+
+/** Whether the node's task is this one call. */
+function isAlone(config: RunnableConfig, state?: unknown): boolean {
+  const task: State = config.configurable?.__pregel_scratchpad?.currentTaskInput ?? {};
+  if (task.lg_tool_call) return true;
+  const given = state ?? task;
+  const messages: State["messages"] = Array.isArray(given) ? given : (given as State).messages;
+  return messages?.findLast((each) => each.tool_calls)?.tool_calls?.length === 1;
+}
+
+/** Any `wrapToolCall` makes LangChain rethrow a tool's error. This keeps what it does without one. */
+async function withDefaultHandling(request: Request, handler: Handler): Promise<unknown> {
+  try {
+    return await handler(request);
+  } catch (error) {
+    const isHandled =
+      isGraphBubbleUp((error ?? undefined) as Error) ||
+      Object(error)["~brand"] === "ToolInvocationError";
+    if (isHandled || isRefusal(error) || request.runtime.signal?.aborted) throw error;
+    return failure(request.toolCall, `${error}\n Please fix your mistakes.`);
+  }
+}
+
+function failure({ name, id }: ToolCall, content: string): ToolMessage {
+  return new ToolMessage({ content, name, tool_call_id: id ?? "", status: "error" });
+}
+
+function defaults(schema: unknown): object | undefined {
+  try {
+    return schema ? defaultsOf(toJsonSchema(schema as never)) : undefined;
+  } catch {
+    // A schema with no JSON form shows no defaults, so a rule finds those arguments missing.
+    return undefined;
+  }
+}
