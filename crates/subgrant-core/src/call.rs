@@ -90,11 +90,12 @@ pub enum Unreadable {
     MaySpellForbidden { field: Text, name: Text },
 }
 
-impl From<Unreadable> for Reason {
+impl Unreadable {
+    /// The reason that the call's denial records.
     #[cold]
-    fn from(why: Unreadable) -> Reason {
-        let reason = Reason::new(ReasonCode::NoAuthority, why.to_string());
-        match why {
+    pub fn into_reason(self) -> Reason {
+        let reason = Reason::new(ReasonCode::NoAuthority, self.to_string());
+        match self {
             Unreadable::UnknownTool | Unreadable::NameTooLong => reason,
             Unreadable::TooLarge
             | Unreadable::ToolArgumentsNotAMapping

@@ -183,11 +183,14 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
         found.extend(fewer_approvals(&call, tight, loose));
     }
 
+    // Every field is named, so that a new one does not compile until it is compared. The scope and
+    // the renames were compared above, and `slack` compares what is reported and metered.
+    let Tool { scope: _, args: _, context: _, unmetered: _, cwd, recursive } = &tight.tool;
     let mut slack = metering::slack(&tight.metering(), &loose.metering());
-    if tight.tool.cwd != loose.tool.cwd {
+    if *cwd != loose.tool.cwd {
         slack.push("and have its paths judged from another folder".into());
     }
-    if tight.tool.recursive && !loose.tool.recursive {
+    if *recursive && !loose.tool.recursive {
         slack.push("on a folder that holds an excepted file".into());
     }
     for how in slack {

@@ -5,11 +5,12 @@ use std::collections::{HashSet, VecDeque};
 use subgrant::Value;
 use subgrant_core::Text;
 use subgrant_core::authority::{Authority, Bound, Ceiling, Parts};
-use subgrant_core::policy::{Limits, Policy, StrikeMode, Tool};
+use subgrant_core::policy::{Limits, Policy, Tool};
 use subgrant_core::scope::{Scope, ScopeSet};
 
 use super::calls::{self, Demands};
 use super::example::Example;
+use super::limits;
 
 /// Chains multiply with depth. Past this many, what is left counts as wider.
 const MAX_CHAINS: usize = 20_000;
@@ -42,7 +43,7 @@ impl Widening {
 }
 
 pub(super) fn widenings(tight: &Policy, loose: &Policy) -> Vec<Widening> {
-    let mut found = limits(&tight.limits, &loose.limits);
+    let mut found = limits::widenings(&tight.limits, &loose.limits);
     let request =
         |policy: &Policy, name: &Text| policy.agents.get(name).map(|agent| agent.request.clone());
     let before = request(tight, &loose.root).filter(|_| tight.root == loose.root);
@@ -220,60 +221,4 @@ fn beyond(
     });
     let any = demands.map_or("a call".into(), |demands| demands.example().to_string());
     call.unwrap_or_else(|| Example::told(format!("{any} that breaks {bound}")))
-}
-
-fn limits(tight: &Limits, loose: &Limits) -> Vec<Widening> {
-    let mut found = Vec::new();
-    let mut bound =
-        |ability: &str, key: &str, was: Option<f64>, now: Option<f64>, example: &str| {
-            if let Some(was) = was.filter(|was| now.is_none_or(|now| now > *was)) {
-                let example = Example::told(example.replace('#', &(was + 1.0).to_string()));
-                let now = now.map_or("no limit".into(), |now| now.to_string());
-                found.push(
-                    Widening::new(ability.into(), example).between(format!("{key} {was}"), now),
-                );
-            }
-        };
-    let both = |read: fn(&Limits) -> Option<f64>| (read(tight), read(loose));
-    let (was, now) = both(|limits| Some(limits.max_depth as f64));
-    bound("nest agents deeper", "max_depth", was, now, "a hand-off # deep");
-    let (was, now) = both(|limits| Some(limits.max_fanout as f64));
-    bound(
-        "have more sub-agents at once",
-        "max_fanout",
-        was,
-        now,
-        "an agent with # sub-agents at work",
-    );
-    let (was, now) = both(|limits| limits.max_agents.map(|most| most as f64));
-    bound("start more agents", "max_agents", was, now, "a run of # agents");
-    let (was, now) = both(|limits| Some(limits.approval_ttl.get()));
-    bound(
-        "use an approval later",
-        "approval_ttl",
-        was,
-        now,
-        "an approved call, # seconds after it was held",
-    );
-    let (was, now) = both(|limits| limits.strikes.map(|strikes| strikes.n.into()));
-    bound(
-        "be denied more often before a revoke",
-        "strikes",
-        was,
-        now,
-        "an agent's denial number #",
-    );
-
-    let mode = |limits: &Limits| limits.strikes.map(|strikes| strikes.mode);
-    if (mode(tight), mode(loose)) == (Some(StrikeMode::Total), Some(StrikeMode::SameScope))
-        && loose.strikes.is_some_and(|strikes| strikes.n > 1)
-    {
-        let example = Example::told("one denial in each of many scopes");
-        found.push(Widening::new("spread denials over scopes without a revoke".into(), example));
-    }
-    if tight.strict_metering && !loose.strict_metering {
-        let example = Example::told("a call that reports no rows, under a ceiling on rows");
-        found.push(Widening::new("leave a metered dimension unreported".into(), example));
-    }
-    found
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod compare;
 mod example;
+mod limits;
 mod metering;
 mod replay;
 

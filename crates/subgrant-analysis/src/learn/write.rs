@@ -115,21 +115,22 @@ fn meaning(tool: &Tool, site: &Site) -> String {
     if *tool == Tool::new(tool.scope.clone()) {
         return scalar(tool.scope.as_str());
     }
+    // Every field is named, so that a new one does not compile until it is written.
+    let Tool { scope, args, context, cwd, recursive, unmetered } = tool;
     let reported = |how: &Reported| match how {
         Reported::Fixed(value) => value.clone(),
         Reported::Arg(name) => Object::from([("arg", name)]).into(),
         Reported::Computed => Object::from([("computed", true)]).into(),
     };
-    let args: Object = tool.args.iter().map(|(name, own)| (name.clone(), own)).collect();
-    let context: Object =
-        tool.context.iter().map(|(name, how)| (name.clone(), reported(how))).collect();
+    let args: Object = args.iter().map(|(name, own)| (name.clone(), own)).collect();
+    let context: Object = context.iter().map(|(name, how)| (name.clone(), reported(how))).collect();
     let members: [(&str, Value); 6] = [
-        ("scope", tool.scope.as_str().into()),
+        ("scope", scope.as_str().into()),
         ("args", Some(args).filter(|args| !args.is_empty()).into()),
         ("context", Some(context).filter(|context| !context.is_empty()).into()),
-        ("cwd", tool.cwd.as_ref().map(|cwd| site.spell(Path::new(cwd))).into()),
-        ("recursive", tool.recursive.then_some(true).into()),
-        ("metered", tool.unmetered.then_some(false).into()),
+        ("cwd", cwd.as_ref().map(|cwd| site.spell(Path::new(cwd))).into()),
+        ("recursive", recursive.then_some(true).into()),
+        ("metered", unmetered.then_some(false).into()),
     ];
     mapping(
         members.iter().filter(|(_, value)| !value.is_missing()).map(|(key, value)| (*key, value)),

@@ -128,8 +128,8 @@ impl Player {
             }
             Action::Revoke => _ = self.run.revoke(Some(&guard.node_id()), "scenario")?,
             Action::Complete => _ = guard.complete()?,
-            Action::Approve => _ = self.run.approve(self.held_by(&name, &guard)?, "scenario")?,
-            Action::Reject => _ = self.run.reject(self.held_by(&name, &guard)?, "scenario")?,
+            Action::Approve => self.run.approve(self.held_by(&name, &guard)?, "scenario")?,
+            Action::Reject => self.run.reject(self.held_by(&name, &guard)?, "scenario")?,
             Action::Wait(time) => {
                 let mut world = lock(&self.world);
                 world.waited = world.waited.saturating_add(time);

@@ -37,7 +37,7 @@ impl CallRequest {
     /// Marks the call as one that cannot be judged, unless its verdict is already known.
     pub fn mark_unreadable(&mut self, why: Unreadable) {
         if matches!(self.handling, Handling::Judge) {
-            self.handling = Handling::Unreadable(Box::new(why.into()));
+            self.handling = Handling::Unreadable(Box::new(why.into_reason()));
         }
     }
 }
