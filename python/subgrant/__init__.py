@@ -66,12 +66,13 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from subgrant import adapters as adapters
+    from subgrant import analysis as analysis
     from subgrant._gate import Gate, Run
     from subgrant._protocols import Ceiling
 else:
     # These need `typing` and `inspect`, which take several times as long to import as we do.
     _LAZY_NAMES = {"Gate": "_gate", "Run": "_gate", "Ceiling": "_protocols"}
-    _LAZY_MODULES = ("adapters", "evidence", "wire")
+    _LAZY_MODULES = ("adapters", "analysis", "evidence", "wire")
 
     def __getattr__(name):
         from importlib import import_module

@@ -29,7 +29,7 @@ impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
 }
 
 #[cold]
-fn exception(error: Error) -> PyErr {
+pub(crate) fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Refused(refusal) => Python::attach(|py| {

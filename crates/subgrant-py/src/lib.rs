@@ -1,6 +1,7 @@
 //! `subgrant._native`: converts Python's values, and decides nothing.
 
 mod actor;
+mod analysis;
 mod authority;
 mod callbacks;
 mod chain;
@@ -19,6 +20,8 @@ mod value;
 mod _native {
     #[pymodule_export]
     use crate::actor::Actor;
+    #[pymodule_export]
+    use crate::analysis::{check_policy, diff_policies, explain_entry, learn_policy};
     #[pymodule_export]
     use crate::authority::{Authority, meet_ceilings, normal_ceiling, register_ceiling};
     #[pymodule_export]

@@ -34,7 +34,8 @@ pub use origin::Origin;
 /// let run = Gate::builder().policy(policy).store(store.clone()).build()?.run(Some("r"), None)?;
 /// let _denied = run.root().admit(ToolCall::new("refund", Object::from([("amount", 900)])));
 ///
-/// let explained = why(Ledger::in_store(&store, "r"), 1)?;
+/// // The root and its checkpoint are entries 0 and 1.
+/// let explained = why(Ledger::in_store(&store, "r"), 2)?;
 /// assert_eq!(explained.verdict, Ruling::Denied);
 /// assert!(explained.reasons[0].change.ends_with("raise the `max` of `amount` to 900"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
