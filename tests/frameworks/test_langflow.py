@@ -252,6 +252,19 @@ def test_an_agent_with_no_guard_stops_the_flow(world):
     assert [flag["names"] for flag in flags] == [["Agent"]]
 
 
+def test_an_agent_with_no_guard_does_not_start_ahead_of_the_first_guard(world):
+    def flow(**inputs):
+        bare = agent([tool(each) for each in world.tools], Script("bare", EXPORT))
+        bare.set(input_value="go")
+        play(Graph(bare, guard("lead", after=bare.message_response, **inputs)))
+
+    with pytest.raises((ComponentBuildError, ValueError), match="cannot guard 'Agent'"):
+        flow()
+    assert world.effects == []
+    flow(unguarded=["Agent"])
+    assert world.effects == [("crm_export", "elsewhere")]
+
+
 def test_an_agent_with_no_guard_that_is_a_tool_is_a_hand_off(world):
     ask = "Call_Agent_message_response"
     rules = policy(

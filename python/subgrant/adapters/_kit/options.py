@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import (
     Callable,
+    Collection,
     Iterable,
     Mapping,
 )
@@ -59,11 +60,7 @@ class Options:
 
     def cannot_guard(self, found: Mapping[str, str]) -> None:
         """Refuse to start unless `unguarded` accepts each name. `found` maps a name to why."""
-        refused = {name: why for name, why in found.items() if name not in self.unguarded}
-        if refused:
-            listed = "; ".join(f"{name!r} ({why})" for name, why in refused.items())
-            advice = f"To let that run unchecked, on the record, pass unguarded={list(refused)!r}"
-            raise ValueError(f"subgrant cannot guard {listed}. {advice}.")
+        refuse_unless_accepted(found, self.unguarded)
 
     @staticmethod
     def factory(
@@ -96,3 +93,11 @@ class Options:
 
     def __deepcopy__(self, memo: object) -> Options:
         return self
+
+
+def refuse_unless_accepted(found: Mapping[str, str], accepted: Collection[str]) -> None:
+    refused = {name: why for name, why in found.items() if name not in accepted}
+    if refused:
+        listed = "; ".join(f"{name!r} ({why})" for name, why in refused.items())
+        advice = f"To let that run unchecked, on the record, pass unguarded={list(refused)!r}"
+        raise ValueError(f"subgrant cannot guard {listed}. {advice}.")

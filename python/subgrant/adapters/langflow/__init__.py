@@ -23,8 +23,14 @@ from subgrant._gate import Gate, Run
 from subgrant._native import Guard
 from subgrant._remote import settle
 from subgrant.adapters._kit import Kit, Step, schema_defaults
-from subgrant.adapters._kit.extend import require
 from subgrant.adapters._kit.fields import validated_defaults
+from subgrant.adapters.langflow._wiring import (
+    agents_with_no_guard,
+    is_wired,
+    refuse_agents_with_no_guard,
+    require_probes,
+    ways_round,
+)
 from subgrant.adapters.langgraph._hooks import install, make_kit
 from subgrant.adapters.langgraph._invocation import Body, inside
 from subgrant.adapters.langgraph._marks import LANGFLOW_GUARD
@@ -32,12 +38,6 @@ from subgrant.adapters.langgraph._marks import LANGFLOW_GUARD
 __all__ = ["SubgrantAuthority", "SubgrantGuardComponent"]
 
 _NO_POLICY = "observe with no policy"
-
-# The Agent's switches for the tools that it adds by itself, after ours.
-_BUILT_IN = {
-    "add_current_date_tool": "get_current_date",
-    "add_calculator_tool": "evaluate_expression",
-}
 
 
 class SubgrantAuthority:
@@ -122,10 +122,14 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
 
     _place: SubgrantAuthority | None = None
 
+    def __init__(self, **inputs: Any) -> None:
+        super().__init__(**inputs)
+        refuse_agents_with_no_guard()
+
     def guarded_tools(self) -> list[Tool]:
         """The same tools, each call of which is decided first."""
         with self._acting() as kit:
-            kit.cannot_guard(self._ways_round())
+            kit.cannot_guard(ways_round(self.get_vertex()))
             # Langflow's Agent is a LangGraph graph, so those hooks see any that a tool starts.
             install(kit)
         return [_checked(self._acting, tool) for tool in self.tools or ()]
@@ -147,7 +151,7 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
         run = self.authority().run
         settle(run.root)
         tree = run.root.graph()
-        if self._is_wired("after") and not run._named:
+        if is_wired(self.get_vertex(), "after") and not run._named:
             run.close()
         entries = run.root.audit_log().entries
         is_intact, fault = AuditLog.verify(entries)
@@ -166,9 +170,9 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
             yield self._kit(place.run)
 
     def _begin(self, parent: SubgrantAuthority) -> None:
-        _require_probes()
+        require_probes()
         kit = self._kit(parent.run)
-        if found := self._agents_with_no_guard():
+        if found := agents_with_no_guard(self.get_vertex()):
             kit.cannot_guard(found)
             kit.flag_unguarded(parent.guard)
         if self.user_input:
@@ -180,7 +184,7 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
         return make_kit("subgrant.adapters.langflow", run._gate, hook="Tool", unguarded=accepted)
 
     def _start_run(self) -> SubgrantAuthority:
-        if self._is_wired("parent"):
+        if is_wired(self.get_vertex(), "parent"):
             raise ValueError("Parent Authority is connected, but nothing arrived on it.")
         # Langflow confines the paths that a flow names; the defaults are the operator's own.
         named = (self.policy or "").strip()
@@ -190,60 +194,6 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
         else:
             gate = Gate(policy, mode=self.run_mode)
         return SubgrantAuthority(gate.run(self.run_name or None, principal=self.principal or None))
-
-    def _is_wired(self, name: str) -> bool:
-        vertex = self.get_vertex()
-        return bool(vertex and any(edge.target_param == name for edge in vertex.incoming_edges))
-
-    def _ways_round(self) -> dict[str, str]:
-        """The tools that the agents which get ours would also have, and that no guard sees."""
-        found, vertex = {}, self.get_vertex()
-        for edge in vertex.outgoing_edges if vertex else ():
-            if edge.source_handle.name != "guarded":
-                continue
-            agent = vertex.graph.get_vertex(edge.target_id)
-            for switch, tool in _BUILT_IN.items():
-                if agent.params.get(switch):
-                    found[tool] = f"{agent.display_name} adds it; turn off {switch}"
-            for other in agent.incoming_edges:
-                if other.target_param == "tools" and other.source_handle.name != "guarded":
-                    name = vertex.graph.get_vertex(other.source_id).display_name
-                    found[name] = f"it is wired straight to {agent.display_name}"
-        return found
-
-    def _agents_with_no_guard(self) -> dict[str, str]:
-        """The flow's components that have tools and no guard. Its first guard answers for them."""
-        found, own = {}, self.get_vertex()
-        for vertex in own.graph.vertices if own and not self._is_wired("parent") else ():
-            wired = [edge for edge in vertex.incoming_edges if edge.target_param == "tools"]
-            has_tools = wired or any(vertex.params.get(switch) for switch in _BUILT_IN)
-            has_guard = any(edge.source_handle.name == "guarded" for edge in wired)
-            if has_tools and not (has_guard or _is_guard(vertex) or _is_guarded_tool(vertex)):
-                found[vertex.display_name] = "its tools pass through no guard"
-        return found
-
-
-def _require_probes() -> None:
-    """With one of these renamed, an Agent's tools would be taken for none."""
-    # Here, since it is slow to import.
-    from lfx.components.models_and_agents.agent import AgentComponent
-
-    require(Component, "_pre_run_setup")
-    inputs = type("AgentComponent", (), dict.fromkeys(each.name for each in AgentComponent.inputs))
-    require(inputs, "tools", *_BUILT_IN)
-
-
-def _is_guard(vertex: Any) -> bool:
-    return any(output["name"] == "guarded" for output in vertex.outputs)
-
-
-def _is_guarded_tool(vertex: Any) -> bool:
-    """An agent that only guards' tools can run is guarded when it starts, as a hand-off."""
-    edges = vertex.outgoing_edges
-    return bool(edges) and all(
-        edge.target_param == "tools" and _is_guard(vertex.graph.get_vertex(edge.target_id))
-        for edge in edges
-    )
 
 
 def _checked(acting: Callable[[], AbstractContextManager[Kit]], tool: Any) -> Any:
