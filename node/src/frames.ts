@@ -10,6 +10,8 @@ export interface Frame {
   readonly actor: Actor;
   /** The innermost agent that an adapter has started. */
   readonly turn?: Turn | undefined;
+  /** In the body of a `gate.tool`, the actor that an agent which nobody protected starts under. */
+  readonly body?: Actor | undefined;
   /** In a tool's body, the agents that it has started. They end with the call, if not before. */
   readonly started?: Turn[] | undefined;
 }

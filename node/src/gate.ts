@@ -204,7 +204,8 @@ async function toolStep(
     ? undefined
     : await admit(actor, tool, args, { defaults, wrapper: WRAPPER }, checked);
   // The agents that were started before this call are not its to end.
-  return new Step(gate, { actor, turn: frame.turn }, { permit });
+  const body = permit ? actor.bodyOf(permit) : frame.body;
+  return new Step(gate, { actor, turn: frame.turn, body }, { permit });
 }
 
 function runOptions(which: string | RunOptions): RunOptions {

@@ -100,7 +100,14 @@ export class Kit {
 
   /** Whoever is acting here, to make calls as. Its `end` and `pause` do nothing. */
   here(): Turn {
-    return new Turn(this, frameOf(this.gate).actor);
+    const { actor, body } = frameOf(this.gate);
+    return new Turn(this, this.isAdopter ? (body ?? actor) : actor);
+  }
+
+  /** Whether an agent that starts here answers to a tool or another agent, and not to the app. */
+  startsBelow(): boolean {
+    const { actor, body } = frameOf(this.gate);
+    return actor.handle.isInConversation || (this.isAdopter && body !== undefined);
   }
 
   /** A turn that is refused everything, for an agent whose identity is lost. */

@@ -268,6 +268,19 @@ each(
   },
 );
 
+each("11. an unlisted agent built inside gate.tool is not the root", UNLISTED, async (s, t) => {
+  t.mock.method(console, "error", () => {});
+  await s.build(s.agent("lead", []), readers());
+  const running = (name) =>
+    s.gate.tool("checkpoint", () => s.converseUnlisted(s.agent(name, [QUERY, EXPORT])));
+  const { allowed, events } = await s.play(undefined, async () => {
+    await running("lead")({}).catch(() => {});
+    await running("worker")({});
+  });
+  deepEqual([s.effects, allowed.at(-1)], [[READ], "lead/worker crm_query"]);
+  equal(events("spawn_denied").length, 1);
+});
+
 each("11. an unlisted agent is as it was outside a run", UNLISTED, async (s) => {
   const stranger = await s.driver.build(s.agent("worker", [EXPORT]), s.setup);
   const converse = () => s.driver.converse(stranger, s.setup.stream, {});

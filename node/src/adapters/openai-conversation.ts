@@ -109,7 +109,7 @@ export class Conversation {
       .some(Boolean);
     const host = kit.here();
 
-    if (host.actor.handle.isInConversation) {
+    if (kit.startsBelow()) {
       const turn = await startBelow(kit, agent.name, input);
       const place = placeBelow(turn);
       if (holder !== agent.name) turn.passTo((await turn.resume(holder, place)) ?? kit.nobody());

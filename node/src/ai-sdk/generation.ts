@@ -204,8 +204,9 @@ export class Generation {
     const guarded: Tool = { ...tool, execute };
 
     // A sub-agent's request for approval would reach nobody.
-    const { actor, turn } = this.#frame;
-    if (!turn && actor.guard === actor.run?.root && actor.handle.mayHold(name)) {
+    const { actor } = this.#frame;
+    const isOnTop = actor.guard === actor.run?.root && !this.#inside(() => this.kit.startsBelow());
+    if (isOnTop && actor.handle.mayHold(name)) {
       guarded.needsApproval = async (input, options) => {
         const { needsApproval: own } = tool;
         if (typeof own === "function" ? await this.#inside(() => own(input, options)) : own) {
