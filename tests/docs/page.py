@@ -76,6 +76,9 @@ class Page:
             for line in _steady("\n".join(shown)).splitlines():
                 assert line in ("...", "") or line in lines, f"{line}\nis not in:\n{printed}"
 
+    def _run_text(self, _):
+        """A diagram."""
+
     def _run_js(self, _):
         runner = (REPO / "node/test/package.test.mjs").read_text(encoding="utf-8")
         assert f'"{self.path.relative_to(REPO / "docs").with_suffix("")}"' in runner
