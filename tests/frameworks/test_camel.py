@@ -1,9 +1,11 @@
 """What is particular to CAMEL."""
 
 import asyncio
+import gc
 import inspect
 import json
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -326,3 +328,13 @@ def test_only_observing_records_a_helper_with_no_tools(stage, mode, spawned):
         answer = ChatAgent(role, model=ScriptedModel(Script("judge"))).step("go")
     assert answer.msg.content == "judge is done"
     assert stage.ledger().spawned == spawned
+
+
+def test_a_toolkits_finished_tasks_do_not_keep_the_run(stage):
+    stage.build(pair(stage, QUERY), reader_policy())
+    stage.play()
+    assert stage.ran("crm_query") == [4200]
+    kept = weakref.ref(stage.run)
+    del stage.run
+    gc.collect()
+    assert kept() is None

@@ -3,6 +3,7 @@
 import copy
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 from scripted import Script, call
@@ -249,3 +250,13 @@ def test_a_renamed_attribute_is_loud(gate, name):
     attributes["renamed"] = attributes.pop(name)
     with pytest.raises(RuntimeError, match=f"cannot guard this version.*{name}"):
         protect(agent, gate)
+
+
+def test_an_unprotected_agent_has_its_own_tools_back_after_a_run(stage):
+    stage.build(stage.agent("lead", QUERY), reader_policy())
+    worker = stage.driver.build(stage.agent("worker", EXPORT), replace(stage.setup, gate=None))
+    before = worker.tools.copy()
+    with stage.gate.run():
+        worker.run("go")
+    assert stage.world.effects == []
+    assert worker.tools.copy() == worker.tools | {} == before

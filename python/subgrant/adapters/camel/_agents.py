@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from camel.agents import ChatAgent, EmbodiedAgent, MCPAgent
@@ -191,10 +193,16 @@ def _handing_off(original: Any) -> Any:
         vars(agent)[_HANDED], turn.owner = turn, agent
         with turn.closing(if_failed=True):
             task = original(toolkit, agent_id, agent, prompt)
-        task.future.add_done_callback(lambda done: turn.end() if done.cancelled() else None)
+        task.future.add_done_callback(partial(_end_if_cancelled, agent))
         return task
 
     return submit
+
+
+def _end_if_cancelled(agent: Any, done: Future[Any]) -> None:
+    """The toolkit keeps finished tasks, so this must not hold the turn, and with it the run."""
+    if done.cancelled() and (turn := vars(agent).pop(_HANDED, None)):
+        turn.end()
 
 
 def _role_playing(original: Any) -> Any:

@@ -52,7 +52,9 @@ class Roster(MutableMapping[str, Any]):
         self._members[name] = member if is_inert else _Member(self._owner, member)
 
     def __getitem__(self, name: str) -> Any:
-        return self._members[name]
+        member = self._members[name]
+        # Where nothing is checked, the app gets back the very tool that it gave.
+        return member if kit_of(self._owner) else bare(member)
 
     def __delitem__(self, name: str) -> None:
         del self._members[name]
@@ -62,6 +64,12 @@ class Roster(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._members)
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __or__(self, other: dict[str, Any]) -> dict[str, Any]:
+        return self.copy() | other
 
 
 class _Member(BaseTool):  # type: ignore[misc]
