@@ -10,7 +10,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolRuntime, create_react_agent
+from langgraph.prebuilt import ToolNode, ToolRuntime, create_react_agent, tools_condition
 from langgraph.types import Command, Send
 from langgraph_supervisor import create_supervisor
 from langgraph_swarm import create_handoff_tool, create_swarm
@@ -22,7 +22,7 @@ from subgrant.adapters.langgraph import protect
 from .stage import Ledger, command, policy
 from .team import World
 from .test_conformance import CHECKPOINT, EXPORT, QUERY
-from .test_langgraph import GO, REFUND, THREAD, model
+from .test_langgraph import GO, REFUND, THREAD, graph_of, model
 
 PACKAGE = "langgraph-supervisor"
 pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
@@ -159,6 +159,42 @@ def test_workers_held_calls_resume_under_new_gates(world, tmp_path):
     ledger = send(Command(resume=True))
     assert world.ran("refund") == [900, 900]
     assert ledger.spawned == ["root/supervisor", *["root/supervisor/payer"] * 2]
+
+
+@pytest.mark.parametrize("is_root", [False, True])
+def test_workers_hold_is_approved_between_turns(world, tmp_path, is_root):
+    rules = team_policy()
+    if is_root:
+        rules["agents"]["root"] = rules["agents"].pop("supervisor")
+    for approves, refunds in [(False, []), (False, []), (True, [900])]:
+        gate = subgrant.Gate(rules, store=tmp_path)
+        with gate.run("ticket") as run:
+            if approves:
+                (held,) = run.approvals()
+                run.approve(held.id, by="ana")
+            protect(supervised(world, TO_PAYER, TO_READER).compile(), gate).invoke(GO)
+        assert world.ran("refund") == refunds
+    ledger = Ledger(run.path)
+    assert world.ran("crm_query") == [4200] * 3
+    assert len(ledger.spawned) == len(ledger.events("done"))
+
+
+def test_unknown_worker_built_by_hand_does_not_act_as_the_root(world, tmp_path):
+    chat = model("stranger", EXPORT)
+    loop = StateGraph(MessagesState).add_node("tools", ToolNode(world.tools))
+    loop.add_node("chat", lambda state: {"messages": chat.invoke(state["messages"])})
+    loop.add_edge(START, "chat").add_edge("tools", "chat")
+    stranger = loop.add_conditional_edges("chat", tools_condition).compile(name="stranger")
+    rules = policy(supervisor={"scopes": ["crm.*", "team.ask"]})
+    rules["tools"]["transfer_to_stranger"] = "team.ask"
+    gate = subgrant.Gate(rules, store=tmp_path)
+    team = create_supervisor([stranger], model=model("supervisor", call("transfer_to_stranger")))
+    with gate.run() as run:
+        protect(team.compile(), gate).invoke(GO)
+        with pytest.raises(subgrant.AuthorityError, match="stranger"):
+            protect(graph_of(stranger), gate).invoke(GO)
+    assert world.effects == []
+    assert len(Ledger(run.path).events("spawn_denied")) == 2
 
 
 def observe_learn_enforce(folder, build, converse=lambda app: app.invoke(GO)):

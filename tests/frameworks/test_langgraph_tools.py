@@ -1,25 +1,28 @@
 """LangChain's tools outside a `ToolNode`: in a hand-written node, and under `@gate.tool`."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.runnables import RunnableConfig
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRuntime
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
-from scripted import call
+from scripted import Script, call
+from scripted.langgraph import ScriptedModel
 
 import subgrant
 from subgrant.adapters.langgraph import protect
 
 from .stage import Ledger, policy
 from .team import World
-from .test_conformance import QUERY
+from .test_conformance import EXPORT, QUERY
 from .test_langgraph import GO, asking_for, graph_of, model
 
 PACKAGE = "langgraph"
@@ -183,3 +186,105 @@ def test_tool_with_its_own_invoke_is_refused(gate):
 
     with pytest.raises(TypeError, match="overrides invoke"):
         gate.tool(Own())
+
+
+def test_node_that_runs_its_tools_on_threads(world, gate):
+    query, export = map(tool, world.tools[:2])
+
+    def node(state):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(query.invoke, QUERY.args).result()
+            pool.submit(asyncio.run, export.ainvoke(EXPORT.args)).result()
+
+    with gate.run() as run:
+        protect(graph_of(node), gate).invoke(GO)
+    ledger = Ledger(run.path)
+    assert world.effects == [("crm_query", 4200)]
+    assert ledger.allowed == [("lead", "crm_query")]
+    assert ledger.denied == [("lead", "crm_export", "scope_not_granted")]
+
+
+@pytest.mark.parametrize("path", ["sync", "async"])
+@pytest.mark.parametrize("where", ["on top", "in a tool"])
+def test_chain_that_runs_what_its_model_asks_for(world, gate, path, where):
+    tools = {each.__name__: tool(each) for each in world.tools}
+    chain = model("chain", [QUERY, EXPORT]) | RunnableLambda(
+        lambda reply: [tools[each["name"]].invoke(each["args"]) for each in reply.tool_calls]
+    )
+
+    def crm_query(limit: int) -> str:
+        """Ask a model what to do."""
+        return str(use(path, chain, "go"))
+
+    lead = protect(create_agent(model("lead", QUERY), [crm_query], name="lead"), gate)
+    with gate.run() as run:
+        use(path, chain, "go") if where == "on top" else lead.invoke(GO)
+    assert world.effects == [("crm_query", 4200)]
+    assert Ledger(run.path).denied == [("lead", "crm_export", "scope_not_granted")]
+
+
+def test_stream_that_is_read_after_its_run_is_denied(world, gate):
+    protect(create_agent, gate)(model("lead"))
+    unlisted = create_agent(model("worker", EXPORT), world.tools, name="worker")
+    with gate.run():
+        items = unlisted.stream(GO)
+    list(items)
+    assert world.effects == []
+
+
+class BindingModel(ScriptedModel):
+    def bind_tools(self, tools, **kwargs):
+        return self.bind(tools=tools)
+
+
+@pytest.mark.parametrize(
+    ("path", "how"), [("sync", "node"), ("async", "node"), ("sync", "middleware")]
+)
+@pytest.mark.parametrize(
+    ("name", "hosted"),
+    [
+        ("web_search", {"type": "web_search"}),
+        ("web_fetch", {"type": "web_fetch_20250910", "name": "web_fetch"}),
+        ("google_search", {"google_search": {}, "function_declarations": None}),
+    ],
+)
+def test_providers_tool_on_a_model_is_refused(gate, path, how, name, hosted):
+    chat = BindingModel(script=Script("lead"))
+
+    @wrap_model_call
+    def adding(request, handler):
+        return handler(request.override(tools=[hosted]))
+
+    def build():
+        if how == "node":
+            return graph_of((lambda state: "go") | chat.bind_tools([hosted]) | (lambda reply: {}))
+        return create_agent(chat, middleware=[adding])
+
+    with gate.run(), pytest.raises(subgrant.AuthorityError, match=rf"unguarded=\['{name}'\]"):
+        use(path, protect(build(), gate), GO)
+    assert chat.script.seen == []
+    with gate.run() as run:
+        use(path, protect(build(), gate, unguarded=[name]), GO)
+    assert [flag["names"] for flag in Ledger(run.path).events("flag")] == [[name]]
+
+
+def test_tools_that_are_checked_may_use_a_providers(gate):
+    chat = BindingModel(script=Script("searcher"))
+    offered = [
+        {"type": "function", "function": {"name": "crm_query"}},
+        {"name": "crm_query", "input_schema": {}},
+        {"function_declarations": [{"name": "crm_query"}], "google_search": None},
+        {"type": "bash_20250124", "name": "bash"},
+    ]
+
+    def crm_query(limit: int) -> str:
+        """Search through the provider."""
+        return chat.bind_tools([{"type": "web_search"}]).invoke("go").text
+
+    def node(state):
+        chat.bind_tools(offered).invoke("go")
+        tool(crm_query).invoke({"limit": 1})
+
+    with gate.run():
+        protect(graph_of(node), gate).invoke(GO)
+    assert len(chat.script.seen) == 2

@@ -8,6 +8,7 @@ from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ToolRetryMiddleware,
 )
+from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -136,6 +137,8 @@ class Driver(driver.Driver):
             (ToolNode, "_execute_tool_async"),
             (BaseTool, "run"),
             (BaseTool, "arun"),
+            (CallbackManager, "on_chat_model_start"),
+            (AsyncCallbackManager, "on_chat_model_start"),
         ]
 
     def amend(self, policy, setup):

@@ -10,16 +10,18 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
-from typing import Any
+from contextvars import Context, ContextVar, copy_context
+from typing import Any, TypeVar
 
 from subgrant._frames import Frame, frames
 from subgrant._gate import Gate
 from subgrant.adapters._kit.extend import wrap_once
 
+T = TypeVar("T")
 Frames = Mapping[Gate, Frame]
 
 inherited: ContextVar[Frames] = ContextVar("subgrant inherited", default={})  # noqa: B039
+_starter: ContextVar[Context | None] = ContextVar("subgrant starter", default=None)
 # A pool's thread outlives the job that caused it to start, and must inherit nothing from it.
 _is_submitting = ContextVar("subgrant submitting", default=False)
 
@@ -28,6 +30,14 @@ def follow_threads() -> None:
     """Outside a run, both wrappers only call the original."""
     wrap_once(threading.Thread, "start", _following_start)
     wrap_once(ThreadPoolExecutor, "submit", _following_submit)
+
+
+def starters_value(variable: ContextVar[T | None]) -> T | None:
+    """On a thread with no frames of its own, the value where it was started or given its job."""
+    context = None if frames.get() else _starter.get()
+    while context is not None and not context.get(frames):
+        context = context.get(_starter)
+    return None if context is None else context.get(variable)
 
 
 def _following_start(start: Callable[..., None]) -> Callable[..., None]:
@@ -64,11 +74,14 @@ def _following_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _inheriting(seen: Frames, job: Callable[..., Any]) -> Callable[..., Any]:
+    context = copy_context()
+
     def run(*args: Any, **kwargs: Any) -> Any:
-        token = inherited.set(seen)
+        token, starter_token = inherited.set(seen), _starter.set(context)
         try:
             return job(*args, **kwargs)
         finally:
             inherited.reset(token)
+            _starter.reset(starter_token)
 
     return run

@@ -19,11 +19,13 @@ from subgrant.adapters.langgraph._invocation import (
     Body,
     Invocation,
     LeftAlone,
+    in_starters_place,
     inside,
     kit_for,
     place,
 )
 from subgrant.adapters.langgraph._marks import has_langflow_guard, kit_of
+from subgrant.adapters.langgraph._models import asked_here
 from subgrant.adapters.langgraph._positions import CHECKPOINTER
 from subgrant.adapters.langgraph._shapes import is_deep_task
 from subgrant.adapters.langgraph._transfers import targets
@@ -94,7 +96,11 @@ def direct_call(run: Method) -> Method:
         except _REFUSALS as error:
             return call.refusal(error)
 
-    return checked
+    def placed(*args: Any, **options: Any) -> Any:
+        with in_starters_place():
+            return checked(*args, **options)
+
+    return placed
 
 
 def direct_call_async(run: Method) -> Method:
@@ -111,7 +117,11 @@ def direct_call_async(run: Method) -> Method:
         except _REFUSALS as error:
             return call.refusal(error)
 
-    return checked
+    async def placed(*args: Any, **options: Any) -> Any:
+        with in_starters_place():
+            return await checked(*args, **options)
+
+    return placed
 
 
 class _Call:
@@ -155,7 +165,8 @@ class _Call:
         is_agents = isinstance(outer, Invocation) or (
             is_new_id and not isinstance(outer, LeftAlone)
         )
-        if not (is_agents or kit_of(tool)) or (kit := _kit(tool)) is None:
+        is_checked = is_agents or kit_of(tool) or tool.name in asked_here()
+        if not is_checked or (kit := _kit(tool)) is None:
             return None
         if checks_itself(tool, kit.gate) or has_langflow_guard(tool) or _is_executors_report(tool):
             return None

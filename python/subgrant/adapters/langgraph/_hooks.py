@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from langchain.agents import factory
+from langchain_core.callbacks import manager
 from langchain_core.tools import BaseTool
 from langgraph.errors import ParentCommand
 from langgraph.prebuilt import ToolNode, chat_agent_executor
@@ -17,7 +18,7 @@ from langgraph.pregel.remote import RemoteGraph
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit
 from subgrant.adapters._kit.extend import require, require_own, wrap_once
-from subgrant.adapters.langgraph import _calls, _starts
+from subgrant.adapters.langgraph import _calls, _models, _starts
 from subgrant.adapters.langgraph._marks import MODULE
 
 
@@ -34,6 +35,8 @@ def install(kit: Kit) -> None:
     require(chat_agent_executor, "create_react_agent")
     require(ToolNode, "tools_by_name")
     require_own(Pregel, "stream", "astream")
+    require_own(manager.CallbackManager, "on_chat_model_start")
+    require_own(manager.AsyncCallbackManager, "on_chat_model_start")
     wrap_once(Pregel, "stream", _starts.graph_stream)
     wrap_once(Pregel, "astream", _starts.graph_stream_async)
     wrap_once(PregelLoop, "_suppress_interrupt", _starts.noting_pauses)
@@ -41,6 +44,12 @@ def install(kit: Kit) -> None:
     wrap_once(ToolNode, "_execute_tool_async", _calls.node_call_async)
     wrap_once(BaseTool, "run", _calls.direct_call)
     wrap_once(BaseTool, "arun", _calls.direct_call_async)
+    wrap_once(manager.CallbackManager, "on_chat_model_start", _models.refusing_hosted_tools)
+    wrap_once(
+        manager.AsyncCallbackManager, "on_chat_model_start", _models.refusing_hosted_tools_async
+    )
+    wrap_once(manager.CallbackManagerForLLMRun, "on_llm_end", _models.noting_reply)
+    wrap_once(manager.AsyncCallbackManagerForLLMRun, "on_llm_end", _models.noting_reply_async)
     for name in ("stream", "astream", "stream_events", "astream_events"):
         wrap_once(RemoteGraph, name, _starts.remote_graph)
     if find_spec("langchain_classic"):

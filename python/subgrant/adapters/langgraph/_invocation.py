@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
@@ -15,6 +15,7 @@ from langgraph.pregel import Pregel
 from subgrant._errors import StoreError
 from subgrant._frames import Within
 from subgrant.adapters._kit import Kit, Turn, adopt
+from subgrant.adapters._kit.threads import starters_value
 from subgrant.adapters.langgraph._marks import MODULE, kit_of
 from subgrant.adapters.langgraph._positions import Position, first_release_ids, transfers_id
 from subgrant.adapters.langgraph._shapes import Shape, own_unguardable
@@ -34,6 +35,8 @@ class Body:
     # The agent that the call hands off to, if it is a hand-off.
     agent: str | None
     is_entered: bool = False
+    # The tools that a model has asked for in it.
+    asked: set[str] = field(default_factory=set)
 
 
 class LeftAlone:
@@ -53,6 +56,18 @@ def inside(new: Invocation | Body | LeftAlone) -> Iterator[None]:
     finally:
         # Not `reset`, since a stream may be closed in another context than it began in.
         place.set(outer)
+
+
+@contextmanager
+def in_starters_place() -> Iterator[None]:
+    """On a thread that a node or a tool started, a block that runs as that node or tool."""
+    outer = None if place.get() else starters_value(place)
+    if outer is None or (kit := adopt(MODULE)) is None:
+        yield
+        return
+    scope = kit.carry()
+    with scope(), inside(outer):
+        yield
 
 
 def kit_for(target: object) -> Kit | None:
@@ -102,7 +117,7 @@ class Invocation:
         self._peers = self._find_peers()
 
         if kit.is_adopter:
-            kit.refuse_unguardable(own_unguardable(shape))
+            self.refuse_unguardable(own_unguardable(shape))
         if self._peers and (name := shape.name or self._node):
             self._turn = self._peers.take(name)
         if self._turn is None and self._starts_at_once():
@@ -124,6 +139,11 @@ class Invocation:
             if self._turn is None:
                 self._turn = self._start(self._main)
             return self._turn
+
+    def refuse_unguardable(self, found: Mapping[str, str]) -> None:
+        """Raises `AuthorityError`, unless `unguarded` names all of these or this agent."""
+        if found:
+            self.kit.refuse_unguardable(found, self._accepted_name())
 
     def transfer(self, sender: Turn, node: str) -> None:
         """Pass control to that node of the outer graph, if it is an agent. Raises if refused."""
@@ -161,7 +181,8 @@ class Invocation:
         # What `protect(ToolNode, gate)` made acts as the current agent, even in a tool's body.
         if shape.has_protected_tool_node:
             return False
-        return bool(shape.tools) and (self._body is not None or self._is_strangers())
+        is_apart = self._body is not None or self._is_strangers() or self._is_named_member()
+        return bool(shape.tools) and is_apart
 
     def _start(self, host: Turn) -> Turn:
         if self._body and self.shape.has_protected_tool_node and host is not self._host:
@@ -184,7 +205,8 @@ class Invocation:
         """Its name, and whether that is a guess, which counts only if observed or listed."""
         if accepted := self._accepted_name():
             return accepted, False
-        if self.shape.name and (self.shape.is_prebuilt or self._is_strangers()):
+        is_agents_name = self.shape.is_prebuilt or self._is_strangers() or self._is_named_member()
+        if self.shape.name and is_agents_name:
             return self.shape.name, False
         # Graphs are also named for tracing, and a policy need not know such names.
         name = self.shape.name or self._node
@@ -204,6 +226,9 @@ class Invocation:
         is_protected = not self.kit.is_adopter or self.shape.has_protected_tool_node
         return not is_protected and not self._is_node
 
+    def _is_named_member(self) -> bool:
+        return self._is_node and self.kit.is_adopter and self.shape.is_named_agent
+
     def _counts(self, name: str) -> bool:
         gate = self.kit.gate
         is_learning = gate.mode == "observe" and gate._kernel.root_agent is None
@@ -213,7 +238,7 @@ class Invocation:
         subgraphs = self.shape.nodes[node].subgraphs if node in self.shape.nodes else ()
         shapes = (Shape.of(each) for each in subgraphs if isinstance(each, Pregel))
         return any(
-            (shape.is_prebuilt and shape.name == node)
+            ((shape.is_prebuilt or shape.is_named_agent) and shape.name == node)
             or (shape.name in (None, node) and self._counts(node))
             for shape in shapes
         )

@@ -15,6 +15,7 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 
 from subgrant.adapters._kit.extend import walk
+from subgrant.adapters._kit.hosted import HOSTED
 from subgrant.adapters.langgraph._marks import has_langflow_guard, kit_of
 
 ON_A_SERVER = "it runs on another server"
@@ -57,6 +58,11 @@ class Shape:
             nodes=graph.nodes,
             entry=entries[0] if len(entries) == 1 else None,
         )
+
+    @property
+    def is_named_agent(self) -> bool:
+        """Whether it has a name and tools. A protected `ToolNode` acts as the current agent."""
+        return self.name is not None and bool(self.tools) and not self.has_protected_tool_node
 
     @property
     def has_langflow_guard(self) -> bool:
@@ -108,7 +114,7 @@ def own_unguardable(shape: Shape) -> dict[str, str]:
 def hosted_tools(tools: Iterable[object]) -> dict[str, str]:
     hosted = (tool for tool in tools if isinstance(tool, Mapping))
     names = (tool.get("name") or tool.get("type") or next(iter(tool), "") for tool in hosted)
-    return dict.fromkeys(names, "the model's provider runs it")
+    return dict.fromkeys(names, HOSTED)
 
 
 def user_text(input: object) -> str | None:

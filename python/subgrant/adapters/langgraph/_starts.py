@@ -27,9 +27,16 @@ Begin = Callable[[], Invocation]
 
 
 def graph_stream(stream: Method) -> Method:
+    """A stream starts when it is first read. One that was made in a run is guarded even so."""
+
     def guarded(graph: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
+        return read(kit_for(graph), graph, input, config, options)
+
+    def read(
+        made_under: Kit | None, graph: Any, input: Any, config: Any, options: dict[str, Any]
+    ) -> Iterator[Any]:
         items = stream(graph, input, config, **options)
-        if (kit := kit_for(graph)) is not None:
+        if (kit := kit_for(graph) or made_under) is not None:
             shape = Shape.of(graph)
             items = _guard(
                 kit, shape, partial(_begin_graph, kit, shape, graph, input, config), items
@@ -40,11 +47,16 @@ def graph_stream(stream: Method) -> Method:
 
 
 def graph_stream_async(stream: Method) -> Method:
-    async def guarded(
+    def guarded(
         graph: Any, input: Any, config: Any = None, **options: Any
     ) -> AsyncGenerator[Any, None]:
+        return read(kit_for(graph), graph, input, config, options)
+
+    async def read(
+        made_under: Kit | None, graph: Any, input: Any, config: Any, options: dict[str, Any]
+    ) -> AsyncGenerator[Any, None]:
         items = stream(graph, input, config, **options)
-        if (kit := kit_for(graph)) is not None:
+        if (kit := kit_for(graph) or made_under) is not None:
             shape = Shape.of(graph)
             begin = partial(_begin_graph, kit, shape, graph, input, config)
             items = _guard_async(kit, shape, begin, items)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from langgraph.types import Command, Send
 
-from subgrant._errors import AuthorityError
+from subgrant._errors import AuthorityError, StoreError
 from subgrant.adapters._kit import Kit, Turn
 
 
@@ -70,7 +70,15 @@ class Transfers:
             if receiver.is_called(name) or not receiver.is_below(name):
                 continue
             # A revoked receiver cannot hand back. It did not choose this edge, so the agent starts.
-            with suppress(AuthorityError, ValueError):
+            with suppress(AuthorityError, StoreError, ValueError):
                 self._finished.remove(receiver)
-                if not receiver.has_ended():
+                if not receiver.has_ended() and not _has_open_hold(receiver):
                     self.transfer(receiver, name)
+
+
+def _has_open_hold(turn: Turn) -> bool:
+    """An approval binds a node, so that node must be there when control next comes to it."""
+    if turn.run is None or turn.guard is None:
+        return False
+    own = (each for each in turn.run.approval_history() if each.node_id == turn.guard.node_id)
+    return any(each.status in ("pending", "approved") for each in own)
