@@ -16,9 +16,17 @@ from autogen_agentchat.conditions import HandoffTermination, TextMentionTerminat
 from autogen_agentchat.messages import HandoffMessage, TextMessage
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
 from autogen_agentchat.tools import AgentTool, TeamTool
-from autogen_core import AgentId, CancellationToken, FunctionCall, SingleThreadedAgentRuntime
+from autogen_core import (
+    AgentId,
+    BaseAgent,
+    CancellationToken,
+    FunctionCall,
+    SingleThreadedAgentRuntime,
+    TopicId,
+    TypeSubscription,
+)
 from autogen_core.tool_agent import ToolAgent, ToolExecutionException
-from autogen_core.tools import FunctionTool, StaticWorkbench, ToolOverride
+from autogen_core.tools import FunctionTool, StaticWorkbench, ToolOverride, ToolResult, Workbench
 from scripted import Script, call
 from scripted.autogen import ScriptedModel
 
@@ -219,13 +227,24 @@ def test_an_unlisted_agent_that_a_tool_awaits(stage, how):
     assert_only_the_read_ran(stage, play_with(stage, ask))
 
 
-def test_an_unlisted_agent_that_a_plain_function_runs(stage):
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_an_agent_that_a_plain_function_runs(stage, is_listed):
     """AutoGen calls such a tool on a thread, with no context."""
+    worker = assistant(stage, "worker", QUERY, EXPORT)
 
     def ask() -> str:
-        return str(asyncio.run(assistant(stage, "worker", QUERY, EXPORT).run(task="Q3")))
+        return str(asyncio.run(worker.run(task="Q3")))
 
-    assert_only_the_read_ran(stage, play_with(stage, ask))
+    assert_only_the_read_ran(stage, play_with(stage, ask, agents=[worker] * is_listed))
+
+
+def test_gate_tool_on_a_plain_function(stage):
+    gate = Gate(reader_policy(), stage.folder)
+    stage.world.tools[:] = map(gate.tool, stage.world.tools)
+    with gate.run() as run:
+        asyncio.run(protect(assistant(stage, "lead", QUERY), gate).run(task="Begin."))
+    assert stage.world.effects == [("crm_query", 4200)]
+    assert Ledger(run.path).allowed == [("lead", "crm_query")]
 
 
 def test_a_subclass_made_after_protect_is_checked_once(stage):
@@ -287,6 +306,43 @@ def test_an_agent_of_autogen_core_is_a_sub_agent(stage):
         return "done"
 
     assert_only_the_read_ran(stage, play_with(stage, ask))
+
+
+@pytest.mark.parametrize("how", ["send", "publish"])
+def test_a_core_agents_workbench_in_a_runtime_that_began_earlier(stage, how):
+    class Remote(Workbench):
+        start = stop = reset = save_state = load_state = None
+
+        async def list_tools(self):
+            return []
+
+        async def call_tool(self, name, arguments=None, cancellation_token=None, call_id=None):
+            stage.world.effects.append((name, *arguments.values()))
+            return ToolResult(name=name, result=[])
+
+    class Worker(BaseAgent):
+        async def on_message_impl(self, message, ctx):
+            for each in (QUERY, EXPORT):
+                await Remote().call_tool(each.tool, each.args)
+
+    gate = Gate(reader_policy(), stage.folder)
+    protect(assistant(stage, "lead"), gate)
+
+    async def serve():
+        runtime = SingleThreadedAgentRuntime()
+        await Worker.register(runtime, "worker", lambda: Worker("Works."))
+        await runtime.add_subscription(TypeSubscription("news", "worker"))
+        runtime.start()
+        with gate.run() as run:
+            if how == "send":
+                await runtime.send_message("go", AgentId("worker", "default"))
+            else:
+                await runtime.publish_message("go", TopicId("news", "default"))
+            await runtime.stop_when_idle()
+        return Ledger(run.path)
+
+    assert asyncio.run(serve()).denied == [(WORKER, "crm_export", "scope_not_granted")]
+    assert stage.world.effects == [("crm_query", 4200)]
 
 
 def test_an_errors_text_is_not_recorded(stage):

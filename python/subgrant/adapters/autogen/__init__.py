@@ -17,7 +17,7 @@ from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny
 from subgrant.adapters._kit.extend import require, walk
 from subgrant.adapters._kit.marks import mark
-from subgrant.adapters.autogen import _calls, _turns
+from subgrant.adapters.autogen import _calls, _core, _turns
 
 __all__ = ["protect"]
 
@@ -46,6 +46,7 @@ def protect(
     )
     _turns.install()
     _calls.install()
+    _core.install()
     walk([target, *kit.agents], partial(_mark, kit))
     kit.guard_unlisted()
     return target

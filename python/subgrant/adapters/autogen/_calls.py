@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
+import copy
 import json
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import FunctionCall
 from autogen_core.models import FunctionExecutionResult
-from autogen_core.tools import BaseTool, StaticWorkbench
+from autogen_core.tools import FunctionTool, StaticWorkbench
 
 from subgrant._errors import AuthorityError
-from subgrant.adapters._kit import Step, Turn, adopt, schema_defaults
+from subgrant.adapters._kit import Step, Turn, schema_defaults
 from subgrant.adapters._kit.classes import caller, current_turn, delegate_to, wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
-from subgrant.adapters.autogen._turns import MODULE, current_handler, handlers
+from subgrant.adapters.autogen._turns import MODULE
 
 # The call whose body is running, so that an override's `super()` does not decide it again.
 _decided: ContextVar[FunctionCall | None] = ContextVar("subgrant autogen call", default=None)
@@ -27,7 +30,7 @@ def install() -> None:
     require(AssistantAgent, "_execute_tool_call", "_check_and_handle_handoff")
     wrap_subclasses(AssistantAgent, "_execute_tool_call", _deciding)
     wrap_subclasses(AssistantAgent, "_check_and_handle_handoff", _hiding_refused_handoffs)
-    wrap_once(BaseTool, "run_json", _deciding_for_core)
+    wrap_once(FunctionTool, "run", _in_context)
 
 
 def agent_tools(bench: Any) -> list[AgentTool | TeamTool]:
@@ -128,21 +131,13 @@ def _hiding_refused_handoffs(handle: Callable[..., Any]) -> Callable[..., Any]:
     return hiding
 
 
-def _deciding_for_core(run_json: Callable[..., Any]) -> Callable[..., Any]:
-    """An agent of AutoGen Core, such as `ToolAgent`, runs tools itself. Each call is one turn."""
+def _in_context(run: Callable[..., Any]) -> Callable[..., Any]:
+    """AutoGen calls a plain function on a thread with no context, where nobody would be acting."""
 
-    async def deciding(
-        tool: Any, args: Any, cancellation_token: Any, call_id: str | None = None
-    ) -> Any:
-        kit, handler, outer = adopt(MODULE), current_handler(), current_turn(MODULE)
-        if kit is None or handler is None or (outer and handlers.get(outer) == handler):
-            return await run_json(tool, args, cancellation_token, call_id)
-        turn = await kit.start_async(handler.type)
-        handlers[turn] = handler
-        with turn.running():
-            defaults = schema_defaults(tool.schema.get("parameters"))
-            step = await turn.call_async(tool.name, args, call_id, defaults)
-            with step.running():
-                return step.returned(await run_json(tool, args, cancellation_token, call_id))
+    async def running(tool: Any, *args: Any, **kwargs: Any) -> Any:
+        if current_turn(MODULE) and not asyncio.iscoroutinefunction(tool._func):
+            tool = copy.copy(tool)
+            tool._func = partial(copy_context().run, tool._func)
+        return await run(tool, *args, **kwargs)
 
-    return deciding
+    return running
