@@ -1,16 +1,30 @@
 """What is particular to LlamaIndex."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
+from llama_index.core.prompts import PromptTemplate
 from llama_index.core.tools import FunctionTool
-from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
+from llama_index.core.workflow import (
+    Context,
+    HumanResponseEvent,
+    InputRequiredEvent,
+    StartEvent,
+    StopEvent,
+    Workflow,
+    step,
+)
+from pydantic import BaseModel
 from scripted import Script, call
 from scripted.llama_index import scripted_model
 
+from subgrant import AuthorityDenied, AuthorityError, Gate
+from subgrant.adapters.llama_index import protect
+
 from .chains import asking_policy
-from .stage import policy
+from .stage import Ledger, command, policy
 from .team import Hand
 from .test_conformance import (
     EXPORT,
@@ -150,3 +164,136 @@ def test_peers_go_back_and_forth_for_ever(stage):
     stage.build(team, rules, primitive="handoff")
     ledger = stage.play()
     assert (ledger.spawned, ledger.allowed) == ([WORKER] * 5, [(WORKER, "crm_query")])
+
+
+class Desk(Workflow):
+    def __init__(self, work):
+        super().__init__()
+        self.work = work
+
+    @step
+    async def only(self, event: StartEvent) -> StopEvent:
+        return StopEvent(await self.work())
+
+
+def play(gate, workflow, *args):
+    async def converse():
+        return await workflow.run(*args)
+
+    with gate.run() as run:
+        asyncio.run(converse())
+    return Ledger(run.path, *["--allow-unenforced"] * (gate.mode == "observe"))
+
+
+def reading_gate(stage):
+    return Gate(
+        policy(lead={"scopes": {"crm.read": {"args": {"limit": {"max": 5000}}}}}), stage.folder
+    )
+
+
+def tools_of(stage):
+    return [FunctionTool.from_defaults(each) for each in stage.world.tools[:2]]
+
+
+@pytest.mark.parametrize("where", ["on top", "in a tool", "in a step"])
+@pytest.mark.parametrize("how", ["predict_and_call", "apredict_and_call", "loop"])
+def test_tools_that_a_model_picks_with_no_agent(stage, how, where):
+    gate, tools = reading_gate(stage), tools_of(stage)
+    llm = scripted_model(Script("helper", [QUERY, EXPORT]))
+
+    async def work(limit: int = 0) -> str:
+        if how == "predict_and_call":
+            llm.predict_and_call(tools, "go", allow_parallel_tool_calls=True)
+        elif how == "apredict_and_call":
+            await llm.apredict_and_call(tools, "go", allow_parallel_tool_calls=True)
+        else:
+            reply = await llm.achat_with_tools(tools, "go", allow_parallel_tool_calls=True)
+            for tool, asked in zip(tools, llm.get_tool_calls_from_response(reply), strict=True):
+                tool(**asked.tool_kwargs)
+        return "done"
+
+    ask = FunctionTool.from_defaults(work, name="crm_query")
+    model = scripted_model(Script("lead", QUERY))
+    lead = protect(FunctionAgent(name="lead", llm=model, tools=[ask]), gate)
+    if where == "on top":
+        with gate.run() as run:
+            asyncio.run(work())
+        ledger = Ledger(run.path)
+    else:
+        ledger = play(gate, lead, "go") if where == "in a tool" else play(gate, Desk(work))
+    assert stage.world.effects == [("crm_query", 4200)]
+    assert ledger.allowed == [("lead", "crm_query")] * (2 if where == "in a tool" else 1)
+    assert ledger.denied == [("lead", "crm_export", "scope_not_granted")]
+
+
+def test_a_workflow_written_by_hand_is_learned_and_enforced(stage):
+    query, export = tools_of(stage)
+
+    async def read():
+        query(1)
+        await query.acall(limit=1)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(query.call, limit=1).result()
+
+    async def overreach():
+        await read()
+        assert export("elsewhere").is_error
+
+    gate = Gate(None, stage.folder, mode="observe")
+    observed = play(gate, protect(Desk(read), gate))
+    command("learn", observed.path, "-o", stage.folder / "learned.yaml")
+    gate = Gate(stage.folder / "learned.yaml", stage.folder)
+    enforced = play(gate, protect(Desk(overreach), gate))
+    assert enforced.allowed == observed.allowed == [("root/Desk", "crm_query")] * 3
+    assert [entry["agent"] for entry in enforced.events("done")] == ["Desk"]
+    assert stage.ran("crm_export") == []
+
+
+def test_a_denial_in_a_step_can_raise(stage):
+    gate = reading_gate(stage)
+    desk = Desk(lambda: tools_of(stage)[1].acall("elsewhere"))
+    with pytest.raises(AuthorityDenied):
+        play(gate, protect(desk, gate, on_deny="raise"))
+    assert stage.world.effects == []
+
+
+def test_a_workflow_in_a_tool_does_not_act_as_the_caller(stage):
+    async def ask() -> str:
+        return str(await Desk(lambda: tools_of(stage)[1].acall("elsewhere")).run())
+
+    lead = stage.agent("lead", call("ask"))
+    lead.tools = [ask]
+    stage.build(lead, asking_policy())
+    assert len(stage.play().events("spawn_denied")) == 1
+    assert stage.world.effects == []
+
+
+def test_structured_output_and_a_tools_own_helpers_need_no_entry(stage):
+    class Verdict(BaseModel):
+        is_good: bool
+
+    def crm_query(limit: int) -> str:
+        return str(tools_of(stage)[1]("a helper"))
+
+    async def work():
+        llm = scripted_model(Script("judge", call("Verdict", is_good=True)))
+        assert (await llm.astructured_predict(Verdict, PromptTemplate("Judge."))).is_good
+        await FunctionTool.from_defaults(crm_query).acall(limit=1)
+
+    gate = reading_gate(stage)
+    assert play(gate, protect(Desk(work), gate)).events("deny") == []
+    assert stage.ran("crm_export") == ["a helper"]
+
+
+def test_a_providers_tool_is_refused(stage):
+    gate, script = reading_gate(stage), Script("lead")
+    llm = scripted_model(script)
+    vars(llm)["built_in_tools"] = [{"type": "web_search_preview"}]
+    way_out = r"unguarded=\['web_search_preview'\]"
+    with pytest.raises(ValueError, match=way_out):
+        protect(FunctionAgent(name="lead", llm=llm), gate)
+    with pytest.raises(AuthorityError, match=way_out):
+        play(gate, protect(Desk(lambda: llm.achat([])), gate))
+    assert script.seen == []
+    desk = protect(Desk(lambda: llm.achat([])), gate, unguarded=["web_search_preview"])
+    assert [flag["names"] for flag in play(gate, desk).events("flag")] == [["web_search_preview"]]

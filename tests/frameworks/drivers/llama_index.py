@@ -11,7 +11,8 @@ from llama_index.core.agent.workflow import (
     ToolCall,
 )
 from llama_index.core.agent.workflow import ToolCallResult as Result
-from llama_index.core.tools import FunctionTool
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.tools import FunctionTool, calling
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, step
 from scripted import Script, call
 from scripted.llama_index import scripted_model
@@ -109,6 +110,9 @@ class Driver(driver.Driver):
         return [
             *((kind, name) for kind in (AgentWorkflow, BaseWorkflowAgent) for name in WRAPPED),
             (AgentWorkflow, "init_run"),
+            (calling, "call_tool"),
+            (calling, "acall_tool"),
+            (FunctionCallingLLM, "_prepare_chat_with_tools"),
         ]
 
     def copy(self, app):

@@ -1,4 +1,4 @@
-"""LlamaIndex: agents, and an `AgentWorkflow` with its hand-offs.
+"""LlamaIndex: agents, an `AgentWorkflow` with its hand-offs, and workflows written by hand.
 
 LlamaIndex has no tool hook, so `protect` wraps the methods by which agents run and call tools.
 """
@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
+from llama_index.core.workflow import Workflow
 from workflows.runtime.types.results import WaitingForEvent
 
 from subgrant._gate import Gate
 from subgrant.adapters._kit import OnDeny
 from subgrant.adapters._kit.marks import mark
-from subgrant.adapters.llama_index import _calls, _turns
+from subgrant.adapters.llama_index import _calls, _direct, _models, _turns
 
 __all__ = ["protect"]
 
@@ -48,12 +49,15 @@ def protect(
     kit.pause = pause
     workflows: list[Any] = [target, *kit.agents]
     for each in workflows:
-        if not isinstance(each, AgentWorkflow | BaseWorkflowAgent):
-            raise TypeError(f"expected an AgentWorkflow or an agent, not {type(each).__name__}")
-        kit.cannot_guard(_turns.called_from_code(each))
+        if not isinstance(each, Workflow):
+            raise TypeError(f"expected a workflow or an agent, not {type(each).__name__}")
+        kit.cannot_guard(_turns.unguardable(each))
     for base in (AgentWorkflow, BaseWorkflowAgent):
         _turns.install(base)
         _calls.install(base)
+    _turns.install_for_own_workflows()
+    _direct.install()
+    _models.install()
     for each in workflows:
         mark(each, kit)
     kit.guard_unlisted()

@@ -16,6 +16,7 @@ from subgrant.adapters._kit.classes import wrap_subclasses
 from subgrant.adapters._kit.extend import require
 from subgrant.adapters._kit.fields import validated_defaults
 from subgrant.adapters.llama_index._conversation import Conversation, name_of
+from subgrant.adapters.llama_index._places import Body, inside
 from subgrant.adapters.llama_index._turns import PausingKit, call_id, conversation_of, kit_of
 
 # The arguments of the call whose body is running, which an override's `super()` passes on.
@@ -39,20 +40,11 @@ def _deciding(call: Callable[..., Any]) -> Callable[..., Any]:
         else:
             step = await kit.nobody().call_async(name, tool_input)
         if not step:
-            refusal = step.refusal()
-            if kit.raises:
-                raise refusal
-            return ToolOutput(
-                tool_name=name, content=str(refusal), raw_input=tool_input, is_error=True
-            )
+            return refusal_of(step, tool, tool_input)
         token = _decided.set(tool_input)
         try:
-            with step.running():
-                output = await call(workflow, ctx, tool, tool_input)
-                if output.is_error:
-                    step.failed(output.exception or "ToolError")
-                else:
-                    step.returned(output.raw_output)
+            with step.running(), inside(Body()):
+                output = finish(step, await call(workflow, ctx, tool, tool_input))
         finally:
             _decided.reset(token)
         # A sub-agent's refusal has become this tool's output by now.
@@ -62,6 +54,25 @@ def _deciding(call: Callable[..., Any]) -> Callable[..., Any]:
     return deciding
 
 
+def refusal_of(step: Step, tool: Any, args: dict[str, Any]) -> ToolOutput:
+    """The failed result that tells the model why. Under `on_deny="raise"` it raises."""
+    refusal = step.refusal()
+    if step.turn.kit.raises:
+        raise refusal
+    name = tool.metadata.get_name()
+    return ToolOutput(tool_name=name, content=str(refusal), raw_input=args, is_error=True)
+
+
+def finish(step: Step, output: Any) -> Any:
+    if not isinstance(output, ToolOutput):
+        step.returned(output)
+    elif output.is_error:
+        step.failed(output.exception or "ToolError")
+    else:
+        step.returned(output.raw_output)
+    return output
+
+
 async def _decide(talk: Conversation, ctx: Context, tool: Any, args: dict[str, Any]) -> Step:
     turn, name = await talk.acting_agent(ctx), tool.metadata.get_name()
     if isinstance(tool, FunctionTool) and tool.real_fn is handoff:
@@ -69,7 +80,7 @@ async def _decide(talk: Conversation, ctx: Context, tool: Any, args: dict[str, A
     if _is_listed_agent(talk.kit, name) or turn.names_agent(name):
         task = " ".join(each for each in args.values() if isinstance(each, str))
         return await turn.delegate_async(name, task, call_id.get(), must_start=True)
-    step = await turn.call_async(name, args, call_id.get(), _defaults(tool))
+    step = await turn.call_async(name, args, call_id.get(), defaults_of(tool))
     if not step and step.approval_id and _may_pause(talk):
         talk.may_continue = True
         await _wait_for_answer(ctx, step.approval_id, str(step.error()))
@@ -97,7 +108,7 @@ async def _wait_for_answer(ctx: Context, approval_id: str, message: str) -> None
         asking = None
 
 
-def _defaults(tool: Any) -> dict[str, Any]:
+def defaults_of(tool: Any) -> dict[str, Any]:
     if not isinstance(tool, FunctionTool):
         return {}
     return {**validated_defaults(tool.real_fn), **tool.partial_params}

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from llama_index.core.agent.workflow import AgentWorkflow, CodeActAgent, ToolCall
+from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, CodeActAgent, ToolCall
 from llama_index.core.llms import ChatMessage
-from llama_index.core.workflow import Context, StartEvent
+from llama_index.core.workflow import Context, StartEvent, Workflow
 
 from subgrant.adapters._kit import Kit, adopt
-from subgrant.adapters._kit.classes import refuse_unguardable, wrap_subclasses
+from subgrant.adapters._kit.classes import wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import marked
 from subgrant.adapters.llama_index._conversation import Conversation
-
-MODULE = "subgrant.adapters.llama_index"
+from subgrant.adapters.llama_index._models import hosted_tools
+from subgrant.adapters.llama_index._places import MODULE, OwnWorkflow, Steps, inside
 
 _conversation: ContextVar[Conversation | None] = ContextVar("subgrant conversation", default=None)
 # The model's id for the tool call of this step.
@@ -36,6 +36,10 @@ def install(base: type) -> None:
     wrap_subclasses(base, "call_tool", _noting_call_id)
 
 
+def install_for_own_workflows() -> None:
+    wrap_once(Workflow, "run", _starting_own)
+
+
 def kit_of(workflow: Any) -> Kit | None:
     """An `AgentWorkflow` calls its agents' tools itself, so it is protected if any of them is."""
     marks = map(marked, [workflow, *_members(workflow)])
@@ -47,10 +51,14 @@ def conversation_of(workflow: Any) -> Conversation | None:
     return talk if talk and talk.workflow is workflow else None
 
 
-def called_from_code(workflow: Any) -> dict[str, str]:
+def unguardable(workflow: Any) -> dict[str, str]:
     coders: list[Any] = [each for each in _members(workflow) if isinstance(each, CodeActAgent)]
     names = {tool.metadata.get_name() for each in coders for tool in each.tools or []}
-    return dict.fromkeys(sorted(names - {"execute"}), "a CodeActAgent's code calls it directly")
+    found = dict.fromkeys(sorted(names - {"execute"}), "a CodeActAgent's code calls it directly")
+    for each in _members(workflow):
+        if isinstance(each, BaseWorkflowAgent):
+            found |= hosted_tools(each.llm, {})
+    return found
 
 
 def _members(workflow: Any) -> list[Any]:
@@ -63,17 +71,32 @@ def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
             return run(workflow, *args, **options)
         talk = Conversation(kit, workflow, _user_text(args, options))
         talk.may_continue = any(isinstance(each, Context) for each in (*args, options.get("ctx")))
-        refuse_unguardable(kit, talk.name, called_from_code(workflow))
+        kit.refuse_unguardable(unguardable(workflow), talk.name)
         # `run` is a plain function on the loop, so a start that must wait is left to a step.
         turn = kit.nobody() if kit.start_would_wait(talk.name) else talk.begin()
         token = _conversation.set(talk)
         try:
-            with turn.closing(if_failed=True), turn.scope():
+            with turn.closing(if_failed=True), turn.scope(), inside(Steps(kit, talk.name)):
                 handler = run(workflow, *args, **options)
                 require(handler, "_result_task")
         finally:
             _conversation.reset(token)
         handler._result_task.add_done_callback(lambda _: talk.end())
+        return handler
+
+    return starting
+
+
+def _starting_own(run: Callable[..., Any]) -> Callable[..., Any]:
+    def starting(workflow: Any, *args: Any, **options: Any) -> Any:
+        is_agent = isinstance(workflow, AgentWorkflow | BaseWorkflowAgent)
+        if is_agent or (kit := kit_of(workflow)) is None:
+            return run(workflow, *args, **options)
+        steps, scope = OwnWorkflow(kit, workflow), kit.carry()
+        with scope(), inside(steps):
+            handler = run(workflow, *args, **options)
+        require(handler, "_result_task")
+        handler._result_task.add_done_callback(lambda _: steps.end())
         return handler
 
     return starting
