@@ -98,6 +98,7 @@ export interface Start {
   input: string;
   callId: Maybe<string>;
   isNested: boolean;
+  isAdopted: boolean;
   isUnguarded: boolean;
 }
 

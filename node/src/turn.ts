@@ -52,7 +52,7 @@ export class Turn implements Frame {
     // With no run to stop, the agent must not start at all. Nobody's hand-off says why.
     if (kit.throws && !actor.guard) await this.offer(name ?? "unnamed", "");
     const isUnguarded = kit.isAdopter && kit.unguarded.includes(name ?? "unnamed");
-    const start = { name, input, callId, isGuess, isNested, isUnguarded };
+    const start = { name, input, callId, isGuess, isNested, isAdopted: kit.isAdopter, isUnguarded };
     try {
       const turn = new Turn(kit, actor.derived(await actor.ask((it) => it.start(start))));
       turn.#began = turn.actor;

@@ -332,6 +332,7 @@ class Actor:
         input: str,
         call_id: str | None,
         is_nested: bool,
+        is_adopted: bool,
         is_unguarded: bool,
     ) -> Actor: ...
     def start_needs_store(self, name: str | None, is_guess: bool) -> bool: ...

@@ -282,6 +282,32 @@ def test_only_the_runs_of_a_gate_that_protected_the_framework_adopt(tmp_path):
         assert start_unlisted("reader").guard.agent_id == "reader"
 
 
+def test_a_hand_off_names_an_unprotected_agent_that_the_policy_does_not_list(tmp_path):
+    kit = make_kit(tmp_path)
+    kit.guard_unlisted()
+    with kit.gate.run(), kit.gate.handoff("reader") as reader:
+        assert start_unlisted("bot").guard is reader
+        for start in (lambda: start_unlisted("payer"), lambda: kit.start("bot")):
+            with pytest.raises(AuthorityError):
+                start()
+
+
+def test_a_stop_inside_a_plain_tool_is_raised_once(tmp_path):
+    kit = make_kit(tmp_path, on_deny="raise")
+    kit.guard_unlisted()
+
+    @kit.gate.tool
+    def lookup():
+        with adopt("test").start("reader", "a task").running() as reader:
+            assert reader.user_input is None
+            use(reader, "write")
+
+    with kit.gate.run():
+        with pytest.raises(AuthorityDenied):
+            lookup()
+        assert use(kit.start("reader"), "read") == "ran"
+
+
 def test_a_pools_thread_follows_each_job_and_keeps_nothing(tmp_path):
     kit = make_kit(tmp_path)
     kit.guard_unlisted()

@@ -70,12 +70,12 @@ def test_the_turnstile_sees_a_loop_that_waits(turnstile):
 def test_a_cancelled_call_lets_its_agent_complete(server):
     async def main():
         async with gate.run() as run:
-            worker = await kit.spawn_async(run.root, "worker")
+            worker = await kit.start_async("worker")
             server.send(signal.SIGSTOP)
             try:
                 with pytest.raises(TimeoutError):
-                    await asyncio.wait_for(kit.admit_async(worker, *query), 0.05)
-                kit.complete(worker)
+                    await asyncio.wait_for(worker.call_async(*query), 0.05)
+                worker.end()
             finally:
                 server.send(signal.SIGCONT)
         return [entry["event"] for entry in run.root.audit_log().entries]

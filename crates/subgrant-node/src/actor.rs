@@ -18,6 +18,7 @@ pub struct Start {
     pub input: String,
     pub call_id: Option<String>,
     pub is_nested: bool,
+    pub is_adopted: bool,
     pub is_unguarded: bool,
 }
 
@@ -33,6 +34,7 @@ impl From<Start> for internal::Start {
             input: start.input.into(),
             call_id: start.call_id.map(Into::into),
             is_nested: start.is_nested,
+            is_adopted: start.is_adopted,
             is_unguarded: start.is_unguarded,
         }
     }

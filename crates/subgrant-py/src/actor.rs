@@ -86,10 +86,11 @@ impl Actor {
         input: Str<'_, '_>,
         call_id: Option<Str<'_, '_>>,
         is_nested: bool,
+        is_adopted: bool,
         is_unguarded: bool,
     ) -> PyResult<Actor> {
         let (name, input, call_id) = (name_of(name, is_guess), text(input), call_id.map(text));
-        let start = Start { name, input, call_id, is_nested, is_unguarded };
+        let start = Start { name, input, call_id, is_nested, is_adopted, is_unguarded };
         self.derived(py, self.engine(py, |actor| actor.start(&start))?)
     }
 

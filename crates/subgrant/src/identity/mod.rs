@@ -45,8 +45,10 @@ pub struct Actor {
     team: Option<Arc<Team>>,
     /// The node that was acting when this began. Only later nodes are this actor's to end.
     host: Option<NodeId>,
-    /// Whether it began its conversation, so that a stop ends here.
+    /// Whether the app's own code started it, and no agent or tool.
     is_top: bool,
+    /// Whether it began its conversation, so that a stop ends here.
+    leads: bool,
 }
 
 #[derive(Clone, Default)]
@@ -167,7 +169,16 @@ impl Actor {
     /// Another actor of the same conversation, which begins under this one.
     fn below(&self, guard: Option<Guard>, role: Role) -> Actor {
         let (block, conversation) = (self.block.clone(), self.conversation);
-        Actor { block, guard, role, conversation, team: None, host: self.node(), is_top: false }
+        Actor {
+            block,
+            guard,
+            role,
+            conversation,
+            team: None,
+            host: self.node(),
+            is_top: false,
+            leads: false,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use subgrant_core::Text;
 
-use super::{Actor, Role};
+use super::{Actor, Role, Start};
 use crate::{Guard, Mode};
 
 /// A root of this name stands for whichever agent is on top, unless the policy lists that agent.
@@ -60,6 +60,14 @@ impl Actor {
             self.name_top(name);
         }
         known_as == Some(name) || self.is_called(name)
+    }
+
+    /// Whether this hand-off says who an unprotected agent is, whose own name the policy lacks.
+    pub(super) fn is_named_for(&self, start: &Start) -> bool {
+        let (Role::Reserved(_), Name::Given(name)) = (&self.role, &start.name) else {
+            return false;
+        };
+        start.is_adopted && self.policy().is_some_and(|policy| !policy.agents.contains_key(name))
     }
 
     /// The name of the child that an agent gets. With none of its own, it borrows its tool's.

@@ -77,11 +77,7 @@ impl Actor {
     /// On top it opens a conversation, as [`Actor::start`] does, so that a stop ends with its turn.
     pub fn resume(&self, found: &Actor) -> Actor {
         self.mark_taken();
-        let mut actor = self.below(found.guard.clone(), found.role.clone());
-        if self.opens_conversation() {
-            (actor.conversation, actor.is_top) = (Conversation::new(), true);
-        }
-        actor
+        self.placing(self.below(found.guard.clone(), found.role.clone()))
     }
 
     /// The agent at this node or one below it, by a node id that the framework stored.

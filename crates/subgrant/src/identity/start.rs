@@ -21,6 +21,8 @@ pub struct Start {
     pub call_id: Option<Text>,
     /// Whether it is known to be one part of something larger, and so cannot stand for the root.
     pub is_nested: bool,
+    /// Whether nobody passed it to `protect`, and a process-wide hook found it.
+    pub is_adopted: bool,
     /// Whether the user let it through by name.
     pub is_unguarded: bool,
 }
@@ -49,11 +51,7 @@ impl Actor {
         if let Role::Team(team) = &self.role {
             return team.start_member(self, start);
         }
-        let mut actor = self.start_alone(start, self.opens_conversation())?;
-        if self.opens_conversation() {
-            (actor.conversation, actor.is_top) = (Conversation::new(), true);
-        }
-        Ok(actor)
+        Ok(self.placing(self.start_alone(start, self.is_apps_code())?))
     }
 
     /// Whether [`Actor::start`] would use the store, for a hook that may not wait for it.
@@ -75,7 +73,9 @@ impl Actor {
         if self.guard.is_none() {
             return Ok(self.below(None, Role::Agent));
         }
-        if !start.is_unguarded && self.is_taken_by(&start.name, !start.is_nested) {
+        let takes_node =
+            self.is_taken_by(&start.name, !start.is_nested) || self.is_named_for(start);
+        if takes_node && !start.is_unguarded {
             self.mark_taken();
             return Ok(self.below(self.guard.clone(), Role::Agent));
         }
@@ -115,7 +115,20 @@ impl Actor {
         }
     }
 
-    pub(super) fn opens_conversation(&self) -> bool {
+    /// Gives an agent that starts here a conversation of its own, unless it is inside one.
+    pub(super) fn placing(&self, agent: Actor) -> Actor {
+        if self.is_in_conversation() {
+            return agent;
+        }
+        Actor {
+            conversation: Conversation::new(),
+            leads: true,
+            is_top: self.is_apps_code(),
+            ..agent
+        }
+    }
+
+    pub(super) fn is_apps_code(&self) -> bool {
         matches!(self.role, Role::App | Role::Reserved(_)) && !self.is_in_conversation()
     }
 }

@@ -90,7 +90,7 @@ impl Actor {
     pub fn take_stop(&self) -> Option<Stop> {
         let (stop, block) = (self.stopped()?, self.block.as_ref()?);
         let mut ended = Vec::new();
-        if self.is_top {
+        if self.leads {
             ended.extend([Conversation::NONE, self.conversation]);
         }
         if let Role::Team(team) = &self.role {

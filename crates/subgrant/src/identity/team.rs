@@ -47,8 +47,8 @@ impl Actor {
             Role::Team(outer) => (outer.host.clone(), first.filter(|it| outer.is_first(it))),
             _ => (self.clone(), first),
         };
-        let is_top = self.opens_conversation();
-        if is_top {
+        let (is_top, leads) = (self.is_apps_code(), !self.is_in_conversation());
+        if leads {
             host.conversation = Conversation::new();
         }
         let key = key.filter(|_| !peers.is_empty());
@@ -58,7 +58,7 @@ impl Actor {
         let actor = host.below(host.guard.clone(), Role::App);
         let (id, control) = (Conversation::new(), PerProcess::new(None));
         let team = Team { id, host, is_top, first, peers, call_id, key, control };
-        Actor { role: Role::Team(Arc::new(team)), is_top, ..actor }
+        Actor { role: Role::Team(Arc::new(team)), is_top, leads, ..actor }
     }
 }
 

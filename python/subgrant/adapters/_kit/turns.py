@@ -86,7 +86,9 @@ class Turn:
         if nested or is_unguarded or self.actor.start_needs_store(name, is_guess):
             settle(self.guard)
         try:
-            actor = self.actor.start(name, is_guess, text, call_id, nested, is_unguarded)
+            actor = self.actor.start(
+                name, is_guess, text, call_id, nested, kit.is_adopter, is_unguarded
+            )
         except AuthorityError as error:
             self.actor.stop_team(error)
             if kit.raises and self.actor.is_in_conversation:
