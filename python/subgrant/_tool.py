@@ -80,7 +80,8 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
 
     def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
         with check(gate, name, arguments(args, kwargs)) as running:
-            return (yield from _Steps(function(*args, **kwargs), running))
+            steps = _Steps(function(*args, **kwargs), running)
+            return (yield from steps)  # type: ignore[no-any-return]
 
     async def stream_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         with await check_async(gate, name, arguments(args, kwargs)) as running:

@@ -106,5 +106,6 @@ def _wrap_with_subclasses(base: type, kind: type, name: str, wrap: Wrap) -> None
         method = inspect.getattr_static(kind, name)
         if isinstance(method, FunctionType | classmethod | staticmethod):
             wrap_once(kind, name, wrap)
-    for subclass in type.__subclasses__(kind):
+    subclasses: list[type] = type.__subclasses__(kind)
+    for subclass in subclasses:
         _wrap_with_subclasses(base, subclass, name, wrap)
