@@ -19,6 +19,11 @@ from subgrant import AuthorityDenied, Gate
 from subgrant.adapters.ag2 import protect
 
 from .chains import asking_policy
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+    test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
+)
 from .stage import Ledger, policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy

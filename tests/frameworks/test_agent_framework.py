@@ -1,6 +1,7 @@
 """What is particular to Microsoft Agent Framework."""
 
 import asyncio
+import gc
 
 import pytest
 from agent_framework import (
@@ -32,6 +33,11 @@ from subgrant.adapters.agent_framework import protect
 
 from .chains import asking_policy
 from .drivers.agent_framework import editing
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+    test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
+)
 from .stage import Ledger, policy
 from .test_conformance import (
     EXPORT,
@@ -302,3 +308,17 @@ def test_a_hosted_tool_that_is_given_to_run_is_refused(stage):
     with gate.run(), pytest.raises(ValueError, match="cannot guard 'web_search'"):
         asyncio.run(converse())
     assert stage.world.effects == []
+
+
+def test_a_dropped_stream_ends_its_agent(stage):
+    async def ask() -> str:
+        async for _ in agent(stage, "worker").run("Q3", stream=True):
+            break
+        gc.collect()
+        return "done"
+
+    gate = Gate(asking_policy(), stage.folder)
+    lead = Agent(client=ScriptedModel(Script("lead", call("ask"))), name="lead", tools=[ask])
+    with gate.run() as run:
+        asyncio.run(protect(lead, gate).run("Begin."))
+    assert [entry["agent"] for entry in Ledger(run.path).events("done")] == ["worker"]

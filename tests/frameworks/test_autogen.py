@@ -35,6 +35,10 @@ from subgrant.adapters.autogen import protect
 
 from .chains import asking_policy
 from .drivers.autogen import CustomAgent
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import Ledger, policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
@@ -277,7 +281,8 @@ def test_an_unlisted_agent_that_cannot_be_guarded(stage, unguarded):
 
     ledger = play_with(stage, ask, unguarded=unguarded)
     assert stage.world.effects == ["acted"] * len(unguarded)
-    assert [flag["names"] for flag in ledger.events("flag")] == [unguarded] * len(unguarded)
+    flags = [(flag["kind"], flag["names"]) for flag in ledger.events("flag")]
+    assert flags == [("unguarded" if unguarded else "silent_child", ["custom"])]
     assert ("unguarded=['custom']" in str(stage.result)) == (not unguarded)
 
 

@@ -14,6 +14,10 @@ import subgrant
 from subgrant.adapters import haystack as adapter
 
 from .chains import asking_policy
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
+)
 from .team import Hand
 from .test_conformance import (
     EXPORT,

@@ -24,6 +24,10 @@ from subgrant import AuthorityDenied, AuthorityError, Gate
 from subgrant.adapters.llama_index import protect
 
 from .chains import asking_policy
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import Ledger, command, policy
 from .team import Hand
 from .test_conformance import (

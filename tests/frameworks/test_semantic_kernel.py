@@ -18,6 +18,10 @@ from subgrant.adapters.semantic_kernel import protect
 
 from .chains import asking_policy
 from .drivers.semantic_kernel import ServiceAgent, orchestrate
+from .helpers import (  # noqa: F401
+    test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_records_a_helper_that_only_talks,
+)
 from .stage import Ledger, policy
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
 
@@ -211,7 +215,7 @@ def test_an_unlisted_agent_that_cannot_be_guarded_is_refused(stage):
         return str(await Hosted(name="worker").get_response("Q3"))
 
     outcomes = play_with(stage, ask).events("outcome")
-    assert (stage.world.effects, [each["error_code"] for each in outcomes]) == ([], ["ValueError"])
+    assert (stage.world.effects, [each["error_code"] for each in outcomes]) == ([], ["Unguardable"])
 
 
 def test_an_agent_with_no_name_acts_as_the_root(stage):
@@ -240,3 +244,15 @@ def test_an_app_that_catches_a_stop_can_leave_its_run(stage):
     with stage.gate.run(), pytest.raises(AuthorityDenied):
         stage.converse()
     assert stage.world.effects == []
+
+
+def test_a_tool_may_use_a_helper_kernels_prompt(stage):
+    script = Script("writer")
+    helper = Kernel(services=[ScriptedModel(script)])
+    summarize = helper.add_function("writer", function_name="summarize", prompt="Sum it up.")
+
+    async def ask() -> str:
+        return str(await helper.invoke(summarize))
+
+    assert play_with(stage, ask).events("deny") == []
+    assert len(script.seen) == 1

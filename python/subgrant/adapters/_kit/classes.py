@@ -6,7 +6,7 @@ The same wrappers then serve every agent, whether `protect` marked it or `adopt`
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -56,14 +56,15 @@ def has_started(agent: object) -> bool:
     )
 
 
-def refuse_unguardable(kit: Kit, agent: str | None, found: Mapping[str, str]) -> None:
-    """`cannot_guard`, for what is found only when an agent starts."""
-    if not found or (kit.is_adopter and agent in kit.unguarded):
-        return
-    kit.cannot_guard(found)
-    # A protected agent's turn records what its `protect` accepted.
-    if kit.is_adopter:
-        kit.flag_unguarded(kit.here().guard)
+def excused(kit: Kit, agent: object, name: str | None) -> Turn | None:
+    """The turn of an agent with no tools, if `Kit.excuses` it. Any call that it makes is denied."""
+    team = kit.here().team
+    # Control passes through a peer, so it needs a place in the chain.
+    if (team and name in team.peers) or not kit.excuses(name):
+        return None
+    turn = kit.nobody()
+    turn.owner = agent
+    return turn
 
 
 def is_let_through(kit: Kit, agent: object, name: str) -> bool:

@@ -13,7 +13,7 @@ from ag2.live import LiveAgent
 from ag2.middleware import BaseMiddleware
 from ag2.tools.executor import ToolExecutor
 
-from subgrant.adapters._kit.classes import current_turn, refuse_unguardable
+from subgrant.adapters._kit.classes import current_turn, excused
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.marks import kit_of
 from subgrant.adapters.ag2 import _tools
@@ -49,8 +49,9 @@ def _starting(turn_scope: Callable[..., Any]) -> Callable[..., Any]:
                 yield drive
             return
         name = None if _SUBTASK_NAME.fullmatch(agent.name) else agent.name
-        refuse_unguardable(kit, name, remote(agent, options.get("config") or agent.config))
-        turn = await kit.start_async(name, _text_of(event), owner=agent)
+        kit.refuse_unguardable(remote(agent, options.get("config") or agent.config), name)
+        turn = excused(kit, agent, name) if _only_talks(agent, options) else None
+        turn = turn or await kit.start_async(name, _text_of(event), owner=agent)
         options["additional_middleware"] = (*options.get("additional_middleware", ()), _Stopping)
 
         async def drive_as_agent() -> Any:
@@ -64,6 +65,12 @@ def _starting(turn_scope: Callable[..., Any]) -> Callable[..., Any]:
                 yield drive_as_agent
 
     return starting
+
+
+def _only_talks(agent: Agent[Any], options: dict[str, Any]) -> bool:
+    given = options.get("additional_tools") or options.get("additional_plugins")
+    is_remote = remote(agent, options.get("config") or agent.config)
+    return not (agent.tools or agent._additional_tools or given or is_remote)
 
 
 def _starting_live(run: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,7 +97,7 @@ def _refusing_unguardable(register: Callable[..., None]) -> Callable[..., None]:
     def refusing(*args: Any, **options: Any) -> None:
         if turn := current_turn(MODULE):
             found = _tools.unguardable(_tools.leaves(options["tools"]))
-            refuse_unguardable(turn.kit, getattr(turn.owner, "name", None), found)
+            turn.kit.refuse_unguardable(found, getattr(turn.owner, "name", None))
         register(*args, **options)
 
     return refusing

@@ -9,6 +9,7 @@ from agent_framework import (
     Agent,
     BaseAgent,
     FunctionalWorkflowAgent,
+    HistoryProvider,
     RawAgent,
     Workflow,
     WorkflowAgent,
@@ -29,6 +30,14 @@ def unguardable(agent: Any) -> dict[str, str]:
     if is_guardable(agent) or isinstance(agent, (Workflow, *WORKFLOW_AGENTS)):
         return {}
     return {agent.name or agent.id: "its tools run beyond function middleware"}
+
+
+def only_talks(agent: Any, given: Mapping[str, Any]) -> bool:
+    """`given` is the keywords of one run. Any provider but one of history may bring tools."""
+    places = (agent.default_options, given, given.get("options") or {})
+    has_tools = agent.mcp_tools or any(each.get("tools") for each in places)
+    keeps_history = (isinstance(each, HistoryProvider) for each in agent.context_providers)
+    return not has_tools and all(keeps_history)
 
 
 def run_elsewhere(tools: Iterable[Any]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import cached_property, partial
@@ -21,9 +22,9 @@ from agent_framework_orchestrations import HandoffAgentExecutor
 from subgrant.adapters._kit import Kit, Team, Turn
 from subgrant.adapters._kit.classes import (
     current_turn,
+    excused,
     has_started,
     keeping_mark,
-    refuse_unguardable,
     wrap_subclasses,
 )
 from subgrant.adapters._kit.extend import require, wrap_once
@@ -58,7 +59,7 @@ def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
         if not is_ours or (kit := kit_of(agent, MODULE)) is None:
             return run(agent, *args, **options)
         messages = args[0] if args else options.get("messages")
-        start = partial(_start, kit, agent, messages, options.get("session"))
+        start = partial(_start, kit, agent, messages, options)
         body = partial(run, agent, *args, **options)
         if options.get("stream"):
             return ResponseStream.from_awaitable(_stream(start, body))
@@ -78,6 +79,8 @@ async def _stream(start: Callable[[], Any], run: Callable[[], Any]) -> Any:
         stream = run()
     if not isinstance(stream, ResponseStream):
         return turn.stream_async(stream)
+    # A stream that its reader drops runs no cleanup hook.
+    weakref.finalize(stream, turn.end).atexit = False
     return stream.with_pull_context_manager(partial(_pulling, turn)).with_cleanup_hook(turn.end)
 
 
@@ -88,14 +91,16 @@ def _pulling(turn: Turn) -> Iterator[None]:
         yield
 
 
-async def _start(kit: Kit, agent: Any, messages: Any, session: Any) -> Turn:
+async def _start(kit: Kit, agent: Any, messages: Any, options: dict[str, Any]) -> Turn:
     found = _parts.unguardable(agent)
     # One that cannot be guarded goes by the name under which `unguarded` accepts it.
     name = next(iter(found), None) or _name_of(agent, kit.here().team)
-    refuse_unguardable(kit, name, found)
+    kit.refuse_unguardable(found, name)
+    if not found and _parts.only_talks(agent, options) and (turn := excused(kit, agent, name)):
+        return turn
     turn = await kit.start_async(name, _user_text(messages), owner=agent)
     wants_pause = isinstance(kit, PausingKit) and kit.pause and not kit.is_adopter
-    turn.may_pause = wants_pause and session is not None and _reaches_the_app(kit)
+    turn.may_pause = wants_pause and options.get("session") is not None and _reaches_the_app(kit)
     return turn
 
 
@@ -117,7 +122,7 @@ def _refusing_hosted_tools(call: Callable[..., Any]) -> Callable[..., Any]:
         if turn := current_turn(MODULE):
             tools = context["chat_options"].get("tools") or ()
             hosted = (each for each in tools if not isinstance(each, FunctionTool))
-            refuse_unguardable(turn.kit, agent.name, _parts.run_elsewhere(hosted))
+            turn.kit.refuse_unguardable(_parts.run_elsewhere(hosted), agent.name)
         return call(agent, context, **options)
 
     return refusing
@@ -143,7 +148,7 @@ def _team(workflow: Workflow, said: Any) -> Team | None:
     # An agent that only follows the protocol has no class that could be wrapped.
     for each in executors:
         if isinstance(each, AgentExecutor) and not isinstance(each.agent, BaseAgent):
-            refuse_unguardable(kit, None, _parts.unguardable(each.agent))
+            kit.refuse_unguardable(_parts.unguardable(each.agent))
     # With no agents of its own it is only the app's code, and any that it runs start by themselves.
     if (first := _parts.first_agent(workflow)) is None:
         return None

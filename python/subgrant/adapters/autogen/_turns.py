@@ -16,9 +16,10 @@ from autogen_agentchat.agents import (
 from autogen_agentchat.base import ChatAgent, Response, TaskResult
 from autogen_agentchat.teams import BaseGroupChat, Swarm
 from autogen_core import AgentId, CancellationToken, MessageHandlerContext
+from autogen_core.tools import StaticWorkbench
 
 from subgrant.adapters._kit import Team, Turn
-from subgrant.adapters._kit.classes import has_started, refuse_unguardable, wrap_subclasses
+from subgrant.adapters._kit.classes import excused, has_started, wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import kit_of
 
@@ -139,10 +140,17 @@ async def _start(agent: Any, given: list[Any]) -> Turn | None:
     with _scope_of(token):
         if (kit := kit_of(agent, MODULE)) is None:
             return None
-        refuse_unguardable(kit, agent.name, unguardable(agent))
-        turn = await kit.start_async(agent.name, _user_text(messages), owner=agent)
+        kit.refuse_unguardable(unguardable(agent), agent.name)
+        turn = excused(kit, agent, agent.name) if _only_talks(agent) else None
+        turn = turn or await kit.start_async(agent.name, _user_text(messages), owner=agent)
     handlers[turn] = current_handler()
     return turn
+
+
+def _only_talks(agent: Any) -> bool:
+    if not isinstance(agent, AssistantAgent) or agent._handoffs:
+        return False
+    return all(isinstance(each, StaticWorkbench) and not each._tools for each in agent._workbench)
 
 
 def _user_text(task: Any) -> str | None:

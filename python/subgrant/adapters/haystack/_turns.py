@@ -11,9 +11,9 @@ from haystack.dataclasses import ChatMessage
 
 from subgrant.adapters._kit import Kit, Turn
 from subgrant.adapters._kit.classes import (
+    excused,
     has_started,
     keeping_mark,
-    refuse_unguardable,
     wrap_subclasses,
 )
 from subgrant.adapters._kit.extend import require, wrap_once
@@ -84,7 +84,10 @@ def _start(kit: Kit, agent: Any, args: tuple[Any, ...], options: dict[str, Any])
     here = kit.here()
     name, is_nested = _place(here, agent)
     hosted = hosted_tools(agent.chat_generator, options.get("generation_kwargs"))
-    refuse_unguardable(kit, name, hosted)
+    kit.refuse_unguardable(hosted, name)
+    only_talks = not (agent.tools or options.get("tools") or hosted)
+    if only_talks and (turn := excused(kit, agent, name)):
+        return turn
     text = _user_text(args[0] if args else options.get("messages"))
     # A pipeline may have built a component's messages from documents, so they are not the user's.
     if is_nested and not here.actor.is_in_conversation:

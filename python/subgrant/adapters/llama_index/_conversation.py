@@ -11,6 +11,7 @@ from llama_index.core.workflow import Context
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant.adapters._kit import Kit, Step, Turn
+from subgrant.adapters._kit.classes import excused
 
 _SAVED = "subgrant_chain"
 
@@ -24,7 +25,7 @@ class Conversation:
         self.may_continue = False
         # Nobody reads the events of an agent that a tool runs, so pausing it would hang.
         self.is_outermost = kit.turn() is None
-        self.top: Turn | None = None
+        self.top = excused(kit, workflow, self.name) if _only_talks(workflow) else None
         self._host, self._user_text = kit.here(), user_text
         self._chain: dict[str, Turn] = {}
         # A hand-off takes effect after its turn's other calls, and only the last one does.
@@ -130,6 +131,10 @@ class Conversation:
     def _withdraw_offers(self) -> None:
         while self._offers:
             self._offers.popitem()[1].end()
+
+
+def _only_talks(target: Any) -> bool:
+    return not (isinstance(target, AgentWorkflow) or target.tools or target.tool_retriever)
 
 
 def name_of(target: Any) -> str:

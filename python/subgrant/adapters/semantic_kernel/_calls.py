@@ -87,6 +87,10 @@ async def _call(kit: Kit, body: Handler, context: Any) -> None:
     function = context.function = getattr(body, "__self__", context.function)
     asked, turn = _asked.get(), kit.here()
     is_models = asked is not None and asked.function is function
+    if function.is_prompt and not is_models and marked(context.kernel) is None:
+        # A helper's prompt only calls a model. What its template or that model calls is checked.
+        await body(context)
+        return
     step = await _decide(turn, context, asked.function_call_content.id if is_models else None)
     if not step and is_models:
         context.result = _result(function, step.refusal())

@@ -14,7 +14,7 @@ from semantic_kernel.contents import AuthorRole, ChatMessageContent
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant.adapters._kit import Team, Turn
-from subgrant.adapters._kit.classes import has_started, refuse_unguardable, wrap_subclasses
+from subgrant.adapters._kit.classes import excused, has_started, wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import kit_of
 
@@ -41,7 +41,7 @@ def unguardable(agent: Any) -> dict[str, str]:
 
 def _starting(get_response: Callable[..., Any]) -> Callable[..., Any]:
     async def starting(agent: Any, *args: Any, **options: Any) -> Any:
-        turn = await _start(agent, args[0] if args else options.get("messages"))
+        turn = await _start(agent, args, options)
         with turn.running() if turn else nullcontext():
             return await get_response(agent, *args, **options)
 
@@ -50,7 +50,7 @@ def _starting(get_response: Callable[..., Any]) -> Callable[..., Any]:
 
 def _starting_stream(invoke: Callable[..., Any]) -> Callable[..., Any]:
     async def starting(agent: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
-        turn = await _start(agent, args[0] if args else options.get("messages"))
+        turn = await _start(agent, args, options)
         items = invoke(agent, *args, **options)
         if turn:
             items = turn.stream_async(items)
@@ -61,7 +61,7 @@ def _starting_stream(invoke: Callable[..., Any]) -> Callable[..., Any]:
     return starting
 
 
-async def _start(agent: Any, messages: Any) -> Turn | None:
+async def _start(agent: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Turn | None:
     if has_started(agent):
         return None
     team = vars(agent).get("_subgrant_team")
@@ -69,11 +69,19 @@ async def _start(agent: Any, messages: Any) -> Turn | None:
         if (kit := kit_of(agent, MODULE)) is None:
             return None
         found = unguardable(agent)
-        refuse_unguardable(kit, agent.name, found)
+        kit.refuse_unguardable(found, agent.name)
         # An agent that is given no name gets a random one, which only tells it from its team.
         is_named = team or found or "name" in agent.model_fields_set
         name = agent.name if is_named else None
+        only_talks = not found and not _has_functions(options.get("kernel") or agent.kernel)
+        if only_talks and (turn := excused(kit, agent, name)):
+            return turn
+        messages = args[0] if args else options.get("messages")
         return await kit.start_async(name, _user_text(messages), owner=agent)
+
+
+def _has_functions(kernel: Any) -> bool:
+    return any(plugin.functions for plugin in kernel.plugins.values())
 
 
 def _starting_orchestration(invoke: Callable[..., Any]) -> Callable[..., Any]:
