@@ -89,8 +89,8 @@ def _deciding_for_workbench(call_tool: Method) -> Method:
         if isinstance(bench, StaticWorkbench) or (turn := await _start()) is None:
             return await call_tool(bench, name, arguments, *args, **options)
         with turn.running():
-            schema = next((each for each in await bench.list_tools() if each["name"] == name), {})
-            defaults = schema_defaults(schema.get("parameters"))
+            schemas: dict[str, Any] = {each["name"]: each for each in await bench.list_tools()}
+            defaults = schema_defaults(schemas.get(name, {}).get("parameters"))
             step = await turn.call_async(name, arguments or {}, options.get("call_id"), defaults)
             if not step:
                 told = TextResultContent(content=str(step.refusal()))

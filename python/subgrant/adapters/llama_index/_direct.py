@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from llama_index.core.program import function_program
-from llama_index.core.tools import FunctionTool, ToolOutput, calling
+from llama_index.core.tools import FunctionTool, calling
 from llama_index.core.tools.types import AsyncBaseTool, BaseTool
 from llama_index.core.workflow import Context
 
@@ -76,7 +76,7 @@ def _deciding(call: Method) -> Method:
 
 
 def _deciding_async(call: Method) -> Method:
-    async def deciding(tool: Any, /, *args: Any, **kwargs: Any) -> ToolOutput:
+    async def deciding(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
         with in_starters_place():
             if (steps := _steps_that_call(tool)) is None:
                 return await call(tool, *args, **kwargs)
