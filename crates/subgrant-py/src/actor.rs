@@ -31,8 +31,8 @@ impl Actor {
         work: impl FnOnce(&internal::Actor) -> Result<R, Error> + Send,
     ) -> PyResult<R> {
         let may_wait = self.actor.guard().is_none_or(subgrant::Guard::may_wait);
-        let (result, owed) = engine(py, may_wait, || work(&self.actor));
-        owed.and_then(|()| result.or_raise())
+        let (result, deferred) = engine(py, may_wait, || work(&self.actor));
+        deferred.and_then(|()| result.or_raise())
     }
 
     /// Wraps an actor that was made from this one.

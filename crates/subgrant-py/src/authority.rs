@@ -88,8 +88,8 @@ impl Authority {
     }
 
     pub(crate) fn is_narrower_than(&self, py: Python<'_>, other: &Authority) -> PyResult<bool> {
-        let (narrower, owed) = engine(py, false, || self.0.is_narrower_than(&other.0));
-        owed.map(|()| narrower)
+        let (narrower, deferred) = engine(py, false, || self.0.is_narrower_than(&other.0));
+        deferred.map(|()| narrower)
     }
 
     #[pyo3(signature = (scope, ctx=None, *, args=None))]
@@ -102,8 +102,8 @@ impl Authority {
     ) -> PyResult<Decision> {
         let mut call = Call::new(scope);
         (call.request.call.context, call.args) = (members(ctx), args.map(snapshot));
-        let (decision, owed) = engine(py, false, || self.0.permits(call));
-        owed.map(|()| Decision::of(&decision, None))
+        let (decision, deferred) = engine(py, false, || self.0.permits(call));
+        deferred.map(|()| Decision::of(&decision, None))
     }
 
     fn covers_scope(&self, requested: &str) -> bool {

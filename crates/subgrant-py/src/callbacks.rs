@@ -18,13 +18,13 @@ use crate::value::{snapshot, to_dict, to_python};
 
 thread_local! {
     /// What a callback raised that the caller must still see, once the engine has answered.
-    static OWED: Cell<Option<PyErr>> = const { Cell::new(None) };
+    static DEFERRED: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
 /// Spares the thread-local lookup in a process where no callback has ever failed.
-static EVER_OWED: AtomicBool = AtomicBool::new(false);
+static EVER_DEFERRED: AtomicBool = AtomicBool::new(false);
 
-/// Runs engine code, letting other threads run if it may wait, and raises what a callback owes.
+/// Runs engine code, letting other threads run if it may wait, and gives what a callback raised.
 #[inline]
 pub(crate) fn engine<R: Send>(
     py: Python<'_>,
@@ -32,13 +32,13 @@ pub(crate) fn engine<R: Send>(
     work: impl FnOnce() -> R + Send,
 ) -> (R, PyResult<()>) {
     let result = if may_wait { py.detach(work) } else { work() };
-    let owed = if EVER_OWED.load(Ordering::Relaxed) { OWED.take() } else { None };
-    (result, owed.map_or(Ok(()), Err))
+    let deferred = if EVER_DEFERRED.load(Ordering::Relaxed) { DEFERRED.take() } else { None };
+    (result, deferred.map_or(Ok(()), Err))
 }
 
-fn owe(error: PyErr) {
-    EVER_OWED.store(true, Ordering::Relaxed);
-    OWED.set(OWED.take().or(Some(error)));
+fn defer(error: PyErr) {
+    EVER_DEFERRED.store(true, Ordering::Relaxed);
+    DEFERRED.set(DEFERRED.take().or(Some(error)));
 }
 
 /// Calls the user's code. An error becomes text for a denial, and Ctrl-C is raised again afterwards.
@@ -47,7 +47,7 @@ pub(crate) fn attempt<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result
         call(py).map_err(|error| {
             let message = error.to_string();
             if !error.is_instance_of::<PyException>(py) {
-                owe(error);
+                defer(error);
             }
             message
         })
@@ -78,13 +78,13 @@ fn feed(write: &Bound<'_, PyAny>, line: &str) {
     let entry = Value::parse(line.as_bytes()).unwrap_or_default();
     let Err(cause) = to_python(py, &entry).and_then(|entry| write.call1((entry,))) else { return };
     if !cause.is_instance_of::<PyException>(py) {
-        return owe(cause);
+        return defer(cause);
     }
     let message = format!("the entry is in the ledger, but a sink failed: {cause}");
     let entry = to_python(py, &entry).ok().map(Bound::unbind);
     let error = CommittedAuditError::new_err((message, entry));
     error.set_cause(py, Some(cause));
-    owe(error);
+    defer(error);
 }
 
 /// A ceiling written in Python.

@@ -112,8 +112,8 @@ pub(crate) fn export_bundle<'py>(
         (Some(key), None) => signer(key)?,
     };
     let export = Export::new(&*signer).format(format).redact(redact);
-    let (exported, owed) = engine(py, true, || export.write(&name, source, bundle));
-    to_python(py, &Value::of(&owed.and(exported.or_raise())?))
+    let (exported, deferred) = engine(py, true, || export.write(&name, source, bundle));
+    to_python(py, &Value::of(&deferred.and(exported.or_raise())?))
 }
 
 #[pyfunction]

@@ -78,8 +78,8 @@ impl Kernel {
         name: Option<&str>,
         principal: Option<&str>,
     ) -> PyResult<NativeRun> {
-        let (run, owed) = engine(py, true, || self.0.run(name, principal));
-        owed.and(run.map(NativeRun).or_raise())
+        let (run, deferred) = engine(py, true, || self.0.run(name, principal));
+        deferred.and(run.map(NativeRun).or_raise())
     }
 
     #[getter]
@@ -189,7 +189,7 @@ impl NativeRun {
         py: Python<'_>,
         work: impl FnOnce(&Run) -> Result<R, Error> + Send,
     ) -> PyResult<R> {
-        let (result, owed) = engine(py, true, || work(&self.0));
-        owed.and(result.or_raise())
+        let (result, deferred) = engine(py, true, || work(&self.0));
+        deferred.and(result.or_raise())
     }
 }

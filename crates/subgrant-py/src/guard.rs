@@ -41,8 +41,8 @@ impl Guard {
         py: Python<'_>,
         work: impl FnOnce(&subgrant::Guard) -> Result<R, Error> + Send,
     ) -> PyResult<R> {
-        let (result, owed) = engine(py, self.guard.may_wait(), || work(&self.guard));
-        owed.and_then(|()| result.or_raise())
+        let (result, deferred) = engine(py, self.guard.may_wait(), || work(&self.guard));
+        deferred.and_then(|()| result.or_raise())
     }
 
     #[inline]
@@ -51,9 +51,9 @@ impl Guard {
         py: Python<'_>,
         work: impl FnOnce(&subgrant::Guard) -> subgrant::Decision + Send,
     ) -> PyResult<Decision> {
-        let (decision, owed) = engine(py, self.guard.may_wait(), || work(&self.guard));
+        let (decision, deferred) = engine(py, self.guard.may_wait(), || work(&self.guard));
         let decision = Decision::of(&decision, Some(self.node_id(py)));
-        let Err(error) = owed else { return Ok(decision) };
+        let Err(error) = deferred else { return Ok(decision) };
         if error.is_instance_of::<CommittedAuditError>(py) {
             error.value(py).setattr("decision", decision)?;
         }
@@ -118,8 +118,8 @@ impl Guard {
             let mode = strikes.getattr("mode")?.extract::<String>()?.parse().or_raise()?;
             issue = issue.strikes(strikes.getattr("n")?.extract()?, mode);
         }
-        let (guard, owed) = engine(py, true, || issue.start());
-        owed.and(guard.map(Guard::of).or_raise())
+        let (guard, deferred) = engine(py, true, || issue.start());
+        deferred.and(guard.map(Guard::of).or_raise())
     }
 
     /// Join the run whose ledger is this file, as `node` or else as its root.
@@ -135,11 +135,11 @@ impl Guard {
     ) -> PyResult<Guard> {
         let mut options = Options::default();
         configure(&mut options, clock, audit_sinks, durability)?;
-        let (guard, owed) = engine(py, true, || {
+        let (guard, deferred) = engine(py, true, || {
             let root = subgrant::Guard::open_with(&path, options)?;
             node.map_or_else(|| Ok(root.clone()), |node| root.at(node))
         });
-        owed.and(guard.map(Guard::of).or_raise())
+        deferred.and(guard.map(Guard::of).or_raise())
     }
 
     #[pyo3(signature = (
@@ -207,8 +207,9 @@ impl Guard {
         tool: Option<&Bound<'_, PyString>>,
     ) -> PyResult<Py<Decision>> {
         let call = call(scope, context, args, metered, tool);
-        let (decision, owed) = engine(py, self.guard.may_wait(), || self.guard.would_allow(call));
-        owed?;
+        let (decision, deferred) =
+            engine(py, self.guard.may_wait(), || self.guard.would_allow(call));
+        deferred?;
         let made = || Py::new(py, Decision::of(&decision, Some(self.node_id(py))));
         if decision.is_allowed() {
             Ok(self.would_pass.get_or_try_init(py, made)?.clone_ref(py))

@@ -39,8 +39,8 @@ impl Permit {
         work: impl FnOnce(&subgrant::Permit) -> R + Send,
     ) -> PyResult<R> {
         let may_wait = self.permit.guard().is_some_and(subgrant::Guard::may_wait);
-        let (result, owed) = engine(py, may_wait, || work(&self.permit));
-        owed.map(|()| result)
+        let (result, deferred) = engine(py, may_wait, || work(&self.permit));
+        deferred.map(|()| result)
     }
 
     /// The body has run by now. Raising would lose its result, and invite the model to repeat it.

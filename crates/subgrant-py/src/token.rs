@@ -26,8 +26,8 @@ fn detached<R: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> Result<R, Error> + Send,
 ) -> PyResult<R> {
-    let (result, owed) = engine(py, true, work);
-    owed.and(result.or_raise())
+    let (result, deferred) = engine(py, true, work);
+    deferred.and(result.or_raise())
 }
 
 fn terms(

@@ -2,6 +2,7 @@
 
 mod block;
 mod ceiling;
+mod constraint_type;
 mod widening;
 mod wire;
 
@@ -12,6 +13,7 @@ pub use block::{ArgConstraint, ArgRules, Ask, Binds, Block, BlockKey, Rules};
 pub use ceiling::{
     Bound, CALLS, Ceiling, CeilingKey, Custom, CustomCeiling, EGRESS_ORDER, STANDARD_FIELDS,
 };
+pub use constraint_type::ConstraintType;
 
 use crate::call::JudgedCall;
 use crate::json::{Number, Value};

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use subgrant::mcp::{self, CALL};
 use subgrant::{Error, Guard, Value};
 use subgrant_core::Text;
-use subgrant_core::policy::Reported;
 use subgrant_core::reason::quoted;
 
 use crate::wire::json;
@@ -62,14 +61,10 @@ fn read_arguments(guard: &Guard, tool: &str) -> Result<HashSet<Text>, Error> {
     let read = guard.look(|state, node, _| {
         let tool = state.policy()?.tools.get(tool)?;
         let rules = node.authority.blocks_on(tool.scope.as_str()).flat_map(|it| it.rules.all());
-        let ruled = rules.filter(|(_, rule)| !rule.is_any()).map(|(name, _)| name);
-        let reported = tool.context.values().filter_map(|reported| match reported {
-            Reported::Arg(name) => Some(name),
-            _ => None,
-        });
-        Some(
-            ruled.chain(reported).map(|name| tool.args.get(name).unwrap_or(name).clone()).collect(),
-        )
+        let ruled =
+            rules.filter(|(_, rule)| !rule.is_any()).filter_map(|(name, _)| tool.own_name(name));
+        let reported = tool.reported_args().map(|(_, name)| name);
+        Some(ruled.chain(reported).cloned().collect())
     });
     read.map(Option::unwrap_or_default)
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use subgrant_core::Text;
-use subgrant_core::authority::{Bound, CALLS, Ceiling, Custom};
+use subgrant_core::authority::{Bound, CALLS, Ceiling, ConstraintType as Type, Custom};
 use subgrant_core::scope::Scope;
 
 use crate::{Number, Object, Value};
@@ -36,13 +36,16 @@ impl Constraint {
         let read =
             Constraint { order: order.cloned(), ..Constraint::new(key, kind, value.clone()) };
         let is_scalar = |item: &Value| item.as_array().is_none() && item.as_object().is_none();
-        let is_well_formed = match kind.as_str() {
-            "max" if key == "max_calls" || key.starts_with("max_calls[") => false,
-            "max" | "min" | "max_lifetime" | "max_subtree" => value.as_number().is_some(),
-            "one_of" | "not_one_of" => value.as_array()?.iter().all(is_scalar),
-            "prefix" => value.as_str().is_some(),
-            "rank" => read.understood().is_some(),
-            _ => true,
+        // One of a type that is not known is well formed, and denies every call.
+        let Some(known) = read.known_type() else { return Some(read) };
+        let is_well_formed = match known {
+            Type::Max if key == "max_calls" || key.starts_with("max_calls[") => false,
+            Type::Max | Type::Min | Type::MaxLifetime | Type::MaxSubtree => {
+                value.as_number().is_some()
+            }
+            Type::OneOf | Type::NotOneOf => value.as_array()?.iter().all(is_scalar),
+            Type::Prefix => value.as_str().is_some(),
+            Type::Rank => read.understood().is_some(),
         };
         is_well_formed.then_some(read)
     }
@@ -50,17 +53,17 @@ impl Constraint {
     /// The constraint of the draft's that demands exactly what `ceiling` does, if there is one.
     pub(super) fn of(ceiling: &Ceiling) -> Option<Constraint> {
         let (key, kind) = match &ceiling.bound {
-            Bound::Max(_) => (&ceiling.key, "max"),
-            Bound::Min(_) => (&ceiling.field, "min"),
-            Bound::Calls(..) => (&ceiling.key, "max_subtree"),
-            Bound::Budget(_) => (&ceiling.field, "max_subtree"),
-            Bound::Rank(..) => (&ceiling.field, "rank"),
-            Bound::Allow(_) => (&ceiling.field, "one_of"),
-            Bound::Deny(_) => (&ceiling.field, "not_one_of"),
-            Bound::Prefix(_) => (&ceiling.field, "prefix"),
+            Bound::Max(_) => (&ceiling.key, Type::Max),
+            Bound::Min(_) => (&ceiling.field, Type::Min),
+            Bound::Calls(..) => (&ceiling.key, Type::MaxSubtree),
+            Bound::Budget(_) => (&ceiling.field, Type::MaxSubtree),
+            Bound::Rank(..) => (&ceiling.field, Type::Rank),
+            Bound::Allow(_) => (&ceiling.field, Type::OneOf),
+            Bound::Deny(_) => (&ceiling.field, Type::NotOneOf),
+            Bound::Prefix(_) => (&ceiling.field, Type::Prefix),
             Bound::Custom(_) => return None,
         };
-        let mut written = Constraint::new(key.clone(), kind, ceiling.limit());
+        let mut written = Constraint::new(key.clone(), kind.as_str(), ceiling.limit());
         if let Bound::Rank(_, order) = &ceiling.bound {
             written.order = Some(order.iter().collect());
         }
@@ -89,14 +92,18 @@ impl Constraint {
         };
         let is_subset = |some, all| some == all || members(some).is_subset(&members(all));
         let place = |level| self.order.as_ref()?.as_array()?.iter().position(|each| each == level);
-        match self.kind.as_str() {
-            "max" | "max_lifetime" | "max_subtree" => ours.as_number() <= theirs.as_number(),
-            "min" => ours.as_number() >= theirs.as_number(),
-            "one_of" => is_subset(ours, theirs),
-            "not_one_of" => is_subset(theirs, ours),
-            "prefix" => ours.as_str().zip(theirs.as_str()).is_some_and(|(a, b)| a.starts_with(b)),
-            "rank" => self.order == parent.order && place(ours) <= place(theirs),
-            _ => self == parent,
+        let Some(known) = self.known_type() else { return self == parent };
+        match known {
+            Type::Max | Type::MaxLifetime | Type::MaxSubtree => {
+                ours.as_number() <= theirs.as_number()
+            }
+            Type::Min => ours.as_number() >= theirs.as_number(),
+            Type::OneOf => is_subset(ours, theirs),
+            Type::NotOneOf => is_subset(theirs, ours),
+            Type::Prefix => {
+                ours.as_str().zip(theirs.as_str()).is_some_and(|(a, b)| a.starts_with(b))
+            }
+            Type::Rank => self.order == parent.order && place(ours) <= place(theirs),
         }
     }
 
@@ -115,22 +122,25 @@ impl Constraint {
         let (key, value) = (self.key.as_str(), &self.value);
         let is_alias = |field: &&str| matches!(*field, "rows" | "spend" | CALLS) || is_count(field);
         let field = key.strip_prefix("max_").filter(is_alias).unwrap_or(key);
-        match self.kind.as_str() {
-            "max" => Some(Ceiling::max(field, value.as_number()?)),
-            "min" => Some(Ceiling::min(field, value.as_number()?)),
+        match self.known_type()? {
+            Type::Max => Some(Ceiling::max(field, value.as_number()?)),
+            Type::Min => Some(Ceiling::min(field, value.as_number()?)),
             // One ledger holds a token and all below it, so a lifetime total covers them too.
-            "max_lifetime" | "max_subtree" => total(key, field, value.as_number()?),
-            "one_of" => Ceiling::allow(key, value.as_array()?.into()).ok(),
-            "not_one_of" => Ceiling::deny(key, value.as_array()?.into()).ok(),
-            "prefix" => Some(Ceiling::prefix(key, value.as_str()?)),
-            "rank" => {
+            Type::MaxLifetime | Type::MaxSubtree => total(key, field, value.as_number()?),
+            Type::OneOf => Ceiling::allow(key, value.as_array()?.into()).ok(),
+            Type::NotOneOf => Ceiling::deny(key, value.as_array()?.into()).ok(),
+            Type::Prefix => Some(Ceiling::prefix(key, value.as_str()?)),
+            Type::Rank => {
                 let levels = self.order.as_ref()?.as_array()?.iter();
                 let order: Option<Arc<[Text]>> =
                     levels.map(|l| l.as_str().map(Text::new)).collect();
                 Ceiling::rank(field, value.as_str()?, order?).ok()
             }
-            _ => None,
         }
+    }
+
+    fn known_type(&self) -> Option<Type> {
+        Type::from_word(&self.kind)
     }
 }
 
