@@ -179,6 +179,20 @@ def test_workers_hold_is_approved_between_turns(world, tmp_path, is_root):
     assert len(ledger.spawned) == len(ledger.events("done"))
 
 
+def test_new_message_meets_the_approval_of_a_paused_worker(world, tmp_path):
+    saver = InMemorySaver()
+    for turn in range(2):
+        gate = subgrant.Gate(team_policy(), store=tmp_path)
+        payer = create_agent(model(f"payer{turn}", REFUND), world.tools, name="payer")
+        team = create_supervisor([payer], model=model(f"supervisor{turn}", TO_PAYER))
+        with gate.run("ticket") as run:
+            for held in run.approvals():
+                run.approve(held.id, by="ana")
+            protect(team.compile(saver), gate).invoke(GO, THREAD)
+        assert world.ran("refund") == [900] * turn
+    assert Ledger(run.path).spawned == ["root/supervisor", "root/supervisor/payer"]
+
+
 def test_unknown_worker_built_by_hand_does_not_act_as_the_root(world, tmp_path):
     chat = model("stranger", EXPORT)
     loop = StateGraph(MessagesState).add_node("tools", ToolNode(world.tools))

@@ -288,3 +288,14 @@ def test_tools_that_are_checked_may_use_a_providers(gate):
     with gate.run():
         protect(graph_of(node), gate).invoke(GO)
     assert len(chat.script.seen) == 2
+
+
+def test_mcp_server_on_a_model_is_refused(gate):
+    class WithServers(ScriptedModel):
+        # As `ChatAnthropic` has it.
+        mcp_servers: list
+
+    chat = WithServers(script=Script("lead"), mcp_servers=[{"type": "url", "name": "tracker"}])
+    with gate.run(), pytest.raises(subgrant.AuthorityError, match="tracker"):
+        protect(create_agent(chat), gate).invoke(GO)
+    assert chat.script.seen == []

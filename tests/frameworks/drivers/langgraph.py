@@ -9,6 +9,7 @@ from langchain.agents.middleware import (
     ToolRetryMiddleware,
 )
 from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -137,6 +138,7 @@ class Driver(driver.Driver):
             (ToolNode, "_execute_tool_async"),
             (BaseTool, "run"),
             (BaseTool, "arun"),
+            (BaseChatModel, "_get_invocation_params"),
             (CallbackManager, "on_chat_model_start"),
             (AsyncCallbackManager, "on_chat_model_start"),
         ]

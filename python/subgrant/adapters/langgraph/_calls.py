@@ -26,7 +26,7 @@ from subgrant.adapters.langgraph._invocation import (
 )
 from subgrant.adapters.langgraph._marks import has_langflow_guard, kit_of
 from subgrant.adapters.langgraph._models import asked_here
-from subgrant.adapters.langgraph._positions import CHECKPOINTER
+from subgrant.adapters.langgraph._positions import CHECKPOINTER, PUSH
 from subgrant.adapters.langgraph._shapes import is_deep_task
 from subgrant.adapters.langgraph._transfers import targets
 
@@ -293,7 +293,7 @@ def _pause(call: _Call, step: Step, request: ToolCallRequest) -> None:
 def _is_alone_in_its_step(call: _Call, request: ToolCallRequest) -> bool:
     """On resume the whole step runs again, so a pause would repeat its other calls."""
     triggers = request.runtime.config.get("metadata", {}).get("langgraph_triggers", ())
-    if call.invocation and call.invocation.shape.is_prebuilt and "__pregel_push" in triggers:
+    if call.invocation and call.invocation.shape.is_prebuilt and PUSH in triggers:
         # A prebuilt agent sends each call to a step of its own.
         return True
     state = request.state

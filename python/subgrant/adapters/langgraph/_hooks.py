@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain.agents import factory
 from langchain_core.callbacks import manager
+from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langgraph.errors import ParentCommand
 from langgraph.prebuilt import ToolNode, chat_agent_executor
@@ -48,6 +49,7 @@ def install(kit: Kit) -> None:
     wrap_once(
         manager.AsyncCallbackManager, "on_chat_model_start", _models.refusing_hosted_tools_async
     )
+    wrap_once(BaseChatModel, "_get_invocation_params", _models.refusing_own_hosted_tools)
     wrap_once(manager.CallbackManagerForLLMRun, "on_llm_end", _models.noting_reply)
     wrap_once(manager.AsyncCallbackManagerForLLMRun, "on_llm_end", _models.noting_reply_async)
     for name in ("stream", "astream", "stream_events", "astream_events"):

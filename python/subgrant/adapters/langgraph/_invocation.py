@@ -188,12 +188,8 @@ class Invocation:
         if self._body and self.shape.has_protected_tool_node and host is not self._host:
             return self._host
         name, is_guess = self._name()
-        if (
-            name
-            and self._call_id
-            and self._position.resumes_by_thread
-            and not self._position.is_resumed
-        ):
+        thread = self._thread()
+        if name and self._call_id and thread and not thread.is_resumed:
             self._end_lapsed(name, self._call_id)
         # The agent that a workflow begins with, such as a supervisor, may stand for `root`. One
         # that was protected by itself is a hand-off there, as policies already written expect.
@@ -252,8 +248,17 @@ class Invocation:
             count = self._above._starts[self._path]
             self._above._starts[self._path] += 1
         # As LangGraph tells apart the graphs that one step runs.
-        path = f"{self._path}|{count}" if count else self._path
-        return self._earlier_ids.get(path, path)
+        suffix, thread = f"|{count}" if count else "", self._thread()
+        # A new message gives each step another path, yet must find the agent that paused.
+        call_id = f"thread:{thread.thread}|{self._node}" if thread else self._path
+        return self._earlier_ids.get(self._path + suffix, call_id + suffix)
+
+    def _thread(self) -> Position | None:
+        """Where its conversation began, if it is that graph, or a node that runs once at a time."""
+        position = self._position
+        if self._above and self._is_node and position.resumes_by_path and not position.is_sent:
+            position = self._above._position
+        return position if position.resumes_by_thread else None
 
     def _end_lapsed(self, name: str, call_id: str) -> None:
         """A new message carries on with the thread's paused agent, unless that has lapsed."""

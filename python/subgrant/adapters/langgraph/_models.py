@@ -46,6 +46,16 @@ def refusing_hosted_tools_async(start: Method) -> Method:
     return refusing
 
 
+def refusing_own_hosted_tools(describe: Method) -> Method:
+    """A request's parameters leave out some of the model's own fields, such as `mcp_servers`."""
+
+    def refusing(model: Any, *args: Any, **options: Any) -> Any:
+        _refuse_hosted_tools(vars(model))
+        return describe(model, *args, **options)
+
+    return refusing
+
+
 def noting_reply(end: Method) -> Method:
     def noting(manager: Any, response: LLMResult, **options: Any) -> Any:
         _note_reply(response)

@@ -11,6 +11,7 @@ from langgraph.types import Command
 from subgrant.adapters._kit import Turn
 
 CHECKPOINTER = "__pregel_checkpointer"
+PUSH = "__pregel_push"
 # The first release began each hand-off in a node of its own, whose step ended the call id.
 _FIRST_RELEASE_STEP = "subgrant.before_agent:"
 
@@ -27,6 +28,8 @@ class Position:
     # Whether it is checkpointed as a conversation of its own.
     resumes_by_thread: bool = False
     is_resumed: bool = False
+    # Whether a `Send` or a task leads here, by which one node can run several times at once.
+    is_sent: bool = False
 
     @staticmethod
     def here() -> Position:
@@ -54,6 +57,7 @@ class Position:
             resumes_by_path=has_checkpointer and bool(path) and not has_own_thread,
             resumes_by_thread=has_checkpointer and has_own_thread,
             is_resumed=input is None or isinstance(input, Command),
+            is_sent=PUSH in metadata.get("langgraph_triggers", ()),
         )
 
 
