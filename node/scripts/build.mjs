@@ -1,7 +1,7 @@
 // Compiles src/ into dist/.
 //
-// The core is CommonJS alone, so that `import` and `require` share one copy of its state. Each
-// adapter is also an ES module, so that it loads the same copy of its framework as its user does.
+// All is CommonJS, so that `import` and `require` share one copy of its state. Each file in
+// src/adapters is also an ES module, so that it loads the same copy of its framework as its user does.
 import { execFileSync } from "node:child_process";
 import { cpSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";

@@ -109,15 +109,18 @@ export interface Actor {
   actingAs(guard: Maybe<Guard>): Actor;
   guard(): Guard | null;
   start(start: Start): Reply<Actor>;
+  startNeedsStore(start: Start): boolean;
   delegate(agent: string, task: string, callId: Maybe<string>, mustBeTaken: boolean): Reply<Actor>;
   admit(call: ToolCall): Reply<Permit>;
   isInside(tool: string): boolean;
   claim(call: ToolCall): boolean;
   end(): Reply<void>;
   pause(): void;
+  offerPlace(): void;
   hasEnded(): Reply<boolean>;
   offer(agent: string, callId: string): Reply<void>;
   transfer(agent: string, callId: string): Reply<Actor>;
+  transferShared(agent: string, callId: string, others: number): Reply<Actor>;
   nameTop(name: string): void;
   remember(key: string): void;
   recall(key: string): Actor | null;
@@ -219,6 +222,7 @@ export type Evidence = string | Uint8Array | Guard;
 /** Each `object` of options has the members of the public type of the same name. */
 export interface Addon {
   VERSION: string;
+  quoted(text: string): string;
   Authority: { new (request: JsonText): Authority; fromWire(wire: JsonText): Authority };
   Actor: { nobody(): Actor; entering(root: Guard): Actor };
   Permit: { refused(tool: string, why: string): Permit };

@@ -9,15 +9,6 @@ export function need(owner: object, where: string, ...names: (string | symbol)[]
   throw new Error(`subgrant cannot guard this version: ${what}. ${advice}.`);
 }
 
-/** @internal A process-wide hook reaches only the copy of a framework that the adapter loaded. */
-export function needSameCopy(isSame: boolean, framework: string): void {
-  if (isSame) return;
-  throw new TypeError(
-    `this comes from another copy of ${framework} than subgrant loaded. Keep one version of it, ` +
-      "load both by `import` or both by `require`, and mark both as external in a bundler.",
-  );
-}
-
 // biome-ignore lint/suspicious/noExplicitAny: each wrapper states its own method's types
 type Method = (this: any, ...args: any[]) => unknown;
 

@@ -10,7 +10,7 @@ import {
   taskAndId,
 } from "./guard.js";
 import { isKeyText, isPath, type PrivateKey, signing } from "./keys.js";
-import { addon, Clock, given, HANDLE, later, now, only, pathOf } from "./native.js";
+import { addon, Clock, given, HANDLE, later, now, only, pathOf, quoted } from "./native.js";
 import { Run } from "./run.js";
 import { snapshot } from "./snapshot.js";
 import { admit, isStreamer, refuseChanged, Step } from "./step.js";
@@ -101,7 +101,7 @@ export class Gate {
     const handle = await later(() => this[HANDLE].run(name, principal), this.clock);
     const run = this.runOf(handle);
     if (handle.policyChanged) {
-      warn(`the policy has changed since run "${run.id}" began; the run keeps its own`);
+      warn(`the policy has changed since run ${quoted(run.id)} began; the run keeps its own`);
     }
     return run;
   }

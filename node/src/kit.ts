@@ -4,7 +4,7 @@ import type { Wrapper } from "./addon.js";
 import { AuthorityDenied, AuthorityError } from "./errors.js";
 import { frameOf, frames } from "./frames.js";
 import { checkedOnDeny, Gate, type OnDeny } from "./gate.js";
-import { only } from "./native.js";
+import { only, quoted } from "./native.js";
 import type { Refusal, Step } from "./step.js";
 import { type Start, Turn } from "./turn.js";
 
@@ -86,8 +86,8 @@ export class Kit {
     if (this.isAdopter && this.gate.mode === "observe") return;
     const refused = found.filter(([name]) => !this.unguarded.includes(name));
     if (refused.length === 0) return;
-    const listed = refused.map(([name, why]) => `${JSON.stringify(name)} (${why})`).join("; ");
-    const option = `unguarded: ${JSON.stringify(refused.map(([name]) => name))}`;
+    const listed = refused.map(([name, why]) => `${quoted(name)} (${why})`).join("; ");
+    const option = `unguarded: [${refused.map(([name]) => quoted(name)).join(", ")}]`;
     const advice = `To let that run unchecked, on the record, pass { ${option} } to protect`;
     throw new TypeError(`subgrant cannot guard ${listed}. ${advice}.`);
   }
@@ -96,6 +96,21 @@ export class Kit {
   async flagFound(names: string[]): Promise<void> {
     // A protected agent's turn records the whole list when it starts.
     if (this.isAdopter && names.length > 0) await this.here().flag("unguarded", names);
+  }
+
+  /**
+   * Whether an agent may work with no turn, if it has no tools. A judge or a summariser can do
+   * nothing that a policy limits, so one that nobody protected needs no entry. Observing records it.
+   */
+  excuses({ name, isGuess = false }: Start): boolean {
+    if (!this.isAdopter || this.gate.mode === "observe") return false;
+    const { handle } = this.here().actor;
+    const start = { name, isGuess, input: "", callId: undefined };
+    // A delegating call has made a child for it, which must not be left untaken.
+    const isAwaited =
+      handle.isInConversation &&
+      !handle.startNeedsStore({ ...start, isNested: false, isAdopted: true, isUnguarded: false });
+    return !isAwaited && !(name && handle.listsAgent(name));
   }
 
   /** Whoever is acting here, to make calls as. Its `end` and `pause` do nothing. */

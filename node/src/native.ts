@@ -29,6 +29,11 @@ function load(): native.Addon {
 
 export const addon = load();
 
+/** A name from outside, fit to stand inside a message: invisible characters are escaped. */
+export function quoted(name: string): string {
+  return addon.quoted(String(name));
+}
+
 /** Makes a call that touches no store. */
 export function now<T>(call: () => T): T {
   try {
@@ -141,7 +146,7 @@ export function camel<T>(members: object): T {
 export function only(options: object, names: readonly string[]): void {
   for (const name in options) {
     if (!names.includes(name)) {
-      throw new TypeError(`there is no option ${JSON.stringify(name)}: use ${names.join(", ")}`);
+      throw new TypeError(`there is no option ${quoted(name)}: use ${names.join(", ")}`);
     }
   }
 }

@@ -143,6 +143,13 @@ export class Turn implements Frame {
     return new Turn(kit, actor.derived(await actor.ask((it) => it.transfer(agent, callId))));
   }
 
+  /** As `transfer`, where `others` conversations are under way with the same id and nodes. */
+  async transferShared(agent: string, callId: string, others: number): Promise<Turn> {
+    const { kit, actor } = this;
+    const receiver = await actor.ask((it) => it.transferShared(agent, callId, others));
+    return new Turn(kit, actor.derived(receiver));
+  }
+
   /** Has this turn, and the code in its scope, go on as another agent of the same conversation. */
   passTo(receiver: Turn): void {
     this.actor = receiver.actor;

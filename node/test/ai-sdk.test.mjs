@@ -113,3 +113,33 @@ test("a tool that runs elsewhere is refused when its agent starts, or is on the 
   const { events } = await inRun(gate, start);
   deepEqual(events("flag")[0].names, ["far"]);
 });
+
+test("streams that nobody reads to their end do not use up a chat's places", async () => {
+  const [gate, ran] = [gateOf({}, { limits: { max_fanout: 1 } }), []];
+  const model = await aiModel(script("worker", [[call("read", {})]]));
+  const tools = { read: tool({ inputSchema, execute: () => ran.push("read") }) };
+  const settings = { model, tools, stopWhen: stepCountIs(3), onError() {} };
+  const agent = protect(new ToolLoopAgent({ id: "worker", ...settings }), gate);
+  const stream = protect(streamText, gate, { name: "worker" });
+  const starts = [
+    () => agent.stream({ prompt: "go" }),
+    () => stream({ ...settings, prompt: "go", telemetry: { isEnabled: false } }),
+    () => streamText({ ...settings, prompt: "go", telemetry: { functionId: "worker" } }),
+  ];
+  for (const start of starts) {
+    const { fullStream } = await gate.run("chat", start);
+    for await (const { type } of fullStream) if (type === "tool-result") break;
+  }
+  const answer = await gate.run("chat", () => agent.generate({ prompt: "go" }));
+  deepEqual([answer.text, ran.length], ["worker is done", 4]);
+});
+
+test("with telemetry off, a tool under gate.tool is still checked", async () => {
+  const [gate, ran] = [gateOf(), []];
+  const execute = gate.tool("send", () => ran.push("send"));
+  const model = await aiModel(script("worker", [[call("send", {})]]));
+  const settings = { model, prompt: "go", tools: { send: tool({ inputSchema, execute }) } };
+  const start = () => generateText({ ...settings, telemetry: { isEnabled: false } });
+  const { denied } = await inRun(gate, () => gate.handoff("worker", start));
+  deepEqual([ran, denied], [[], DENIED]);
+});

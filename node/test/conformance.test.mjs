@@ -281,6 +281,28 @@ each("11. an unlisted agent built inside gate.tool is not the root", UNLISTED, a
   equal(events("spawn_denied").length, 1);
 });
 
+/** A lead whose tool asks an agent with no tools, which nobody passes to `protect`. */
+async function withHelper(s, name, agents, setup) {
+  let verdict;
+  s.atCheckpoint = async () => {
+    verdict = await s.converseUnlisted(s.agent(name, []));
+  };
+  await s.build(s.agent("lead", [CHECKPOINT]), agents, setup);
+  const { spawned, events } = await s.play();
+  deepEqual([verdict, events("spawn_denied"), events("flag")], [`${name} is done`, [], []]);
+  return spawned;
+}
+
+each("11. a helper that only talks needs no entry", UNLISTED, async (s) => {
+  deepEqual(await withHelper(s, "judge", readers()), []);
+});
+
+each("11. a helper that only talks is a hand-off if listed or observed", {}, async (s) => {
+  deepEqual(await withHelper(s, "worker", readers()), ["lead/worker"]);
+  const observed = await withHelper(s, "judge", null, { gate: { mode: "observe" } });
+  deepEqual(observed, ["root/lead", "root/lead/judge"]);
+});
+
 each("11. an unlisted agent is as it was outside a run", UNLISTED, async (s) => {
   const stranger = await s.driver.build(s.agent("worker", [EXPORT]), s.setup);
   const converse = () => s.driver.converse(stranger, s.setup.stream, {});

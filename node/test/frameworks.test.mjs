@@ -1,5 +1,6 @@
 // What each framework lets its user do around a tool call, written as its user would write it.
 import { deepEqual, equal, ok, rejects, throws } from "node:assert/strict";
+import { createRequire } from "node:module";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command, MemorySaver } from "@langchain/langgraph";
@@ -12,7 +13,7 @@ import { protect as protectGraph } from "subgrant/langgraph";
 import { protect as protectOpenai } from "subgrant/openai-agents";
 import { z } from "zod";
 import { aiModel, langchainModel, openaiModel, script } from "../examples/scripted.mjs";
-import { call, gateOf, ledger, TEAM } from "./stage.mjs";
+import { call, gateOf, inRun, ledger, TEAM } from "./stage.mjs";
 
 const schema = z.object({});
 const PATIENCE = { timeout: 30_000 };
@@ -207,12 +208,42 @@ test("langgraph: the framework's own review of a call still pauses and resumes",
   deepEqual([ran, allowed, spawned], [[1], ["lead/worker read"], ["lead/worker"]]);
 });
 
-test("gap in openai-agents: conversations in one run share a receiver's node", async () => {
-  const gate = gateOf();
-  const { agent: worker } = await FRAMEWORKS["openai-agents"](gate, "worker", "read", () => "");
-  const model = await openaiModel(script("lead", [[call("transfer_to_worker", {})]]));
-  const lead = protectOpenai(new openai.Agent({ name: "lead", model, handoffs: [worker] }), gate);
-  const both = () => Promise.all([openai.run(lead, "a"), openai.run(lead, "b")]);
-  const { allowed, spawned } = await ledger(await gate.run((run) => both().then(() => run)));
-  deepEqual([allowed.length, spawned], [2, ["lead/worker"]]);
+test("a name in an error shows its invisible characters", () => {
+  const tools = [{ type: "hosted_tool", name: "web\u202esearch" }];
+  const protecting = () => protectOpenai(new openai.Agent({ name: "lead", tools }), gateOf());
+  throws(
+    protecting,
+    ({ message }) => /web\\u\{202e}search/.test(message) && !/\u202e/.test(message),
+  );
+});
+
+test("an agent from a framework's CommonJS copy is guarded beside the ES module", async () => {
+  const require = createRequire(import.meta.url);
+  const [sdk, chain] = [require("@openai/agents-core"), require("langchain")];
+  const calls = () => script("worker", [[call("send", {})]]);
+  const workers = {
+    async "openai-agents"(execute) {
+      const tools = [sdk.tool({ name: "send", description: "", parameters: schema, execute })];
+      const agent = new sdk.Agent({ name: "worker", model: await openaiModel(calls()), tools });
+      return { agent, protect: protectOpenai, go: () => sdk.run(agent, "go") };
+    },
+    async langgraph(body) {
+      const tools = [chain.tool(body, { name: "send", schema })];
+      const model = await langchainModel(calls());
+      const agent = chain.createAgent({ name: "worker", model, tools });
+      return { agent, protect: protectGraph, go: () => agent.invoke({ messages: ["go"] }) };
+    },
+  };
+  for (const [framework, build] of Object.entries(workers)) {
+    const [gate, ran] = [gateOf(), []];
+    const worker = await build(() => `${ran.push("send")}`);
+    const { go } = await FRAMEWORKS[framework](gate, "lead", "read", () =>
+      worker.go().then(String),
+    );
+    const { denied } = await inRun(gate, go);
+    deepEqual([ran, denied], [[], ["lead/worker send scope_not_granted"]]);
+    worker.protect(worker.agent, gate);
+    await worker.go();
+    deepEqual(ran, []);
+  }
 });

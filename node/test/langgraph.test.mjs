@@ -3,6 +3,7 @@ import { deepEqual, equal, rejects } from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
+import { RunnableLambda } from "@langchain/core/runnables";
 import {
   Command,
   entrypoint,
@@ -131,6 +132,18 @@ test("an agent in the functional style, which a tool starts, is a sub-agent", as
   const lead = protect(createAgent({ name: "lead", model, tools }), gate);
   const { denied } = await inRun(gate, () => lead.invoke(GO));
   deepEqual([ran, denied], [["read"], ["lead/worker send scope_not_granted"]]);
+});
+
+test("a runnable as a tool is checked where a node gives it a model's call", async () => {
+  const [gate, ran] = [gateOf(), []];
+  const send = RunnableLambda.from(() => `${ran.push("send")}`).asTool({ name: "send", schema });
+  const asked = { type: "tool_call", name: "send", args: {}, id: "1" };
+  const worker = protect(
+    entrypoint("worker", () => send.invoke(asked)),
+    gate,
+  );
+  const { denied } = await inRun(gate, () => worker.invoke("go"));
+  deepEqual([ran, denied], [[], ["lead/worker send scope_not_granted"]]);
 });
 
 test("a graph on another server is refused inside a run, before any request", async () => {

@@ -204,3 +204,84 @@ test("only the top agent's input counts as the user's words", async () => {
   const { events } = await inRun(gate, () => run(protect(lead, gate), said));
   deepEqual([inputs, events("spawn")[0].task], [["pay bo", undefined, "pay bo"], "a task"]);
 });
+
+test("a guardrail's agent works with no entry, and is refused a tool that it gains", async () => {
+  const [gate, ran, verdicts] = [gateOf(), [], []];
+  const judge = await agentOf("judge", ["send"], ran);
+  const tools = judge.tools.splice(0);
+  const getAllTools = judge.getAllTools;
+  judge.getAllTools = (...args) => {
+    judge.tools = tools;
+    return getAllTools.apply(judge, args);
+  };
+  async function execute() {
+    verdicts.push((await run(judge, "is this rude?")).finalOutput);
+    return { tripwireTriggered: false };
+  }
+  const inputGuardrails = [{ name: "rudeness", runInParallel: false, execute }];
+  const lead = protect(await agentOf("lead", ["read"], ran, { inputGuardrails }), gate);
+  await inRun(gate, () => run(lead, "go"));
+  deepEqual([ran, verdicts], [["read"], ["judge is done"]]);
+});
+
+/** A lead that transfers to a worker, which makes `works` and can hand back. */
+async function deskOf(gate, works, ran) {
+  const worker = await agentOf("worker", works, ran);
+  const lead = await agentOf("lead", ["transfer_to_worker"], ran, { handoffs: [worker] });
+  worker.handoffs.push(lead);
+  return { lead: protect(lead, gate), worker };
+}
+
+test("a hand-back does not end an agent that another conversation is using", async () => {
+  const [gate, ran] = [gateOf(), []];
+  const quick = await deskOf(gate, ["transfer_to_lead"], ran);
+  const slow = await deskOf(gate, ["read", "send", "transfer_to_lead"], ran);
+  const [arrived, handedBack] = [Promise.withResolvers(), Promise.withResolvers()];
+  slow.worker.instructions = () => arrived.resolve() ?? handedBack.promise.then(() => "");
+  const { allowed, denied, events } = await inRun(gate, async () => {
+    const first = arrived.promise.then(() => run(quick.lead, "a")).finally(handedBack.resolve);
+    await Promise.all([first, run(slow.lead, "b")]);
+  });
+  deepEqual([ran, allowed], [["read"], ["lead/worker read"]]);
+  deepEqual([denied, events("done").length], [["lead/worker send scope_not_granted"], 1]);
+});
+
+/** Approves what waits in the run "chat", and resumes `paused` there. */
+function approving(gate, agent, paused) {
+  return gate.run("chat", async (chat) => {
+    for (const { id } of await chat.approvals()) await chat.approve(id, { by: "ana" });
+    const state = await RunState.fromString(agent, paused.state.toString());
+    for (const each of state.getInterruptions()) state.approve(each);
+    return run(agent, state);
+  });
+}
+
+test("a hand-back does not lose another conversation's held call", async () => {
+  const agents = { ...TEAM.agents, worker: { scopes: ["pay.refund"] } };
+  const [gate, ran] = [gateOf({}, { agents }), []];
+  const paying = await deskOf(gate, ["pay"], ran);
+  const quick = await deskOf(gate, ["transfer_to_lead"], ran);
+  const paused = await gate.run("chat", () => run(paying.lead, "a"));
+  await gate.run("chat", () => run(quick.lead, "b"));
+  deepEqual(ran, []);
+  const { finalOutput } = await approving(gate, paying.lead, paused);
+  deepEqual([ran, finalOutput], [["pay"], "worker is done"]);
+});
+
+test("a held call resumes where two conversations reached its agent by different ways", async () => {
+  const { lead } = TEAM.agents;
+  const agents = {
+    lead: { ...lead, delegates: ["desk", "worker"] },
+    desk: { scopes: ["pay.refund"], delegates: ["worker"] },
+    worker: { scopes: ["pay.refund"] },
+  };
+  const [gate, ran] = [gateOf({}, { agents }), []];
+  const worker = await agentOf("worker", ["pay"], ran);
+  const desk = await agentOf("desk", ["transfer_to_worker"], ran, { handoffs: [worker] });
+  const top = protect(await agentOf("lead", ["transfer_to_desk"], ran, { handoffs: [desk] }), gate);
+  const direct = await deskOf(gate, [], ran);
+  const paused = await gate.run("chat", () => run(top, "a"));
+  await gate.run("chat", () => run(direct.lead, "b"));
+  await approving(gate, top, paused);
+  deepEqual(ran, ["pay"]);
+});

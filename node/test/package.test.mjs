@@ -1,7 +1,7 @@
 // The tarball, installed outside the checkout.
 import { doesNotMatch, match } from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, symlinkSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -36,9 +36,19 @@ test("the tarball", async (t) => {
     `./${run("npm", "pack", "--silent", HERE).trim()}`,
   );
   cpSync(join(HERE, "examples"), cwd, { recursive: true });
-  for (const name of ["@langchain", "@openai", "@types", "ai", "langchain", "zod"]) {
-    symlinkSync(join(HERE, "node_modules", name), join(cwd, "node_modules", name));
+  const installed = (name) => join(cwd, "node_modules", name);
+  const install = (name) => symlinkSync(join(HERE, "node_modules", name), installed(name));
+
+  const frameworks = { "ai-sdk": "ai", langgraph: "@langchain", "openai-agents": "@openai" };
+  for (const [adapter, name] of Object.entries(frameworks)) {
+    await t.test(`loads ${adapter} with no other framework`, () => {
+      install(name);
+      const loading = `import("subgrant/${adapter}").then((it) => console.log(it.protect.name))`;
+      match(node("-e", loading), /^protect/);
+      unlinkSync(installed(name));
+    });
   }
+  for (const name of [...Object.values(frameworks), "@types", "langchain", "zod"]) install(name);
 
   for (const example of ["plain.cjs", "ai-sdk.mjs", "langgraph.mjs", "openai-agents.mjs"]) {
     await t.test(`runs ${example}`, () => {

@@ -100,6 +100,11 @@ impl Actor {
     }
 
     #[napi(catch_unwind)]
+    pub fn start_needs_store(&self, start: Start) -> bool {
+        self.inner.start_needs_store(&start.into())
+    }
+
+    #[napi(catch_unwind)]
     pub fn delegate(
         &self,
         agent: String,
@@ -139,6 +144,11 @@ impl Actor {
     }
 
     #[napi(catch_unwind)]
+    pub fn offer_place(&self) {
+        self.inner.offer_place();
+    }
+
+    #[napi(catch_unwind)]
     pub fn has_ended(&self) -> Reply<bool> {
         self.place.run(&self.inner, |actor| Ok(actor.has_ended()))
     }
@@ -151,6 +161,11 @@ impl Actor {
     #[napi(catch_unwind)]
     pub fn transfer(&self, agent: String, call_id: String) -> Reply<Actor> {
         self.ask_for_actor(move |actor| Ok(actor.transfer(&agent, "", Some(&call_id))?))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn transfer_shared(&self, agent: String, call_id: String, others: u32) -> Reply<Actor> {
+        self.ask_for_actor(move |actor| Ok(actor.transfer_shared(&agent, &call_id, others)?))
     }
 
     #[napi(catch_unwind)]

@@ -23,3 +23,9 @@ pub mod token;
 
 #[napi]
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A name from outside, fit to stand inside a message.
+#[napi(catch_unwind)]
+pub fn quoted(text: String) -> String {
+    subgrant_core::reason::quoted(&text)
+}

@@ -1,9 +1,4 @@
-/**
- * One generation by one AI SDK agent.
- *
- * This folder is outside `adapters` so that it is built only once: `import` and `require` load the
- * same copy of the SDK, and must then share one set of hooks.
- */
+/** One generation by one AI SDK agent. */
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { type Frame, frameOf, within } from "../frames.js";
@@ -85,9 +80,13 @@ export function takesCheck(tool: Tool): tool is Tool & { execute: Execute } {
 
 /** It keeps its caller's frame, since a stream's reader has another. */
 export class Generation {
+  isStreamed = false;
   readonly #frame: Frame;
   readonly #early = new EarlyChecks();
   #unguardable: Unguardable = [];
+  #hasTools = false;
+  /** Whether it only talks, and so works with no turn of its own. */
+  #isExcused = false;
   #turn: Promise<Turn> | undefined;
 
   constructor(
@@ -101,12 +100,14 @@ export class Generation {
   byFunction(generate: Call, settings: Settings): unknown {
     this.learn(settings);
     const result = this.#announce(() => generate(this.#guarded(settings)));
+    this.isStreamed ||= !(result instanceof Promise);
     return result instanceof Promise ? this.#closing(result) : result;
   }
 
   /** Calls `code`, which is the agent's `method`. */
   async byAgent(agent: Agent, method: "generate" | "stream", code: Call, call: Settings) {
     this.learn(call);
+    this.isStreamed = method === "stream";
     // Last, so that it sees the tools that the user's own `prepareCall` gives.
     const prepareCall = async (base: Settings) =>
       this.#guarded((await this.#inside(() => agent.settings.prepareCall?.(base))) ?? base);
@@ -121,13 +122,18 @@ export class Generation {
   learn({ prompt, messages, tools }: Settings): void {
     this.start.input ??= askedIn(prompt ?? messages);
     if (tools) this.#unguardable = unguardable(tools);
+    this.#hasTools ||= Object.keys(tools ?? {}).length > 0;
   }
 
   /** The agent's turn, which starts when it is first needed. Throws if the agent is refused. */
   turn(): Promise<Turn> {
     this.#turn ??= this.#inside(async () => {
+      this.#isExcused = !this.#hasTools && this.kit.excuses(this.start);
+      if (this.#isExcused) return this.kit.here();
       this.kit.cannotGuard(this.#unguardable);
       const turn = await this.kit.start(this.start);
+      // The SDK never says that a reader has gone. One that a tool started ends with the call.
+      if (this.isStreamed && turn.actor.handle.isTop) turn.actor.handle.offerPlace();
       await turn.scope(() => this.kit.flagFound(this.#unguardable.map(([name]) => name)));
       return turn;
     });
@@ -174,7 +180,9 @@ export class Generation {
 
   async #decide(name: string, input: unknown, options: ToolOptions): Promise<Step> {
     const { toolCallId: callId, abortSignal: signal } = options;
-    const turn = await this.turn();
+    const own = await this.turn();
+    // A tool that turns up after the start must not borrow the authority of whoever is acting.
+    const turn = this.#isExcused ? this.#inside(() => this.kit.nobody()) : own;
     return (
       this.#early.takeRefused(callId) ??
       this.#inside(() => turn.call(name, input, { callId, signal }))
@@ -249,7 +257,7 @@ export class Generation {
   }
 
   async #started(): Promise<Turn | undefined> {
-    return this.#turn?.catch(() => undefined);
+    return this.#isExcused ? undefined : this.#turn?.catch(() => undefined);
   }
 
   #announce<T>(callSdk: () => T): T {

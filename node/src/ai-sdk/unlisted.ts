@@ -15,6 +15,7 @@ import { type Channel, channel } from "node:diagnostics_channel";
 import { AuthorityError, warn } from "../errors.js";
 import { wrapOnce } from "../extend.js";
 import { adopt } from "../kit.js";
+import { quoted } from "../native.js";
 import {
   ADAPTER,
   type Agent,
@@ -99,6 +100,7 @@ function begin(span: Span, outer: Place | undefined): Place | undefined {
     checkedTools.set(generation, new Set());
   }
   generation.learn(span.event);
+  generation.isStreamed ||= span.type === "streamText";
   for (const [name, tool] of Object.entries(tools)) {
     if (checkInPlace(tool)) checkedTools.get(generation)?.add(name);
   }
@@ -150,7 +152,7 @@ class Veto extends AsyncLocalStorage<boolean> {
 }
 
 async function sayUnseen(generation: Generation, tool: string): Promise<void> {
-  warn(`the AI SDK hid the tool ${JSON.stringify(tool)} from its check: ${WAY_OUT}`);
+  warn(`the AI SDK hid the tool ${quoted(tool)} from its check: ${WAY_OUT}`);
   const turn = await generation.turn().catch(() => undefined);
   await (turn ?? generation.kit.here()).flag("silent_child", [tool]);
 }
@@ -169,7 +171,7 @@ const integration = {
     const place = places.getStore();
     if (!place?.toolCall || !mustNotRun(place)) return execute();
     const tool = place.toolCall.toolName;
-    const message = `The call of ${JSON.stringify(tool)} was denied, as it cannot be checked: ${WAY_OUT}.`;
+    const message = `The call of ${quoted(tool)} was denied, as it cannot be checked: ${WAY_OUT}.`;
     throw new AuthorityError(message, "no_authority");
   },
 };

@@ -131,6 +131,15 @@ impl Actor {
         }
     }
 
+    /// Says that this agent's end may never be told, as when nobody reads its stream to the end.
+    ///
+    /// It works on, but between calls its place goes to another that needs it.
+    pub fn offer_place(&self) {
+        if let Some(guard) = self.own_guard() {
+            guard.set_in_conversation();
+        }
+    }
+
     /// Whether the agent has completed. A failing store is left for its next call to meet.
     pub fn has_ended(&self) -> bool {
         self.guard.as_ref().is_some_and(|guard| guard.is_complete().unwrap_or(false))

@@ -56,7 +56,7 @@ impl Actor {
 
     /// Whether [`Actor::start`] would use the store, for a hook that may not wait for it.
     pub fn start_needs_store(&self, start: &Start) -> bool {
-        self.guard.is_some() && !self.is_taken_by(&start.name, !start.is_nested)
+        self.guard.is_some() && !self.takes_node(start)
     }
 
     /// Makes the child for a delegating call. Its body runs as the result, and must then end it.
@@ -73,9 +73,7 @@ impl Actor {
         if self.guard.is_none() {
             return Ok(self.below(None, Role::Agent));
         }
-        let takes_node =
-            self.is_taken_by(&start.name, !start.is_nested) || self.is_named_for(start);
-        if takes_node && !start.is_unguarded {
+        if self.takes_node(start) && !start.is_unguarded {
             self.mark_taken();
             return Ok(self.below(self.guard.clone(), Role::Agent));
         }
@@ -106,6 +104,10 @@ impl Actor {
             }
         };
         Ok(self.below(Some(child), Role::Agent))
+    }
+
+    fn takes_node(&self, start: &Start) -> bool {
+        self.is_taken_by(&start.name, !start.is_nested) || self.is_named_for(start)
     }
 
     /// Notes that the reserved child's work passes through an adapter.

@@ -26,6 +26,27 @@ impl Actor {
         Ok(Actor { guard: Some(receiver), role: Role::Agent, ..self.clone() })
     }
 
+    /// As [`Actor::transfer`], where conversations use one `call_id` and so share their nodes.
+    ///
+    /// A hand-back completes nobody while `others` of them are under way, or while a call below
+    /// the receiver is held. The nodes that stay live still give up their places when needed.
+    pub fn transfer_shared(&self, agent: &str, call_id: &str, others: u32) -> Result<Actor, Error> {
+        let (sender, name) = (self.sender(agent)?, self.policy_name(agent));
+        let found = sender.look(|state, node, now| {
+            let above = state.lineage(node.id).find(|above| above.agent == name)?;
+            let is_held_below = state
+                .waiting_nodes(now)
+                .any(|waiting| waiting != above.id && state.is_under(waiting, above.id));
+            // A plain transfer refuses a sender that has lapsed, and puts that on the record.
+            let stays_live = node.is_live(now) && (others > 0 || is_held_below);
+            stays_live.then(|| sender.beside(above))
+        });
+        match found {
+            Ok(Some(above)) => Ok(Actor { guard: Some(above), role: Role::Agent, ..self.clone() }),
+            Ok(None) | Err(_) => self.transfer(agent, "", Some(call_id)),
+        }
+    }
+
     /// Whether a transfer to `agent` would be a hand-back.
     pub fn is_below(&self, agent: &str) -> bool {
         let name = self.policy_name(agent);

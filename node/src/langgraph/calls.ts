@@ -1,13 +1,11 @@
 /** The check around each call that a model makes in a graph, whichever kind of node runs it. */
 
-import { ToolMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { toJsonSchema } from "@langchain/core/utils/json_schema";
-import { Command, interrupt, isCommand, isGraphBubbleUp } from "@langchain/langgraph";
 import { need } from "../extend.js";
 import { defaultsOf, isRefusal, type Kit } from "../kit.js";
 import type { Turn } from "../turn.js";
-import { graphRuns, kits } from "./langgraph-graphs.js";
+import { graphRuns, kits } from "./graphs.js";
+import type { Library } from "./library.js";
 
 export type ToolCall = { name: string; args: unknown; id?: string; type?: string };
 type Tool = { name: string; schema?: unknown };
@@ -23,7 +21,7 @@ export type RunTool = (
 type Request = { toolCall: ToolCall; tool?: Tool; runtime: RunnableConfig };
 type Handler = (request: Request) => Promise<unknown>;
 type WrapToolCall = (request: Request, handler: Handler) => Promise<unknown>;
-type Invoke = (this: Tool, input: unknown, config?: RunnableConfig) => Promise<unknown>;
+export type Invoke = (this: Tool, input: unknown, config?: RunnableConfig) => Promise<unknown>;
 
 interface Attempt {
   call: ToolCall;
@@ -35,6 +33,7 @@ interface Attempt {
 
 /** For LangGraph's own `ToolNode`. */
 export function checkedRunTool(
+  library: Library,
   runTool: RunTool,
   kitOf: (node: object) => Kit | undefined,
 ): RunTool {
@@ -45,7 +44,7 @@ export function checkedRunTool(
     const graph = graphRuns.getStore()?.graph;
     const turn = graph && !kits.has(this) ? await graph.caller() : kit.here();
     const tool = this.tools.find((each) => each.name === call.name);
-    return checked(turn, { call, tool, config, isAlone: isAlone(config, state) }, body);
+    return checked(library, turn, { call, tool, config, isAlone: isAlone(config, state) }, body);
   };
 }
 
@@ -55,7 +54,7 @@ const checkedNodes = new WeakSet<object>();
  * For `createAgent`'s own kind of node. The check goes inside all the user's middleware, so that it
  * sees each edit and each retry. Outside a guarded graph the node is as it was.
  */
-export function checkAgentsNode(node: object): void {
+export function checkAgentsNode(library: Library, node: object): void {
   if (checkedNodes.has(node) || !("wrapToolCall" in node)) return;
   need(node, "createAgent's ToolNode", "tools");
   const { wrapToolCall: outer, tools } = node as { wrapToolCall?: WrapToolCall; tools: Tool[] };
@@ -66,9 +65,11 @@ export function checkAgentsNode(node: object): void {
       const { toolCall: call, runtime: config } = request;
       const tool = request.tool ?? tools.find((each) => each.name === call.name);
       const attempt = { call, tool, config, isAlone: isAlone(config) };
-      return checked(turn, attempt, () => handler(request));
+      return checked(library, turn, attempt, () => handler(request));
     };
-    const result = await (outer ? outer(request, inner) : withDefaultHandling(request, inner));
+    const result = await (outer
+      ? outer(request, inner)
+      : withDefaultHandling(library, request, inner));
     // Middleware that retries turns a thrown refusal into a result.
     turn.throwIfStopped();
     return result;
@@ -79,24 +80,34 @@ export function checkAgentsNode(node: object): void {
 }
 
 /** For a node of the user's that gives a model's call to a tool by itself. */
-export function checkedInvoke(invoke: Invoke): Invoke {
+export function checkedInvoke(library: Library, invoke: Invoke): Invoke {
   return async function (input, config) {
     const [place, call] = [graphRuns.getStore(), input as ToolCall | undefined];
     const body = () => invoke.call(this, input, config);
     const isChecked = place && "callId" in place && place.callId === call?.id;
     if (!place || call?.type !== "tool_call" || isChecked) return body();
     const attempt = { call, tool: this, config: config ?? {}, isAlone: false };
-    return checked(await place.graph.caller(), attempt, body);
+    return checked(library, await place.graph.caller(), attempt, body);
   };
 }
 
-async function checked(turn: Turn, attempt: Attempt, body: () => Promise<unknown>) {
+async function checked(
+  library: Library,
+  turn: Turn,
+  attempt: Attempt,
+  body: () => Promise<unknown>,
+) {
+  const { Command, interrupt, isCommand } = library.langgraph;
   const { call, tool, config } = attempt;
   const graph = graphRuns.getStore()?.graph;
   turn.throwIfStopped();
   // Middleware can change the call's name or its tool alone, and it is the tool that runs.
   const { name } = tool ?? call;
-  const options = { callId: call.id, defaults: defaults(tool?.schema), signal: config.signal };
+  const options = {
+    callId: call.id,
+    defaults: defaults(library, tool?.schema),
+    signal: config.signal,
+  };
   const step = await turn.call(name, call.args, options);
   if (attempt.isAlone && config.configurable?.__pregel_checkpointer) {
     // A resume value carries no authority: only an answer in the ledger ends the wait.
@@ -106,7 +117,7 @@ async function checked(turn: Turn, attempt: Attempt, body: () => Promise<unknown
   try {
     const result = await step.run(async () => {
       const result = await graphRuns.run(graph && { graph, callId: call.id }, body);
-      if (ToolMessage.isInstance(result) && result.status === "error") {
+      if (library.ToolMessage.isInstance(result) && result.status === "error") {
         await step.failed("ToolError");
       }
       return result;
@@ -122,7 +133,7 @@ async function checked(turn: Turn, attempt: Attempt, body: () => Promise<unknown
     if (!isRefusal(error)) throw error;
     const refusal = turn.refuse(error);
     if (turn.kit.throws || turn.actor.stopped) throw refusal;
-    return failure(call, refusal.message);
+    return failure(library, call, refusal.message);
   }
 }
 
@@ -136,23 +147,27 @@ function isAlone(config: RunnableConfig, state?: unknown): boolean {
 }
 
 /** Any `wrapToolCall` makes LangChain rethrow a tool's error. This keeps what it does without one. */
-async function withDefaultHandling(request: Request, handler: Handler): Promise<unknown> {
+async function withDefaultHandling(
+  library: Library,
+  request: Request,
+  handler: Handler,
+): Promise<unknown> {
   try {
     return await handler(request);
   } catch (error) {
     const isHandled =
-      isGraphBubbleUp((error ?? undefined) as Error) ||
+      library.langgraph.isGraphBubbleUp((error ?? undefined) as Error) ||
       Object(error)["~brand"] === "ToolInvocationError";
     if (isHandled || isRefusal(error) || request.runtime.signal?.aborted) throw error;
-    return failure(request.toolCall, `${error}\n Please fix your mistakes.`);
+    return failure(library, request.toolCall, `${error}\n Please fix your mistakes.`);
   }
 }
 
-function failure({ name, id }: ToolCall, content: string): ToolMessage {
+function failure({ ToolMessage }: Library, { name, id }: ToolCall, content: string): unknown {
   return new ToolMessage({ content, name, tool_call_id: id ?? "", status: "error" });
 }
 
-function defaults(schema: unknown): object | undefined {
+function defaults({ toJsonSchema }: Library, schema: unknown): object | undefined {
   try {
     return schema ? defaultsOf(toJsonSchema(schema as never)) : undefined;
   } catch {

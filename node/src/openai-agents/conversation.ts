@@ -1,13 +1,14 @@
 /** One call of `Runner.run`, in which control passes from agent to agent by handoffs. */
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import {
-  type Agent,
-  type Handoff,
-  type HandoffInputData,
-  type RunContext,
-  type Runner,
+import type {
+  Agent,
+  Handoff,
+  HandoffInputData,
+  RunContext,
+  Runner,
   RunState,
+  RunToolApprovalItem,
 } from "@openai/agents-core";
 import { AuthorityError } from "../errors.js";
 import { type Frame, frameOf } from "../frames.js";
@@ -26,8 +27,14 @@ export interface RunOptions {
   previousResponseId?: string;
 }
 
+/** What a conversation begins with. `state` is the input, where that resumes an earlier one. */
+interface Beginning extends RunOptions {
+  input?: unknown;
+  state?: RunState<unknown, Agent> | undefined;
+}
+
 interface Result {
-  interruptions?: unknown[];
+  interruptions?: RunToolApprovalItem[];
   completed: Promise<void>;
 }
 
@@ -50,6 +57,9 @@ export const protections = new WeakMap<Agent, { kit: Kit; tops: string[] }>();
 
 /** For each block of the app's code, its conversations that no runner began, by their `usage`. */
 const sessions = new WeakMap<Frame, WeakMap<object, Promise<Conversation>>>();
+
+/** How many conversations are under way at each place. They share the nodes of its transfers. */
+const underWay = new Map<string, number>();
 
 export function kitOf(agent: Agent): Kit | undefined {
   return (
@@ -81,6 +91,7 @@ export class Conversation {
   readonly early = new EarlyChecks();
   /** Settles once `turn` is the agent that has control. */
   #following: Promise<void> | undefined;
+  #hasTransferred = false;
 
   private constructor(
     private readonly turn: Turn,
@@ -99,12 +110,10 @@ export class Conversation {
     kit: Kit,
     runner: Runner | undefined,
     agent: Agent,
-    given: unknown,
-    options: RunOptions,
+    { input: given, state, conversationId, previousResponseId }: Beginning,
   ): Promise<Conversation> {
-    const state = given instanceof RunState ? given : undefined;
     const [holder, input] = [(state?.currentAgent ?? agent).name, askedIn(given)];
-    const isKeptByServer = [options.conversationId, options.previousResponseId]
+    const isKeptByServer = [conversationId, previousResponseId]
       .concat(state?._conversationId, state?._previousResponseId)
       .some(Boolean);
     const host = kit.here();
@@ -112,7 +121,9 @@ export class Conversation {
     if (kit.startsBelow()) {
       const turn = await startBelow(kit, agent.name, input);
       const place = placeBelow(turn);
-      if (holder !== agent.name) turn.passTo((await turn.resume(holder, place)) ?? kit.nobody());
+      if (holder !== agent.name) {
+        turn.passTo((await resume(turn, holder, place, state)) ?? kit.nobody());
+      }
       return new Conversation(turn, holder, place, false, runner, isKeptByServer);
     }
 
@@ -120,7 +131,7 @@ export class Conversation {
     const place = placeBelow(host);
     const isOngoing = agent.handoffs.length > 0;
     const turn =
-      (await host.resume(holder, place, input)) ??
+      (await resume(host, holder, place, state, input)) ??
       (await kit.start({ name: holder, input, callId: isOngoing ? place : undefined }));
     if (turn.actor.guard !== host.actor.guard) {
       for (const top of protections.get(agent)?.tops ?? []) host.actor.handle.nameTop(top);
@@ -131,7 +142,7 @@ export class Conversation {
   /** One whose end nothing will tell of. If its agent is refused, so is each of its calls. */
   static async session(kit: Kit, agent: Agent): Promise<Conversation> {
     try {
-      const conversation = await Conversation.begin(kit, undefined, agent, "", {});
+      const conversation = await Conversation.begin(kit, undefined, agent, {});
       conversation.turn.pause();
       return conversation;
     } catch (error) {
@@ -147,6 +158,7 @@ export class Conversation {
   /** Runs the SDK's loop as whichever agent has control, and then closes the turn. */
   async run(loop: () => Promise<unknown>): Promise<unknown> {
     let result: Result;
+    underWay.set(this.place, this.#underWay + 1);
     try {
       result = (await conversations.run({ conversation: this }, () =>
         this.turn.scope(loop),
@@ -164,7 +176,16 @@ export class Conversation {
     return result;
   }
 
+  get #underWay(): number {
+    return underWay.get(this.place) ?? 0;
+  }
+
   async #end(result?: Result): Promise<void> {
+    if (this.#underWay > 1) underWay.set(this.place, this.#underWay - 1);
+    else underWay.delete(this.place);
+    for (const held of this.#hasTransferred ? (result?.interruptions ?? []) : []) {
+      this.turn.remember(this.holder, pauseAt(this.place, held));
+    }
     if (this.isOngoing || result?.interruptions?.length) this.turn.pause();
     await this.turn.end();
   }
@@ -191,7 +212,7 @@ export class Conversation {
     // A refusal comes before the user's `onHandoff`, but the sender ends only after it.
     await this.turn.offer(to, this.place);
     const receiver = await invoke();
-    this.turn.passTo(await this.turn.transfer(receiver.name, this.place));
+    this.turn.passTo(await this.#transfer(receiver.name));
     this.holder = receiver.name;
     return receiver;
   }
@@ -200,15 +221,39 @@ export class Conversation {
   follow(receiver: string): void {
     if (receiver === this.holder) return;
     this.holder = receiver;
-    this.#following = this.turn.transfer(receiver, this.place).then(
+    this.#following = this.#transfer(receiver).then(
       (turn) => this.turn.passTo(turn),
       () => this.turn.passTo(this.kit.nobody()),
     );
   }
 
+  #transfer(receiver: string): Promise<Turn> {
+    this.#hasTransferred = true;
+    // A realtime session has no runner, and is not counted.
+    const others = this.runner ? this.#underWay - 1 : this.#underWay;
+    return this.turn.transferShared(receiver, this.place, Math.max(others, 0));
+  }
+
   refuse(refusal: AuthorityError): string {
     return this.turn.refuse(refusal).message;
   }
+}
+
+/** The turn of the agent that had control. Two live ones can have one name, so a pause says which. */
+async function resume(
+  host: Turn,
+  holder: string,
+  place: string,
+  state: Beginning["state"],
+  input = "",
+): Promise<Turn | undefined> {
+  const [held] = state?.getInterruptions() ?? [];
+  const paused = held && (await host.resume(holder, pauseAt(place, held), input));
+  return paused ?? host.resume(holder, place, input);
+}
+
+function pauseAt(place: string, { rawItem }: RunToolApprovalItem): string {
+  return `${place} paused at ${"callId" in rawItem ? rawItem.callId : rawItem.id}`;
 }
 
 async function startBelow(kit: Kit, name: string, input: string): Promise<Turn> {

@@ -13,7 +13,7 @@ import type {
 import { defaultsOf, type Kit, type Unguardable } from "../kit.js";
 import type { Step } from "../step.js";
 import type { CallOptions } from "../turn.js";
-import { type AgentTool, conversationOf, conversations } from "./openai-conversation.js";
+import { type AgentTool, conversationOf, conversations } from "./conversation.js";
 
 /** What the SDK returns in place of a body's error, unless the tool has an `errorFunction`. */
 const FAILED = "An error occurred while running the tool.";

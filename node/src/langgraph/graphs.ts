@@ -2,12 +2,12 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { isParentCommand } from "@langchain/langgraph";
 import { type Frame, frameOf } from "../frames.js";
 import type { Gate } from "../gate.js";
 import { askedIn, type Kit } from "../kit.js";
 import { isPause } from "../step.js";
-import type { Turn } from "../turn.js";
+import type { Start, Turn } from "../turn.js";
+import type { Library } from "./library.js";
 
 export interface Graph {
   name?: string;
@@ -49,6 +49,12 @@ function isAgent(graph: Graph): boolean {
   return "model_request" in graph.nodes || toolNodesOf(graph).some((node) => !kits.has(node));
 }
 
+/** Whether it has no tools and no agents as nodes, as a judge or a summariser has none. */
+function onlyTalks(graph: Graph): boolean {
+  const hasTools = toolNodesOf(graph).some((node) => (node as { tools: unknown[] }).tools.length);
+  return !hasTools && Object.values(graph.nodes).every((node) => !node.subgraphs?.length);
+}
+
 function nameOf({ name }: Graph): string | undefined {
   return name === "LangGraph" ? undefined : name;
 }
@@ -68,6 +74,7 @@ export class GraphRun {
 
   constructor(
     readonly kit: Kit,
+    private readonly library: Library,
     private readonly graph: Graph,
     private readonly loop: Loop,
   ) {
@@ -82,7 +89,9 @@ export class GraphRun {
   async run(body: () => Promise<void>): Promise<void> {
     const name = nameOf(this.graph);
     const startsNow = isAgent(this.graph) || (name && this.#frame.actor.handle.canUseGuess(name));
-    const turn = startsNow ? await this.#started() : undefined;
+    // Should a helper make a call after all, `caller` starts it as any other agent.
+    const isExcused = onlyTalks(this.graph) && this.kit.excuses(this.#identity());
+    const turn = startsNow && !isExcused ? await this.#started() : undefined;
     let isPaused = false;
     let sendsOn = false;
     try {
@@ -91,7 +100,7 @@ export class GraphRun {
       isPaused = this.loop.status !== "done";
     } catch (error) {
       isPaused = isPause(error);
-      sendsOn = isParentCommand(error);
+      sendsOn = this.library.langgraph.isParentCommand(error);
       throw error;
     } finally {
       await this.#finish(isPaused ? "pause" : sendsOn ? "wait" : "end");
@@ -148,8 +157,7 @@ export class GraphRun {
 
   async #start(): Promise<Turn> {
     const [own, input, parent] = [nameOf(this.graph), this.#input, this.#parent];
-    const node = parent && this.loop.config.metadata?.langgraph_node;
-    const name = own ?? (node as string | undefined);
+    const { name, isGuess } = this.#identity();
     const stored = this.loop.checkpoint?.channel_values?._subgrant?.[0];
     const paused = stored && (await this.kit.here().resumeAt(stored, input));
     if (paused) return paused;
@@ -163,8 +171,15 @@ export class GraphRun {
       if (receiver) return receiver;
     }
     const isNested = this.#path !== "";
-    const isGuess = own === undefined || !isAgent(this.graph);
     return this.kit.start({ name, input, isGuess, isNested, callId: this.#path || undefined });
+  }
+
+  /** With no name of its own, a graph takes that of its node. */
+  #identity(): Start & { isGuess: boolean } {
+    const own = nameOf(this.graph);
+    const node = this.#parent && this.loop.config.metadata?.langgraph_node;
+    const isGuess = own === undefined || !isAgent(this.graph);
+    return { name: own ?? (node as string | undefined), isGuess };
   }
 
   /** Names the thread and the graph that has this one as a node. */
