@@ -3,15 +3,15 @@
 //! None of it grants anything. Losing it loses identities, which denies.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError};
 
 use subgrant_core::entry::Root;
 use subgrant_core::state::Presence;
 use subgrant_core::{NodeId, Text};
 
-use crate::identity::{Control, Remembered};
 use crate::platform::PerProcess;
-use crate::{CallId, Outcome};
+use crate::{Authority, CallId, Outcome};
 
 /// A named run may never be closed here, so only this many of the latest are remembered.
 const MOST_RUNS: usize = 10_000;
@@ -30,6 +30,42 @@ pub(crate) struct Notes {
     pub(crate) paused: HashMap<(NodeId, Text), Remembered>,
     /// Who has control of each team of peers, by its host and its key.
     pub(crate) teams: HashMap<(NodeId, Text), Control>,
+}
+
+/// A node, with all that is needed to act as it while the store is down.
+#[derive(Clone)]
+pub(crate) struct Remembered {
+    pub(crate) node: NodeId,
+    pub(crate) agent: Text,
+    pub(crate) authority: Authority,
+    pub(crate) conversation: Conversation,
+    pub(crate) is_unguarded: bool,
+}
+
+/// Who has control among peers, and who has been offered it.
+#[derive(Default)]
+pub(crate) struct Control {
+    pub(crate) holder: Option<Remembered>,
+    pub(crate) offers: HashMap<Text, Offer>,
+}
+
+pub(crate) enum Offer {
+    Child(Remembered),
+    HandBack,
+}
+
+/// A top agent's work with all below it, or a team's. A stop in one leaves the others alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Conversation(u64);
+
+impl Conversation {
+    /// The app's own code. A stop there holds for the whole block.
+    pub(crate) const NONE: Conversation = Conversation(0);
+
+    pub(crate) fn new() -> Conversation {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        Conversation(LAST.fetch_add(1, Ordering::Relaxed) + 1)
+    }
 }
 
 pub(crate) struct Memory {

@@ -17,17 +17,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use calls::Admitted;
 pub use names::Name;
-pub(crate) use recall::Remembered;
 pub use start::{Delegation, Start};
 pub use stops::Stop;
 use subgrant_core::entry::FlagKind;
 use subgrant_core::policy::Policy;
 use subgrant_core::{NodeId, Text};
-pub(crate) use team::Control;
 
 use self::calls::RunningTool;
-use self::stops::{Block, Conversation};
+use self::stops::Block;
 use self::team::Team;
+use crate::memory::{Conversation, Remembered};
 use crate::{Error, Guard, Object, Reason, ReasonCode};
 
 /// Why a call or a hand-off with no identity is refused.

@@ -1,20 +1,9 @@
 //! Finding an agent again, in a hook that the framework calls with none of its context.
 
 use subgrant_core::state::Presence;
-use subgrant_core::{NodeId, Text};
 
-use super::{Actor, Conversation, Role, refused};
-use crate::{Authority, Error, Guard, Object};
-
-/// A node, with all that is needed to act as it while the store is down.
-#[derive(Clone)]
-pub(crate) struct Remembered {
-    node: NodeId,
-    agent: Text,
-    authority: Authority,
-    conversation: Conversation,
-    is_unguarded: bool,
-}
+use super::{Actor, Conversation, Remembered, Role, refused};
+use crate::{Error, Guard, Object};
 
 impl Remembered {
     pub(super) fn of(guard: &Guard) -> Remembered {

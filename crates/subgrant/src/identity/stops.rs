@@ -5,11 +5,11 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Actor, Role};
 use crate::Guard;
-use crate::memory::locked;
+use crate::memory::{Conversation, locked};
 use crate::platform::PerProcess;
 
 /// A refusal that stops a conversation.
@@ -24,20 +24,6 @@ pub struct Stop {
 impl Stop {
     pub(super) fn reason(&self) -> String {
         format!("the run has stopped ({})", self.message.trim_end_matches('.'))
-    }
-}
-
-/// A top agent's work with all below it, or a team's. A stop in one leaves the others alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Conversation(u64);
-
-impl Conversation {
-    /// The app's own code. A stop there holds for the whole block.
-    pub(super) const NONE: Conversation = Conversation(0);
-
-    pub(super) fn new() -> Conversation {
-        static LAST: AtomicU64 = AtomicU64::new(0);
-        Conversation(LAST.fetch_add(1, Ordering::Relaxed) + 1)
     }
 }
 

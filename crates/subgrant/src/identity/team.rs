@@ -3,13 +3,12 @@
 //! Each member's turn is a hand-off from the team's host: whoever was acting where the team began.
 //! Members that are peers pass control to each other instead.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use subgrant_core::Text;
 
 use super::{Actor, Conversation, Name, Remembered, Role, Start};
-use crate::memory::locked;
+use crate::memory::{Control, Offer, locked};
 use crate::platform::PerProcess;
 use crate::{Error, Guard};
 
@@ -25,18 +24,6 @@ pub(super) struct Team {
     /// With a key, control is kept in the run's memory, for a later conversation to carry on from.
     key: Option<Text>,
     control: PerProcess<Control>,
-}
-
-/// Who has control among peers, and who has been offered it.
-#[derive(Default)]
-pub(crate) struct Control {
-    holder: Option<Remembered>,
-    offers: HashMap<Text, Offer>,
-}
-
-enum Offer {
-    Child(Remembered),
-    HandBack,
 }
 
 impl Actor {
