@@ -75,6 +75,14 @@ def require_fields(model: Any, *names: str) -> None:
         raise _missing(model.__name__, gone[0])
 
 
+def require_parameters(owner: object, name: str, *parameters: str) -> None:
+    """`require`, for a function whose wrapper reads these arguments and passes on any others."""
+    require(owner, name)
+    known = inspect.signature(getattr(owner, name)).parameters
+    if gone := [each for each in parameters if each not in known]:
+        raise _missing(name, gone[0])
+
+
 def _missing(where: str, name: str) -> RuntimeError:
     return RuntimeError(
         f"subgrant cannot guard this version: {where} has no {name!r}. "

@@ -16,7 +16,7 @@ from agents.run_internal.run_steps import QueueCompleteSentinel
 from subgrant._errors import AuthorityError
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny, adopt
-from subgrant.adapters._kit.extend import require, walk, wrap_once
+from subgrant.adapters._kit.extend import require, require_parameters, walk, wrap_once
 from subgrant.adapters._kit.marks import mark_anew, marked
 from subgrant.adapters.openai_agents import _function_tools, _local_tools
 from subgrant.adapters.openai_agents._conversation import (
@@ -87,6 +87,10 @@ def _is_hosted(tool: Any) -> bool:
 
 def _wrap_the_sdk() -> None:
     require(RunState, "get_interruptions")
+    require_parameters(run.AgentRunner, "_run_impl", "starting_agent", "input")
+    require_parameters(run, "start_streaming", "starting_agent", "starting_input", "run_state")
+    require_parameters(run, "start_streaming", "streamed_result", "is_resumed_state")
+    require_parameters(turn_resolution, "execute_handoffs", "public_agent", "run_handoffs")
     wrap_once(run.AgentRunner, "_run_impl", _guarding_run)
     wrap_once(run, "start_streaming", _guarding_stream)
     wrap_once(turn_resolution, "execute_handoffs", guarding_handoffs)
@@ -98,9 +102,11 @@ def _wrap_the_sdk() -> None:
 
 
 def _guarding_run(run_loop: Callable[..., Any]) -> Callable[..., Any]:
-    async def guarding(runner: Any, /, starting_agent: Any, input: Any, **options: Any) -> Any:
+    async def guarding(
+        runner: Any, /, starting_agent: Any, input: Any, *more: Any, **options: Any
+    ) -> Any:
         async with conversing(starting_agent, input) as conversation:
-            result = await run_loop(runner, starting_agent, input, **options)
+            result = await run_loop(runner, starting_agent, input, *more, **options)
             if conversation:
                 conversation.is_paused = bool(result.interruptions)
             return result

@@ -17,7 +17,7 @@ from agents.tool_context import ToolContext
 
 from subgrant._errors import AuthorityError
 from subgrant.adapters._kit import Step, Turn, schema_defaults
-from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters._kit.extend import require, require_parameters, wrap_once
 from subgrant.adapters.openai_agents._calls import Call
 from subgrant.adapters.openai_agents._conversation import current, turn_of
 
@@ -27,14 +27,19 @@ _errors: ContextVar[list[BaseException] | None] = ContextVar("subgrant errors", 
 
 def wrap_the_sdk() -> None:
     require(sdk, "_FunctionToolInvocationResult")
+    read = ("function_tool", "context", "arguments")
+    require_parameters(tool_execution, "evaluate_function_tool_approval", *read, "call_id")
+    require_parameters(tool_execution, "_invoke_function_tool_with_metadata", *read)
     wrap_once(tool_execution, "evaluate_function_tool_approval", _pausing)
     wrap_once(tool_execution, "_invoke_function_tool_with_metadata", _guarding)
     wrap_once(sdk, "maybe_invoke_function_tool_failure_error_function", _noting_errors)
 
 
 def _pausing(evaluate: Callable[..., Any]) -> Callable[..., Any]:
-    async def pausing(tool: FunctionTool, context: Any, arguments: str, call_id: str) -> Any:
-        own = await evaluate(tool, context, arguments, call_id)
+    async def pausing(
+        tool: FunctionTool, context: Any, arguments: str, call_id: str, **more: Any
+    ) -> Any:
+        own = await evaluate(tool, context, arguments, call_id, **more)
         conversation = current()
         if conversation is None or own.outcome != "invoke" or tool._agent_instance is not None:
             return own
@@ -48,8 +53,12 @@ def _pausing(evaluate: Callable[..., Any]) -> Callable[..., Any]:
 def _guarding(invoke: Callable[..., Any]) -> Callable[..., Any]:
     """The SDK calls this after every guardrail and hook, in a task of the call's own."""
 
-    async def guarding(*, function_tool: FunctionTool, context: Any, arguments: str) -> Any:
-        body = partial(invoke, function_tool=function_tool, context=context, arguments=arguments)
+    async def guarding(
+        *, function_tool: FunctionTool, context: Any, arguments: str, **more: Any
+    ) -> Any:
+        body = partial(
+            invoke, function_tool=function_tool, context=context, arguments=arguments, **more
+        )
         if (turn := turn_of(context.agent)) is None:
             return await body()
         if agent := function_tool._agent_instance:
