@@ -118,6 +118,20 @@ def test_conversations_in_one_run_keep_their_own_chains(stage):
     assert stage.ran("crm_export") == ["elsewhere"]
 
 
+def test_one_conversations_hand_back_leaves_anothers_agent_at_work(stage):
+    def interleave(_):
+        stage.world.at_checkpoint = lambda _: None
+        with stage.gate.acting_as(stage.run.root):
+            asyncio.run(Runner.run(stage.app, "go"))
+
+    worker = stage.agent("worker", CHECKPOINT, QUERY, Hand("lead"))
+    lead = stage.agent("lead", Hand("worker"), children=[worker])
+    stage.build(lead, reader_policy(), primitive="handoff")
+    stage.world.at_checkpoint = interleave
+    ledger = stage.play()
+    assert (stage.ran("crm_query"), ledger.denied) == ([4200, 4200], [])
+
+
 def test_refused_handoff_does_not_call_on_handoff(stage):
     called = []
 

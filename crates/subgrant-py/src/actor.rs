@@ -174,6 +174,11 @@ impl Actor {
         self.derived(py, self.engine(py, |actor| actor.transfer(&name, &task, call_id))?)
     }
 
+    fn transfer_shared(&self, agent: Str<'_, '_>, call_id: &str, others: u32) -> PyResult<Actor> {
+        let (py, name) = (agent.py(), text(agent));
+        self.derived(py, self.engine(py, |actor| actor.transfer_shared(&name, call_id, others))?)
+    }
+
     fn is_below(&self, agent: Str<'_, '_>) -> PyResult<bool> {
         let name = text(agent);
         self.engine(agent.py(), |actor| Ok(actor.is_below(&name)))

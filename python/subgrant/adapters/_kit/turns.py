@@ -203,6 +203,11 @@ class Turn:
         turn.may_pause = self.may_pause
         return turn
 
+    def transfer_shared(self, agent: str, call_id: str, others: int) -> Turn:
+        """`transfer`, where `others` conversations under way may be using the same nodes."""
+        settle(self.guard)
+        return Turn(self.kit, self.run, self.actor.transfer_shared(agent, call_id, others))
+
     # Identity
 
     def is_called(self, name: str) -> bool:

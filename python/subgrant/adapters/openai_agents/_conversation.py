@@ -56,11 +56,13 @@ async def conversing(agent: Agent[Any], input: Any) -> AsyncIterator[Conversatio
                 yield conversation
             return
         with conversation.team.closing():
+            conversation.under_way.add(conversation)
             try:
                 await conversation.team.off_loop(conversation.begin)
                 with conversation.first.scope():
                     yield conversation
             finally:
+                conversation.under_way.discard(conversation)
                 conversation.end()
     finally:
         _current.reset(token)
@@ -77,6 +79,10 @@ class Conversation:
         self.team = _team(kit, agent, _said(input))
         # The call id of its transfers, by which a later turn finds who had control.
         self.place = f"handoff below {self.team.guard.node_id if self.team.guard else None}"
+        # Conversations with one place share the nodes that their transfers lead to.
+        self.under_way: set[Conversation] = kit.table().setdefault(
+            (Conversation, self.place), set()
+        )
         self.first = self.holder = kit.nobody()
         self.is_paused = False
         # The calls that were refused ahead of their bodies, to be recorded only once.
@@ -161,9 +167,13 @@ async def _transfer(sender: Turn, handoff: Handoff[Any, Any], context: Any, argu
         raise offer.error()
     with sender.scope():
         receiver = await handoff.on_invoke_handoff(context, arguments)
-    holder = await sender.off_loop(sender.transfer, receiver.name, call_id=place)
-    if conversation:
-        conversation.holder, conversation.name = holder, receiver.name
+    # With no conversation the sender is nobody, whose offer was refused above.
+    assert conversation is not None
+    others = len(conversation.under_way) - 1
+    holder = await sender.off_loop(
+        sender.transfer_shared, receiver.name, conversation.place, others
+    )
+    conversation.holder, conversation.name = holder, receiver.name
     return receiver
 
 
