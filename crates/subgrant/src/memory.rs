@@ -19,7 +19,8 @@ const MOST_RUNS: usize = 10_000;
 /// The notes on one run. They hold no guard, which would keep the run's ledger open.
 #[derive(Default)]
 pub(crate) struct Notes {
-    pub(crate) presence: HashMap<NodeId, Presence>,
+    /// By node. A list, since a map would add a tenth to the cost of a hand-off.
+    presence: Vec<Presence>,
     /// The outcomes that the store failed to take.
     pub(crate) late_outcomes: Vec<(CallId, Outcome)>,
     /// The framework's names for the agent that acts as a root called `root`.
@@ -30,6 +31,22 @@ pub(crate) struct Notes {
     pub(crate) paused: HashMap<(NodeId, Text), Remembered>,
     /// Who has control of each team of peers, by its host and its key.
     pub(crate) teams: HashMap<(NodeId, Text), Control>,
+}
+
+impl Notes {
+    pub(crate) fn presence_of(&self, node: NodeId) -> Presence {
+        self.presence.get(node.index()).copied().unwrap_or(Presence::Unknown)
+    }
+
+    pub(crate) fn set_presence(&mut self, node: NodeId, presence: Presence) {
+        match self.presence.get_mut(node.index()) {
+            Some(known) => *known = presence,
+            None => {
+                self.presence.resize(node.index(), Presence::Unknown);
+                self.presence.push(presence);
+            }
+        }
+    }
 }
 
 /// A node, with all that is needed to act as it while the store is down.

@@ -76,7 +76,7 @@ impl Guard {
     ) -> Result<(), Error> {
         for (node, ending) in endings {
             transaction.append(ending)?;
-            self.ledger.memory.with(|notes| notes.presence.remove(&node));
+            self.ledger.memory.with(|notes| notes.set_presence(node, Presence::Unknown));
         }
         Ok(())
     }
@@ -93,8 +93,7 @@ impl Guard {
     }
 
     pub(crate) fn presence_of(&self, node: NodeId) -> Presence {
-        let known = self.ledger.memory.with(|notes| notes.presence.get(&node).copied());
-        known.unwrap_or(Presence::Unknown)
+        self.ledger.memory.with(|notes| notes.presence_of(node))
     }
 
     pub(crate) fn set_to_work(&self) {
@@ -111,11 +110,11 @@ impl Guard {
     }
 
     pub(super) fn forget_presence(&self) {
-        self.ledger.memory.with(|notes| notes.presence.remove(&self.node));
+        self.note_presence(Presence::Unknown);
     }
 
     fn note_presence(&self, presence: Presence) {
-        self.ledger.memory.with(|notes| notes.presence.insert(self.node, presence));
+        self.ledger.memory.with(|notes| notes.set_presence(self.node, presence));
     }
 }
 

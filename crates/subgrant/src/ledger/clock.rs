@@ -15,6 +15,9 @@ use crate::store::Location;
 /// between two clocks would push the run's time further ahead.
 const JITTER: Duration = Duration::from_secs(1);
 
+/// How far the system's clock may move on before it is compared with the monotonic one again.
+const TRUSTED_MICROS: i64 = 1000;
+
 /// Tells the time, or None if it cannot.
 pub type Clock = Arc<dyn Fn() -> Option<Timestamp> + Send + Sync>;
 
@@ -65,9 +68,31 @@ pub(super) struct RunClock {
     /// Since the epoch. It is finer than a [`Timestamp`], so that many short steps add up.
     now: Duration,
     last_reading: Option<Reading>,
+    /// The last time that was given out.
+    latest: Timestamp,
 }
 
 impl RunClock {
+    /// As [`RunClock::advance`], for the system's or the database's time.
+    ///
+    /// Reading the monotonic clock too would add a tenth to the quickest calls. So it is skipped
+    /// while the time only creeps forward from a reading that was compared with it.
+    #[inline]
+    pub(super) fn advance_to(
+        &mut self,
+        time: Timestamp,
+        latest_entry: Timestamp,
+    ) -> Option<Timestamp> {
+        if let Some(Reading::Real(compared, _)) = self.last_reading
+            && time >= self.latest.max(latest_entry)
+            && time.micros() - compared.micros() <= TRUSTED_MICROS
+        {
+            self.latest = time;
+            return Some(time);
+        }
+        self.advance(Reading::Real(time, Instant::now()), latest_entry)
+    }
+
     /// The run's time at `reading`, where its latest entry is dated `latest_entry`.
     #[inline]
     pub(super) fn advance(
@@ -81,7 +106,9 @@ impl RunClock {
         let now = if was_set_back { expected } else { reading.time().max(self.now) };
         self.now = now.max(since_epoch(latest_entry));
         self.last_reading = Some(reading);
-        Timestamp::from_micros(self.now.as_micros().try_into().ok()?)
+        let now = Timestamp::from_micros(self.now.as_micros().try_into().ok()?)?;
+        self.latest = self.latest.max(now);
+        Some(self.latest)
     }
 
     fn is_ahead(&self) -> bool {

@@ -1,7 +1,7 @@
 //! A transaction: this process's copy of a run, caught up under the store's lock and appended to.
 
 use std::io::ErrorKind;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use subgrant_core::Text;
 use subgrant_core::entry::{Encoder, Entry, Event, Link, Root};
@@ -104,15 +104,15 @@ impl<'a> Transaction<'a> {
         };
         let LocalCopy { log, state, replay, clock, .. } = &mut *transaction.copy;
         let torn_bytes = log.lock(&mut |line| replay.step(state, line).map(drop))?;
-        let reading = match given_time {
-            Some(time) => Reading::Given(time),
+        let latest_entry = state.as_ref().map(State::latest).unwrap_or_default();
+        let now = match given_time {
+            Some(time) => clock.advance(Reading::Given(time), latest_entry),
             None => {
                 let time = log.now().or_else(|| Timestamp::from_system(SystemTime::now()));
-                Reading::Real(time.ok_or_else(|| no_time(location))?, Instant::now())
+                time.and_then(|time| clock.advance_to(time, latest_entry))
             }
         };
-        let latest_entry = state.as_ref().map(State::latest).unwrap_or_default();
-        transaction.now = clock.advance(reading, latest_entry).ok_or_else(|| no_time(location))?;
+        transaction.now = now.ok_or_else(|| no_time(location))?;
 
         // A writer that crashed may have left half a line, or a strike without the kill that it earned.
         match state.as_ref().map(State::phase) {
