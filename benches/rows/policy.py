@@ -60,6 +60,40 @@ def call_row(scratch: Path) -> Row:
     )
 
 
+def command_row(scratch: Path) -> Row:
+    """One line under every key of `shell`, beside the same line under patterns alone."""
+    (scratch / "src").mkdir(exist_ok=True)
+    (scratch / "src" / "app.py").write_text("")
+    args = {"command": "cd src && grep -n main *.py | head -5"}
+
+    def guarded(rule: dict[str, Any]) -> dict[str, Any]:
+        files = {"args": {"path": {"under": [str(scratch / "src")], "except": ["**/.env*"]}}}
+        scopes = {"shell.run": {"args": {"command": rule}}, "fs.read": files, "fs.write": files}
+        policy = {
+            "version": 1,
+            "root": "lead",
+            "tools": {"bash": {"scope": "shell.run", "cwd": str(scratch)}},
+            "agents": {"lead": {"scopes": scopes}},
+        }
+        guard = subgrant.Gate(policy, store=scratch / "store").run().root
+        assert guard.admit("bash", args) and not guard.admit("bash", {"command": "git push"})
+        return {"guard": guard, "args": args}
+
+    full = {
+        "shell": ["@read-only"],
+        "except": ["git push *"],
+        "reads": "fs.read",
+        "writes": "fs.write",
+    }
+    plain = {"shell": ["cd *", "grep *", "head *"]}
+    call = "guard.admit('bash', args).finish()"
+    return Row(
+        "A command line under `@read-only`, `except`, `reads` and `writes`",
+        cpu(call, lambda: guarded(full), 2_000),
+        {"under patterns alone": cpu(call, lambda: guarded(plain), 2_000)},
+    )
+
+
 def large_policy() -> str:
     lines = ["version: 1", "root: agent0", "tools:"]
     for n in range(1000):
@@ -77,6 +111,7 @@ def large_policy() -> str:
 
 def rows(scratch: Path) -> Iterator[Row]:
     yield call_row(scratch)
+    yield command_row(scratch)
     path = scratch / "large.yaml"
     path.write_text(large_policy())
     load = cpu("Gate(path, store=':memory:')", lambda: {"Gate": subgrant.Gate, "path": path}, 5)

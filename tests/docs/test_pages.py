@@ -128,9 +128,10 @@ def test_policy(page):
 
 def test_rules(page):
     page.check_fragment(lambda agent: team({"read": "fs.read", "send": "mail.send"}, agent=agent))
-    page.check_fragment(
-        lambda args: team({"run": "shell.run"}, agent={"scopes": {"shell.run": {"args": args}}})
-    )
+    tools = {"run": "shell.run"}
+    for _ in ["patterns", "exceptions"]:
+        page.check_fragment(lambda args: team(tools, a={"scopes": {"shell.run": {"args": args}}}))
+    page.check_fragment(lambda scopes: team(tools, a={"scopes": scopes}))
 
 
 def test_scenarios(page):

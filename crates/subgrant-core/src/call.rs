@@ -123,6 +123,9 @@ pub struct Facts {
     /// Where each path led.
     #[serde(skip_serializing_if = "PathFacts::is_empty")]
     pub paths: PathFacts,
+    /// Where each file of a command line led, by what the line does with it.
+    #[serde(skip_serializing_if = "PathFacts::is_empty")]
+    pub files: PathFacts,
     /// The custom ceilings that failed. A denial records these among its reasons.
     #[serde(skip)]
     pub refusals: Vec<(Object, Reason)>,
@@ -131,7 +134,10 @@ pub struct Facts {
 impl Facts {
     /// Whether there is nothing to record.
     pub fn is_empty(&self) -> bool {
-        self.ceilings.is_empty() && self.context.is_empty() && self.paths.is_empty()
+        self.ceilings.is_empty()
+            && self.context.is_empty()
+            && self.paths.is_empty()
+            && self.files.is_empty()
     }
 
     /// Why a custom ceiling refuses the call. One that nobody vouched for refuses.

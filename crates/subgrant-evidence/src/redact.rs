@@ -68,7 +68,7 @@ fn call(call: &mut JudgedCall, node: Option<&Node>) {
     };
     let context = std::mem::take(&mut call.context).into_iter();
     call.context = context.filter(|(field, value)| is_measure(field, value)).collect();
-    (call.args, call.supplied, call.facts.paths) = Default::default();
+    (call.args, call.supplied, call.facts.paths, call.facts.files) = Default::default();
 }
 
 fn reason(reason: &mut Reason) {

@@ -25,11 +25,14 @@ pub fn arguments(input: &[u8]) {
     const RULES: &str = r#"
 version: 1
 root: agent
-tools: {shell: a.shell, host: a.host, mail: a.mail, path: a.path, number: a.number}
+tools: {shell: a.shell, host: a.host, mail: a.mail, path: a.path, number: a.number, guarded: a.guarded, look: a.look}
 agents:
   agent:
     scopes:
       a.shell: {args: {it: {shell: ["git status", "ls *"]}}}
+      a.guarded: {args: {it: {shell: ["*"], except: ["git push *"], reads: a.file, writes: a.file}}}
+      a.look: {args: {it: {shell: ["@read-only"]}}}
+      a.file: {args: {path: {under: [/no/such/kb], except: ["**/.env*"]}}}
       a.host: {args: {it: {host: ["*.acme.example", 10.0.0.0/8]}}}
       a.mail: {args: {it: {email_domain: [acme.example]}}}
       a.path: {args: {it: {under: [/no/such/kb], except: ["**/.env*"]}}}
@@ -43,6 +46,9 @@ agents:
     };
     let [shell, _, mail, path, number] = ["shell", "host", "mail", "path", "number"].map(allows);
     assert!(!shell || text.contains(['g', 'l']));
+    let [guarded, look] = ["guarded", "look"].map(allows);
+    assert!(!guarded || !text.starts_with("git push ") && !text.starts_with("cat .env "));
+    assert!(!look || !text.starts_with("rm "));
     assert!(!mail || text.contains('@'));
     assert!(!path || text.contains("kb"));
     assert!(!number || text.trim().parse().is_ok_and(|it: f64| (0.0..=10.0).contains(&it)));

@@ -423,4 +423,10 @@ fn resolve_paths(
         let place = Place { cwd, elsewhere, recursive, protected, rules: &rules, pattern };
         paths::observe(rule, value, &place, &mut call.facts.paths);
     }
+    let wanted = authority.files_to_find(call);
+    if !wanted.is_empty() {
+        let place =
+            Place { cwd, elsewhere, recursive: false, protected, rules: &[], pattern: None };
+        paths::line::observe(&wanted, &place, &mut call.facts.files);
+    }
 }

@@ -165,6 +165,7 @@ impl Gate {
         }
         let computing: Vec<&str> = self.options.context_fns.keys().map(Text::as_str).collect();
         let policy = Policy::load_computing(path, &computing)?;
+        policy.warn();
         // Kept only if the file did not change while it was being loaded.
         *loaded = bytes
             .filter(|bytes| read().as_ref() == Some(bytes))
@@ -368,7 +369,9 @@ impl GateBuilder {
             kept: Mutex::default(),
             received: Received::default(),
         };
-        gate.policy()?;
+        if let Some(policy) = gate.policy()? {
+            policy.warn();
+        }
         Ok(gate)
     }
 }

@@ -79,7 +79,7 @@ pub(super) fn warnings(
     let located = lint.found.into_iter().flat_map(|(code, problems)| {
         document.locate(problems).into_iter().map(move |fault| (code, fault))
     });
-    let mut all: Vec<_> = located.collect();
+    let mut all: Vec<_> = located.chain(policy.doubts().iter().cloned()).collect();
     all.sort_by_key(|(_, fault)| fault.at);
     all
 }
@@ -91,7 +91,9 @@ fn granted(request: &Authority) -> impl Iterator<Item = (&'static str, &Scope)> 
 }
 
 fn unused(lint: &mut Lint<'_>, policy: &Compiled) {
-    let used: ScopeSet = policy.tools.values().map(|tool| tool.scope.clone()).collect();
+    let blocks = policy.agents.values().flat_map(|agent| &agent.request.parts().blocks);
+    let of_tools = policy.tools.values().map(|tool| &tool.scope);
+    let used: ScopeSet = of_tools.chain(blocks.flat_map(Block::file_scopes)).cloned().collect();
     let reported: HashSet<_> = policy.tools.values().flat_map(|tool| tool.context.keys()).collect();
     for (name, agent) in &policy.agents {
         for (list, scope) in granted(&agent.request).filter(|(_, scope)| !used.overlaps(scope)) {

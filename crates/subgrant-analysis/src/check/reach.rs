@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use subgrant::{Policy, Text};
+use subgrant::Policy;
 use subgrant_core::authority::Ask;
 use subgrant_core::policy::Tool;
-use subgrant_core::rule::{ArgRule, Condition};
+use subgrant_core::rule::{ArgRule, Condition, Key, READ_ONLY, ShellCommands};
 
 use super::lint::Lint;
 use super::{Holding, folders};
@@ -68,8 +68,8 @@ fn seems_local(tool: &Tool) -> bool {
 /// What the rules on a scope do to keep its calls away from files.
 #[derive(Default)]
 struct Restraints<'a> {
-    /// The patterns of each rule on a command line.
-    commands: Vec<&'a [Text]>,
+    /// Each rule on a command line.
+    commands: Vec<&'a ShellCommands>,
     /// The folders of each rule that has some.
     folders: Vec<&'a [String]>,
     /// The globs of all the rules.
@@ -84,7 +84,7 @@ impl<'a> Restraints<'a> {
         let mut found = Restraints { reads_path, ..Restraints::default() };
         for condition in rules.iter().flat_map(|rule| rule.conditions()) {
             match condition {
-                Condition::Shell(commands) => found.commands.push(commands.written()),
+                Condition::Shell(commands) => found.commands.push(commands),
                 Condition::Under(folders) => found.folders.push(folders),
                 Condition::Except(globs) => found.globs.extend(globs),
                 Condition::OneOf(_) => found.lists_values = true,
@@ -119,7 +119,7 @@ fn reaches(
 ) -> Option<String> {
     let restraints = Restraints::of(rules);
     if !restraints.commands.is_empty() {
-        let open = restraints.commands.iter().map(|rule| rule.iter().find(|it| is_open_ended(it)));
+        let open = restraints.commands.iter().map(|rule| open_pattern(rule));
         let pattern = open.collect::<Option<Vec<_>>>()?.pop()?;
         return Some(format!(
             "with the pattern `{pattern}`, which could reach the store or the policy file"
@@ -135,6 +135,24 @@ fn reaches(
          works on whole folders could reach it: move it out, or list it in `except`",
         path.display()
     ))
+}
+
+/// A pattern of `rule` that could reach any file.
+fn open_pattern(rule: &ShellCommands) -> Option<&str> {
+    let (mut patterns, scopes) = (rule.written().iter().map(|it| it.as_str()), rule.file_scopes());
+    let keys: Vec<Key> = scopes.map(|(key, _)| key).collect();
+    patterns.find(|pattern| match *pattern {
+        READ_ONLY => !keys.contains(&Key::Reads),
+        _ if keys.len() == 2 && is_judged(pattern) => false,
+        _ => is_open_ended(pattern),
+    })
+}
+
+/// Whether `reads` and `writes` see every file of the pattern's program.
+fn is_judged(pattern: &str) -> bool {
+    const JUDGED: &[&str] =
+        &["cat", "chmod", "cp", "grep", "head", "mv", "rg", "rm", "sed", "tail", "tee"];
+    pattern.split_whitespace().next().is_some_and(|program| JUDGED.contains(&program))
 }
 
 fn is_open_ended(pattern: &str) -> bool {

@@ -156,6 +156,11 @@ impl Demands {
 fn keeps_each_key(rules: &[&ArgRule], bound: &ArgRule) -> bool {
     let is_kept = |condition: Condition<'_>| {
         let key = condition.key();
+        // Its `except`, `reads` and `writes` are one with it.
+        if key == Key::Shell {
+            let keeps_presence = |rule: &ArgRule| bound.is_optional() || !rule.is_optional();
+            return rules.iter().any(|rule| rule.keeps_commands_of(bound) && keeps_presence(rule));
+        }
         let keys = [(key, bound.written(key).into()), (Key::Optional, bound.is_optional().into())];
         ArgRule::from_keys(&keys).is_ok_and(|part| rules.iter().any(|rule| rule.implies(&part)))
     };
@@ -189,6 +194,9 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
     let mut slack = metering::slack(&tight.metering(), &loose.metering());
     if *cwd != loose.tool.cwd {
         slack.push("and have its paths judged from another folder".into());
+    }
+    if !loose.authority.keeps_files_of(&tight.authority, &tight.tool.scope) {
+        slack.push("on other files".into());
     }
     if *recursive && !loose.tool.recursive {
         slack.push("on a folder that holds an excepted file".into());

@@ -6,7 +6,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use serde::Serialize;
 use subgrant::{Object, Value};
 use subgrant_core::Text;
-use subgrant_core::rule::{ArgRule, Condition, PathFact, PathFacts};
+use subgrant_core::rule::{ArgRule, Condition, PathFact, PathFacts, READ_ONLY};
 
 /// Values that few rules allow, for getting past one that lists what it allows.
 const STRANGERS: &[&str] =
@@ -134,6 +134,7 @@ fn keeping(condition: &Condition<'_>) -> Vec<Value> {
             each(domains.written(), |domain| vec![format!("someone@{}", name_within(domain))])
         }
         Condition::Shell(commands) => each(commands.written(), |pattern| {
+            let pattern = if pattern == READ_ONLY { "cat *" } else { pattern };
             vec![pattern.replace('*', "example"), pattern.trim_end_matches([' ', '*']).into()]
         }),
         // Most values pass these, so a stranger will do.
@@ -149,14 +150,17 @@ fn breaking(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
         Condition::NotOneOf(values) => values.to_vec(),
         Condition::MaxLength(most) => vec!["a".repeat((*most).min(MAX_LENGTH) + 1).into()],
         Condition::Except(globs) => each(globs, |glob| paths_matching(glob, folders)),
+        Condition::Shell(commands) => {
+            let excepted: Vec<&str> = commands.excepted().collect();
+            each(&excepted, |pattern| vec![pattern.replace('*', "example")])
+        }
         // Most values fail these, so what the other policy lists, or a stranger, will do.
         Condition::OneOf(_)
         | Condition::Prefix(_)
         | Condition::Matches(_)
         | Condition::Under(_)
         | Condition::Host(_)
-        | Condition::EmailDomain(_)
-        | Condition::Shell(_) => Vec::new(),
+        | Condition::EmailDomain(_) => Vec::new(),
     }
 }
 

@@ -240,7 +240,7 @@ impl Evidence {
             Key::EmailDomain => Some((4, self.by_domains()?)),
             Key::Under => Some((5, self.folders.as_ref()?.rule(site))),
             // These are written beside another key.
-            Key::Min | Key::Except | Key::Optional => None,
+            Key::Min | Key::Except | Key::Reads | Key::Writes | Key::Optional => None,
             // These say what a person means, which no recording shows.
             Key::NotOneOf | Key::Prefix | Key::MaxLength | Key::Matches => None,
         }

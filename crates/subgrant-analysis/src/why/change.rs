@@ -5,7 +5,7 @@ use std::path::Path;
 use subgrant::{Reason, ReasonCode, Value};
 use subgrant_core::authority::ArgConstraint;
 use subgrant_core::call::{CUT_MARK, JudgedCall};
-use subgrant_core::rule::{ArgRule, Cause, Key, mail_domains, shell_commands, url_host};
+use subgrant_core::rule::{ArgRule, Cause, Key, argv_line, mail_domains, shell_commands, url_host};
 
 use super::origin::{Origin, Scene};
 
@@ -90,6 +90,17 @@ fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
     }
 }
 
+/// Whether `line` can be judged once its redirects can.
+fn redirects(line: &str) -> bool {
+    let keys = [
+        (Key::Shell, "*".into()),
+        (Key::Reads, "fs.read".into()),
+        (Key::Writes, "fs.write".into()),
+    ];
+    ArgRule::from_keys(&keys)
+        .is_ok_and(|rule| rule.check(Some(&line.into()), &Default::default()).is_ok())
+}
+
 /// How to change the `limit` that stands under `key`, so that `value` passes.
 fn widened(
     call: &JudgedCall,
@@ -142,14 +153,29 @@ fn widened(
                 .collect())
         }
         Key::Shell => {
-            let commands =
-                shell_commands(&texts()?.join("\n"))?.into_iter().map(|words| words.join(" "));
+            let line = argv_line(name, value).or_else(|| Some(texts()?.join("\n")))?;
+            let Some(commands) = shell_commands(&line) else {
+                let (reads, writes) = (Key::Reads, Key::Writes);
+                return redirects(&line).then(|| {
+                    format!(
+                        "give `{name}` a `{reads}` and a `{writes}` scope, to judge its redirects"
+                    )
+                });
+            };
+            let commands = commands.into_iter().map(|words| words.join(" "));
             add(commands
                 .filter(|command| fails(command.as_str().into()))
                 .map(Value::from)
                 .collect())
         }
+        Key::Except if call.facts.paths.is_empty() => {
+            Some(format!("take the item that matches out of the `{key}` of `{name}`"))
+        }
         Key::Except => Some(format!("take the glob that matches out of the `{key}` of `{name}`")),
+        Key::Reads | Key::Writes => Some(format!(
+            "`{name}` is judged by the `{key}` scope: grant {} with a `path` rule that admits the file",
+            limit.as_str()?
+        )),
         Key::Under => {
             let facts = texts()?
                 .into_iter()

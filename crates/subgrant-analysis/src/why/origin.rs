@@ -144,8 +144,9 @@ impl Scene<'_> {
     fn refusing_block(&self, node: &Node, reason: &Reason) -> Option<Origin> {
         let call = self.call?;
         let gives_it = |block: &&Block| {
-            let mut reasons = Vec::from_iter(block.rules.asks(Format::LATEST, call));
-            block.rules.judge(Format::LATEST, call, &mut reasons);
+            let mut reasons =
+                Vec::from_iter(block.rules.asks(Format::LATEST, &self.node.authority, call));
+            block.rules.judge(Format::LATEST, &self.node.authority, call, &mut reasons);
             // A denial keeps only the start of a long value, which may pass. The limit then tells.
             reasons
                 .iter()

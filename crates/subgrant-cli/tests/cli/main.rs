@@ -8,6 +8,7 @@
 
 mod approvals;
 mod check;
+mod command_lines;
 mod completions;
 mod demo;
 mod diff;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use compact_str::format_compact;
 
+use super::Authority;
 use crate::call::JudgedCall;
 use crate::json::{Object, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
@@ -219,12 +220,16 @@ impl Rules {
         Ok(Rules { args: fix(&self.args)?, closed: self.closed, ask })
     }
 
-    /// Adds a reason for each argument of `call` that is refused.
-    pub fn judge(&self, format: Format, call: &JudgedCall, reasons: &mut Vec<Reason>) {
+    /// Adds a reason for each argument of `call` that is refused. `holder` is who makes the call.
+    pub fn judge(
+        &self,
+        format: Format,
+        holder: &Authority,
+        call: &JudgedCall,
+        reasons: &mut Vec<Reason>,
+    ) {
         for (name, rule) in &self.args {
-            if let Some(reason) =
-                miss(ReasonCode::ArgumentNotAllowed, BlockKey::Args, name, rule, format, call)
-            {
+            if let Some(reason) = miss(BlockKey::Args, name, rule, format, holder, call) {
                 add_once(reasons, reason);
             }
         }
@@ -241,7 +246,7 @@ impl Rules {
     }
 
     /// Why a person must approve `call`, if one must.
-    pub fn asks(&self, format: Format, call: &JudgedCall) -> Option<Reason> {
+    pub fn asks(&self, format: Format, holder: &Authority, call: &JudgedCall) -> Option<Reason> {
         match &self.ask {
             Ask::Never => None,
             Ask::Always => {
@@ -249,14 +254,7 @@ impl Rules {
                 Some(Reason::new(ReasonCode::ApprovalRequired, message).on("ask"))
             }
             Ask::Unless(rules) => rules.iter().find_map(|(name, rule)| {
-                let mut reason = miss(
-                    ReasonCode::ApprovalRequired,
-                    BlockKey::AskUnless,
-                    name,
-                    rule,
-                    format,
-                    call,
-                )?;
+                let mut reason = miss(BlockKey::AskUnless, name, rule, format, holder, call)?;
                 reason.message.push_str(", unless a person approves");
                 Some(reason)
             }),
@@ -295,15 +293,25 @@ fn add_once(reasons: &mut Vec<Reason>, reason: Reason) {
 }
 
 fn miss(
-    code: ReasonCode,
     list: BlockKey,
     name: &str,
     rule: &ArgRule,
     format: Format,
+    holder: &Authority,
     call: &JudgedCall,
 ) -> Option<Reason> {
     let value = call.args.get(name);
-    let miss = rule.check_in(format, value, &call.facts.paths).err()?;
+    let miss = match (rule.check_in(format, value, &call.facts.paths), value) {
+        (Err(miss), _) => miss,
+        (Ok(()), Some(line)) if rule.commands().is_some() => {
+            holder.check_files(format, rule, line, &call.facts.files).err()?
+        }
+        (Ok(()), _) => return None,
+    };
+    let code = match list {
+        BlockKey::Args => ReasonCode::ArgumentNotAllowed,
+        BlockKey::Ask | BlockKey::AskUnless => ReasonCode::ApprovalRequired,
+    };
     let reason = Reason::new(code, format!("the argument `{name}` {}", miss.message));
     let requested = value.map_or(Value::Null, |value| crate::call::bounded(value, 256));
     let constraint = ArgConstraint { list, name, cause: miss.cause };
@@ -312,7 +320,7 @@ fn miss(
 
 fn named_rules(key: &Text, named: &Object) -> Result<ArgRules, RuleError> {
     let parse = |(name, value): (&Text, &Value)| match ArgRule::from_value(value) {
-        Ok(rule) => Ok((name.clone(), rule)),
+        Ok(rule) => Ok((name.clone(), rule.on(name))),
         Err(mut error) => {
             error.path.splice(..0, [key.clone(), name.clone()]);
             Err(error)

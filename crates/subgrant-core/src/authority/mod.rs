@@ -3,6 +3,7 @@
 mod block;
 mod ceiling;
 mod constraint_type;
+mod files;
 mod widening;
 mod wire;
 
@@ -110,6 +111,15 @@ impl Authority {
         };
         let (scopes, hands_down) = (held.meet(&request.scopes), held.meet(&request.hands_down));
 
+        // A command line is judged by the rules on its files, even for one who holds no file scope.
+        let mut for_files: Vec<&Scope> = Vec::new();
+        for block in parent.blocks.iter().chain(&request.blocks) {
+            let mut held = scopes.iter().chain(hands_down.iter());
+            if block.file_scopes().next().is_some() && held.any(|s| block.applies_to(s.as_str())) {
+                for_files.extend(block.file_scopes());
+            }
+        }
+
         let mut blocks: Vec<Block> = Vec::new();
         for block in self.passed_down().chain(request.blocks.iter().cloned()) {
             let bears_on = |held: &ScopeSet| held.iter().any(|s| block.applies_to(s.as_str()));
@@ -118,7 +128,8 @@ impl Authority {
                 Binds::Descendants => bears_on(&hands_down),
                 Binds::All => bears_on(&scopes) || bears_on(&hands_down),
             };
-            if matters && !blocks.contains(&block) {
+            let judges_files = for_files.iter().any(|scope| block.applies_to(scope.as_str()));
+            if (matters || judges_files) && !blocks.contains(&block) {
                 blocks.push(block);
             }
         }
@@ -206,14 +217,14 @@ impl Authority {
     #[inline]
     pub fn judge_args(&self, format: Format, call: &JudgedCall, reasons: &mut Vec<Reason>) {
         for block in self.blocks_on(&call.scope) {
-            block.rules.judge(format, call, reasons);
+            block.rules.judge(format, self, call, reasons);
         }
     }
 
     /// Why a person must approve `call`, if one must.
     #[inline]
     pub fn asks(&self, format: Format, call: &JudgedCall) -> Option<Reason> {
-        self.blocks_on(&call.scope).find_map(|block| block.rules.asks(format, call))
+        self.blocks_on(&call.scope).find_map(|block| block.rules.asks(format, self, call))
     }
 
     /// Every reason to refuse `call` that needs no run: totals are judged as if it were the first.

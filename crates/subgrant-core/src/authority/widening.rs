@@ -91,6 +91,16 @@ impl Authority {
         })
     }
 
+    /// Whether our command lines under `scope` may touch no file that `other`'s own may not.
+    pub fn keeps_files_of(&self, other: &Authority, scope: &Scope) -> bool {
+        let [ours, theirs]: [Vec<Block>; 2] =
+            [self, other].map(|it| it.own_blocks().cloned().collect());
+        let uses = |holder: &Authority, files: &Scope| holder.parts().scopes.covers(files.as_str());
+        other.blocks_on(scope.as_str()).flat_map(Block::file_scopes).all(|files| {
+            (uses(other, files) || !uses(self, files)) && keeps_rules(&ours, &theirs, files)
+        })
+    }
+
     /// The first scope on which our blocks demand less than `parent`'s.
     ///
     /// An authority has two sets of blocks: those on its holder's calls, and those that it passes
@@ -109,6 +119,7 @@ impl Authority {
             // those, but a peer can: otherwise such an authority would be wider than itself.
             let may_do_as_they_do = relation == Relation::Peer
                 && parent.parts().scopes.covers(scope.as_str())
+                && self.keeps_files_of(parent, scope)
                 && keeps_blocks(&on_our_calls, &on_their_calls, scope);
             if !may_do_as_they_do {
                 return Some(scope);
@@ -121,11 +132,18 @@ impl Authority {
     }
 }
 
+/// Whether `own` keeps to `demanded` on `scope`, and on the scopes that judge its files.
+fn keeps_blocks(own: &[Block], demanded: &[Block], scope: &Scope) -> bool {
+    let bearing = demanded.iter().filter(|block| block.applies_to(scope.as_str()));
+    keeps_rules(own, demanded, scope)
+        && bearing.flat_map(Block::file_scopes).all(|files| keeps_rules(own, demanded, files))
+}
+
 /// Whether each of `demanded` that bears on `scope` is implied there by one of `own`.
 ///
 /// It must be one block alone. Two might imply it between them, but that is not looked for, which
 /// errs towards "wider". A meet copies its parent's blocks, so it always has the one.
-fn keeps_blocks(own: &[Block], demanded: &[Block], scope: &Scope) -> bool {
+fn keeps_rules(own: &[Block], demanded: &[Block], scope: &Scope) -> bool {
     let mut bearing = demanded.iter().filter(|block| block.applies_to(scope.as_str()));
     bearing.all(|block| own.iter().any(|own| own.implies_within(block, scope)))
 }

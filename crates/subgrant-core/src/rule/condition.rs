@@ -34,6 +34,10 @@ named_enum! {
         EmailDomain = "email_domain",
         /// See [`Condition::Shell`].
         Shell = "shell",
+        /// Beside `shell`, the scope that judges the files which a line reads.
+        Reads = "reads",
+        /// Beside `shell`, the scope that judges the files which a line writes.
+        Writes = "writes",
         /// Whether the argument may be left out. It puts no condition on a value.
         Optional = "optional",
     }
@@ -53,6 +57,8 @@ impl Key {
             | Key::Under
             | Key::Host
             | Key::EmailDomain
+            | Key::Reads
+            | Key::Writes
             | Key::Optional => false,
         }
     }
@@ -83,7 +89,7 @@ pub enum Condition<'a> {
     Host(&'a Hosts),
     /// Addresses at these domains.
     EmailDomain(&'a EmailDomains),
-    /// A command line that runs only these commands.
+    /// A command line that runs only these commands, with the `except`, `reads` and `writes` beside them.
     Shell(&'a ShellCommands),
 }
 
@@ -104,6 +110,23 @@ impl Condition<'_> {
             Condition::EmailDomain(_) => Key::EmailDomain,
             Condition::Shell(_) => Key::Shell,
         }
+    }
+}
+
+/// Something in a rule that loads, but does not do what it seems to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Doubt {
+    /// A stable name for its kind.
+    pub code: &'static str,
+    /// The key that it stands under.
+    pub key: Key,
+    /// What is doubtful, and what to write.
+    pub message: String,
+}
+
+impl Doubt {
+    pub(super) fn binds_nothing(key: Key, message: String) -> Doubt {
+        Doubt { code: "binds_nothing", key, message }
     }
 }
 

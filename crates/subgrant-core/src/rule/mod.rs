@@ -2,6 +2,7 @@
 //!
 //! A rule is pure. What it needs from the file system comes in as [`PathFacts`].
 
+mod commands;
 mod condition;
 mod email;
 mod glob;
@@ -18,12 +19,16 @@ mod text;
 use std::fmt;
 use std::sync::Arc;
 
-pub use condition::{Cause, Condition, Key};
+pub use condition::{Cause, Condition, Doubt, Key};
 pub use email::{EmailDomains, mail_domains};
 pub use host::{Hosts, url_host};
 pub use path::{PathFact, PathFacts, PathRule, starts_with_variable};
-pub use shell::{ShellCommands, shell_commands};
+pub use shell::{
+    Access, FileUse, NamePattern, PathStep, READ_ONLY, Reach, ShellCommands, ShellPath, argv_line,
+    shell_commands,
+};
 
+use self::shell::Lists;
 use self::test::Test;
 use crate::call::bounded;
 use crate::json::{Object, Value};
@@ -48,6 +53,7 @@ pub struct ArgRule {
     optional: bool,
     tests: Arc<[Test]>,
     path: Option<Arc<PathRule>>,
+    shell: Option<(Arc<ShellCommands>, Lists)>,
 }
 
 /// A rule cannot be read.
@@ -97,7 +103,12 @@ impl ArgRule {
     pub fn from_value(value: &Value) -> Result<ArgRule, RuleError> {
         let members = match value {
             Value::String(text) if text == "any" => {
-                return Ok(ArgRule { optional: true, tests: Arc::default(), path: None });
+                return Ok(ArgRule {
+                    optional: true,
+                    tests: Arc::default(),
+                    path: None,
+                    shell: None,
+                });
             }
             Value::Object(members) if !members.is_empty() => members,
             _ => {
@@ -124,7 +135,18 @@ impl ArgRule {
             tests.extend(Test::read(key, value)?);
         }
         tests.sort_by_key(|test| test.key);
-        Ok(ArgRule { optional, tests: tests.into(), path: PathRule::read(members)?.map(Arc::new) })
+        let shell = ShellCommands::read(members, PathRule::is_in(members))?;
+        let shell = shell.map(|commands| (Arc::new(commands), Lists::Lines));
+        let path = PathRule::read(members)?.map(Arc::new);
+        Ok(ArgRule { optional, tests: tests.into(), path, shell })
+    }
+
+    /// The rule as it stands on the argument `name`, which tells what a list of words there is.
+    pub(crate) fn on(mut self, name: &str) -> ArgRule {
+        if let Some((_, lists)) = &mut self.shell {
+            *lists = Lists::in_argument(name);
+        }
+        self
     }
 
     /// The rule that is written with these keys.
@@ -137,7 +159,11 @@ impl ArgRule {
     /// Each thing that it demands of a value.
     pub fn conditions(&self) -> impl Iterator<Item = Condition<'_>> {
         let paths = self.path.iter().flat_map(|path| path.conditions());
-        self.tests.iter().map(Test::condition).chain(paths)
+        self.tests
+            .iter()
+            .map(Test::condition)
+            .chain(self.commands().map(Condition::Shell))
+            .chain(paths)
     }
 
     /// What is written under `key`.
@@ -157,6 +183,9 @@ impl ArgRule {
         }
         let mut members: Object =
             self.tests.iter().map(|t| (t.key.as_str(), t.written.clone())).collect();
+        if let Some(commands) = self.commands() {
+            commands.write(&mut members);
+        }
         if let Some(path) = &self.path {
             path.write(&mut members);
         }
@@ -169,7 +198,7 @@ impl ArgRule {
     /// Whether everything passes, present or not.
     #[inline]
     pub fn is_any(&self) -> bool {
-        self.optional && self.tests.is_empty() && self.path.is_none()
+        self.optional && self.tests.is_empty() && self.path.is_none() && self.shell.is_none()
     }
 
     /// Judges one argument, by the latest rules.
@@ -202,6 +231,9 @@ impl ArgRule {
             );
             return Err(Miss::new(Cause::Size, &most.into(), message));
         }
+        if let Some((commands, lists)) = &self.shell {
+            commands.check(format, *lists, value)?;
+        }
         self.check_each(format, value, facts)
     }
 
@@ -220,7 +252,8 @@ impl ArgRule {
 
     /// Mail tools spell "no copy to anyone" as an empty string.
     fn counts_as_missing(&self, value: &Value) -> bool {
-        let reads_mail = || self.path.is_none() && self.reads_only(Key::EmailDomain);
+        let reads_mail =
+            || self.path.is_none() && self.shell.is_none() && self.reads_only(Key::EmailDomain);
         value.is_missing() || (value.as_str() == Some("") && reads_mail())
     }
 
@@ -232,7 +265,7 @@ impl ArgRule {
     fn missing(&self) -> Miss {
         let path = self.path.as_ref().map(|path| path.demand());
         let first = self.tests.first().map(|test| (test.key, test.written.clone(), test.demand()));
-        match path.or(first) {
+        match path.or(first).or_else(|| self.commands().map(ShellCommands::demand)) {
             Some((key, limit, demand)) => {
                 Miss::new(Cause::Key(key), &limit, format!("is missing, and {demand}"))
             }
@@ -266,6 +299,7 @@ impl ArgRule {
         (other.optional || !self.optional)
             && self.most_bytes() <= other.most_bytes()
             && paths_agree
+            && self.keeps_commands_of(other)
             && other.tests.iter().all(|theirs| self.tests.iter().any(|ours| ours.implies(theirs)))
             && blanks_agree()
     }
@@ -276,12 +310,16 @@ impl ArgRule {
         let fails_all = |test: &Test| {
             let passes = |value: &Value| {
                 self.tests.iter().all(|other| other.check(Format::LATEST, value).is_ok())
+                    && self
+                        .commands()
+                        .is_none_or(|it| it.check(Format::LATEST, Lists::Lines, value).is_ok())
             };
             let fails = |value: &Value| !passes(value) && !passes(&value.to_string().into());
             matches!(test.condition(), Condition::OneOf(values) if values.iter().all(fails))
         };
         self.tests.iter().any(|test| clash(test) || fails_all(test))
             || self.path.as_ref().is_some_and(|path| path.never_passes())
+            || self.commands().is_some_and(ShellCommands::never_passes)
     }
 
     /// The part that reads a path.

@@ -82,7 +82,9 @@ impl PathFacts {
 impl PathRule {
     /// Whether a rule that is written with these members reads a path.
     pub(super) fn is_in(members: &Object) -> bool {
-        [Key::Under, Key::Except].iter().any(|key| members.get(key.as_str()).is_some())
+        let has = |key: Key| members.get(key.as_str()).is_some();
+        // Beside `shell`, `except` lists commands. The first release pinned it as a path's.
+        has(Key::Under) || has(Key::Except) && (!has(Key::Shell) || members.get(BASE_KEY).is_some())
     }
 
     pub(super) fn read(members: &Object) -> Result<Option<PathRule>, RuleError> {
@@ -240,6 +242,35 @@ impl PathRule {
             let message = format!("must not reach an excepted file, but {given} {verb} {glob}");
             Err(Miss::new(Cause::Key(Key::Except), &self.globs(), message))
         })
+    }
+
+    /// Why a file that a command line reads or writes fails, as a clause that follows its path.
+    pub(super) fn fault_of(&self, fact: &PathFact) -> Option<String> {
+        match fact.real.iter().find(|real| !self.contains(real)) {
+            Some(_) => Some(format!("which leads outside {}", listed(&self.folders()))),
+            None if fact.real.is_empty() && fact.refused.is_none() => {
+                Some("which could not be resolved".into())
+            }
+            None => self.exception_in(fact),
+        }
+    }
+
+    /// The same, but only for what is excepted or that no rule admits.
+    pub(super) fn exception_in(&self, fact: &PathFact) -> Option<String> {
+        if let Some(why) = &fact.refused {
+            return Some(format!("which {why}"));
+        }
+        let links = fact.links.iter().filter(|link| self.may_contain(link));
+        let named = fact.real.iter().chain(links).map(|path| (path, "reaches"));
+        named.chain(fact.holds.iter().map(|path| (path, "holds"))).find_map(|(path, verb)| {
+            let glob = quoted(&self.exception(Format::LATEST, path)?.written);
+            let name = quoted(path.rsplit('/').next().unwrap_or_default());
+            Some(format!("which {verb} {name}, a file that {glob} excepts"))
+        })
+    }
+
+    pub(super) fn admits_every_file(&self) -> bool {
+        self.is_anchored() && self.contains("/") && !self.has_exceptions()
     }
 
     /// The rule's main key, its bound, and what it asks for.

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use super::list::{NotOneOf, OneOf};
 use super::number::{Max, Min};
 use super::text::{Matches, MaxLength, Prefix};
-use super::{Cause, Condition, EmailDomains, Hosts, Key, Miss, RuleError, ShellCommands, listed};
+use super::{Cause, Condition, EmailDomains, Hosts, Key, Miss, RuleError, listed};
 use crate::Format;
 use crate::json::Value;
 use crate::reason::shown;
@@ -78,8 +78,9 @@ impl Test {
             Key::Matches => Box::new(Matches::read(value)?),
             Key::Host => Box::new(Hosts::read(value)?),
             Key::EmailDomain => Box::new(EmailDomains::read(value)?),
-            Key::Shell => Box::new(ShellCommands::read(value)?),
-            Key::Under | Key::Except | Key::Optional => return Ok(None),
+            Key::Under | Key::Except | Key::Shell | Key::Reads | Key::Writes | Key::Optional => {
+                return Ok(None);
+            }
         };
         Ok(Some(Test { key, written: value.clone(), kind }))
     }

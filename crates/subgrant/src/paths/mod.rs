@@ -1,7 +1,9 @@
 //! Where paths lead. This is all the I/O that a path rule needs, done before the ledger is locked.
 
+pub(crate) mod line;
 pub(crate) mod pattern;
 mod stored;
+mod tracked;
 
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
@@ -135,6 +137,11 @@ fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
             *real = respelled;
         }
     }
+    refuse_protected(&fact, place)?;
+    Ok(fact)
+}
+
+fn refuse_protected(fact: &PathFact, place: &Place<'_>) -> Result<(), Refusal> {
     for own in place.protected.iter().filter(|own| own.has_root()) {
         let own = own.to_string_lossy();
         if fact.real.iter().any(|real| may_lie_in(real, &own)) {
@@ -146,7 +153,7 @@ fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
             );
         }
     }
-    Ok(fact)
+    Ok(())
 }
 
 /// Where `path` leads, both for a tool that finds names in another Unicode form and for one that

@@ -4,6 +4,7 @@ mod agents;
 mod compile;
 mod context;
 mod document;
+mod doubts;
 mod preset;
 mod reader;
 mod schema;
@@ -61,6 +62,7 @@ impl crate::Authority {
 pub struct Policy {
     compiled: Arc<Compiled>,
     base: PathBuf,
+    doubts: Arc<[(&'static str, source::Fault)]>,
 }
 
 impl Policy {
@@ -139,6 +141,18 @@ impl Policy {
             compiled.source = Some(Source { file: real.to_string_lossy().into(), lines });
             base.pop();
         }
-        Ok(Policy { compiled: Arc::new(compiled), base })
+        let doubts = doubts::find(&compiled, document).into();
+        Ok(Policy { compiled: Arc::new(compiled), base, doubts })
+    }
+
+    /// The rules that do not do what they seem to, each with the code of its warning.
+    #[doc(hidden)]
+    pub fn doubts(&self) -> &[(&'static str, source::Fault)] {
+        &self.doubts
+    }
+
+    /// Says those on standard error, once in each process.
+    pub(crate) fn warn(&self) {
+        doubts::tell(&self.doubts);
     }
 }

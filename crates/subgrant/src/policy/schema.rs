@@ -139,10 +139,20 @@ fn rule(key: &str) -> Described {
         Key::MaxLength => ("The longest that the value may be.", count(0)),
         Key::Matches => ("A regular expression for the whole value.", text()),
         Key::Under => ("Folders that the path lies in, relative to this file.", texts()),
-        Key::Except => ("Globs that the path must not match.", texts()),
+        Key::Except => {
+            ("Globs that the path must not match, or commands that never pass.", texts())
+        }
         Key::Host => ("The URL's host: a name, *.name, *, an address or a CIDR block.", texts()),
         Key::EmailDomain => ("The domains of every address.", texts()),
-        Key::Shell => ("Patterns for every command in the line, such as `git log *`.", texts()),
+        Key::Shell => {
+            ("Patterns for every command in the line, such as `git log *`, or @read-only.", texts())
+        }
+        Key::Reads => {
+            ("Beside `shell`: the scope whose `path` rule judges what the line reads.", text())
+        }
+        Key::Writes => {
+            ("Beside `shell`: the scope whose `path` rule judges what the line writes.", text())
+        }
         Key::Optional => ("Lets the argument be left out.", flag()),
     })
 }

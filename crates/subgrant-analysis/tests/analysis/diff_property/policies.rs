@@ -90,6 +90,7 @@ fn rules() -> Json {
         {"email_domain": ["example.org"], "optional": true},
         {"email_domain": ["example.org"], "max_length": 20, "optional": true},
         {"shell": ["git *"]}, {"shell": ["git log"]},
+        {"shell": ["git *"], "except": ["git log"]}, {"shell": ["@read-only"]},
     ])
 }
 

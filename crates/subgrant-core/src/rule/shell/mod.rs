@@ -2,101 +2,350 @@
 //!
 //! [`words`] reads quoting, expansions and here-documents, and leaves a skeleton of placeholders
 //! and operators. [`syntax`] parses that with brush-parser. [`pattern`] matches what they found.
-//! From format 2, both also refuse what [`zsh`] would read in another way.
+//! From format 2, both also refuse what [`zsh`] would read in another way, and a command is judged
+//! through its [`wrappers`].
+//!
+//! [`except`] is the deny-list. [`usage`] says, from the table of [`programs`], whether a command
+//! only reads and which [`files`] it touches.
 
+mod argument;
+mod doubts;
+mod except;
+mod files;
+mod folders;
+mod line;
+mod options;
 mod pattern;
+mod programs;
+mod sed;
 mod syntax;
+mod usage;
 mod words;
+mod wrappers;
 mod zsh;
 
+pub(crate) use self::files::Touched;
+pub use self::files::{Access, FileUse, NamePattern, PathStep, Reach, ShellPath};
+
+use self::except::Exception;
+use self::line::{Command, Line, Room};
 use self::pattern::CommandPattern;
-use self::words::Word;
-use super::test::{Kind, Test, Unmet, all_covered, text_of};
-use super::{Condition, Key, RuleError, patterns, texts};
-use crate::json::Value;
-use crate::reason::quoted;
+use self::usage::Usage;
+use self::wrappers::Inside;
+use super::path::BASE_KEY;
+use super::test::all_covered;
+use super::{Cause, Key, Miss, RuleError, listed, patterns, texts};
+use crate::json::{Object, Value};
+use crate::reason::{quoted, shown};
+use crate::scope::Scope;
 use crate::{Format, Text};
 
-const MAX_LINE_BYTES: usize = 256 << 10;
+/// The item of `shell` that stands for the commands which change nothing.
+pub const READ_ONLY: &str = "@read-only";
 
-/// The commands that a line may run.
+/// The arguments in which a list is one command's words. In any other, each item is a line.
+const ARGV_NAMES: &[&str] = &["command", "cmd", "argv", "args"];
+
+/// Why a line cannot be judged, as a clause.
+type Refusal = &'static str;
+
+/// The commands that a line may run, and the scopes that judge its files.
 #[derive(Debug)]
 pub struct ShellCommands {
+    limit: Value,
     written: Vec<Text>,
     patterns: Vec<CommandPattern>,
+    admits_read_only: bool,
+    except: Vec<Exception>,
+    /// Whether `except` is also a path rule's, which is all that format 1 took it for.
+    shares_except: bool,
+    reads: Option<Scope>,
+    writes: Option<Scope>,
 }
 
+/// What a list of strings is, where a command is expected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Lists {
+    Lines,
+    Argv,
+}
+
+impl Lists {
+    pub(super) fn in_argument(name: &str) -> Lists {
+        let field = name.rsplit('.').next().unwrap_or_default();
+        if ARGV_NAMES.contains(&field) { Lists::Argv } else { Lists::Lines }
+    }
+}
+
+impl PartialEq for ShellCommands {
+    fn eq(&self, other: &ShellCommands) -> bool {
+        (&self.limit, &self.reads, &self.writes) == (&other.limit, &other.reads, &other.writes)
+            && self.excepted().eq(other.excepted())
+    }
+}
+
+impl Eq for ShellCommands {}
+
 impl ShellCommands {
-    pub(super) fn read(value: &Value) -> Result<ShellCommands, RuleError> {
-        let patterns = patterns(Key::Shell, value, CommandPattern::read)?;
-        Ok(ShellCommands { written: texts(value), patterns })
+    /// Reads `shell` and the keys beside it. `has_path` says whether they make a path rule too.
+    pub(super) fn read(
+        members: &Object,
+        has_path: bool,
+    ) -> Result<Option<ShellCommands>, RuleError> {
+        let (reads, writes) = (scope(members, Key::Reads)?, scope(members, Key::Writes)?);
+        let Some(limit) = members.get(Key::Shell.as_str()) else { return Ok(None) };
+        // The first release pinned an item with a `/` in it as a path below the policy's folder.
+        let base = members.get(BASE_KEY).and_then(Value::as_str).map(|base| format!("{base}/"));
+        let exception = |text: &str| match text.trim() {
+            "" => Err("is not a command".into()),
+            item => {
+                let unpinned = base.as_ref().and_then(|base| item.strip_prefix(base));
+                Ok(Exception::read(text, unpinned.unwrap_or(item)))
+            }
+        };
+        let except =
+            members.get(Key::Except.as_str()).map(|it| patterns(Key::Except, it, exception));
+        let written = texts(limit);
+        Ok(Some(ShellCommands {
+            limit: limit.clone(),
+            patterns: patterns(Key::Shell, limit, CommandPattern::read)?,
+            admits_read_only: written.iter().any(|pattern| pattern == READ_ONLY),
+            written,
+            except: except.transpose()?.unwrap_or_default(),
+            shares_except: has_path,
+            reads,
+            writes,
+        }))
+    }
+
+    pub(super) fn write(&self, members: &mut Object) {
+        members.insert(Key::Shell.as_str(), self.limit.clone());
+        if !self.except.is_empty() {
+            members.insert(Key::Except.as_str(), self.excepted().collect::<Value>());
+        }
+        for (key, scope) in self.file_scopes() {
+            members.insert(key.as_str(), scope.as_str());
+        }
     }
 
     /// Its patterns, as they were written.
     pub fn written(&self) -> &[Text] {
         &self.written
     }
+
+    /// The commands that never pass, as they were written.
+    pub fn excepted(&self) -> impl Iterator<Item = &str> {
+        self.except.iter().map(|exception| exception.written.as_str())
+    }
+
+    /// The scope of `reads` and that of `writes`, where they are given.
+    pub fn file_scopes(&self) -> impl Iterator<Item = (Key, &Scope)> {
+        let both = [(Key::Reads, &self.reads), (Key::Writes, &self.writes)];
+        both.into_iter().filter_map(|(key, scope)| Some((key, scope.as_ref()?)))
+    }
+
+    /// Whether it is only a list of patterns.
+    pub(super) fn is_plain(&self) -> bool {
+        self.except.is_empty() && !self.judges_files()
+    }
+
+    fn judges_files(&self) -> bool {
+        self.reads.is_some() || self.writes.is_some()
+    }
+
+    /// The rule's main key, its bound, and what it asks for.
+    pub(super) fn demand(&self) -> (Key, Value, String) {
+        (Key::Shell, self.limit.clone(), format!("may run only {}", listed(&self.limit)))
+    }
+
+    /// Judges what `value` runs. Its files are judged by the authority, which knows their rules.
+    pub(super) fn check(&self, format: Format, lists: Lists, value: &Value) -> Result<(), Miss> {
+        let items = match value {
+            Value::String(text) => {
+                let line = Line::read(format, text).map_err(|why| self.unlisted(why))?;
+                self.check_listed(format, &line, &mut Room::default(), 0)
+                    .map_err(|why| self.unlisted(&why))?;
+                return self.check_excepted(format, text, line);
+            }
+            Value::Array(items) if !items.is_empty() => items,
+            Value::Opaque => return Err(self.unlisted("it is not a plain value")),
+            other => return Err(self.unlisted(&format!("it is {}", shown(other)))),
+        };
+        let as_lines = || items.iter().try_for_each(|item| self.check(format, lists, item));
+        if format == Format::One {
+            return as_lines();
+        }
+        self.check_size(value)?;
+        let Some(argv) = Line::of_argv(items) else { return as_lines() };
+        let argv = argv.map_err(|why| self.unlisted(why))?;
+        let is_listed = self.check_listed(format, &argv, &mut Room::default(), 0);
+        let text: Vec<&str> = items.iter().filter_map(Value::as_str).collect();
+        self.check_excepted(format, &text.join(" "), argv)?;
+        match (lists, is_listed) {
+            (Lists::Lines, _) => as_lines(),
+            (Lists::Argv, Ok(())) => Ok(()),
+            // `[pwd, ls]` is more likely two lines, and has always passed as that.
+            (Lists::Argv, Err(_)) if !self.judges_files() && as_lines().is_ok() => Ok(()),
+            (Lists::Argv, Err(why)) => Err(self.unlisted(&why)),
+        }
+    }
+
+    /// The lines of a list share one line's room, where more than patterns is asked of them.
+    fn check_size(&self, list: &Value) -> Result<(), Miss> {
+        fn size(value: &Value) -> usize {
+            let items = value.as_array().unwrap_or_default();
+            value.as_str().map_or(0, |text| text.len() + 1) + items.iter().map(size).sum::<usize>()
+        }
+        if self.is_plain() {
+            return Ok(());
+        }
+        let bytes = size(list);
+        if bytes > line::MAX_BYTES {
+            return Err(self.unlisted(line::TOO_LONG));
+        }
+        let is_too_many = (bytes / 2).saturating_mul(self.except.len()) > except::MAX_PAIRS;
+        if is_too_many { Err(self.unlisted(words::TOO_COMPLEX)) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn unlisted(&self, why: &str) -> Miss {
+        let (key, limit, demand) = self.demand();
+        Miss::new(Cause::Key(key), &limit, format!("{demand}, but {why}"))
+    }
+
+    fn check_listed(
+        &self,
+        format: Format,
+        line: &Line,
+        room: &mut Room,
+        depth: usize,
+    ) -> Result<(), String> {
+        for redirect in &line.redirects {
+            let scope = if redirect.access == Access::Read { &self.reads } else { &self.writes };
+            if scope.is_none() {
+                let target = quoted(&redirect.target.written);
+                return Err(format!("it redirects to or from a file, {target}"));
+            }
+        }
+        line.commands
+            .iter()
+            .try_for_each(|command| self.check_command(format, command, room, depth))
+    }
+
+    fn check_command(
+        &self,
+        format: Format,
+        command: &Command,
+        room: &mut Room,
+        depth: usize,
+    ) -> Result<(), String> {
+        if self.patterns.iter().any(|pattern| pattern.matches(command)) {
+            return Ok(());
+        }
+        let unlisted = || format!("it runs {}", command.quoted());
+        if format == Format::One {
+            return Err(unlisted());
+        }
+        match wrappers::inside(command) {
+            Some(_) if depth == wrappers::MAX_DEPTH => Err(words::TOO_COMPLEX.into()),
+            Some(Inside::Script(script)) => {
+                let line = Line::of_script(&script, &command.folders, room)?;
+                self.check_listed(format, &line, room, depth + 1)
+            }
+            // `uv run` installs packages first, so only a pattern can admit what it runs.
+            Some(Inside::Command(inner))
+                if command.name().is_some_and(|name| name.ends_with("uv")) =>
+            {
+                let is_listed = self.patterns.iter().any(|pattern| pattern.matches(&inner));
+                if is_listed { Ok(()) } else { Err(unlisted()) }
+            }
+            Some(Inside::Command(inner)) => self.check_command(format, &inner, room, depth + 1),
+            None if self.admits_read_only => match Usage::of(command).acts {
+                None => Ok(()),
+                Some(why) => Err(format!("{}, which is not read-only: {why}", unlisted())),
+            },
+            None => Err(unlisted()),
+        }
+    }
+
+    fn check_excepted(&self, format: Format, text: &str, line: Line) -> Result<(), Miss> {
+        if self.except.is_empty() || format == Format::One && self.shares_except {
+            return Ok(());
+        }
+        let Some(why) = except::first_match(&self.except, text, &wrappers::unfolded(line)) else {
+            return Ok(());
+        };
+        let message = format!("must not run an excepted command, but {why}");
+        Err(Miss::new(Cause::Key(Key::Except), &self.excepted().collect(), message))
+    }
+
+    /// Adds what `value` does with files.
+    pub(super) fn add_files(
+        &self,
+        lists: Lists,
+        value: &Value,
+        touched: &mut Touched,
+    ) -> Result<(), Refusal> {
+        match value {
+            Value::String(text) => {
+                touched.add_line(&wrappers::unfolded(Line::read(Format::LATEST, text)?))
+            }
+            Value::Array(items) => {
+                if let Some(argv) = Line::of_argv(items) {
+                    touched.add_line(&wrappers::unfolded(argv?))?;
+                    if lists == Lists::Argv {
+                        return Ok(());
+                    }
+                }
+                // One shell may run all the lines, so a `cd` in one may bear on the next.
+                let lines: Option<Vec<&str>> = items.iter().map(Value::as_str).collect();
+                if let Some(lines) = lines.filter(|lines| lines.len() > 1) {
+                    self.add_files(lists, &lines.join("\n").into(), touched)?;
+                }
+                items.iter().try_for_each(|item| self.add_files(lists, item, touched))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether all that passes this passes `other`, under the same rules on files. Never wrongly true.
+    pub(super) fn implies(&self, other: &ShellCommands) -> bool {
+        let keeps_read_only = !self.admits_read_only
+            || other.admits_read_only
+            || other.written.iter().any(|pattern| pattern == "*");
+        // A scope for files also lets redirects in, so neither way is it simply narrower.
+        (&self.reads, &self.writes) == (&other.reads, &other.writes)
+            && keeps_read_only
+            && all_covered(&self.patterns, &other.patterns, CommandPattern::covers)
+            && other.excepted().all(|theirs| self.excepted().any(|own| own == theirs))
+    }
+
+    pub(super) fn never_passes(&self) -> bool {
+        self.patterns.is_empty() || self.excepted().any(|pattern| pattern == "*")
+    }
 }
 
-impl Kind for ShellCommands {
-    fn condition(&self) -> Condition<'_> {
-        Condition::Shell(self)
+fn scope(members: &Object, key: Key) -> Result<Option<Scope>, RuleError> {
+    let Some(value) = members.get(key.as_str()) else { return Ok(None) };
+    if members.get(Key::Shell.as_str()).is_none() {
+        return Err(RuleError::new(&[key.as_str()], format!("`{key}` stands only beside `shell`")));
     }
-
-    fn check(&self, format: Format, value: &Value) -> Result<(), Unmet> {
-        check(format, &self.patterns, text_of(value)?).map_err(Unmet::Because)
-    }
-
-    fn demand(&self, bound: &str) -> String {
-        format!("may run only {bound}")
-    }
-
-    fn implies(&self, other: &Test) -> bool {
-        let Condition::Shell(theirs) = other.condition() else { return false };
-        all_covered(&self.patterns, &theirs.patterns, CommandPattern::covers)
-    }
-
-    fn excludes(&self, _: &Test) -> bool {
-        self.patterns.is_empty()
-    }
+    let scope =
+        value.as_str().filter(|text| !text.contains('*')).and_then(|text| Scope::new(text).ok());
+    scope.map(Some).ok_or_else(|| RuleError::takes(key, "a scope with no wildcard", value))
 }
 
-/// Why a line cannot be judged, as a clause.
-type Refusal = &'static str;
-
-/// A simple command: its variable assignments, and then its name and arguments.
-#[derive(Debug)]
-struct Command(Vec<Word>);
-
-impl Command {
-    fn split(&self) -> (&[Word], &[Word]) {
-        self.0.split_at(self.0.iter().take_while(|word| word.assigns).count())
-    }
-}
-
-fn check(format: Format, patterns: &[CommandPattern], line: &str) -> Result<(), String> {
-    let is_unlisted = |command: &&Command| !patterns.iter().any(|pattern| pattern.matches(command));
-    let commands = commands(format, line)?;
-    let Some(command) = commands.iter().find(is_unlisted) else { return Ok(()) };
-    let words: Vec<&str> = command.0.iter().map(|word| word.written.as_str()).collect();
-    Err(format!("it runs {}", quoted(&words.join(" "))))
-}
-
-/// The words, as written, of each simple command in `line`, if it is a line that can pass.
+/// The words, as written, of each simple command in `line`, if patterns alone can admit it.
 pub fn shell_commands(line: &str) -> Option<Vec<Vec<String>>> {
-    let written = |command: Command| command.0.into_iter().map(|word| word.written).collect();
-    Some(commands(Format::LATEST, line).ok()?.into_iter().map(written).collect())
+    let written = |command: Command| command.words.into_iter().map(|word| word.written).collect();
+    let line = Line::read(Format::LATEST, line).ok().filter(|line| line.redirects.is_empty())?;
+    Some(line.commands.into_iter().map(written).collect())
 }
 
-/// Every simple command that `line` can run, those in substitutions too.
-fn commands(format: Format, line: &str) -> Result<Vec<Command>, Refusal> {
-    if line.len() > MAX_LINE_BYTES {
-        return Err("it is longer than 256 KiB");
-    }
-    // Bash marks its own quoting with \x01 and \x7f.
-    if line.contains(['\0', '\u{1}', '\u{7f}']) {
-        return Err("it holds a control character");
-    }
-    let commands = words::read(format, line)?;
-    if commands.is_empty() { Err("it holds no command") } else { Ok(commands) }
+/// The line that `value` stands for, if in the argument `name` it is one command's words.
+pub fn argv_line(name: &str, value: &Value) -> Option<String> {
+    let items = value.as_array().filter(|_| Lists::in_argument(name) == Lists::Argv)?;
+    let command = Line::of_argv(items)?.ok()?.commands.pop()?;
+    let words: Vec<String> = command.words.into_iter().map(|word| word.written).collect();
+    Some(words.join(" "))
 }

@@ -12,11 +12,13 @@ impl CommandPattern {
         let words = words::read_plain(text).filter(|words| !words.is_empty());
         let why =
             "is not one plain command: list each command of a line apart, without `$` or redirects";
-        words.map(|words| CommandPattern(Command(words))).ok_or_else(|| why.into())
+        words
+            .map(|words| CommandPattern(Command { words, ..Command::default() }))
+            .ok_or_else(|| why.into())
     }
 
     pub(super) fn matches(&self, command: &Command) -> bool {
-        if matches!(self.0.0.as_slice(), [only] if is_rest(only)) {
+        if matches!(self.0.words.as_slice(), [only] if is_rest(only)) {
             return true;
         }
         // Kept apart, so that `ls* *` does not take `ls_x=1 rm` for a command.
@@ -28,7 +30,10 @@ impl CommandPattern {
     /// Whether this matches all that `other` does. Never wrongly true.
     pub(in crate::rule) fn covers(&self, other: &CommandPattern) -> bool {
         let spread = |word: &Word| Word { spreads: is_rest(word), ..word.clone() };
-        self.matches(&Command(other.0.0.iter().map(spread).collect()))
+        self.matches(&Command {
+            words: other.0.words.iter().map(spread).collect(),
+            ..Command::default()
+        })
     }
 }
 
@@ -43,7 +48,7 @@ fn matches_word(pattern: &Word, word: &Word) -> bool {
 }
 
 /// Whether `items` match `pattern`, in which a wild part stands for any run of items.
-fn wildcard<T>(
+pub(super) fn wildcard<T>(
     pattern: &[T],
     items: &[T],
     is_wild: impl Fn(&T) -> bool,

@@ -8,11 +8,14 @@ use brush_parser::ast::{
 };
 use brush_parser::{Parser, ParserOptions};
 
+use super::files::{Access, STREAMS};
+use super::folders::Folders;
+use super::line::Redirect;
 use super::words::{CANNOT_JUDGE, MALFORMED, Word};
-use super::{Command, Refusal, zsh};
+use super::{Command, Line, Refusal, zsh};
 use crate::Format;
 
-const TO_FILE: Refusal = "it redirects to or from a file";
+const ODD_TARGET: Refusal = "it redirects to or from what some shell does not take for a file";
 
 /// The words that the grammar gives a meaning to, and that the walk below can judge.
 pub(super) const KEYWORDS: &[&str] = &[
@@ -20,91 +23,165 @@ pub(super) const KEYWORDS: &[&str] = &[
     "time",
 ];
 
-/// Adds the commands of `skeleton`, in which `w7` stands for `words[7]`.
+/// Adds the commands of `skeleton`, in which `w7` stands for `words[7]`, and gives the folders that
+/// they run in.
 pub(super) fn collect(
     format: Format,
     skeleton: &str,
     words: &[Word],
-    found: &mut Vec<Command>,
-) -> Result<(), Refusal> {
+    found: &mut Line,
+) -> Result<Folders, Refusal> {
     let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
     let parsed = catch_unwind(|| Parser::new(skeleton.as_bytes(), &options).parse_program().ok());
     let program = parsed.ok().flatten().ok_or(MALFORMED)?;
-    let mut walk = Walk { format, words, found };
-    program.complete_commands.iter().try_for_each(|list| walk.list(list))
+    let (mut walk, mut here) =
+        (Walk { format, words, found, visited: Folders::Start }, Folders::Start);
+    for list in &program.complete_commands {
+        here = walk.list(list, &here)?;
+    }
+    Ok(walk.visited)
 }
 
+/// Each step takes the folders that the shell may be in, and gives those that it may be in after.
 struct Walk<'a> {
     format: Format,
     words: &'a [Word],
-    found: &'a mut Vec<Command>,
+    found: &'a mut Line,
+    visited: Folders,
+}
+
+/// Where the shell is after a command that succeeded, and after one that failed.
+struct Ends {
+    passed: Folders,
+    failed: Folders,
+}
+
+impl Ends {
+    fn both(folders: Folders) -> Ends {
+        Ends { passed: folders.clone(), failed: folders }
+    }
+
+    fn either(&self) -> Folders {
+        self.passed.or(&self.failed)
+    }
 }
 
 impl Walk<'_> {
-    fn list(&mut self, list: &CompoundList) -> Result<(), Refusal> {
-        for ast::CompoundListItem(chain, _) in &list.0 {
-            let others = chain.additional.iter().map(|(AndOr::And(next) | AndOr::Or(next))| next);
-            for command in
-                [&chain.first].into_iter().chain(others).flat_map(|pipeline| &pipeline.seq)
-            {
-                match command {
-                    ast::Command::Simple(simple) => self.simple(simple)?,
-                    ast::Command::Compound(compound, redirects) => {
-                        self.compound(compound)?;
-                        redirects
-                            .iter()
-                            .flat_map(|all| &all.0)
-                            .try_for_each(|r| self.redirect(r))?;
+    fn list(&mut self, list: &CompoundList, start: &Folders) -> Result<Folders, Refusal> {
+        let mut here = start.clone();
+        for ast::CompoundListItem(chain, separator) in &list.0 {
+            let mut ends = self.pipeline(&chain.first, &here)?;
+            for next in &chain.additional {
+                ends = match next {
+                    AndOr::And(next) => {
+                        let next = self.pipeline(next, &ends.passed)?;
+                        Ends { failed: next.failed.or(&ends.failed), ..next }
                     }
-                    _ => return Err(CANNOT_JUDGE),
-                }
+                    AndOr::Or(next) => {
+                        let next = self.pipeline(next, &ends.failed)?;
+                        Ends { passed: next.passed.or(&ends.passed), ..next }
+                    }
+                };
             }
+            here = match separator {
+                ast::SeparatorOperator::Async => ends.either().or(&here),
+                ast::SeparatorOperator::Sequence => ends.either(),
+            };
         }
-        Ok(())
+        Ok(here)
     }
 
-    fn compound(&mut self, compound: &CompoundCommand) -> Result<(), Refusal> {
+    fn pipeline(&mut self, pipeline: &ast::Pipeline, here: &Folders) -> Result<Ends, Refusal> {
+        self.visited = self.visited.or(here);
+        let mut ends = Ends::both(here.clone());
+        for (at, command) in pipeline.seq.iter().enumerate() {
+            ends = match command {
+                ast::Command::Simple(simple) => {
+                    let mut command = self.simple(simple, here)?;
+                    command.is_piped &= at > 0;
+                    let passed = here.after(&command);
+                    self.found.commands.push(command);
+                    Ends { passed, failed: here.clone() }
+                }
+                ast::Command::Compound(compound, redirects) => {
+                    let after = self.compound(compound, here)?;
+                    for redirect in redirects.iter().flat_map(|all| &all.0) {
+                        self.redirect(redirect, here)?;
+                    }
+                    Ends::both(after.or(here))
+                }
+                _ => return Err(CANNOT_JUDGE),
+            };
+        }
+        // Only zsh runs the end of a pipe in the shell itself, and shells differ on `time` too.
+        let is_plain = pipeline.seq.len() == 1 && !pipeline.bang && pipeline.timed.is_none();
+        Ok(if is_plain { ends } else { Ends::both(ends.either()) })
+    }
+
+    fn compound(&mut self, compound: &CompoundCommand, here: &Folders) -> Result<Folders, Refusal> {
         match compound {
-            CompoundCommand::BraceGroup(group) => self.list(&group.list),
-            CompoundCommand::Subshell(subshell) => self.list(&subshell.list),
+            CompoundCommand::BraceGroup(group) => self.list(&group.list, here),
+            CompoundCommand::Subshell(subshell) => {
+                self.list(&subshell.list, here).map(|_| here.clone())
+            }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
-                self.list(&clause.0).and_then(|()| self.list(&clause.1.list))
+                self.repeated(&[&clause.0, &clause.1.list], here)
             }
             CompoundCommand::IfClause(clause) => {
                 let elses = clause.elses.iter().flatten();
                 let elses = elses.flat_map(|branch| branch.condition.iter().chain([&branch.body]));
-                [&clause.condition, &clause.then]
-                    .into_iter()
-                    .chain(elses)
-                    .try_for_each(|l| self.list(l))
+                let mut here = here.clone();
+                for list in [&clause.condition, &clause.then].into_iter().chain(elses) {
+                    here = self.list(list, &here)?.or(&here);
+                }
+                Ok(here)
             }
             CompoundCommand::ForClause(clause)
                 if is_scratch(self.format, &self.word(&clause.variable_name).written) =>
             {
-                self.list(&clause.body.list)
+                self.repeated(&[&clause.body.list], here)
             }
             CompoundCommand::ForClause(_) => Err("its loop sets a variable that commands may obey"),
             _ => Err(CANNOT_JUDGE),
         }
     }
 
-    fn simple(&mut self, simple: &ast::SimpleCommand) -> Result<(), Refusal> {
+    /// A loop that moves starts each round somewhere else.
+    fn repeated(&mut self, lists: &[&CompoundList], here: &Folders) -> Result<Folders, Refusal> {
+        let (start, mut moves) = (self.found.mark(), false);
+        for list in lists {
+            moves |= self.list(list, here)? != *here;
+        }
+        if !moves {
+            return Ok(here.clone());
+        }
+        self.found.start_in(&Folders::Unknown, start, self.found.mark());
+        self.visited = Folders::Unknown;
+        Ok(Folders::Unknown)
+    }
+
+    fn simple(&mut self, simple: &ast::SimpleCommand, here: &Folders) -> Result<Command, Refusal> {
         let name = simple.word_or_name.clone().map(Item::Word);
         let before = simple.prefix.iter().flat_map(|prefix| &prefix.0);
         let after = simple.suffix.iter().flat_map(|suffix| &suffix.0);
-        let (mut words, mut may_have_ended) = (Vec::new(), false);
+        let (mut words, mut may_have_ended, mut keeps_input) = (Vec::new(), false, true);
         for item in before.chain(&name).chain(after) {
             match item {
                 Item::IoRedirect(redirect) => {
                     // To a POSIX shell `a &>/dev/null b` is two commands.
                     may_have_ended |= matches!(redirect, IoRedirect::OutputAndError(..));
-                    self.redirect(redirect)?;
+                    keeps_input &= matches!(
+                        redirect,
+                        IoRedirect::File(Some(1..), ..)
+                            | IoRedirect::File(None, IoFileRedirectKind::Write, _)
+                    );
+                    self.redirect(redirect, here)?;
                 }
                 _ if may_have_ended => return Err(CANNOT_JUDGE),
                 Item::Word(word) => words.push(self.word(&word.value)),
                 Item::ProcessSubstitution(_, subshell) => {
-                    self.list(&subshell.list)?;
-                    words.push(Word { spreads: true, ..Word::plain("<(...)") });
+                    self.list(&subshell.list, here)?;
+                    words.push(Word { spreads: true, ..Word::plain(Word::PIPE) });
                 }
                 Item::AssignmentWord(..) => return Err(CANNOT_JUDGE),
             }
@@ -118,29 +195,47 @@ impl Walk<'_> {
         if self.format >= Format::Two {
             zsh::command(&words)?;
         }
-        self.found.push(Command(words));
-        Ok(())
+        Ok(Command { words, folders: here.clone(), is_piped: keeps_input })
     }
 
-    fn redirect(&mut self, redirect: &IoRedirect) -> Result<(), Refusal> {
-        let (target, duplicates) = match redirect {
+    fn redirect(&mut self, redirect: &IoRedirect, here: &Folders) -> Result<(), Refusal> {
+        use IoFileRedirectKind::{DuplicateInput, DuplicateOutput, Read, ReadAndWrite};
+        let (target, kind) = match redirect {
             IoRedirect::HereString(..) | IoRedirect::File(_, _, Target::Fd(_)) => return Ok(()),
             IoRedirect::File(_, _, Target::ProcessSubstitution(_, subshell)) => {
-                return self.list(&subshell.list);
+                return self.list(&subshell.list, here).map(drop);
             }
             IoRedirect::File(_, kind, Target::Filename(target) | Target::Duplicate(target)) => {
-                use IoFileRedirectKind::{DuplicateInput, DuplicateOutput};
-                (target, matches!(kind, DuplicateInput | DuplicateOutput))
+                (target, Some(kind))
             }
-            IoRedirect::OutputAndError(target, _) => (target, false),
+            IoRedirect::OutputAndError(target, _) => (target, None),
             IoRedirect::HereDocument(..) => return Err(CANNOT_JUDGE),
         };
         let target = self.word(&target.value);
-        match target.text.as_bytes() {
-            b"/dev/null" | b"/dev/stdout" | b"/dev/stderr" => Ok(()),
-            [b'0'..=b'9' | b'-'] if duplicates => Ok(()),
-            _ => Err(TO_FILE),
+        let is_descriptor = matches!(kind, Some(DuplicateInput | DuplicateOutput))
+            && matches!(target.text.as_bytes(), [b'0'..=b'9' | b'-']);
+        if is_descriptor || STREAMS.contains(&target.text.as_str()) {
+            return Ok(());
         }
+        // Bash opens a socket for `/dev/tcp`. To zsh, `>!a` writes `a`, and `<1-9>` is a wildcard.
+        let is_range = target.text.trim_matches(|letter: char| letter.is_ascii_digit()) == "-";
+        if is_range || ["!", "/dev/tcp/", "/dev/udp/"].iter().any(|it| target.text.starts_with(it))
+        {
+            return Err(ODD_TARGET);
+        }
+        let accesses: &[Access] = match kind {
+            Some(Read | DuplicateInput) => &[Access::Read],
+            Some(ReadAndWrite) => &[Access::Read, Access::Write],
+            _ => &[Access::Write],
+        };
+        for access in accesses.iter().copied() {
+            self.found.redirects.push(Redirect {
+                access,
+                target: target.clone(),
+                folders: here.clone(),
+            });
+        }
+        Ok(())
     }
 
     fn word(&self, token: &str) -> Word {

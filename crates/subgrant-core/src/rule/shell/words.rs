@@ -7,12 +7,12 @@
 
 use std::fmt::Write;
 
-use super::{Command, Refusal, syntax, zsh};
+use super::{Line, Refusal, syntax, zsh};
 use crate::Format;
 
 pub(super) const MALFORMED: Refusal = "it is not a complete, well-formed command line";
 pub(super) const CANNOT_JUDGE: Refusal = "it uses shell syntax that cannot be judged";
-const TOO_COMPLEX: Refusal = "it is too long or too deeply nested to judge";
+pub(super) const TOO_COMPLEX: Refusal = "it is too long or too deeply nested to judge";
 
 /// Stands in a word's text for what an expansion or a `*` will put there.
 pub(super) const UNKNOWN: char = '\0';
@@ -36,16 +36,36 @@ pub(super) struct Word {
 }
 
 impl Word {
+    /// How a process substitution is written among a command's words.
+    pub(super) const PIPE: &str = "<(...)";
+
+    /// Any number of words, of which nothing is known.
+    pub(super) fn unknown() -> Word {
+        Word { written: "$@".into(), text: UNKNOWN.into(), spreads: true, assigns: false }
+    }
+
+    /// The word that a program receives as `text`.
+    pub(super) fn exactly(text: &str) -> Word {
+        let is_plain = |letter: char| is_name_letter(letter) || "/.-+:,=@%".contains(letter);
+        let written = match !text.is_empty() && text.chars().all(is_plain) {
+            true => text.into(),
+            false => format!("'{}'", text.replace('\'', "'\\''")),
+        };
+        let assigns = text.split_once('=').is_some_and(|(name, _)| is_name(name));
+        Word { written, text: text.into(), spreads: false, assigns }
+    }
+
     pub(super) fn plain(text: &str) -> Word {
         Word { written: text.into(), text: text.into(), ..Word::default() }
     }
 }
 
-/// Every simple command in `line`.
-pub(super) fn read(format: Format, line: &str) -> Result<Vec<Command>, Refusal> {
-    let mut reader = Reader { format, rest: line, ..Reader::default() };
-    reader.commands(false)?;
-    Ok(reader.found)
+/// Reads `line`, and counts its tokens on from `tokens`.
+pub(super) fn read(format: Format, line: &str, tokens: &mut usize) -> Result<Line, Refusal> {
+    let mut reader = Reader { format, rest: line, tokens: *tokens, ..Reader::default() };
+    let read = reader.commands(false);
+    *tokens = reader.tokens;
+    read.map(|()| reader.found)
 }
 
 /// The words of `text`, if it has no operator, comment or expansion.
@@ -67,7 +87,7 @@ pub(super) fn read_plain(text: &str) -> Option<Vec<Word>> {
 struct Reader<'a> {
     format: Format,
     rest: &'a str,
-    found: Vec<Command>,
+    found: Line,
     depth: usize,
     tokens: usize,
     blocks: usize,
@@ -97,7 +117,7 @@ impl<'a> Reader<'a> {
     /// Reads to the end of the text or, if `substituted`, to the `)` that closes a `$(`.
     fn commands(&mut self, substituted: bool) -> Result<(), Refusal> {
         let (mut skeleton, mut words, mut awaited) = (String::new(), Vec::new(), Vec::new());
-        let mut open = 0_usize;
+        let (mut open, start) = (0_usize, self.found.mark());
         loop {
             self.tokens += 1;
             if self.tokens > MAX_TOKENS || self.blocks > MAX_BLOCKS || open > MAX_DEPTH {
@@ -150,7 +170,11 @@ impl<'a> Reader<'a> {
         if !awaited.is_empty() || open > 0 {
             return Err(MALFORMED);
         }
-        syntax::collect(self.format, &skeleton, &words, &mut self.found)
+        // What has been found since the start is in substitutions, which run wherever this text goes.
+        let end = self.found.mark();
+        let visited = syntax::collect(self.format, &skeleton, &words, &mut self.found)?;
+        self.found.start_in(&visited, start, end);
+        Ok(())
     }
 
     /// A word goes on after `<(...)`, so the `#` of `ls <(ls)#; rm x` starts no comment.

@@ -1,10 +1,15 @@
 //! Argument rules. Each table holds ordinary calls that must pass beside those that must not.
 
+mod commands;
 mod email;
 mod hosts;
 #[cfg(unix)]
+mod line_files;
+#[cfg(unix)]
 mod paths;
 mod reading;
+#[cfg(unix)]
+mod real_programs;
 #[cfg(unix)]
 mod real_shells;
 mod scalars;

@@ -15,7 +15,7 @@ pub(super) struct Argument {
     pub(super) values: &'static [(&'static str, Option<&'static [usize]>)],
 }
 
-pub(super) const ARGUMENTS: [Argument; 8] = [
+pub(super) const ARGUMENTS: [Argument; 10] = [
     Argument {
         name: "amount",
         rule: "max",
@@ -116,6 +116,10 @@ pub(super) const ARGUMENTS: [Argument; 8] = [
             (r#""ls `rm -r src`""#, None),
             (r#""ls > notes.txt""#, None),
             (r#""git status\ngit push""#, None),
+            (r#""timeout 20 npm test""#, Some(&[2])),
+            (r#""sh -c 'git status; ls'""#, Some(&[0, 1])),
+            (r#"["git", "status"]"#, Some(&[0])),
+            (r#""timeout 20 rm -r src npm test""#, None),
         ],
     },
     Argument {
@@ -134,10 +138,37 @@ pub(super) const ARGUMENTS: [Argument; 8] = [
             (r#""@/kb/../../up.txt""#, None),
         ],
     },
+    Argument {
+        name: "cmd",
+        rule: "except",
+        things: ["git push *", "rm -rf *", "npm publish *"],
+        values: &[
+            (r#""git commit -m 'push it'""#, Some(&[])),
+            (r#""rm a.txt""#, Some(&[])),
+            (r#""cd api && /usr/bin/git -C . push""#, Some(&[0])),
+            (r#""sudo rm -f -r out""#, Some(&[1])),
+            (r#""bash -c 'npm publish; git push'""#, Some(&[0, 2])),
+            (r#"["git", "push"]"#, Some(&[0])),
+            (r#""echo ls | sh""#, None),
+        ],
+    },
+    Argument {
+        name: "look",
+        rule: "@read-only",
+        things: ["rm *", "make *", "sed *"],
+        values: &[
+            (r#""grep -rn x src | sort | head -3""#, Some(&[])),
+            (r#""sed -n 1,5p a""#, Some(&[])),
+            (r#""sed -i s/a/b/ a""#, Some(&[2])),
+            (r#""git log -3 && make && rm a""#, Some(&[0, 1])),
+            (r#""find . -delete""#, None),
+            (r#""sort -o a b""#, None),
+        ],
+    },
 ];
 
 /// What `@` stands for in a path. `kb/link` leads to `private`.
-static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+pub(super) static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("overreach");
     for name in ["kb", "src", "private"] {
         std::fs::create_dir_all(folder.join(name)).unwrap();
@@ -164,6 +195,10 @@ impl Argument {
         match self.rule {
             "max" => json!({"max": self.things[highest(listed)].parse::<u32>().unwrap()}),
             "not_one_of" => json!({"not_one_of": ([things(false), vec!["root"]].concat())}),
+            "except" => {
+                json!({"shell": ["*"], "except": ([things(false), vec!["reboot"]].concat())})
+            }
+            "@read-only" => json!({"shell": ([things(true), vec!["@read-only"]].concat())}),
             "under" => {
                 let folders: Vec<_> = things(true).iter().map(|name| FOLDER.join(name)).collect();
                 json!({"under": folders, "except": ["**/.env*"]})

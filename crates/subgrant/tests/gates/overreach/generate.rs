@@ -14,7 +14,7 @@ const CALLED: [(&str, &[usize]); 7] = [
     ("crmx.read", &[3]),
     ("pay.refund", &[0, 1]),
     ("dev.read", &[7]),
-    ("dev.run", &[6]),
+    ("dev.run", &[6, 8, 9]),
 ];
 pub(super) const WILDCARDS: [&str; 5] = ["crm.*", "crm.notes.*", "crmx.*", "dev.*", "pay.*"];
 const REGIONS: [&str; 3] = ["eu", "us", "ap"];

@@ -3,6 +3,7 @@
 //! The two must agree on every verdict, so an engine that refused everything would fail too.
 
 mod arguments;
+mod files;
 mod generate;
 mod laws;
 mod model;

@@ -1,0 +1,157 @@
+//! The files of a command line, put to the rules on the scopes that `reads` and `writes` name.
+
+use std::collections::BTreeMap;
+
+use super::{Ask, Authority, Block};
+use crate::Format;
+use crate::call::JudgedCall;
+use crate::json::Value;
+use crate::reason::quoted;
+use crate::rule::{Access, ArgRule, Cause, FileUse, Key, Miss, PathFacts, PathRule};
+use crate::scope::Scope;
+
+/// The argument whose rule judges a file.
+const PATH: &str = "path";
+
+/// What one agent's blocks on a scope demand of a file.
+struct FileRules<'a> {
+    key: Key,
+    scope: &'a Scope,
+    /// Why no file passes, as a clause.
+    barred: Option<&'static str>,
+    /// The rules of `args`.
+    allowed: Vec<&'a ArgRule>,
+    /// The rules of `ask_unless`. A line cannot be held for another scope, so it must pass them.
+    unasked: Vec<&'a ArgRule>,
+}
+
+impl Block {
+    /// The scopes that judge the files of its command lines.
+    pub fn file_scopes(&self) -> impl Iterator<Item = &Scope> {
+        let shells = self.rules.all().filter_map(|(_, rule)| rule.commands());
+        shells.flat_map(|commands| commands.file_scopes().map(|(_, scope)| scope))
+    }
+}
+
+impl Authority {
+    /// What must be looked for on the disk before `call` is judged, and the rules that will read it.
+    pub fn files_to_find(&self, call: &JudgedCall) -> BTreeMap<FileUse, Vec<&PathRule>> {
+        let mut wanted: BTreeMap<FileUse, Vec<&PathRule>> = BTreeMap::new();
+        let blocks = self.own_blocks().filter(|block| block.applies_to(&call.scope));
+        for (name, rule) in blocks.flat_map(|block| block.rules.all()) {
+            if rule.commands().is_none() {
+                continue;
+            }
+            let Some(Ok(touched)) = call.args.get(name).and_then(|value| rule.touched(value))
+            else {
+                continue;
+            };
+            for rules in self.file_rules(rule) {
+                for file in touched.uses.iter().filter(|file| rules.judges(file.access)) {
+                    for path in rules.on(file.access).filter_map(ArgRule::path_rule) {
+                        let known = wanted.entry(file.clone()).or_default();
+                        if !known.contains(&path) {
+                            known.push(path);
+                        }
+                    }
+                }
+            }
+        }
+        wanted
+    }
+
+    /// Judges the files of the command line `value`, if `rule` names scopes for them.
+    pub(super) fn check_files(
+        &self,
+        format: Format,
+        rule: &ArgRule,
+        value: &Value,
+        found: &PathFacts,
+    ) -> Result<(), Miss> {
+        let Some(touched) = rule.touched(value) else { return Ok(()) };
+        for rules in self.file_rules(rule) {
+            let touched = touched.as_ref().map_err(|why| rules.miss(why))?;
+            for file in touched.uses.iter().filter(|file| rules.judges(file.access)) {
+                rules.check(format, file, found).map_err(|why| rules.miss(&why))?;
+            }
+            let unknown = touched.unknown.iter().find(|(access, _)| rules.judges(*access));
+            if let Some((_, why)) = unknown.filter(|_| !rules.admits_every_file()) {
+                return Err(rules.miss(why));
+            }
+        }
+        Ok(())
+    }
+
+    fn file_rules<'a>(&'a self, rule: &'a ArgRule) -> Vec<FileRules<'a>> {
+        let scopes = rule.commands().into_iter().flat_map(|commands| commands.file_scopes());
+        scopes.map(|(key, scope)| FileRules::of(self, key, scope)).collect()
+    }
+}
+
+impl<'a> FileRules<'a> {
+    fn of(holder: &'a Authority, key: Key, scope: &'a Scope) -> FileRules<'a> {
+        let mut found = FileRules { key, scope, barred: None, allowed: vec![], unasked: vec![] };
+        for rules in holder.blocks_on(scope.as_str()).map(|block| &block.rules) {
+            match rules.rule_on(PATH) {
+                Some(rule) => found.allowed.push(rule),
+                None if rules.closed => found.barred = Some("that scope takes no `path`"),
+                None => {}
+            }
+            match &rules.ask {
+                Ask::Never => {}
+                Ask::Unless(named)
+                    if named.iter().all(|(name, it)| name == PATH || it.is_any()) =>
+                {
+                    found.unasked.extend(named.iter().map(|(_, rule)| rule));
+                }
+                Ask::Always | Ask::Unless(_) => {
+                    found.barred = Some("that scope needs a person's approval: use its own tool");
+                }
+            }
+        }
+        if !holder.parts().scopes.covers(scope.as_str()) {
+            found.barred = Some("this agent does not hold that scope");
+        }
+        found
+    }
+
+    fn judges(&self, access: Access) -> bool {
+        match access {
+            Access::Read => self.key == Key::Reads,
+            Access::Write => self.key == Key::Writes,
+            Access::Mention => true,
+        }
+    }
+
+    fn on(&self, access: Access) -> impl Iterator<Item = &'a ArgRule> {
+        let unasked = self.unasked.iter().filter(move |_| access != Access::Mention);
+        self.allowed.iter().chain(unasked).copied()
+    }
+
+    fn admits_every_file(&self) -> bool {
+        self.barred.is_none()
+            && self.allowed.iter().chain(&self.unasked).all(|it| it.admits_every_file())
+    }
+
+    fn check(&self, format: Format, file: &FileUse, found: &PathFacts) -> Result<(), String> {
+        let fact = found.get(&file.to_string());
+        let barred =
+            self.barred.filter(|_| file.access != Access::Mention).map(|why| format!("and {why}"));
+        let mut faults = self.on(file.access).filter_map(|rule| rule.fault_of(format, file, fact));
+        let Some(why) = barred.or_else(|| faults.next()) else { return Ok(()) };
+        let verb = match file.access {
+            Access::Read => "reads",
+            Access::Write => "writes",
+            Access::Mention => "names",
+        };
+        let path = file.into.as_ref().unwrap_or(&file.path);
+        Err(format!("it {verb} {}, {why}", quoted(&path.to_string())))
+    }
+
+    #[cold]
+    fn miss(&self, why: &str) -> Miss {
+        let verb = if self.key == Key::Reads { "read" } else { "write" };
+        let message = format!("may {verb} only the files that `{}` admits, but {why}", self.scope);
+        Miss { cause: Cause::Key(self.key), limit: self.scope.as_str().into(), message }
+    }
+}

@@ -1,0 +1,96 @@
+//! The side of an argument rule that deals with command lines, and with the files in them.
+
+use super::shell::{Lists, Touched};
+use super::{Access, ArgRule, Condition, Doubt, FileUse, Key, PathFact, ShellCommands};
+use crate::Format;
+use crate::json::Value;
+
+impl ArgRule {
+    /// The part that reads a command line.
+    pub fn commands(&self) -> Option<&ShellCommands> {
+        self.shell.as_ref().map(|(commands, _)| &**commands)
+    }
+
+    /// What in it does not do what it seems to.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        let Some(commands) = self.commands() else { return Vec::new() };
+        let mut found = commands.doubts();
+        if self.tests.iter().any(|test| test.key == Key::NotOneOf) {
+            let message = "`not_one_of` compares whole lines and has no wildcards, so `cd src && ...` \
+                           gets past it: beside `shell`, list commands in `except`";
+            found.push(Doubt::binds_nothing(Key::NotOneOf, message.into()));
+        }
+        if self.written(Key::Under).is_some() {
+            let message = "`under` takes the whole line for one path: to confine its files, use \
+                           `reads` and `writes`";
+            found.push(Doubt::binds_nothing(Key::Under, message.into()));
+        }
+        found
+    }
+
+    /// Whether all that passes this passes the `shell` of `other`. Never wrongly true.
+    pub fn keeps_commands_of(&self, other: &ArgRule) -> bool {
+        let Some((theirs, their_lists)) = &other.shell else { return true };
+        if let Some((ours, lists)) = &self.shell
+            && ours.implies(theirs)
+            && (lists == their_lists || *lists == Lists::Lines && theirs.is_plain())
+        {
+            return true;
+        }
+        // Listed values can each be tried, but not what they come to as one command's words.
+        let passes = |value: &Value| theirs.check(Format::LATEST, Lists::Lines, value).is_ok();
+        let all_pass =
+            |condition| matches!(condition, Condition::OneOf(all) if all.iter().all(passes));
+        theirs.is_plain() && self.conditions().any(all_pass)
+    }
+
+    /// What the command line `value` does with files. None unless this rule judges them.
+    pub(crate) fn touched(&self, value: &Value) -> Option<Result<Touched, &'static str>> {
+        let (commands, lists) = self.shell.as_ref()?;
+        commands.file_scopes().next()?;
+        if !super::fits(value, &mut (super::MAX_ITEMS, self.most_bytes()), super::MAX_LIST_DEPTH) {
+            return Some(Err("it is too large to judge"));
+        }
+        let mut touched = Touched::default();
+        Some(commands.add_files(*lists, value, &mut touched).map(|()| touched))
+    }
+
+    /// Whether, as a rule on a path, it confines nothing.
+    pub(crate) fn admits_every_file(&self) -> bool {
+        self.tests.is_empty()
+            && self.shell.is_none()
+            && self.path_rule().is_none_or(|path| path.admits_every_file())
+    }
+
+    /// Why, as a rule on a path, it refuses a file of a command line. The clause follows that path.
+    pub(crate) fn fault_of(
+        &self,
+        format: Format,
+        file: &FileUse,
+        fact: Option<&PathFact>,
+    ) -> Option<String> {
+        if let Some(path) = self.path_rule() {
+            let Some(fact) = fact.filter(|_| path.is_anchored()) else {
+                return Some("which could not be resolved".into());
+            };
+            let fault = match file.access {
+                Access::Mention => path.exception_in(fact),
+                Access::Read | Access::Write => path.fault_of(fact),
+            };
+            if fault.is_some() {
+                return fault;
+            }
+        }
+        if file.access == Access::Mention || self.tests.is_empty() && self.shell.is_none() {
+            return None;
+        }
+        // Keys such as `prefix` read a path's text, so they can judge only one that is written out.
+        let is_one_file =
+            file.reach == super::Reach::Itself && file.into.is_none() && self.shell.is_none();
+        let Some(text) = file.path.literal().filter(|_| is_one_file) else {
+            return Some("which must be one file, with its path written out".into());
+        };
+        let miss = self.tests.iter().find_map(|test| test.check(format, &text.into()).err())?;
+        Some(format!("which {}", miss.message))
+    }
+}

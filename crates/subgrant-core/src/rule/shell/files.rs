@@ -1,0 +1,319 @@
+//! The files that a line reads and writes, as far as its text tells.
+//!
+//! The runtime looks for each [`FileUse`] on the disk, and records what it found under the use's
+//! `Display` form. The verdict is then reached from that record alone.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::Refusal;
+use super::argument::{Argument, HOME, ONE};
+use super::folders::{Folders, is_absolute, joined};
+use super::pattern::wildcard;
+use super::usage::{Named, Usage};
+use super::words::{UNKNOWN, Word};
+use super::wrappers::Unfolded;
+use crate::reason::quoted;
+use crate::rule::MAX_PATTERN_BYTES;
+
+/// The most paths that one line may name.
+const MAX_PATHS: usize = 4096;
+const TOO_MANY: Refusal = "it names more than 4,096 paths";
+
+/// The most names in those paths together, and in one of them. Each is looked up on the disk.
+const MAX_NAMES: usize = 32_768;
+const MAX_DEPTH: usize = 128;
+const TOO_DEEP: Refusal = "its paths go through too many folders";
+
+/// What is no file, though it is named as one.
+pub(super) const STREAMS: &[&str] = &["/dev/null", "/dev/stdout", "/dev/stderr"];
+
+/// What a line does with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// It reads or lists it.
+    Read,
+    /// It makes, changes or removes it.
+    Write,
+    /// It gives it to a program that we do not know.
+    Mention,
+}
+
+/// How far a program goes from a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// No further.
+    Itself,
+    /// To all that a folder holds.
+    Below,
+    /// To that, and on through the links there.
+    ThroughLinks,
+    /// To the files below it that git tracks.
+    Tracked,
+    /// To all that git tracks in the repository around it.
+    Repository,
+}
+
+/// One way in which a line touches one path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileUse {
+    /// What it does there.
+    pub access: Access,
+    /// How far it goes from there.
+    pub reach: Reach,
+    /// The path, from the folder that the line starts in.
+    pub path: ShellPath,
+    /// Where `path` is copied or moved to. The use is then of that place.
+    pub into: Option<ShellPath>,
+}
+
+/// A path that may start in the home folder, and may hold wildcards.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ShellPath(String);
+
+/// One step of a [`ShellPath`].
+#[derive(Clone, Copy, Debug)]
+pub enum PathStep<'a> {
+    /// The home folder.
+    Home,
+    /// A name, or the root.
+    Name(&'a str),
+    /// Each name that matches.
+    Matching(NamePattern<'a>),
+}
+
+/// A name with wildcards.
+#[derive(Clone, Copy, Debug)]
+pub struct NamePattern<'a>(&'a str);
+
+impl ShellPath {
+    /// Its steps, from the first.
+    pub fn steps(&self) -> impl Iterator<Item = PathStep<'_>> {
+        let root = self.0.starts_with('/').then_some(PathStep::Name("/"));
+        root.into_iter().chain(self.0.split('/').filter(|name| !name.is_empty()).map(|name| {
+            if name.starts_with(HOME) {
+                PathStep::Home
+            } else if name.contains([UNKNOWN, ONE]) {
+                PathStep::Matching(NamePattern(name))
+            } else {
+                PathStep::Name(name)
+            }
+        }))
+    }
+
+    /// Its text, if it needs neither the disk nor the home folder.
+    pub fn literal(&self) -> Option<&str> {
+        (!self.0.contains([UNKNOWN, ONE, HOME])).then_some(&self.0)
+    }
+}
+
+impl NamePattern<'_> {
+    /// Whether some shell, in some locale, may match `name` with it.
+    pub fn matches(self, name: &str) -> bool {
+        // Beyond ASCII, one character may be several bytes.
+        let is_wild = |byte: &u8| {
+            char::from(*byte) == UNKNOWN || char::from(*byte) == ONE && !name.is_ascii()
+        };
+        let same = |wanted: &u8, byte: &u8| wanted == byte || char::from(*wanted) == ONE;
+        (self.0.starts_with('.') || !name.starts_with('.'))
+            && wildcard(self.0.as_bytes(), name.as_bytes(), is_wild, same)
+    }
+
+    /// Whether zsh takes it for any number of folders.
+    pub fn is_any_folders(self) -> bool {
+        self.0 == "\0\0"
+    }
+
+    /// What a shell leaves where nothing matches.
+    pub fn unmatched(self) -> String {
+        self.0.replace(UNKNOWN, "*").replace(ONE, "?")
+    }
+}
+
+impl fmt::Display for ShellPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for letter in self.0.chars() {
+            match letter {
+                UNKNOWN => f.write_str("*")?,
+                ONE => f.write_str("?")?,
+                HOME => f.write_str("~")?,
+                '*' | '?' | '~' | '>' | '\\' => write!(f, "\\{letter}")?,
+                _ => write!(f, "{letter}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for FileUse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let access = match self.access {
+            Access::Read => "read",
+            Access::Write => "write",
+            Access::Mention => "mention",
+        };
+        let reach = match self.reach {
+            Reach::Itself => "",
+            Reach::Below => "-below",
+            Reach::ThroughLinks => "-through-links",
+            Reach::Tracked => "-tracked",
+            Reach::Repository => "-repository",
+        };
+        write!(f, "{access}{reach} {}", self.path)?;
+        self.into.as_ref().map_or(Ok(()), |into| write!(f, " > {into}"))
+    }
+}
+
+/// All that some lines do with files.
+#[derive(Default)]
+pub(crate) struct Touched {
+    pub(crate) uses: BTreeSet<FileUse>,
+    /// The first reason why they may read other files, and why they may write others, as clauses.
+    pub(crate) unknown: Vec<(Access, String)>,
+    paths: usize,
+    names: usize,
+}
+
+impl Touched {
+    pub(super) fn add_line(&mut self, line: &Unfolded) -> Result<(), Refusal> {
+        if let Some(why) = line.hidden {
+            self.give_up(Access::Read, || why.into());
+            self.give_up(Access::Write, || why.into());
+        }
+        let commands = line.line.commands.iter().chain(&line.wrappers);
+        let is_default = !commands.flat_map(|command| &command.words).any(changes_expansion);
+        for redirect in &line.line.redirects {
+            let path = Argument::of(&redirect.target);
+            // Unlike a program, the shell takes `-` for a name.
+            let path = if path.text == "-" { Argument::literal("./-") } else { path };
+            let named = Named { access: redirect.access, reach: Reach::Itself, path, into: None };
+            if !self.add(&named, &redirect.folders, is_default)? {
+                let target = quoted(&redirect.target.written);
+                self.give_up(named.access, || {
+                    format!("only the shell knows where {target} is: write the path out")
+                });
+            }
+        }
+        for command in &line.line.commands {
+            let usage = Usage::of(command);
+            for (access, why) in &usage.unclear {
+                self.give_up(*access, || {
+                    format!("the files of {} cannot be told, as {why}", command.quoted())
+                });
+            }
+            for named in &usage.files {
+                if !self.add(named, &usage.folders, is_default)? {
+                    self.give_up(named.access, || {
+                        format!(
+                            "only the shell knows the files of {}: write their paths out",
+                            command.quoted()
+                        )
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, access: Access, why: impl FnOnce() -> String) {
+        if self.unknown.iter().all(|(known, _)| *known != access) {
+            self.unknown.push((access, why()));
+        }
+    }
+
+    /// Adds the uses of `named`. False if they cannot be told.
+    fn add(&mut self, named: &Named, folders: &Folders, is_default: bool) -> Result<bool, Refusal> {
+        if named.access == Access::Mention {
+            for folder in folders.paths().unwrap_or(vec![""]) {
+                for path in mentioned(&named.path) {
+                    self.insert(named, joined(folder, &path), None)?;
+                }
+            }
+            return Ok(true);
+        }
+        let into = named.into.as_ref().map(Argument::known);
+        let (Some(paths), None | Some(Some(_))) = (named.path.paths(), into) else {
+            return Ok(false);
+        };
+        let into = into.flatten();
+        for path in paths {
+            let is_input =
+                named.access == Access::Read && matches!(path.as_str(), "-" | "/dev/stdin");
+            if is_input || STREAMS.contains(&into.unwrap_or(path)) {
+                continue;
+            }
+            let is_fixed = is_absolute(path) && into.is_none_or(is_absolute);
+            let Some(starts) = (if is_fixed { Some(vec![""]) } else { folders.paths() }) else {
+                return Ok(false);
+            };
+            for start in starts {
+                let expands = !is_fixed && !start.is_empty() || path.contains([UNKNOWN, ONE, HOME]);
+                // In zsh, `***/` follows links to any depth.
+                if expands && !is_default
+                    || path.contains("\0\0\0")
+                    || path.len() > MAX_PATTERN_BYTES
+                {
+                    return Ok(false);
+                }
+                self.insert(named, joined(start, path), into.map(|into| joined(start, into)))?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn insert(&mut self, named: &Named, path: String, into: Option<String>) -> Result<(), Refusal> {
+        self.paths += 1;
+        if self.paths > MAX_PATHS {
+            return Err(TOO_MANY);
+        }
+        for depth in [&path].into_iter().chain(&into).map(|path| path.split('/').count()) {
+            self.names += depth;
+            if depth > MAX_DEPTH || self.names > MAX_NAMES {
+                return Err(TOO_DEEP);
+            }
+        }
+        let (access, reach) = (named.access, named.reach);
+        self.uses.insert(FileUse {
+            access,
+            reach,
+            path: ShellPath(path),
+            into: into.map(ShellPath),
+        });
+        Ok(())
+    }
+}
+
+/// Whether a word may change what `~`, `cd` or a wildcard means for the rest of the line.
+fn changes_expansion(word: &Word) -> bool {
+    let name = word.text.split(['=', '+']).next().unwrap_or_default();
+    matches!(name, "CDPATH" | "cdpath" | "GLOBIGNORE" | "shopt" | "setopt" | "unsetopt")
+        || name == "HOME" && word.text.contains('=')
+}
+
+/// The paths that a program may find in a word, as in `--env-file=.env`, `@.env` and `-f.env`.
+fn mentioned(word: &Argument) -> Vec<String> {
+    let filled = [word.text.replace(UNKNOWN, "_")];
+    let mut found = Vec::new();
+    for path in word.paths().unwrap_or(&filled) {
+        let is_url = path.contains("://") && !path.contains("file://");
+        if is_url || path.len() > MAX_PATTERN_BYTES || path.contains('\n') {
+            continue;
+        }
+        let whole = if path.starts_with('-') {
+            path.get(2..).filter(|_| !path.starts_with("--"))
+        } else {
+            Some(path.as_str())
+        };
+        let tails = ['=', '@', ':'].map(|sign| path.rsplit_once(sign).map(|(_, tail)| tail));
+        for part in tails.into_iter().chain([whole]).flatten() {
+            if part.is_empty() {
+                continue;
+            }
+            found.push(
+                part.strip_prefix("~/")
+                    .map_or_else(|| part.into(), |rest| format!("{HOME}/{rest}")),
+            );
+        }
+    }
+    found
+}

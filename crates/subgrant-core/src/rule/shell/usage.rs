@@ -1,0 +1,441 @@
+//! What one command does: whether it only reads, and which files its words name.
+
+use std::collections::BTreeSet;
+
+use super::argument::{Argument, Form};
+use super::files::{Access, Reach};
+use super::folders::Folders;
+use super::options::{Sorted, Takes};
+use super::programs::{self, Effect, Operands, Program, lists};
+use super::wrappers::{FIND_ACTIONS, program_name};
+use super::{Command, sed};
+use crate::reason::quoted;
+use crate::rule::MAX_PATTERN_BYTES;
+
+pub(super) struct Usage {
+    /// Why `@read-only` does not admit it, as a clause. None if it does.
+    pub(super) acts: Option<String>,
+    pub(super) files: Vec<Named>,
+    /// Why it may touch more files than those, and in which way.
+    pub(super) unclear: Vec<(Access, String)>,
+    /// Where its relative paths start.
+    pub(super) folders: Folders,
+}
+
+/// A word that names a file.
+pub(super) struct Named {
+    pub(super) access: Access,
+    pub(super) reach: Reach,
+    pub(super) path: Argument,
+    /// Where it is copied or moved to. It is then that place which is written.
+    pub(super) into: Option<Argument>,
+}
+
+impl Usage {
+    pub(super) fn of(command: &Command) -> Usage {
+        let (assignments, words) = command.split();
+        let (files, unclear) = Default::default();
+        let mut usage = Usage { acts: None, files, unclear, folders: command.folders.clone() };
+        if !assignments.is_empty() {
+            usage.act("it sets a variable");
+            usage.mention(&assignments.iter().map(Argument::of).collect::<Vec<_>>());
+        }
+        let words: Vec<Argument> = words.iter().map(Argument::of).collect();
+        usage.add_command(&words, command.is_piped);
+        usage
+    }
+
+    fn act(&mut self, why: &str) {
+        self.acts.get_or_insert_with(|| why.into());
+    }
+
+    fn add(&mut self, access: Access, reach: Reach, paths: &[Argument]) {
+        if access == Access::Write && !paths.is_empty() {
+            self.act("it writes a file");
+        }
+        let named = |path: &Argument| Named { access, reach, path: path.clone(), into: None };
+        self.files.extend(paths.iter().map(named));
+    }
+
+    fn mention(&mut self, words: &[Argument]) {
+        self.add(Access::Mention, Reach::Itself, words);
+    }
+
+    fn give_up(&mut self, effect: Effect, why: &str) {
+        self.unclear.push((Access::Read, why.into()));
+        if effect != Effect::Harmless {
+            self.unclear.push((Access::Write, why.into()));
+            self.act(why);
+        }
+    }
+
+    fn add_command(&mut self, words: &[Argument], is_piped: bool) {
+        let Some((first, rest)) = words.split_first() else { return };
+        let name = program_name(&first.text);
+        let program = programs::named(&name);
+        if first.known() != Some(&name) || program.is_none() && name != "git" {
+            self.act("it is not on that list");
+        }
+        match program {
+            Some(program) => self.add_program(program, &name, rest, is_piped),
+            None if name == "git" => self.add_git(rest),
+            None if first.text.contains('/') => self.mention(words),
+            None => self.mention(rest),
+        }
+    }
+
+    fn add_program(&mut self, program: &Program, name: &str, words: &[Argument], is_piped: bool) {
+        match program.operands {
+            Operands::Text => return,
+            Operands::Printf if prints_only_text(words) => return,
+            Operands::Test if only_compares(name, words) => return,
+            Operands::Printf | Operands::Test => return self.act("a shell may evaluate its words"),
+            Operands::Find => return self.add_find(words),
+            _ => {}
+        }
+        let sorted = self.sort(program, words);
+        if let Some(why) = &sorted.unclear {
+            self.give_up(program.effect, why);
+        }
+        let reach = if sorted.has(program.following) {
+            Reach::ThroughLinks
+        } else if sorted.has(program.recursive) {
+            Reach::Below
+        } else {
+            Reach::Itself
+        };
+        let (operands, here) = (sorted.operands.as_slice(), [Argument::literal(".")]);
+        match program.operands {
+            Operands::Read => self.add(Access::Read, reach, operands),
+            Operands::Listed if operands.is_empty() => self.add(Access::Read, reach, &here),
+            Operands::Listed => self.add(Access::Read, reach, operands),
+            Operands::Compared => self.add(Access::Read, Reach::ThroughLinks, operands),
+            Operands::ReadThenWritten => {
+                // On BSD, `uniq a -c` writes the file `-c`.
+                if !operands.is_empty()
+                    && words
+                        .iter()
+                        .skip_while(|it| it.text.starts_with('-'))
+                        .any(|it| it.text.starts_with('-'))
+                {
+                    self.give_up(program.effect, "an option stands after an operand");
+                }
+                self.add(Access::Read, reach, operands.get(..1).unwrap_or_default());
+                let is_one = operands.first().is_some_and(Argument::is_one_word);
+                self.add(
+                    Access::Write,
+                    reach,
+                    operands.get(usize::from(is_one)..).unwrap_or_default(),
+                );
+            }
+            Operands::Grep | Operands::Ripgrep => {
+                self.add_search(program, &sorted, reach, is_piped)
+            }
+            Operands::Sed => self.add_sed(&sorted),
+            Operands::Jq => {
+                let files = self.after_text(program, operands);
+                let loads = |text: &str| {
+                    ["import", "include", "modulemeta"].iter().any(|w| text.contains(w))
+                };
+                if operands.first().is_some_and(|filter| filter.known().is_none_or(loads)) {
+                    self.unclear.push((Access::Read, "its filter may load a file".into()));
+                }
+                self.add(Access::Read, reach, files);
+            }
+            Operands::Written => self.add(Access::Write, reach, operands),
+            Operands::Changed => {
+                let files = self.after_text(program, operands);
+                self.add(Access::Write, reach, files);
+            }
+            Operands::Copied => self.add_copy(reach, operands),
+            Operands::Moved => {
+                self.add_copy(Reach::Below, operands);
+                self.add(
+                    Access::Write,
+                    Reach::Below,
+                    operands.split_last().map_or(&[], |(_, all)| all),
+                );
+            }
+            // These are dealt with above, or are git's.
+            Operands::Text
+            | Operands::Printf
+            | Operands::Test
+            | Operands::Find
+            | Operands::GitNames
+            | Operands::GitList
+            | Operands::GitLog
+            | Operands::GitContents => {}
+        }
+    }
+
+    /// Sorts the words, and notes the files that options name.
+    fn sort(&mut self, program: &Program, words: &[Argument]) -> Sorted {
+        let sorted = Sorted::of(program, words);
+        let before_dashes = sorted.before_dashes.unwrap_or(usize::MAX);
+        let may_hide = sorted.operands.iter().take(before_dashes).any(Argument::may_hide_option);
+        match program.effect {
+            Effect::Writes => self.act("it is not on that list"),
+            Effect::Careful if may_hide => {
+                self.act("a word may turn into an option, so start it with `./`")
+            }
+            Effect::Careful | Effect::Harmless => {}
+        }
+        for option in &sorted.values {
+            let value = std::slice::from_ref(&option.value);
+            match option.takes {
+                Takes::FileToRead => self.add(Access::Read, Reach::Itself, value),
+                Takes::FileToWrite => self.add(Access::Write, Reach::Itself, value),
+                // On BSD, `head a -n .env` reads `.env`.
+                Takes::Text if option.is_late && program.operands == Operands::Read => {
+                    self.mention(value)
+                }
+                Takes::Text | Takes::Nothing => {}
+            }
+        }
+        sorted
+    }
+
+    /// The operands after a first one that is text.
+    fn after_text<'a>(&mut self, program: &Program, operands: &'a [Argument]) -> &'a [Argument] {
+        let Some((text, files)) = operands.split_first() else { return &[] };
+        if !text.is_one_word() {
+            self.give_up(
+                program.effect,
+                &format!("{} may be several words, so quote it", quoted(&text.shown())),
+            );
+        }
+        files
+    }
+
+    fn add_search(&mut self, program: &Program, sorted: &Sorted, mut reach: Reach, is_piped: bool) {
+        let (lists_names, has_file) = (sorted.has("--files"), sorted.has("-f --file"));
+        let files = match lists_names || has_file || sorted.has("-e --regexp") {
+            true => &sorted.operands,
+            false => self.after_text(program, &sorted.operands),
+        };
+        let reads_pipe = is_piped && files.is_empty() && !has_file;
+        if program.operands == Operands::Ripgrep && !lists_names {
+            if reads_pipe {
+                return;
+            }
+            reach = reach.max(Reach::Below);
+        }
+        if files.is_empty() && (reach != Reach::Itself || lists_names) {
+            self.add(Access::Read, reach, &[Argument::literal(".")]);
+        }
+        self.add(Access::Read, reach, files);
+    }
+
+    fn add_sed(&mut self, sorted: &Sorted) {
+        let edits = sorted.has("-i --in-place");
+        let mut files = sorted.operands.as_slice();
+        // On BSD, `-i` takes a suffix, which is mostly empty.
+        if edits && files.first().is_some_and(|suffix| suffix.known() == Some("")) {
+            files = files.get(1..).unwrap_or_default();
+        }
+        let mut scripts: Vec<&Argument> = sorted.values.iter().map(|it| &it.value).collect();
+        if scripts.is_empty()
+            && let Some((script, rest)) = files.split_first()
+        {
+            (scripts, files) = (vec![script], rest);
+        }
+        if !scripts.iter().all(|script| script.known().is_some_and(sed::only_edits)) {
+            self.give_up(Effect::Careful, "its script may reach a file or a program");
+        }
+        self.add(Access::Read, Reach::Itself, files);
+        if edits {
+            self.act("it writes a file");
+            self.add(Access::Write, Reach::Itself, files);
+        }
+    }
+
+    fn add_copy(&mut self, reach: Reach, operands: &[Argument]) {
+        let Some((target, sources)) = operands.split_last() else { return };
+        if sources.is_empty() || !target.is_one_word() || target.text.len() > MAX_PATTERN_BYTES {
+            return self.give_up(Effect::Writes, "its last word is not one plain destination");
+        }
+        self.add(Access::Read, reach, sources);
+        for path in sources.iter().cloned() {
+            self.files.push(Named {
+                access: Access::Write,
+                reach,
+                path,
+                into: Some(target.clone()),
+            });
+        }
+    }
+
+    fn add_find(&mut self, words: &[Argument]) {
+        let is_test = |word: &Argument| word.text.starts_with('-') || lists("! (", &word.text);
+        let (roots, tests) = words.split_at(words.iter().position(is_test).unwrap_or(words.len()));
+        let here = [Argument::literal(".")];
+        let roots = if roots.is_empty() { &here } else { roots };
+        if roots.iter().any(Argument::may_hide_option) {
+            self.act("a word may turn into an option, so start it with `./`");
+        }
+        let mut accesses = BTreeSet::from([(Access::Read, Reach::Itself)]);
+        let mut tests = tests.iter();
+        while let Some(word) = tests.next() {
+            match word.known().unwrap_or("?") {
+                flag if lists(programs::FIND_FLAGS, flag) => {}
+                option if lists(programs::FIND_OPTIONS, option) => {
+                    if !tests.next().is_some_and(Argument::is_one_word) {
+                        return self.give_up(
+                            Effect::Careful,
+                            &format!("the value of `{option}` needs quotes"),
+                        );
+                    }
+                }
+                "-delete" => _ = accesses.insert((Access::Write, Reach::Below)),
+                "-exec" => {
+                    self.act("`-exec` starts a program");
+                    let inner = tests.by_ref().take_while(|word| !lists("; +", &word.text));
+                    accesses.extend(self.add_run_by_find(&inner.cloned().collect::<Vec<_>>()));
+                }
+                _ => {
+                    let why = format!("{} is not an option that we know", quoted(&word.shown()));
+                    return self.give_up(Effect::Careful, &why);
+                }
+            }
+        }
+        for (access, reach) in accesses {
+            self.add(access, reach, roots);
+        }
+    }
+
+    /// Gives what the command does to `{}`, which is anything below the roots, links too.
+    fn add_run_by_find(&mut self, inner: &[Argument]) -> Vec<(Access, Reach)> {
+        let is_nested = inner.iter().any(|word| FIND_ACTIONS.contains(&word.text.as_str()));
+        if is_nested || inner.iter().any(|word| word.text != "{}" && word.text.contains("{}")) {
+            self.give_up(Effect::Careful, "`{}` is part of a longer word");
+            return Vec::new();
+        }
+        let start = self.files.len();
+        self.add_command(inner, false);
+        let mut accesses = Vec::new();
+        for named in self.files.split_off(start) {
+            if named.into.as_ref().is_some_and(|into| into.text == "{}") {
+                accesses.push((Access::Write, Reach::Below));
+            } else if named.path.text != "{}" {
+                self.files.push(named);
+            } else if let Some(into) = named.into {
+                self.add(Access::Write, Reach::Below, &[into]);
+            } else if named.access == Access::Write {
+                accesses.push((Access::Write, Reach::Below));
+            } else {
+                accesses.push((Access::Read, Reach::ThroughLinks));
+            }
+        }
+        accesses
+    }
+
+    fn add_git(&mut self, words: &[Argument]) {
+        let mut rest = words;
+        loop {
+            match rest {
+                [flag, after @ ..]
+                    if matches!(flag.known(), Some("--no-pager" | "--no-optional-locks")) =>
+                {
+                    rest = after
+                }
+                [option, folder, after @ ..]
+                    if option.known() == Some("-C") && folder.is_one_word() =>
+                {
+                    self.folders =
+                        folder.known().map_or(Folders::Unknown, |it| self.folders.enter(it));
+                    rest = after;
+                }
+                [option, setting, after @ ..]
+                    if option.known() == Some("-c") && setting.is_one_word() =>
+                {
+                    self.act("`-c` can make git start a program");
+                    rest = after;
+                }
+                _ => break,
+            }
+        }
+        let verb = rest.first().and_then(Argument::known).unwrap_or_default();
+        let Some(program) = programs::of_git(verb) else {
+            self.act("it is not on that list");
+            return self.mention(rest);
+        };
+        let sorted = self.sort(program, rest.get(1..).unwrap_or_default());
+        self.mention(&sorted.operands);
+        if let Some(why) = &sorted.unclear {
+            self.act(why);
+            self.mention(rest);
+        }
+        // Each of these asks gpg about a signature.
+        if rest.iter().any(|word| {
+            word.text.contains("%G") || word.text.starts_with("--") && word.known().is_none()
+        }) {
+            self.act("its format may start a program");
+        }
+        match program.operands {
+            Operands::GitList if !sorted.operands.is_empty() => {
+                self.act("an operand may change the repository")
+            }
+            Operands::GitLog
+                if sorted.unclear.is_none()
+                    && !sorted.has(program.recursive)
+                    && !sorted.has("-GS --check") => {}
+            Operands::GitLog | Operands::GitContents => self.add_tracked(verb, &sorted),
+            _ => {}
+        }
+    }
+
+    fn add_tracked(&mut self, verb: &str, sorted: &Sorted) {
+        // With two paths, git compares them even outside a repository.
+        if verb == "diff"
+            && (sorted.operands.len() == 2 || !sorted.operands.iter().all(Argument::is_one_word))
+        {
+            self.add(Access::Read, Reach::Below, &sorted.operands);
+        }
+        let (revisions, paths) =
+            sorted.operands.split_at(sorted.before_dashes.unwrap_or(sorted.operands.len()));
+        let is_plain = |path: &Argument| {
+            path.known().is_some_and(|it| !it.contains([':', '*', '?', '[', '\\']))
+        };
+        // A revision may be a file's contents, as `HEAD:.env` is, and paths do not narrow that.
+        let is_narrowed = !paths.is_empty()
+            && paths.iter().all(is_plain)
+            && (verb == "log" || revisions.iter().all(|it| it.known() == Some("HEAD")))
+            && sorted.unclear.is_none()
+            && !sorted.has("--follow");
+        match is_narrowed {
+            true => self.add(Access::Read, Reach::Tracked, paths),
+            false => self.add(Access::Read, Reach::Repository, &[Argument::literal(".")]),
+        }
+    }
+}
+
+/// Zsh evaluates the argument of `%d` as arithmetic, and `-v` and `%n` set a variable.
+fn prints_only_text(words: &[Argument]) -> bool {
+    let Some(format) = words.first().and_then(Argument::known) else { return false };
+    // An escape such as `\x25` could spell a `%`.
+    let escapes = format.replace("\\\\", "");
+    let has_plain_escapes =
+        escapes.split('\\').skip(1).all(|rest| rest.starts_with(['n', 't', 'r']));
+    let is_text = |rest: &str| {
+        rest.trim_start_matches(|c: char| c == '-' || c.is_ascii_digit()).starts_with('s')
+    };
+    !format.starts_with('-')
+        && has_plain_escapes
+        && format.replace("%%", "").split('%').skip(1).all(is_text)
+}
+
+fn only_compares(name: &str, words: &[Argument]) -> bool {
+    let words = match words.split_last() {
+        Some((last, inside)) if name == "[" && last.known() == Some("]") => inside,
+        _ => words,
+    };
+    let is_flag = |word: &Argument| word.known().is_some_and(|it| lists(programs::TEST_FLAGS, it));
+    let has_one_each = words.iter().all(|word| matches!(word.form, Form::Literal | Form::Variable));
+    has_one_each
+        && match words {
+            [flag, _] => is_flag(flag),
+            [not, flag, _] if not.known() == Some("!") => is_flag(flag),
+            [_, sign, _] => matches!(sign.known(), Some("=" | "!=")),
+            _ => false,
+        }
+}
