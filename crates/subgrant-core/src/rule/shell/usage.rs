@@ -365,10 +365,7 @@ impl Usage {
             self.act(why);
             self.mention(rest);
         }
-        // Each of these asks gpg about a signature.
-        if rest.iter().any(|word| {
-            word.text.contains("%G") || word.text.starts_with("--") && word.known().is_none()
-        }) {
+        if rest.iter().any(may_check_signature) {
             self.act("its format may start a program");
         }
         match program.operands {
@@ -407,6 +404,13 @@ impl Usage {
             false => self.add(Access::Read, Reach::Repository, &[Argument::literal(".")]),
         }
     }
+}
+
+/// Whether a word may be a format of git's that starts gpg, as `%GG` and `%+G?` do.
+fn may_check_signature(word: &Argument) -> bool {
+    let mut placeholders = word.text.split('%').skip(1);
+    placeholders.any(|rest| rest.trim_start_matches(['+', '-', ' ']).starts_with('G'))
+        || word.text.starts_with("--") && word.known().is_none()
 }
 
 /// Zsh evaluates the argument of `%d` as arithmetic, and `-v` and `%n` set a variable.

@@ -91,7 +91,7 @@ fn read_only_admits_what_changes_nothing() {
             "uniq a b", "uniq ./*", "rg --pre x a", "rg -z a", "ls | xargs sort", "tree -o a", "awk 1 a",
             "git push", "git branch new", "git -c core.pager=x log", "git log --output=a", "git diff --ext-diff",
             "git log --format=%GG", "git grep -O a", "printf %d x", "printf -v a b", "test -v a", "[ a -eq 1 ]",
-            "read a", "exit a", "uv run cat a", "file -C",
+            "git log --format=%+GG", "read a", "exit a", "uv run cat a", "file -C",
         ],
     );
     assert!(why(&judge(&rule, "sort -o b a")).ends_with("is not read-only: it writes a file"));
