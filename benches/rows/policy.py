@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import attenu_guard
-from harness import Row, cpu
+from harness import Row, Sample, cpu
 
 import subgrant
 
@@ -94,6 +94,39 @@ def command_row(scratch: Path) -> Row:
     )
 
 
+QUERY = """
+SELECT c.name, count(*), sum(o.total) FROM orders o JOIN customers c ON c.id = o.customer_id
+WHERE o.created_at > now() - interval '7 days' GROUP BY c.name ORDER BY 3 DESC LIMIT 10
+"""
+
+
+def sql_row() -> Row:
+    """No peer reads SQL, so the other side is the same call under a rule on its length."""
+
+    def under(rule: dict[str, Any]) -> Sample:
+        policy = {
+            "version": 1,
+            "root": "clerk",
+            "tools": {"query": "db.query"},
+            "agents": {"clerk": {"scopes": {"db.query": {"args": {"sql": rule}}}}},
+        }
+
+        def setup() -> dict[str, Any]:
+            guard = subgrant.Gate(policy, store=":memory:").run().root
+            assert guard.admit("query", {"sql": QUERY})
+            assert not guard.admit("query", {"sql": f"{QUERY}; DELETE FROM orders"})
+            return {"guard": guard, "args": {"sql": QUERY}}
+
+        return cpu("guard.admit('query', args).finish()", setup, 2_000)
+
+    sql = {"allow": ["select"], "tables": ["orders", "customers"], "dialect": "postgres"}
+    return Row(
+        "`admit` and `finish`, a `sql` rule on a join, memory ledger",
+        under({"sql": sql}),
+        {"subgrant with `max_length`": under({"max_length": len(QUERY)})},
+    )
+
+
 def large_policy() -> str:
     lines = ["version: 1", "root: agent0", "tools:"]
     for n in range(1000):
@@ -112,6 +145,7 @@ def large_policy() -> str:
 def rows(scratch: Path) -> Iterator[Row]:
     yield call_row(scratch)
     yield command_row(scratch)
+    yield sql_row()
     path = scratch / "large.yaml"
     path.write_text(large_policy())
     load = cpu("Gate(path, store=':memory:')", lambda: {"Gate": subgrant.Gate, "path": path}, 5)

@@ -132,6 +132,9 @@ def test_rules(page):
     for _ in ["patterns", "exceptions"]:
         page.check_fragment(lambda args: team(tools, a={"scopes": {"shell.run": {"args": args}}}))
     page.check_fragment(lambda scopes: team(tools, a={"scopes": scopes}))
+    page.check_fragment(
+        lambda args: team({"query": "db.query"}, agent={"scopes": {"db.query": {"args": args}}})
+    )
 
 
 def test_scenarios(page):

@@ -4,11 +4,13 @@
 mod command;
 mod evidence;
 mod policy;
+mod sql;
 mod token;
 
 pub use command::{hook, mcp};
 pub use evidence::{bundle, json, ledger};
 pub use policy::{arguments, policy};
+pub use sql::sql;
 pub use token::token;
 
 /// The seeds of each target, and all that fuzzing has found.
@@ -26,5 +28,5 @@ fn the_kept_inputs_pass() {
             }
         )*};
     }
-    run!(json ledger bundle token policy arguments hook mcp);
+    run!(json ledger bundle token policy arguments sql hook mcp);
 }

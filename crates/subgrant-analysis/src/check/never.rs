@@ -3,7 +3,7 @@
 use subgrant::{Policy, Value};
 use subgrant_core::Text;
 use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Rules};
-use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts};
+use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts, SqlRule};
 
 use super::lint::{Lint, list_of};
 use super::{Holding, folders};
@@ -169,6 +169,7 @@ fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
             _ => Refused::Nothing,
         },
         Condition::Under(ours) => refused_folders(policy, ours, other),
+        Condition::Sql(ours) => refused_sql(ours, other),
         Condition::NotOneOf(_)
         | Condition::Prefix(_)
         | Condition::Matches(_)
@@ -191,6 +192,19 @@ fn refused_values(values: &[Value], other: &ArgRule) -> Refused {
         count if count < values.len() => Refused::Part,
         _ => Refused::All,
     }
+}
+
+fn refused_sql(ours: &SqlRule, other: &ArgRule) -> Refused {
+    for condition in other.conditions() {
+        let Condition::Sql(theirs) = condition else { continue };
+        if !ours.allow().iter().any(|kind| theirs.allow().contains(kind)) {
+            return Refused::All;
+        }
+        if ours.lists_more_than(theirs) {
+            return Refused::Part;
+        }
+    }
+    Refused::Nothing
 }
 
 fn refused_folders(policy: &Policy, ours: &[String], other: &ArgRule) -> Refused {

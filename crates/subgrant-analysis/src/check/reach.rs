@@ -95,7 +95,8 @@ impl<'a> Restraints<'a> {
                 | Condition::MaxLength(_)
                 | Condition::Matches(_)
                 | Condition::Host(_)
-                | Condition::EmailDomain(_) => {}
+                | Condition::EmailDomain(_)
+                | Condition::Sql(_) => {}
             }
         }
         found

@@ -8,6 +8,8 @@ use subgrant::{Object, Value};
 use subgrant_core::Text;
 use subgrant_core::rule::{ArgRule, Condition, PathFact, PathFacts, READ_ONLY};
 
+use super::sql;
+
 /// Values that few rules allow, for getting past one that lists what it allows.
 const STRANGERS: &[&str] =
     &["example", "https://other.example/", "someone@other.example", "/other/file"];
@@ -137,6 +139,7 @@ fn keeping(condition: &Condition<'_>) -> Vec<Value> {
             let pattern = if pattern == READ_ONLY { "cat *" } else { pattern };
             vec![pattern.replace('*', "example"), pattern.trim_end_matches([' ', '*']).into()]
         }),
+        Condition::Sql(rule) => sql::keeping(rule),
         // Most values pass these, so a stranger will do.
         Condition::NotOneOf(_) | Condition::Except(_) => Vec::new(),
     }
@@ -154,6 +157,7 @@ fn breaking(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
             let excepted: Vec<&str> = commands.excepted().collect();
             each(&excepted, |pattern| vec![pattern.replace('*', "example")])
         }
+        Condition::Sql(_) => vec![sql::NEVER_PASSES.into()],
         // Most values fail these, so what the other policy lists, or a stranger, will do.
         Condition::OneOf(_)
         | Condition::Prefix(_)

@@ -6,6 +6,7 @@ mod example;
 mod limits;
 mod metering;
 mod replay;
+mod sql;
 
 use serde::Serialize;
 use subgrant::{Policy, Text};

@@ -241,6 +241,8 @@ impl Evidence {
             Key::Under => Some((5, self.folders.as_ref()?.rule(site))),
             // These are written beside another key.
             Key::Min | Key::Except | Key::Reads | Key::Writes | Key::Optional => None,
+            // A statement is learned as any other text is.
+            Key::Sql => None,
             // These say what a person means, which no recording shows.
             Key::NotOneOf | Key::Prefix | Key::MaxLength | Key::Matches => None,
         }

@@ -1,11 +1,15 @@
 //! The smallest change that would lift one reason for a refusal.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use subgrant::{Reason, ReasonCode, Value};
 use subgrant_core::authority::ArgConstraint;
 use subgrant_core::call::{CUT_MARK, JudgedCall};
-use subgrant_core::rule::{ArgRule, Cause, Key, argv_line, mail_domains, shell_commands, url_host};
+use subgrant_core::rule::{
+    ArgRule, Cause, Condition, Key, MAX_SQL_BYTES, SqlKey, argv_line, mail_domains, shell_commands,
+    url_host,
+};
 
 use super::origin::{Origin, Scene};
 
@@ -83,6 +87,8 @@ fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
         (Cause::Unnamed, _) => Some(format!("add `{name}: any` to `args`")),
         (_, None) => Some(format!("add `{}: true` to `{name}`", Key::Optional)),
         (Cause::Required, Some(_)) => None,
+        // No key lifts the limit on SQL.
+        (Cause::Size, Some(_)) if reason.limit == MAX_SQL_BYTES.into() => None,
         (Cause::Size, Some(_)) => {
             Some(format!("give `{name}` a `{}` that takes in the value", Key::MaxLength))
         }
@@ -186,6 +192,25 @@ fn widened(
             let reals = facts.collect::<Option<Vec<_>>>()?.into_iter().flat_map(|fact| &fact.real);
             add(reals.filter(is_outside).map(|real| real.as_str().into()).collect())
         }
+        Key::Sql => widened_sql(name, &texts()?, written.as_ref().ok()?),
         Key::Optional => None,
     }
+}
+
+fn widened_sql(name: &str, texts: &[&str], rule: &ArgRule) -> Option<String> {
+    let Some(Condition::Sql(sql)) = rule.conditions().next() else { return None };
+    if texts.iter().any(|text| text.ends_with(CUT_MARK)) {
+        return Some(format!("add what the reason names to the `{}` of `{name}`", Key::Sql));
+    }
+    let mut lacking: BTreeMap<SqlKey, BTreeSet<String>> = BTreeMap::new();
+    for text in texts {
+        for (key, item) in sql.lacks(text)? {
+            lacking.entry(key).or_default().insert(Value::from(item).to_string());
+        }
+    }
+    let mut changes = Vec::new();
+    for (key, items) in lacking {
+        changes.push(format!("{} to the `{key}`", Vec::from_iter(items).join(", ")));
+    }
+    (!changes.is_empty()).then(|| format!("add {} of `{name}`", changes.join(" and ")))
 }

@@ -47,7 +47,7 @@ fn changed(from: &str, to: &str) -> Sandbox {
 }
 
 #[track_caller]
-fn report(sandbox: &Sandbox, args: &[&str], code: i32) -> Json {
+pub(crate) fn report(sandbox: &Sandbox, args: &[&str], code: i32) -> Json {
     let ran = sandbox.run(&[&["diff", "--json", "--fail-on-widen"], args].concat());
     assert_eq!(ran.code, code, "{}{}", ran.out, ran.err);
     serde_json::from_str(&ran.out).unwrap()
@@ -59,7 +59,7 @@ fn root(sandbox: &Sandbox, policy: &str, mode: Mode, store: Store) -> Guard {
 }
 
 /// Whether the engine lets the gain's example through, unasked.
-fn passes(sandbox: &Sandbox, policy: &str, gain: &Json) -> bool {
+pub(crate) fn passes(sandbox: &Sandbox, policy: &str, gain: &Json) -> bool {
     let (mut below, example) = (gain["chain"].as_array().unwrap()[1..].iter(), &gain["example"]);
     let root = root(sandbox, policy, Mode::Enforce, Store::memory());
     let agent = below.try_fold(root, |agent, name| agent.handoff(name.as_str().unwrap(), "", None));

@@ -17,4 +17,5 @@ mod learn;
 mod mcp;
 mod sandbox;
 mod scenarios;
+mod sql;
 mod why;

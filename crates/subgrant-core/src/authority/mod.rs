@@ -19,6 +19,7 @@ pub use constraint_type::ConstraintType;
 use crate::call::JudgedCall;
 use crate::json::{Number, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
+use crate::rule::Key;
 use crate::scope::{Scope, ScopeSet};
 use crate::{Format, Invalid};
 
@@ -171,6 +172,17 @@ impl Authority {
         let ceilings = [ours.ceilings.as_slice(), &theirs.ceilings].concat();
         let ttl = ours.ttl.into_iter().chain(theirs.ttl).min();
         Authority::normalised(Parts { scopes, hands_down, blocks, ceilings, ttl })
+    }
+
+    /// Why a run in `format` cannot record this authority, if one of its rules came later.
+    pub fn too_new_for(&self, format: Format) -> Option<String> {
+        if format == Format::LATEST {
+            return None;
+        }
+        let rules = || self.parts().blocks.iter().flat_map(|block| block.rules.all());
+        let mut newer = Key::ALL.iter().filter(|key| key.since() > format);
+        let key = newer.find(|&&key| rules().any(|(_, rule)| rule.written(key).is_some()))?;
+        Some(format!("the rule `{key}` takes a new run, as this one is in the format {format}"))
     }
 
     /// The blocks that bind the holder's own calls of `scope`.

@@ -3,9 +3,9 @@
 //! Match [`Key`] and [`Condition`] with no wildcard arm. A new kind of rule then fails to compile
 //! in each place that must know of it.
 
-use super::{EmailDomains, Hosts, ShellCommands};
-use crate::Text;
+use super::{EmailDomains, Hosts, ShellCommands, SqlRule};
 use crate::json::{Number, Value};
+use crate::{Format, Text};
 
 named_enum! {
     /// A key that a rule is written with. Rules are shown, and judged, in this order.
@@ -38,12 +38,34 @@ named_enum! {
         Reads = "reads",
         /// Beside `shell`, the scope that judges the files which a line writes.
         Writes = "writes",
+        /// See [`Condition::Sql`].
+        Sql = "sql",
         /// Whether the argument may be left out. It puts no condition on a value.
         Optional = "optional",
     }
 }
 
 impl Key {
+    /// The first format whose readers know this key. A run in an earlier one must not record it.
+    pub fn since(self) -> Format {
+        match self {
+            Key::Reads | Key::Writes | Key::Sql => Format::Two,
+            Key::Min
+            | Key::Max
+            | Key::OneOf
+            | Key::NotOneOf
+            | Key::Prefix
+            | Key::MaxLength
+            | Key::Matches
+            | Key::Under
+            | Key::Except
+            | Key::Host
+            | Key::EmailDomain
+            | Key::Shell
+            | Key::Optional => Format::One,
+        }
+    }
+
     /// Whether each item under this key is compiled, so that a policy may hold only so many.
     pub fn holds_costly_patterns(self) -> bool {
         match self {
@@ -59,6 +81,7 @@ impl Key {
             | Key::EmailDomain
             | Key::Reads
             | Key::Writes
+            | Key::Sql
             | Key::Optional => false,
         }
     }
@@ -91,6 +114,8 @@ pub enum Condition<'a> {
     EmailDomain(&'a EmailDomains),
     /// A command line that runs only these commands, with the `except`, `reads` and `writes` beside them.
     Shell(&'a ShellCommands),
+    /// SQL statements that do only these things.
+    Sql(&'a SqlRule),
 }
 
 impl Condition<'_> {
@@ -109,6 +134,7 @@ impl Condition<'_> {
             Condition::Host(_) => Key::Host,
             Condition::EmailDomain(_) => Key::EmailDomain,
             Condition::Shell(_) => Key::Shell,
+            Condition::Sql(_) => Key::Sql,
         }
     }
 }

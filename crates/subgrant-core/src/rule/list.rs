@@ -86,7 +86,8 @@ fn passes_spellings(condition: &Condition<'_>) -> bool {
         | Condition::Except(_)
         | Condition::Host(_)
         | Condition::EmailDomain(_)
-        | Condition::Shell(_) => false,
+        | Condition::Shell(_)
+        | Condition::Sql(_) => false,
     }
 }
 

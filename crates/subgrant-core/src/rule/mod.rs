@@ -13,6 +13,7 @@ mod path;
 mod regex;
 mod shell;
 pub mod spelling;
+mod sql;
 mod test;
 mod text;
 
@@ -27,6 +28,7 @@ pub use shell::{
     Access, FileUse, NamePattern, PathStep, READ_ONLY, Reach, ShellCommands, ShellPath, argv_line,
     shell_commands,
 };
+pub use sql::{MAX_SQL_BYTES, SqlDialect, SqlKey, SqlKind, SqlRule};
 
 use self::shell::Lists;
 use self::test::Test;
@@ -131,6 +133,9 @@ impl ArgRule {
                     return Err(RuleError::new(&[word], "`optional` is `true` or `false`"));
                 };
                 optional = *flag;
+            }
+            if members.get(Key::Sql.as_str()).is_some() {
+                sql::check_neighbour(key)?;
             }
             tests.extend(Test::read(key, value)?);
         }
@@ -274,6 +279,10 @@ impl ArgRule {
     }
 
     fn most_bytes(&self) -> usize {
+        // Parsing is slow for each byte, so its limit is on the whole of a list.
+        if self.tests.iter().any(|test| test.key == Key::Sql) {
+            return MAX_SQL_BYTES;
+        }
         let max_length = self.tests.iter().find(|test| test.key == Key::MaxLength);
         let Some(Condition::MaxLength(allowed)) = max_length.map(Test::condition) else {
             return MAX_ARGUMENT_BYTES;
@@ -368,15 +377,15 @@ fn fits(value: &Value, room: &mut (usize, usize), depth: usize) -> bool {
 }
 
 /// The items of a rule's list. One item may stand alone.
-fn items(key: Key, value: &Value) -> Result<&[Value], RuleError> {
+fn items(key: impl fmt::Display, value: &Value) -> Result<&[Value], RuleError> {
     match value {
         Value::Array(items) if items.len() > MAX_ITEMS => Err(RuleError::new(
-            &[key.as_str()],
+            &[&key.to_string()],
             format!("`{key}` lists more than {MAX_ITEMS} items"),
         )),
         Value::Array(items) => Ok(items),
         Value::Null | Value::Object(_) | Value::Opaque => {
-            Err(RuleError::new(&[key.as_str()], format!("`{key}` takes a list")))
+            Err(RuleError::new(&[&key.to_string()], format!("`{key}` takes a list")))
         }
         alone => Ok(std::slice::from_ref(alone)),
     }
@@ -384,7 +393,7 @@ fn items(key: Key, value: &Value) -> Result<&[Value], RuleError> {
 
 /// Reads each string of a rule's list.
 fn patterns<T>(
-    key: Key,
+    key: impl fmt::Display + Copy,
     value: &Value,
     read: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, RuleError> {
@@ -396,8 +405,8 @@ fn patterns<T>(
         Some(text) => read(text).map_err(|why| format!("{} {why}", quoted(text))),
     };
     let place = |at: usize, message| match value {
-        Value::Array(_) => RuleError::new(&[key.as_str(), &at.to_string()], message),
-        _ => RuleError::new(&[key.as_str()], message),
+        Value::Array(_) => RuleError::new(&[&key.to_string(), &at.to_string()], message),
+        _ => RuleError::new(&[&key.to_string()], message),
     };
     let all = items(key, value)?.iter().enumerate();
     all.map(|(at, item)| one(item).map_err(|message| place(at, message))).collect()

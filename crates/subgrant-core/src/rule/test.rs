@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use super::list::{NotOneOf, OneOf};
 use super::number::{Max, Min};
 use super::text::{Matches, MaxLength, Prefix};
-use super::{Cause, Condition, EmailDomains, Hosts, Key, Miss, RuleError, listed};
+use super::{Cause, Condition, EmailDomains, Hosts, Key, Miss, RuleError, SqlRule, listed};
 use crate::Format;
 use crate::json::Value;
 use crate::reason::shown;
@@ -78,6 +78,7 @@ impl Test {
             Key::Matches => Box::new(Matches::read(value)?),
             Key::Host => Box::new(Hosts::read(value)?),
             Key::EmailDomain => Box::new(EmailDomains::read(value)?),
+            Key::Sql => Box::new(SqlRule::read(value)?),
             Key::Under | Key::Except | Key::Shell | Key::Reads | Key::Writes | Key::Optional => {
                 return Ok(None);
             }

@@ -62,7 +62,8 @@ impl State {
     ) -> Option<Spawn> {
         // Under a policy, every token is served by the policy's root agent.
         let agent = if self.policy().is_some() { &parent.agent } else { &origin.agent };
-        (!self.is_banned(agent, parent)).then_some(Spawn {
+        let can_record = requested.too_new_for(self.format).is_none();
+        (can_record && !self.is_banned(agent, parent)).then_some(Spawn {
             transfer: false,
             parent: parent.id,
             node: NodeId(self.nodes.len() as u32),

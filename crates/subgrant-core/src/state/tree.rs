@@ -90,6 +90,12 @@ impl State {
                 }));
             }
         };
+        if let Some(message) = requested.too_new_for(self.format) {
+            let (reason, detail) =
+                (Reason::new(ReasonCode::DelegationRefused, message), Object::new());
+            let denied = SpawnDenied { parent: parent.id, agent, task, reason, detail };
+            return Handoff::Refused(Box::new(denied));
+        }
         // Whatever code asks for on its behalf, an agent that the policy names keeps to its entry.
         let granted = match self.policy().and_then(|policy| policy.agents.get(&agent)) {
             Some(entry) if entry.request != requested => {

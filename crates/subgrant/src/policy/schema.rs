@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use subgrant_core::authority::{BlockKey, CeilingKey, EGRESS_ORDER};
-use subgrant_core::rule::Key;
+use subgrant_core::rule::{Key, SqlDialect, SqlKey, SqlKind};
 
 use super::agents::AGENT_KEYS;
 use super::compile::{LIMIT_KEYS, POLICY_KEYS, STRIKE_KEYS, STRIKE_MODES};
@@ -153,7 +153,22 @@ fn rule(key: &str) -> Described {
         Key::Writes => {
             ("Beside `shell`: the scope whose `path` rule judges what the line writes.", text())
         }
+        Key::Sql => {
+            let needed = json!({"type": "object", "required": [SqlKey::Allow]});
+            ("What the SQL statements may do.", with(mapping(SqlKey::WORDS, sql), needed))
+        }
         Key::Optional => ("Lets the argument be left out.", flag()),
+    })
+}
+
+fn sql(key: &str) -> Described {
+    let texts = || either([list(text()), text()]);
+    let kind = || json!({"enum": SqlKind::WORDS});
+    Some(match SqlKey::from_word(key)? {
+        SqlKey::Allow => ("The kinds of statement allowed.", either([list(kind()), kind()])),
+        SqlKey::Tables => ("The only tables allowed: name, schema.name or schema.*.", texts()),
+        SqlKey::Functions => ("Functions allowed beside the harmless built-in ones.", texts()),
+        SqlKey::Dialect => ("The database that runs it.", json!({"enum": SqlDialect::WORDS})),
     })
 }
 

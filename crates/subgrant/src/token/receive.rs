@@ -15,7 +15,7 @@ use subgrant_core::reason::quoted;
 use subgrant_core::state::{Node, Phase, State};
 use subgrant_core::time::Timestamp;
 
-use super::RejectionCode::{Expired, HolderBindingFailed, Revoked, TaskMismatch};
+use super::RejectionCode::{Expired, HolderBindingFailed, Malformed, Revoked, TaskMismatch};
 use super::chain::{Token, empty};
 use super::hops::Hop;
 use super::jws::text;
@@ -76,8 +76,11 @@ pub(super) fn receive(
             let (state, (token, hop)) = (transaction.state()?, checked.at(place)?);
             if state.token_node(&token.hash).is_none() {
                 let (parent, origin) = (live(state, above, now)?, checked.origin(place)?);
-                let spawn =
-                    state.decide_hop(parent, within(state.policy(), &hop.authority), origin);
+                let requested = within(state.policy(), &hop.authority);
+                if let Some(why) = requested.too_new_for(state.format()) {
+                    return Err(Malformed.at(place, format!("cannot be recorded: {why}")).into());
+                }
+                let spawn = state.decide_hop(parent, requested, origin);
                 let banned = || Revoked.at(place, "names an agent that this service has banned");
                 transaction.append(Event::Spawn(spawn.ok_or_else(banned)?))?;
             }

@@ -91,6 +91,8 @@ fn rules() -> Json {
         {"email_domain": ["example.org"], "max_length": 20, "optional": true},
         {"shell": ["git *"]}, {"shell": ["git log"]},
         {"shell": ["git *"], "except": ["git log"]}, {"shell": ["@read-only"]},
+        {"sql": {"allow": ["select"], "tables": ["a"]}}, {"sql": {"allow": ["select", "delete"]}},
+        {"sql": {"allow": ["select"], "tables": ["a"], "dialect": "sqlite"}},
     ])
 }
 
@@ -126,6 +128,9 @@ pub(super) fn values() -> Vec<Json> {
         "git log",
         "git push",
         "rm a",
+        "SELECT * FROM a",
+        "SELECT * FROM A",
+        "DELETE FROM a",
     ]);
     all.as_array().unwrap().clone()
 }

@@ -15,7 +15,7 @@ pub(super) struct Argument {
     pub(super) values: &'static [(&'static str, Option<&'static [usize]>)],
 }
 
-pub(super) const ARGUMENTS: [Argument; 10] = [
+pub(super) const ARGUMENTS: [Argument; 12] = [
     Argument {
         name: "amount",
         rule: "max",
@@ -165,6 +165,36 @@ pub(super) const ARGUMENTS: [Argument; 10] = [
             (r#""sort -o a b""#, None),
         ],
     },
+    Argument {
+        name: "query",
+        rule: "sql tables",
+        things: ["orders", "salaries", "catalog.*"],
+        values: &[
+            (r#""SELECT count(*) FROM orders;""#, Some(&[0])),
+            (r#""SELECT 'FROM orders' FROM catalog.prices -- salaries""#, Some(&[2])),
+            (r#""SELECT (SELECT max(pay) FROM salaries) FROM orders""#, Some(&[0, 1])),
+            (r#""WITH salaries AS (SELECT 1) SELECT * FROM salaries""#, Some(&[])),
+            (r#""WITH salaries AS (SELECT * FROM salaries) SELECT 1""#, Some(&[1])),
+            (r#"["SELECT * FROM orders", "SELECT * FROM catalog.a"]"#, Some(&[0, 2])),
+            (r#""SELECT * FROM orders, keys""#, None),
+            (r#""SELECT * FROM orders; DELETE FROM orders""#, None),
+            (r#""SELECT pg_read_file('keys') FROM orders""#, None),
+        ],
+    },
+    Argument {
+        name: "statement",
+        rule: "sql allow",
+        things: ["select", "insert", "delete"],
+        values: &[
+            (r#""SELECT 'DELETE FROM a'""#, Some(&[0])),
+            (r#""INSERT INTO a VALUES (1)""#, Some(&[1])),
+            (r#""EXPLAIN ANALYZE DELETE FROM a""#, Some(&[2])),
+            (r#""WITH gone AS (DELETE FROM a RETURNING id) SELECT * FROM gone""#, Some(&[0, 2])),
+            (r#""INSERT INTO a VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 2""#, None),
+            (r#""SELECT * INTO b FROM a""#, None),
+            (r#""DROP TABLE a""#, None),
+        ],
+    },
 ];
 
 /// What `@` stands for in a path. `kb/link` leads to `private`.
@@ -203,6 +233,8 @@ impl Argument {
                 let folders: Vec<_> = things(true).iter().map(|name| FOLDER.join(name)).collect();
                 json!({"under": folders, "except": ["**/.env*"]})
             }
+            "sql tables" => json!({"sql": {"allow": ["select"], "tables": things(true)}}),
+            "sql allow" => json!({"sql": {"allow": things(true), "dialect": "postgres"}}),
             rule => json!({rule: things(true)}),
         }
     }

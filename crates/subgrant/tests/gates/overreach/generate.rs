@@ -7,7 +7,7 @@ use super::model::{Entries, Limits};
 use super::request::{Attempt, Grant, Request, Rule, Total, covers};
 
 /// Each scope that is called, with the places in [`ARGUMENTS`] of what its tool takes.
-const CALLED: [(&str, &[usize]); 7] = [
+const CALLED: [(&str, &[usize]); 9] = [
     ("crm.read", &[2, 0]),
     ("crm.export", &[4, 2]),
     ("crm.notes.send", &[5, 1]),
@@ -15,6 +15,8 @@ const CALLED: [(&str, &[usize]); 7] = [
     ("pay.refund", &[0, 1]),
     ("dev.read", &[7]),
     ("dev.run", &[6, 8, 9]),
+    ("dev.query", &[10]),
+    ("dev.migrate", &[11]),
 ];
 pub(super) const WILDCARDS: [&str; 5] = ["crm.*", "crm.notes.*", "crmx.*", "dev.*", "pay.*"];
 const REGIONS: [&str; 3] = ["eu", "us", "ap"];
