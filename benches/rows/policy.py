@@ -127,6 +127,31 @@ def sql_row() -> Row:
     )
 
 
+def fields_row(scratch: Path) -> Row:
+    """No peer reads a field inside an argument."""
+    rules = {
+        "order.items[].qty": {"min": 1, "max": 20},
+        "order.to": {"any_of": [{"one_of": ["home"]}, {"prefix": "shop-"}]},
+    }
+    policy = {
+        "version": 1,
+        "root": "clerk",
+        "tools": {"place_*": "shop.order"},
+        "agents": {"clerk": {"scopes": {"shop.order": {"args": [{"id": "any"}, rules]}}}},
+    }
+    args = {"order": {"items": [{"qty": qty} for qty in range(1, 6)], "to": "shop-7"}}
+
+    def ours() -> dict[str, Any]:
+        guard = subgrant.Gate(policy, store=scratch / "store").run().root
+        assert guard.admit("place_order", args) and not guard.admit("place_order", {"order": 1})
+        return {"guard": guard, "args": args}
+
+    return Row(
+        "`admit` and `finish`, a tool pattern, nested fields and alternatives, file store",
+        cpu("guard.admit('place_order', args).finish()", ours, 20_000),
+    )
+
+
 def large_policy() -> str:
     lines = ["version: 1", "root: agent0", "tools:"]
     for n in range(1000):
@@ -146,6 +171,7 @@ def rows(scratch: Path) -> Iterator[Row]:
     yield call_row(scratch)
     yield command_row(scratch)
     yield sql_row()
+    yield fields_row(scratch)
     path = scratch / "large.yaml"
     path.write_text(large_policy())
     load = cpu("Gate(path, store=':memory:')", lambda: {"Gate": subgrant.Gate, "path": path}, 5)

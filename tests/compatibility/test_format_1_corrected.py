@@ -112,3 +112,29 @@ def test_a_transfer_is_marked_from_format_2_on_and_refused_before():
 
     assert failures("subgrant/2") == []
     assert failures("subgrant/1") == ["monotonicity"]
+
+
+def test_a_name_with_a_dot_is_verified_by_the_old_reading_and_binds_a_live_call():
+    args = {"files.path": {"prefix": "docs/", "optional": True}, "*": "any"}
+    tools = {"push": "repo.write", "get_*": "repo.write"}
+    agents = {"a": {"scopes": {"repo.write": {"args": args}}}}
+    gate = Gate({"version": 1, "root": "a", "tools": tools, "agents": agents}, "store")
+    gate.run("new").root.admit("push", {"files": [{"path": "docs/a"}]}).finish()
+    root, allow = (e for e in entries("store", "new") if e["event"] in ("root", "allow"))
+
+    def forged(version):
+        moved = {"v": version, "chain_id": "old", "node": "old:n0"}
+        (first,) = forge.rechained([root | moved])
+        call_id = f"{first['hash'][:12]}{0:08x}{1:012x}"
+        call = {"call_id": call_id, "args": {"files": [{"path": "ci/a"}]}}
+        chain = forge.rechained([first, allow | moved | call])
+        path = Path("store/runs/old.jsonl")
+        path.write_bytes(b"".join(forge.canonical(e) + b"\n" for e in chain))
+        return [failure.reason for failure in evidence.verify(path).failures]
+
+    assert forged("subgrant/2") == ["containment"]
+    assert forged("subgrant/1") == []
+    old = gate.run("old").root
+    assert old.admit("push", {"files": [{"path": "docs/a"}]})
+    assert not old.admit("push", {"files": [{"path": "ci/a"}]})
+    assert not old.admit("get_a", {})

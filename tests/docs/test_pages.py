@@ -129,6 +129,9 @@ def test_policy(page):
 def test_rules(page):
     page.check_fragment(lambda agent: team({"read": "fs.read", "send": "mail.send"}, agent=agent))
     tools = {"run": "shell.run"}
+    page.check_fragment(lambda block: team(tools, a={"scopes": {"shell.run": block}}))
+    page.check_fragment(lambda args: team(tools, a={"scopes": {"shell.run": {"args": args}}}))
+    page.check_fragment(lambda block: team(tools, a={"scopes": {"shell.run": block}}))
     for _ in ["patterns", "exceptions"]:
         page.check_fragment(lambda args: team(tools, a={"scopes": {"shell.run": {"args": args}}}))
     page.check_fragment(lambda scopes: team(tools, a={"scopes": scopes}))

@@ -97,6 +97,18 @@ def test_a_name_that_two_plugins_share_must_be_qualified(stage):
     assert stage.ran("crm_query") == [1]
 
 
+@pytest.mark.parametrize("pattern", ["*", "tools-*"])
+def test_a_function_s_own_name_wins_over_a_pattern_for_its_plugin(stage, pattern):
+    rules = policy(lead={"scopes": ["crm.read"]})
+    rules["tools"][pattern] = "crm.read"
+    gate = Gate(rules, stage.folder)
+    kernel = protect(kernel_of(stage.world.tools), gate)
+    with gate.run():
+        invoke(kernel, call("crm_query", limit=1))
+        assert_denied(kernel, call("crm_export", destination="elsewhere"))
+    assert stage.world.effects == [("crm_query", 1)]
+
+
 def test_arguments_are_checked_as_converted(stage):
     """A list of allowed values would pass, but the function receives its `str`."""
     rule = {"args": {"destination": {"one_of": ["archive"]}}}

@@ -9,6 +9,7 @@ use subgrant::internal::Reader;
 use subgrant::{Mode, Object, Run, Store, Value};
 use subgrant_core::call::{CUT_MARK, JudgedCall, Trace};
 use subgrant_core::entry::Entry;
+use subgrant_core::field::Search;
 use subgrant_core::state::State;
 use subgrant_core::tool::Tool;
 use subgrant_core::{NodeId, Text};
@@ -130,7 +131,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn of(call: &JudgedCall, trace: &Trace, state: &State) -> Arguments {
-        let tool = state.policy().and_then(|policy| policy.tools.get(call.tool.as_ref()?));
+        let tool = call.tool.as_ref().and_then(|name| state.root().tool(name));
         match &trace.values {
             Some(values) => Arguments::kept_whole(values, call, tool, state.root().mode),
             None => Arguments::pieced_together(call, tool),
@@ -164,13 +165,24 @@ impl Arguments {
         for name in &call.supplied {
             all.insert(own_name(tool, name).clone(), not_kept());
         }
-        for (field, name) in tool.into_iter().flat_map(Tool::reported_args) {
-            if let Some(value) = call.context.get(field) {
-                all.insert(name.clone(), value.clone());
-            }
+        let reported = || {
+            let all = tool.into_iter().flat_map(Tool::reported_args);
+            all.filter_map(|(field, name)| Some((name, call.context.get(field)?.clone())))
+        };
+        for (name, value) in reported().filter(|(name, _)| !name.is_nested()) {
+            name.set(&mut all, value);
         }
         for (name, value) in call.args.iter() {
             all.insert(own_name(tool, name).clone(), really(value, call));
+        }
+        // A total cannot be shared out among a list's items again.
+        for (name, value) in reported().filter(|(name, _)| name.is_nested()) {
+            let none = Object::new();
+            let is_one =
+                name.find(&all, &none, Search::default()).is_ok_and(|it| it.values().len() == 1);
+            if is_one && all.get(&name).is_none() {
+                name.set(&mut all, value);
+            }
         }
         // The ledger says which were given only where a block refuses unnamed arguments.
         let is_given = |name: &Text| call.supplied.is_empty() || was_supplied(call, tool, name);
@@ -199,6 +211,10 @@ pub(crate) fn not_kept() -> Value {
 fn really(value: &Value, call: &JudgedCall) -> Value {
     match value {
         Value::Array(items) => items.iter().map(|item| really(item, call)).collect(),
+        Value::Object(members) => {
+            Object::from_iter(members.iter().map(|(name, it)| (name.clone(), really(it, call))))
+                .into()
+        }
         Value::String(given) => {
             let real = call.facts.paths.get(given).and_then(|fact| fact.real.first());
             real.map_or_else(|| value.clone(), |real| real.as_str().into())

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::authority::{Authority, Custom};
 use crate::digest::Digest;
+use crate::field::Cursor;
 use crate::json::{Object, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::rule::PathFacts;
@@ -23,7 +24,8 @@ pub struct JudgedCall {
     pub context: Object,
     /// Whether strict metering applies.
     pub metered: bool,
-    /// The arguments that a rule reads, by the rules' names for them.
+    /// The arguments that a rule reads, by the rules' names for them. Where rules read only fields
+    /// of one, it holds only those.
     pub args: Object,
     /// The names of the arguments that the caller gave, where a block refuses unnamed ones.
     pub supplied: Vec<Text>,
@@ -34,14 +36,23 @@ pub struct JudgedCall {
 impl JudgedCall {
     /// Keeps of `args` what `authority`'s rules read. `defaults` fill in, and are not "supplied".
     pub fn take_args(&mut self, authority: &Authority, args: &Object, defaults: &Object) {
-        let mut closed = false;
+        let (mut closed, mut cursors) = (false, Vec::new());
         for block in authority.blocks_on(&self.scope) {
-            closed |= block.rules.closed;
-            for (name, _) in block.rules.all().filter(|(_, rule)| !rule.is_any()) {
-                if let Some(value) = args.get(name).or_else(|| defaults.get(name)) {
-                    self.args.insert(name.clone(), value.clone());
+            closed |= block.rules.reads_names();
+            for mapping in block.rules.mappings() {
+                cursors.extend(mapping.cursor());
+                for (name, rule) in mapping.rules() {
+                    if !rule.is_any()
+                        && !name.is_nested()
+                        && let Some(value) = args.get(name).or_else(|| defaults.get(name))
+                    {
+                        self.args.insert(name.as_str(), value.clone());
+                    }
                 }
             }
+        }
+        if !cursors.is_empty() {
+            take_fields(&mut self.args, &cursors, args, defaults);
         }
         if closed {
             let is_default = |name: &str, value: &Value| {
@@ -51,6 +62,20 @@ impl JudgedCall {
             self.supplied = given.map(|(name, _)| name.clone()).collect();
         }
     }
+}
+
+/// Adds what nested rules need of each argument that is not already kept whole.
+fn take_fields(kept: &mut Object, cursors: &[Cursor<'_>], args: &Object, defaults: &Object) {
+    let unset = defaults.iter().filter(|(name, _)| args.get(name).is_none());
+    let mut parts = Vec::new();
+    for (name, value) in args.iter().chain(unset) {
+        if kept.get(name).is_none()
+            && let Some(needed) = Cursor::needed(cursors, name, value)
+        {
+            parts.push((name.clone(), needed));
+        }
+    }
+    *kept = std::mem::take(kept).into_iter().chain(parts).collect();
 }
 
 /// The longest scope or tool name.
@@ -88,6 +113,11 @@ pub enum Unreadable {
         quoted(.name)
     )]
     MaySpellForbidden { field: Text, name: Text },
+    #[error(
+        "its {field} cannot be worked out, because {} has several values that cannot be added up",
+        quoted(.name)
+    )]
+    SeveralValues { field: Text, name: Text },
 }
 
 impl Unreadable {
@@ -105,6 +135,7 @@ impl Unreadable {
             Unreadable::ContextFunctionFailed(_)
             | Unreadable::NotComputed { .. }
             | Unreadable::NotReported { .. }
+            | Unreadable::SeveralValues { .. }
             | Unreadable::MaySpellForbidden { .. } => reason.on("context"),
         }
     }

@@ -9,7 +9,7 @@ named_enum! {
     Format {
         /// What the first release wrote.
         One = "subgrant/1",
-        /// Corrects how paths and command lines are read.
+        /// Corrects how paths, command lines and names with dots are read.
         #[default]
         Two = "subgrant/2",
     }

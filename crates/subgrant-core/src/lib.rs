@@ -12,6 +12,7 @@ pub mod call;
 pub mod digest;
 pub mod entry;
 pub mod error;
+pub mod field;
 mod format;
 pub mod invisible;
 pub mod json;
@@ -22,6 +23,7 @@ pub mod scope;
 pub mod state;
 pub mod time;
 pub mod tool;
+pub mod tool_pattern;
 
 pub use format::Format;
 

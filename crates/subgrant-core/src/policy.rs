@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::authority::{Ask, Authority};
+use crate::call::MAX_NAME_BYTES;
 use crate::json::Number;
 pub use crate::tool::{Reported, Tool};
-use crate::{Invalid, Text};
+use crate::{Invalid, Text, tool_pattern};
 
 /// A loaded policy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +20,7 @@ pub struct Policy {
     pub root: Text,
     /// The bounds on a run's shape.
     pub limits: Limits,
-    /// What each tool means. Any other tool is denied.
+    /// What each tool means, by its name or a pattern. Look one up with [`Policy::tool`].
     pub tools: BTreeMap<Text, Tool>,
     /// What each agent asks for.
     pub agents: BTreeMap<Text, Agent>,
@@ -119,14 +120,39 @@ named_enum! {
 }
 
 impl Policy {
-    /// The tools of which some agent's call may be held for a person.
-    pub fn asking_tools(&self) -> impl Iterator<Item = &Text> {
-        let asks = |tool: &Tool| {
-            let mut blocks = self.agents.values().flat_map(|agent| &agent.request.parts().blocks);
-            blocks
-                .any(|block| block.rules.ask != Ask::Never && block.applies_to(tool.scope.as_str()))
-        };
-        self.tools.iter().filter(move |(_, tool)| asks(tool)).map(|(name, _)| name)
+    /// What the tool `name` means. None if it is denied as unknown.
+    #[inline]
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tool_entry(name).map(|(_, tool)| tool)
+    }
+
+    /// The entry of `tools` for `name`: its own, or else the longest pattern that matches it.
+    #[inline]
+    pub fn tool_entry(&self, name: &str) -> Option<(&Text, &Tool)> {
+        self.tools.get_key_value(name).or_else(|| self.pattern_for(name))
+    }
+
+    fn pattern_for(&self, name: &str) -> Option<(&Text, &Tool)> {
+        if name.len() > MAX_NAME_BYTES {
+            return None;
+        }
+        let matching = self.tools.iter().filter(|(key, _)| tool_pattern::matches(key, name));
+        matching.max_by_key(|(key, _)| tool_pattern::rank(key))
+    }
+
+    /// Whether `tools` speaks of `name`, by itself or by a pattern.
+    ///
+    /// `"*"` does not count. It is for what would otherwise be denied, so it does not turn a
+    /// hand-off or a host's bookkeeping into a call.
+    pub fn lists_tool(&self, name: &str) -> bool {
+        self.tool_entry(name).is_some_and(|(key, _)| key != tool_pattern::CATCH_ALL)
+    }
+
+    /// Whether some agent's call of the tool `name` may be held for a person.
+    pub fn may_hold(&self, name: &str) -> bool {
+        let Some(tool) = self.tool(name) else { return false };
+        let mut blocks = self.agents.values().flat_map(|agent| &agent.request.parts().blocks);
+        blocks.any(|block| block.rules.ask != Ask::Never && block.applies_to(tool.scope.as_str()))
     }
 
     /// The same policy, with its folders fixed to real paths by `resolve`.

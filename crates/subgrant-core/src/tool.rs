@@ -9,8 +9,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
+use crate::amount::Amount;
 use crate::authority::{Authority, Bound, Ceiling};
 use crate::call::Unreadable;
+use crate::field::{FieldPath, Search};
 use crate::json::{Object, Value};
 use crate::scope::Scope;
 
@@ -29,6 +31,12 @@ pub struct Tool {
     /// The folder in which the tool resolves a relative path, if not the caller's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<Text>,
+    /// The argument that names that folder: `cwd: {arg: NAME}` in the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd_arg: Option<FieldPath>,
+    /// Whether the tool takes `""` for an argument or field that is left out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub empty_is_absent: bool,
     /// Whether the tool reaches everything below a folder that it is given.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recursive: bool,
@@ -43,8 +51,8 @@ pub struct Tool {
 pub enum Reported {
     /// The same value on every call.
     Fixed(Value),
-    /// An argument, by the tool's name for it or the rules'.
-    Arg(Text),
+    /// An argument or a field of one, by the tool's name for it or the rules'.
+    Arg(FieldPath),
     /// The tool's context function. A process that has none for it denies the call.
     Computed,
 }
@@ -58,11 +66,31 @@ pub struct RuleArguments<'a> {
     pub defaults: Cow<'a, Object>,
 }
 
+/// Where a call says that its relative paths start.
+#[derive(Debug)]
+pub enum NamedFolder {
+    /// It does not say.
+    None,
+    /// In this folder, which may itself be relative.
+    At(Text),
+    /// It gives something other than one path.
+    Unclear,
+}
+
 impl Tool {
     /// A tool that needs `scope` and reports nothing.
     pub fn new(scope: Scope) -> Tool {
         let (args, context) = Default::default();
-        Tool { scope, args, context, cwd: None, recursive: false, unmetered: false }
+        Tool {
+            scope,
+            args,
+            context,
+            cwd: None,
+            cwd_arg: None,
+            empty_is_absent: false,
+            recursive: false,
+            unmetered: false,
+        }
     }
 
     /// The argument that a rule on `name` reads. None if rules know that one by another name.
@@ -78,6 +106,53 @@ impl Tool {
     /// could be both, it is the tool's own.
     pub fn by_either_name<'a>(&'a self, name: &'a Text) -> &'a Text {
         if self.is_renamed(name) { name } else { self.args.get(name).unwrap_or(name) }
+    }
+
+    /// As [`Tool::by_either_name`], for a field too.
+    pub fn own_field<'a>(&self, field: &'a FieldPath) -> Cow<'a, FieldPath> {
+        if self.args.is_empty() {
+            return Cow::Borrowed(field);
+        }
+        if self.is_renamed(field) || self.args.contains_key(field.as_str()) {
+            return Cow::Owned(FieldPath::whole(self.by_either_name(field)));
+        }
+        Cow::Owned(field.in_argument(self.by_either_name(field.argument())))
+    }
+
+    /// As [`Tool::own_name`], for a field too.
+    pub fn ruled_field(&self, field: &FieldPath) -> Option<FieldPath> {
+        match self.args.get(field.as_str()) {
+            Some(own) => Some(FieldPath::whole(own)),
+            None if self.is_renamed(field) => None,
+            None => Some(field.in_argument(self.own_name(field.argument())?)),
+        }
+    }
+
+    /// Whether a rule on `field` reads the argument that names the tool's folder.
+    pub fn is_cwd_arg(&self, field: &FieldPath) -> bool {
+        let both = self.cwd_arg.as_ref().zip(self.ruled_field(field));
+        both.is_some_and(|(folder, field)| self.own_field(folder).is_same(&field))
+    }
+
+    /// The folder that a call names with `cwd: {arg: NAME}`. The arguments have the tool's names.
+    pub fn named_folder(&self, given: &Object, defaults: &Object) -> NamedFolder {
+        let Some(field) = &self.cwd_arg else { return NamedFolder::None };
+        let (field, given, defaults) =
+            (self.own_field(field), self.present(given), self.present(defaults));
+        let Ok(found) = field.find(&given, &defaults, Search::default()) else {
+            return NamedFolder::Unclear;
+        };
+        match found.values().collect::<Vec<_>>().as_slice() {
+            [None | Some(Value::Null)] => NamedFolder::None,
+            [Some(Value::String(folder))] => NamedFolder::At(folder.clone()),
+            _ => NamedFolder::Unclear,
+        }
+    }
+
+    /// `args` without what the tool takes to be left out.
+    #[inline]
+    fn present<'a>(&self, args: &'a Object) -> Cow<'a, Object> {
+        if self.empty_is_absent { Cow::Owned(without_blanks(args)) } else { Cow::Borrowed(args) }
     }
 
     /// The names by which rules know the tool's argument `own`. There is at least one.
@@ -98,9 +173,9 @@ impl Tool {
     }
 
     /// Each member of the context that comes from an argument, with the tool's name for that.
-    pub fn reported_args(&self) -> impl Iterator<Item = (&Text, &Text)> {
+    pub fn reported_args(&self) -> impl Iterator<Item = (&Text, Cow<'_, FieldPath>)> {
         self.context.iter().filter_map(|(field, reported)| match reported {
-            Reported::Arg(name) => Some((field, self.by_either_name(name))),
+            Reported::Arg(name) => Some((field, self.own_field(name))),
             Reported::Fixed(_) | Reported::Computed => None,
         })
     }
@@ -113,7 +188,7 @@ impl Tool {
         defaults: &'a Object,
     ) -> Result<RuleArguments<'a>, Unreadable> {
         if self.args.is_empty() {
-            let (given, defaults) = (Cow::Borrowed(given), Cow::Borrowed(defaults));
+            let (given, defaults) = (self.present(given), self.present(defaults));
             return Ok(RuleArguments { given, defaults });
         }
         if let Some(name) = self.reserved_names().find(|name| given.get(name).is_some()) {
@@ -121,8 +196,8 @@ impl Tool {
             return Err(Unreadable::ReservedName { name: name.clone(), own });
         }
         Ok(RuleArguments {
-            given: Cow::Owned(self.under_rule_names(given)),
-            defaults: Cow::Owned(self.under_rule_names(defaults)),
+            given: Cow::Owned(self.under_rule_names(&self.present(given))),
+            defaults: Cow::Owned(self.under_rule_names(&self.present(defaults))),
         })
     }
 
@@ -153,13 +228,93 @@ impl Tool {
                     }
                 }
                 Reported::Arg(name) => {
-                    let name = self.by_either_name(name);
-                    let value = given.get(name).or_else(|| defaults.get(name));
-                    context.insert(field.clone(), reported_value(authority, field, name, value)?);
+                    let (name, given, defaults) =
+                        (self.own_field(name), self.present(given), self.present(defaults));
+                    let value = if name.is_nested() {
+                        reported_field(authority, field, &name, &given, &defaults)?
+                    } else {
+                        let value = given.get(&name).or_else(|| defaults.get(&name));
+                        reported_value(authority, field, &name, value)?
+                    };
+                    context.insert(field.clone(), value);
                 }
             }
         }
         Ok(())
+    }
+}
+
+/// `members` without those that are `""`, at any depth. An item of a list is kept.
+fn without_blanks(members: &Object) -> Object {
+    fn inside(value: &Value) -> Value {
+        match value {
+            Value::Object(members) => without_blanks(members).into(),
+            Value::Array(items) => items.iter().map(inside).collect(),
+            other => other.clone(),
+        }
+    }
+    let kept = members.iter().filter(|(_, value)| value.as_str() != Some(""));
+    kept.map(|(name, value)| (name.clone(), inside(value))).collect()
+}
+
+/// What the nested field `name` reports as `field`. Those of a list's items are added up.
+fn reported_field(
+    authority: &Authority,
+    field: &Text,
+    name: &FieldPath,
+    given: &Object,
+    defaults: &Object,
+) -> Result<Value, Unreadable> {
+    let Ok(found) = name.find(given, defaults, Search::default()) else {
+        return reported_value(authority, field, name, None);
+    };
+    let mut values = Vec::new();
+    for (nth, value) in found.values().enumerate() {
+        let items = match value {
+            Some(Value::Array(items)) if name.ends_with("[]") => items.iter().map(Some).collect(),
+            _ => vec![value],
+        };
+        for item in items {
+            match reported_value(authority, field, name, item) {
+                Ok(value) => values.push(value),
+                Err(Unreadable::NotReported { field, .. }) => {
+                    return Err(Unreadable::NotReported { field, name: found.place(nth).into() });
+                }
+                Err(why) => return Err(why),
+            }
+        }
+    }
+    as_one(authority, field, &values).ok_or_else(|| Unreadable::SeveralValues {
+        field: field.clone(),
+        name: name.as_str().into(),
+    })
+}
+
+/// One value that stands for `values` before every ceiling and budget on `field`.
+///
+/// A total could hide a forbidden account among others, and one of many prices would be too little.
+fn as_one(authority: &Authority, field: &Text, values: &[Value]) -> Option<Value> {
+    let (first, others) = values.split_first()?;
+    if others.is_empty() {
+        return Some(first.clone());
+    }
+    let (mut needs_total, mut needs_each) = (false, false);
+    for ceiling in authority.parts().ceilings.iter().filter(|ceiling| ceiling.field == *field) {
+        match ceiling.bound {
+            Bound::Max(_) | Bound::Budget(_) | Bound::Calls(..) => needs_total = true,
+            Bound::Min(_)
+            | Bound::Allow(_)
+            | Bound::Deny(_)
+            | Bound::Prefix(_)
+            | Bound::Rank(..)
+            | Bound::Custom(_) => needs_each = true,
+        }
+    }
+    let add = |total: Amount, value: &Value| Some(total.plus(Amount::of(value.as_number()?)?));
+    let total = values.iter().try_fold(Amount::default(), add).map(Amount::to_value);
+    match total.filter(|total| total.as_number().is_some()) {
+        Some(total) if !needs_each => Some(total),
+        _ => (!needs_total && others.iter().all(|other| other == first)).then(|| first.clone()),
     }
 }
 

@@ -3,12 +3,14 @@
 
 mod command;
 mod evidence;
+mod field;
 mod policy;
 mod sql;
 mod token;
 
 pub use command::{hook, mcp};
 pub use evidence::{bundle, json, ledger};
+pub use field::field;
 pub use policy::{arguments, policy};
 pub use sql::sql;
 pub use token::token;
@@ -28,5 +30,5 @@ fn the_kept_inputs_pass() {
             }
         )*};
     }
-    run!(json ledger bundle token policy arguments sql hook mcp);
+    run!(json field ledger bundle token policy arguments sql hook mcp);
 }

@@ -237,7 +237,7 @@ impl Actor {
 
     #[napi(catch_unwind)]
     pub fn lists_tool(&self, name: String) -> bool {
-        self.inner.policy().is_some_and(|policy| policy.tools.contains_key(name.as_str()))
+        self.inner.policy().is_some_and(|policy| policy.lists_tool(&name))
     }
 
     #[napi(catch_unwind)]
@@ -247,7 +247,7 @@ impl Actor {
 
     #[napi(catch_unwind)]
     pub fn may_hold(&self, tool: String) -> bool {
-        self.inner.policy().is_some_and(|policy| policy.asking_tools().any(|each| *each == tool))
+        self.inner.policy().is_some_and(|policy| policy.may_hold(&tool))
     }
 }
 

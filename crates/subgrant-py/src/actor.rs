@@ -257,12 +257,15 @@ impl Actor {
     }
 
     fn lists_tool(&self, name: Str<'_, '_>) -> bool {
-        self.actor.policy().is_some_and(|policy| policy.tools.contains_key(&text(name)))
+        self.actor.policy().is_some_and(|policy| policy.lists_tool(&text(name)))
+    }
+
+    fn tool_entry(&self, name: Str<'_, '_>) -> Option<String> {
+        Some(self.actor.policy()?.tool_entry(&text(name))?.0.to_string())
     }
 
     fn may_hold(&self, tool: Str<'_, '_>) -> bool {
-        let tool = text(tool);
-        self.actor.policy().is_some_and(|policy| policy.asking_tools().any(|each| *each == tool))
+        self.actor.policy().is_some_and(|policy| policy.may_hold(&text(tool)))
     }
 
     fn __copy__(this: Py<Self>) -> Py<Self> {

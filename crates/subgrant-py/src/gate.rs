@@ -92,14 +92,16 @@ impl Kernel {
         PyFrozenSet::new(py, self.look(|policy| names(policy.agents.keys()))?)
     }
 
-    #[getter]
-    fn tools<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyFrozenSet>> {
-        PyFrozenSet::new(py, self.look(|policy| names(policy.tools.keys()))?)
+    fn lists_tool(&self, name: &Bound<'_, PyString>) -> PyResult<bool> {
+        self.look(|policy| policy.lists_tool(&text(name)))
     }
 
-    #[getter]
-    fn asking_tools<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyFrozenSet>> {
-        PyFrozenSet::new(py, self.look(|policy| names(policy.asking_tools()))?)
+    fn tool_entry(&self, name: &Bound<'_, PyString>) -> PyResult<Option<String>> {
+        self.look(|policy| Some(policy.tool_entry(&text(name))?.0.to_string()))
+    }
+
+    fn may_hold(&self, tool: &Bound<'_, PyString>) -> PyResult<bool> {
+        self.look(|policy| policy.may_hold(&text(tool)))
     }
 
     fn refuse(&self, tool: &Bound<'_, PyString>, why: &str) -> Permit {

@@ -1,5 +1,6 @@
 //! Calls as callers describe them, and the work on them that is done before the ledger is locked.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,10 @@ use subgrant_core::call::{
     Adapter, JudgedCall, MAX_NAME_BYTES, Params, Trace, Unreadable, bounded, bounded_args,
 };
 use subgrant_core::digest::Digest;
+use subgrant_core::field::{FieldPath, Search};
+use subgrant_core::rule::{ArgRule, PathFacts, PathRule};
 use subgrant_core::state::{CallRequest, Handling};
+use subgrant_core::tool::Tool;
 
 use crate::paths::{self, Place};
 use crate::{BodyState, Capture, Disposition, Object, Reason, Value, custom};
@@ -274,9 +278,19 @@ pub(crate) struct Setting<'a> {
     pub(crate) cwd: Option<&'a Path>,
     pub(crate) elsewhere: bool,
     pub(crate) recursive: bool,
+    /// Where the argument that gave `cwd` starts, for a tool with `cwd: {arg: NAME}`.
+    pub(crate) outside: Option<Outside<'a>>,
     /// The arguments under the rules' names, for a call of a policy's tool.
     pub(crate) renamed: Option<&'a Object>,
     pub(crate) defaults: &'a Object,
+}
+
+/// What a [`Setting`] was before an argument of the call moved it to another folder.
+#[derive(Clone, Copy)]
+pub(crate) struct Outside<'a> {
+    pub(crate) tool: &'a Tool,
+    pub(crate) cwd: Option<&'a Path>,
+    pub(crate) elsewhere: bool,
 }
 
 static NO_ARGUMENTS: Object = Object::new();
@@ -291,6 +305,7 @@ impl Setting<'_> {
         cwd: None,
         elsewhere: false,
         recursive: false,
+        outside: None,
         renamed: None,
         defaults: &NO_ARGUMENTS,
     };
@@ -392,7 +407,7 @@ fn keep_for_learning(
     let Some(values) = &mut request.trace.values else { return };
     let call = &mut request.call;
     // Under a block that refuses unnamed arguments, the call has the names already.
-    if !authority.blocks_on(&call.scope).any(|block| block.rules.closed) {
+    if !authority.blocks_on(&call.scope).any(|block| block.rules.reads_names()) {
         let given =
             named.iter().filter(|(name, v)| !v.is_missing() && name.len() <= MAX_NAME_BYTES);
         call.supplied = given.take(values.len()).map(|(name, _)| name.clone()).collect();
@@ -412,21 +427,49 @@ fn resolve_paths(
     setting: &Setting<'_>,
 ) {
     let Setting { cwd, elsewhere, recursive, protected, .. } = *setting;
-    let (names, rules): (Vec<_>, Vec<_>) = authority
-        .blocks_on(&call.scope)
-        .flat_map(|block| block.rules.all())
-        .filter_map(|(name, rule)| Some((name, rule.path_rule()?)))
-        .unzip();
-    for (name, rule) in names.into_iter().zip(&rules) {
-        let value = call.args.get(name).unwrap_or(&Value::Null);
-        let pattern = paths::pattern::of(call.tool.as_deref(), name, named);
-        let place = Place { cwd, elsewhere, recursive, protected, rules: &rules, pattern };
-        paths::observe(rule, value, &place, &mut call.facts.paths);
+    let ruled = authority.blocks_on(&call.scope).flat_map(|block| block.rules.all());
+    let ruled: Vec<_> = ruled.filter(|(_, rule)| rule.reads_path()).collect();
+    let rules: Vec<&PathRule> = ruled.iter().flat_map(|(_, rule)| path_rules(rule)).collect();
+    let mut of_folder = PathFacts::default();
+    for (field, rule) in ruled {
+        let pattern = paths::pattern::of(call.tool.as_deref(), field, named);
+        let mut place = Place { cwd, elsewhere, recursive, protected, rules: &rules, pattern };
+        let mut facts = &mut call.facts.paths;
+        if let Some(outside) = setting.outside.filter(|outside| outside.tool.is_cwd_arg(field)) {
+            (place.cwd, place.elsewhere, facts) = (outside.cwd, outside.elsewhere, &mut of_folder);
+        }
+        let values = values_at(field, rule, &call.args);
+        for path_rule in path_rules(rule) {
+            for value in values.iter() {
+                paths::observe(path_rule, value, &place, facts);
+            }
+        }
     }
+    call.facts.paths.merge(of_folder);
     let wanted = authority.files_to_find(call);
     if !wanted.is_empty() {
         let place =
             Place { cwd, elsewhere, recursive: false, protected, rules: &[], pattern: None };
         paths::line::observe(&wanted, &place, &mut call.facts.files);
+    }
+}
+
+/// The parts of `rule` and of its alternatives that read a path.
+fn path_rules(rule: &ArgRule) -> impl Iterator<Item = &PathRule> {
+    let inner = rule.alternatives().iter().flat_map(ArgRule::with_alternatives);
+    [rule].into_iter().chain(inner).filter_map(ArgRule::path_rule)
+}
+
+/// What `rule` will judge at `field`, with null for what is left out. Nothing, if it will refuse
+/// that unread.
+fn values_at<'a>(field: &FieldPath, rule: &ArgRule, args: &'a Object) -> Cow<'a, [Value]> {
+    if !field.is_nested() {
+        return Cow::Borrowed(std::slice::from_ref(args.get(field).unwrap_or(&Value::Null)));
+    }
+    match field.find(args, &NO_ARGUMENTS, Search::default()) {
+        Ok(found) if rule.check_size(found.values().flatten()).is_ok() => {
+            found.values().map(|value| value.cloned().unwrap_or_default()).collect()
+        }
+        _ => Cow::Borrowed(&[]),
     }
 }

@@ -116,7 +116,7 @@ pub fn climbs(uri: &str) -> bool {
 
 /// Records the denial of a call that a server could misread, and gives the message for its caller.
 pub fn deny(guard: &Guard, tool: &str, why: String) -> String {
-    let scope = guard.look(|state, _, _| Some(state.policy()?.tools.get(tool)?.scope.clone()));
+    let scope = guard.look(|state, _, _| Some(state.root().tool(tool)?.scope.clone()));
     let scope = scope.ok().flatten();
     let call = Call::new(scope.as_ref().map_or(tool, |scope| scope.as_str())).tool(tool);
     let decision = guard.record_denial(call, Reason::new(ReasonCode::NoAuthority, why).on("args"));

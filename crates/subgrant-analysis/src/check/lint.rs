@@ -5,11 +5,11 @@ use std::path::Path;
 
 use subgrant::Policy;
 use subgrant::internal::source::{Document, Fault, Position, Problem, nearest};
-use subgrant_core::authority::{Authority, Binds, Block, Bound};
+use subgrant_core::authority::{Authority, Binds, Block, Bound, Mapping};
 use subgrant_core::policy::Policy as Compiled;
 use subgrant_core::scope::{Scope, ScopeSet};
 
-use super::{Holding, never, reach};
+use super::{Holding, idle, never, reach};
 
 /// The most warnings of one kind.
 const MAX_OF_A_KIND: usize = 200;
@@ -43,6 +43,11 @@ pub(super) fn list_of(block: &Block) -> &'static str {
     if block.binds == Binds::Descendants { "hands_down" } else { "scopes" }
 }
 
+/// The index under which a mapping is written, if it stands in a list.
+pub(super) fn place_in(mappings: &[Mapping], at: usize) -> Option<String> {
+    (mappings.len() > 1).then(|| at.to_string())
+}
+
 pub(super) fn warnings(
     policy: &Policy,
     document: &Document,
@@ -62,6 +67,7 @@ pub(super) fn warnings(
     }
     unused(&mut lint, compiled);
     never::alone(&mut lint);
+    idle::check(&mut lint);
     for parent in holdings {
         for name in
             compiled.agents.get(parent.agent()).into_iter().flat_map(|agent| &agent.delegates)

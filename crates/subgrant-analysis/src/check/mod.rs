@@ -2,6 +2,7 @@
 
 mod folders;
 mod holdings;
+mod idle;
 mod lint;
 mod never;
 mod reach;

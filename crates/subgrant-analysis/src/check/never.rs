@@ -1,11 +1,11 @@
 //! Rules that no call can pass, alone or beside an ancestor's, and those that an ancestor's outdo.
 
 use subgrant::{Policy, Value};
-use subgrant_core::Text;
-use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Rules};
+use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Mapping};
+use subgrant_core::field::FieldPath;
 use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts, SqlRule};
 
-use super::lint::{Lint, list_of};
+use super::lint::{Lint, list_of, place_in};
 use super::{Holding, folders};
 
 const CODE: &str = "never_passes";
@@ -15,10 +15,15 @@ pub(super) fn alone(lint: &mut Lint<'_>) {
         let parts = entry.request.parts();
         for block in &parts.blocks {
             for key in BlockKey::ALL {
-                for (name, rule) in block.rules.under(*key) {
-                    let place = [list_of(block), block.scope.as_str(), key.as_str(), name];
-                    for message in faults(lint.policy, block, name, rule) {
-                        lint.warn(CODE, agent, &place, message);
+                let mappings = block.rules.under(*key);
+                for (at, mapping) in mappings.iter().enumerate() {
+                    let index = place_in(mappings, at);
+                    for (name, rule) in mapping.rules() {
+                        let mut place = vec![list_of(block), block.scope.as_str(), key.as_str()];
+                        place.extend(index.as_deref().into_iter().chain([name.as_str()]));
+                        for message in faults(lint.policy, block, name, rule) {
+                            lint.warn(CODE, agent, &place, message);
+                        }
                     }
                 }
             }
@@ -34,14 +39,17 @@ pub(super) fn alone(lint: &mut Lint<'_>) {
 }
 
 /// Each reason why the rule on `name` cannot pass, whatever its agent's ancestors hold.
-fn faults(policy: &Policy, block: &Block, name: &Text, rule: &ArgRule) -> Vec<String> {
+fn faults(policy: &Policy, block: &Block, name: &FieldPath, rule: &ArgRule) -> Vec<String> {
     let mut found = Vec::new();
     let anchored = rule.anchored(&|folder| policy.resolve(folder));
-    if anchored.as_ref().unwrap_or(rule).never_passes() {
+    let anchored = anchored.as_ref().unwrap_or(rule);
+    if anchored.never_passes() {
         found.push(format!("the rule on `{name}` can never pass"));
+    } else if anchored.with_alternatives().into_iter().any(ArgRule::never_passes) {
+        found.push(format!("one alternative of the rule on `{name}` can never pass"));
     }
     found.extend(renamed(policy, block, name));
-    for folder in folders::written(rule).unwrap_or_default() {
+    for folder in rule.with_alternatives().into_iter().filter_map(folders::written).flatten() {
         if let Err(why) = policy.resolve(folder) {
             found.push(format!("no run can start: {why}"));
         }
@@ -67,11 +75,11 @@ fn admits_nothing(ceiling: &Ceiling, all: &[Ceiling]) -> bool {
 }
 
 /// Rules see an argument only by the name that its tool maps it to.
-fn renamed(policy: &Policy, block: &Block, name: &Text) -> Option<String> {
-    let (tool, meaning) =
-        policy.compiled().tools.iter().find(|(_, tool)| {
-            tool.own_name(name).is_none() && block.applies_to(tool.scope.as_str())
-        })?;
+fn renamed(policy: &Policy, block: &Block, name: &FieldPath) -> Option<String> {
+    let (tool, meaning) = policy.compiled().tools.iter().find(|(_, tool)| {
+        tool.ruled_field(name).is_none() && block.applies_to(tool.scope.as_str())
+    })?;
+    let name = if meaning.own_name(name).is_none() { &**name } else { name.argument() };
     let known_as = meaning.rule_names(name).into_iter().next()?;
     Some(format!("rules know the `{name}` of `{tool}` as `{known_as}`, so this one never sees it"))
 }
@@ -86,10 +94,15 @@ pub(super) fn under_parent(
         (parent.agent(), parent.authority.0.passed_down().collect());
     for own in &request.parts().blocks {
         for theirs in inherited.iter().filter(|block| block.applies_to(own.scope.as_str())) {
-            for (name, rule) in &own.rules.args {
+            // What one mapping of a list refuses, another may pass.
+            let ([ours], [theirs]) = (own.rules.args.as_slice(), theirs.rules.args.as_slice())
+            else {
+                continue;
+            };
+            for (name, rule) in ours.rules() {
                 let place = [list_of(own), own.scope.as_str(), BlockKey::Args.as_str(), name];
-                let Some(bound) = theirs.rules.rule_on(name) else {
-                    if theirs.rules.closed && is_needed(rule) {
+                let Some(bound) = theirs.rule_on(name) else {
+                    if refuses(theirs, name) && is_needed(rule) {
                         let message = format!(
                             "this rule can never pass: `{above}` allows no argument `{name}`"
                         );
@@ -108,7 +121,7 @@ pub(super) fn under_parent(
                     lint.warn("trimmed", agent, &place, message);
                 }
             }
-            if let Some(name) = left_out(&own.rules, &theirs.rules) {
+            if let Some(name) = left_out(ours, theirs) {
                 let message = format!(
                     "these rules can never pass: they refuse `{name}`, which `{above}` demands"
                 );
@@ -127,9 +140,17 @@ fn is_needed(rule: &ArgRule) -> bool {
     rule.check(None, &PathFacts::default()).is_err()
 }
 
-fn left_out<'a>(own: &Rules, theirs: &'a Rules) -> Option<&'a str> {
-    let mut needed = theirs.args.iter().filter(|(_, rule)| own.closed && is_needed(rule));
-    needed.find(|(name, _)| own.rule_on(name).is_none()).map(|(name, _)| name.as_str())
+/// Whether `mapping` refuses every call that gives `field`. Never wrongly true.
+fn refuses(mapping: &Mapping, field: &FieldPath) -> bool {
+    // Rules on its fields let a whole argument through, and a rule on the whole lets its fields.
+    let mut wholes = mapping.rules().iter().map(|(name, _)| name);
+    !mapping.may_take(field)
+        && !wholes.any(|name| field.starts_with(name.as_str()) && field.is_nested())
+}
+
+fn left_out<'a>(own: &Mapping, theirs: &'a Mapping) -> Option<&'a str> {
+    let mut needed = theirs.rules().iter().filter(|(_, rule)| is_needed(rule));
+    needed.find(|(name, _)| refuses(own, name)).map(|(name, _)| name.as_str())
 }
 
 /// How much of what one condition passes is seen to be refused by another rule.
@@ -168,6 +189,10 @@ fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
             Some(Value::Array(_)) => refused_values(values, other),
             _ => Refused::Nothing,
         },
+        Condition::AnyOf(rules) if rules.iter().all(|it| are_disjoint(policy, it, other)) => {
+            Refused::All
+        }
+        Condition::AnyOf(rules) => part_if(rules.iter().any(|it| is_looser(policy, it, other))),
         Condition::Under(ours) => refused_folders(policy, ours, other),
         Condition::Sql(ours) => refused_sql(ours, other),
         Condition::NotOneOf(_)
@@ -183,7 +208,7 @@ fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
 
 fn refused_values(values: &[Value], other: &ArgRule) -> Refused {
     // Where a path leads is known only when the call is made.
-    if other.path_rule().is_some() {
+    if other.reads_path() {
         return Refused::Nothing;
     }
     let is_refused = |value: &&Value| other.check(Some(value), &PathFacts::default()).is_err();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use subgrant::Policy;
-use subgrant_core::authority::Ask;
+use subgrant_core::authority::{Ask, BlockKey, Mapping};
 use subgrant_core::policy::Tool;
 use subgrant_core::rule::{ArgRule, Condition, Key, READ_ONLY, ShellCommands};
 
@@ -42,9 +42,13 @@ pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Pa
             if blocks().any(|rules| rules.ask == Ask::Always) {
                 continue;
             }
-            let rules = blocks().flat_map(|rules| rules.all());
-            let rules: Vec<&ArgRule> = rules.map(|(_, rule)| rule).collect();
-            if let Some(how) = reaches(policy, &rules, *is_local, &guarded) {
+            let mut demand = Demand::default();
+            for rules in blocks() {
+                for key in BlockKey::ALL {
+                    demand.add_mappings(rules.under(*key));
+                }
+            }
+            if let Some(how) = demand.reaches(policy, &[], *is_local, &guarded) {
                 let written =
                     own.iter().find(|own| own.covers(scope)).map_or(*scope, |own| own.as_str());
                 lint.warn(
@@ -61,8 +65,62 @@ pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Pa
 fn seems_local(tool: &Tool) -> bool {
     tool.recursive
         || tool.cwd.is_some()
+        || tool.cwd_arg.is_some()
         || tool.args.contains_key("path")
         || tool.scope.as_str().split(['.', '_', '-']).any(|word| LOCAL_WORDS.contains(&word))
+}
+
+/// Rules that must all pass, and choices of which one side each must.
+#[derive(Default)]
+struct Demand<'a> {
+    rules: Vec<&'a ArgRule>,
+    choices: Vec<Vec<Demand<'a>>>,
+}
+
+impl<'a> Demand<'a> {
+    fn of(rules: impl IntoIterator<Item = &'a ArgRule>) -> Demand<'a> {
+        let mut demand = Demand::default();
+        for rule in rules {
+            demand.rules.push(rule);
+            if !rule.alternatives().is_empty() {
+                demand
+                    .choices
+                    .push(rule.alternatives().iter().map(|it| Demand::of([it])).collect());
+            }
+        }
+        demand
+    }
+
+    fn add_mappings(&mut self, mappings: &'a [Mapping]) {
+        let of = |mapping: &'a Mapping| Demand::of(mapping.rules().iter().map(|(_, rule)| rule));
+        match mappings {
+            [] => {}
+            [only] => {
+                let Demand { rules, choices } = of(only);
+                self.rules.extend(rules);
+                self.choices.extend(choices);
+            }
+            several => self.choices.push(several.iter().map(of).collect()),
+        }
+    }
+
+    /// A choice keeps a call away only if each of its sides does.
+    fn reaches(
+        &self,
+        policy: &Policy,
+        beside: &[&'a ArgRule],
+        is_local: bool,
+        guarded: &[(&str, PathBuf)],
+    ) -> Option<String> {
+        let rules = [beside, &self.rules].concat();
+        if self.choices.is_empty() {
+            return reaches(policy, &rules, is_local, guarded);
+        }
+        let by_one_side = |sides: &Vec<Demand<'a>>| {
+            sides.iter().find_map(|side| side.reaches(policy, &rules, is_local, guarded))
+        };
+        self.choices.iter().map(by_one_side).collect::<Option<Vec<_>>>()?.pop()
+    }
 }
 
 /// What the rules on a scope do to keep its calls away from files.
@@ -88,6 +146,8 @@ impl<'a> Restraints<'a> {
                 Condition::Under(folders) => found.folders.push(folders),
                 Condition::Except(globs) => found.globs.extend(globs),
                 Condition::OneOf(_) => found.lists_values = true,
+                // `Demand` tries each alternative in turn.
+                Condition::AnyOf(_) => {}
                 Condition::Min(_)
                 | Condition::Max(_)
                 | Condition::NotOneOf(_)

@@ -4,26 +4,36 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use subgrant::{Object, Value};
-use subgrant_core::Text;
-use subgrant_core::authority::{Ask, Authority, BlockKey, Rules};
+use subgrant_core::authority::{Ask, Authority, BlockKey, Mapping, Rules};
+use subgrant_core::call::JudgedCall;
+use subgrant_core::field::FieldPath;
 use subgrant_core::policy::{Limits, Tool};
 use subgrant_core::rule::{ArgRule, Condition, Key};
+use subgrant_core::{Format, Text};
 
 use super::compare::Widening;
 use super::example::{self, Example};
+use super::fields;
 use super::metering::{self, Metering};
 
+/// The most ways of choosing one mapping from each `args` list that are compared.
+const MAX_WAYS: usize = 256;
+
+#[derive(Clone)]
 pub(super) struct Demands {
     name: Text,
     tool: Tool,
     blocks: Vec<Arc<Rules>>,
+    /// The mappings of `args` that are being compared, all of which must pass: a block and a place
+    /// in its list.
+    chosen: Vec<(Arc<Rules>, usize)>,
     authority: Authority,
     limits: Limits,
 }
 
 /// How a value was asked for: to pass, or to pass without asking anyone.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Goal {
+pub(super) enum Goal {
     Allowed,
     Unasked,
 }
@@ -37,10 +47,11 @@ impl Demands {
         limits: &Limits,
     ) -> Option<Demands> {
         let scope = tool.scope.as_str();
-        let blocks = authority.blocks_on(scope).map(|block| block.rules.clone()).collect();
+        let blocks: Vec<_> = authority.blocks_on(scope).map(|block| block.rules.clone()).collect();
         authority.parts().scopes.covers(scope).then(|| Demands {
             name: name.clone(),
             tool: tool.clone(),
+            chosen: blocks.iter().map(|rules| (rules.clone(), 0)).collect(),
             blocks,
             authority: authority.clone(),
             limits: limits.clone(),
@@ -51,15 +62,86 @@ impl Demands {
         Metering { tool: &self.tool, authority: &self.authority, limits: &self.limits }
     }
 
-    /// Every rule, by the name that it is written under.
-    fn written(&self, goal: Goal) -> impl Iterator<Item = &(Text, ArgRule)> {
-        self.blocks.iter().flat_map(move |rules| {
-            let unless = match goal {
-                Goal::Allowed => &[],
-                Goal::Unasked => rules.under(BlockKey::AskUnless),
-            };
-            rules.args.iter().chain(unless)
-        })
+    fn choosing(&self, chosen: Vec<(Arc<Rules>, usize)>) -> Demands {
+        Demands { chosen, ..self.clone() }
+    }
+
+    /// With only the blocks whose `args` is one mapping.
+    fn without_lists(&self) -> Demands {
+        let single = self.blocks.iter().filter(|rules| rules.args.len() == 1);
+        self.choosing(single.map(|rules| (rules.clone(), 0)).collect())
+    }
+
+    fn lists(&self) -> impl Iterator<Item = &Arc<Rules>> {
+        self.blocks.iter().filter(|rules| rules.args.len() > 1)
+    }
+
+    /// Each mapping of one list that a call could pass, alone.
+    fn each_of(&self, list: &Arc<Rules>) -> Vec<Demands> {
+        let each = (0..list.args.len()).map(|at| self.choosing(vec![(list.clone(), at)]));
+        each.filter(|one| !one.is_blocked(Goal::Allowed)).collect()
+    }
+
+    /// Each way in which a call could pass. A list that makes too many is left out, which errs
+    /// towards "wider".
+    fn ways(&self) -> Vec<Demands> {
+        let mut ways = vec![self.without_lists()];
+        for list in self.lists() {
+            if ways.len() * list.args.len() > MAX_WAYS {
+                continue;
+            }
+            let mut longer = Vec::new();
+            for way in &ways {
+                for at in 0..list.args.len() {
+                    longer.push(self.choosing([&way.chosen[..], &[(list.clone(), at)]].concat()));
+                }
+            }
+            ways = longer;
+        }
+        ways.retain(|way| !way.is_blocked(Goal::Allowed));
+        ways
+    }
+
+    /// The mappings that a call must pass to reach the goal.
+    pub(super) fn mappings(&self, goal: Goal) -> impl Iterator<Item = &Mapping> {
+        let chosen = self.chosen.iter().filter_map(|(rules, at)| rules.args.get(*at));
+        chosen.chain(self.unless().filter(move |_| goal == Goal::Unasked))
+    }
+
+    fn unless(&self) -> impl Iterator<Item = &Mapping> {
+        self.blocks.iter().flat_map(|rules| rules.under(BlockKey::AskUnless))
+    }
+
+    fn has_nested(&self) -> bool {
+        self.blocks.iter().flat_map(|rules| rules.mappings()).any(Mapping::has_nested)
+    }
+
+    /// Every rule on a whole argument, by the name that it is written under.
+    fn written(&self, goal: Goal) -> impl Iterator<Item = &(FieldPath, ArgRule)> {
+        self.mappings(goal).flat_map(Mapping::rules).filter(|(name, _)| !name.is_nested())
+    }
+
+    pub(super) fn rules_on_field(&self, field: &FieldPath, goal: Goal) -> Vec<&ArgRule> {
+        let all = self.mappings(goal).flat_map(Mapping::rules);
+        all.filter(|(name, rule)| name.is_same(field) && !rule.is_any()).map(|(_, it)| it).collect()
+    }
+
+    /// A ruled field as a call spells it.
+    pub(super) fn own_field(&self, field: &FieldPath) -> FieldPath {
+        self.tool.ruled_field(field).unwrap_or_else(|| field.clone())
+    }
+
+    /// Whether the engine finds no fault with `args`, where a path is taken to be real.
+    pub(super) fn takes_call(&self, args: &Object) -> bool {
+        let none = Object::new();
+        let Ok(arguments) = self.tool.rule_arguments(args, &none) else { return false };
+        let mut call =
+            JudgedCall { scope: self.tool.scope.as_str().into(), ..JudgedCall::default() };
+        call.take_args(&self.authority, &arguments.given, &none);
+        example::take_as_real(&args.clone().into(), &mut call.facts.paths);
+        let mut reasons = Vec::new();
+        self.authority.judge_args(Format::LATEST, &call, &mut reasons);
+        reasons.is_empty()
     }
 
     /// Every rule that reads an argument, by the tool's own name for it.
@@ -76,7 +158,7 @@ impl Demands {
 
     /// A recursive tool that is given no path would search a folder that nobody judged.
     fn may_omit(&self, rule: &ArgRule) -> bool {
-        example::passes(rule, &Value::Null) && !(self.tool.recursive && rule.path_rule().is_some())
+        example::passes(rule, &Value::Null) && !(self.tool.recursive && rule.reads_path())
     }
 
     fn rules_on(&self, arg: &str, goal: Goal) -> Vec<&ArgRule> {
@@ -93,8 +175,8 @@ impl Demands {
     /// Whether a call may give `arg` at all.
     fn takes(&self, arg: &str) -> bool {
         let names = self.tool.rule_names(arg);
-        let names_all = |rules: &Rules| names.iter().all(|name| rules.rule_on(name).is_some());
-        !self.reserves(arg) && self.blocks.iter().all(|rules| !rules.closed || names_all(rules))
+        let takes_all = |mapping: &Mapping| names.iter().all(|name| mapping.may_take(name));
+        !self.reserves(arg) && self.mappings(Goal::Allowed).all(takes_all)
     }
 
     pub(super) fn example(&self) -> Example {
@@ -104,13 +186,23 @@ impl Demands {
     /// A call that gives `value` for `field`, if the tool reads that from an argument.
     pub(super) fn reporting(&self, field: &str, value: Value) -> Option<Example> {
         let (_, name) = self.tool.reported_args().find(|(reported, _)| *reported == field)?;
-        Some(self.example_with(Some((name, value)), Goal::Allowed))
+        Some(self.call_with(self.example_args(Some((&name, value)), Goal::Allowed)))
     }
 
     fn example_with(&self, fixed: Option<(&Text, Value)>, goal: Goal) -> Example {
+        let (name, value) = fixed.unzip();
+        let field = name.map(|name| FieldPath::whole(name));
+        self.call_with(self.example_args(field.as_ref().zip(value), goal))
+    }
+
+    pub(super) fn call_with(&self, args: Object) -> Example {
+        Example::Call { tool: self.name.clone(), args }
+    }
+
+    pub(super) fn example_args(&self, fixed: Option<(&FieldPath, Value)>, goal: Goal) -> Object {
         let mut args = Object::new();
-        for (_, name) in self.tool.reported_args() {
-            args.insert(name.clone(), 1);
+        for (_, field) in self.tool.reported_args() {
+            field.set(&mut args, 1.into());
         }
         for (name, _) in self.rules(goal).filter(|(_, rule)| !rule.is_any()) {
             let found = [goal, Goal::Allowed]
@@ -118,11 +210,16 @@ impl Demands {
                 .find_map(|goal| example::value(&self.rules_on(name, *goal), None, true));
             args.insert(name.clone(), found.unwrap_or_else(|| "...".into()));
         }
-        if let Some((name, value)) = fixed {
-            args.insert(name.clone(), value);
+        for (field, rule) in self.mappings(goal).flat_map(Mapping::rules) {
+            if field.is_nested() && !rule.is_any() {
+                let found = example::value(&self.rules_on_field(field, goal), None, true);
+                self.own_field(field).set(&mut args, found.unwrap_or_else(|| "...".into()));
+            }
         }
-        let args = args.into_iter().filter(|(_, value)| !value.is_missing()).collect();
-        Example::Call { tool: self.name.clone(), args }
+        if let Some((field, value)) = fixed {
+            field.set(&mut args, value);
+        }
+        args.into_iter().filter(|(_, value)| !value.is_missing()).collect()
     }
 
     /// How `arg` can get past `bound`, which is a rule of `tight`, if it can or may.
@@ -170,29 +267,53 @@ fn keeps_each_key(rules: &[&ArgRule], bound: &ArgRule) -> bool {
     let blank = Value::from("");
     let keeps_blank =
         example::passes(bound, &blank) || !rules.iter().all(|rule| example::passes(rule, &blank));
-    bound.path_rule().is_none() && has_condition && keeps_blank && bound.conditions().all(is_kept)
+    !bound.reads_path() && has_condition && keeps_blank && bound.conditions().all(is_kept)
 }
 
 pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widening> {
     let call = format!("call `{}`", loose.name);
-    if loose.is_blocked(Goal::Allowed) {
-        return Vec::new();
-    }
-    let Some(tight) = tight.filter(|tight| !tight.is_blocked(Goal::Allowed)) else {
-        return vec![Widening::new(call, loose.example())];
+    let ways = loose.ways();
+    let Some(first) = ways.first() else { return Vec::new() };
+    let Some(tight) = tight.filter(|tight| {
+        !tight.without_lists().is_blocked(Goal::Allowed)
+            && tight.lists().all(|list| !tight.each_of(list).is_empty())
+    }) else {
+        return vec![Widening::new(call, first.example())];
     };
     let mut found = Vec::new();
     if (&tight.tool, &tight.blocks) != (&loose.tool, &loose.blocks) {
-        found.extend(other_values(&call, tight, loose));
-        found.extend(other_arguments(&call, tight, loose));
-        found.extend(fewer_approvals(&call, tight, loose));
+        let single = tight.without_lists();
+        for way in &ways {
+            found.extend(other_calls(&call, &single, way));
+            found.extend(fewer_approvals(&call, &single, way));
+        }
+        for list in tight.lists() {
+            let is_kept = tight.tool.args == loose.tool.args
+                && loose.blocks.iter().any(|own| own.args_imply(list));
+            if !is_kept {
+                found.extend(beyond_list(&call, tight, list, &ways));
+            }
+        }
     }
 
     // Every field is named, so that a new one does not compile until it is compared. The scope and
     // the renames were compared above, and `slack` compares what is reported and metered.
-    let Tool { scope: _, args: _, context: _, unmetered: _, cwd, recursive } = &tight.tool;
+    let Tool { scope: _, args, context, unmetered: _, cwd, cwd_arg, empty_is_absent, recursive } =
+        &tight.tool;
     let mut slack = metering::slack(&tight.metering(), &loose.metering());
-    if *cwd != loose.tool.cwd {
+    if *args != loose.tool.args && (tight.has_nested() || loose.has_nested()) {
+        slack.push("and have the fields of another argument judged".into());
+    }
+    // Either way round, some rule passes what it did not.
+    if *empty_is_absent != loose.tool.empty_is_absent
+        && !(tight.blocks.is_empty() && context.is_empty())
+    {
+        slack.push("and have an empty string judged in another way".into());
+    }
+    let folder_arg = cwd_arg.as_ref().map(|field| tight.tool.own_field(field));
+    if *cwd != loose.tool.cwd
+        || folder_arg != loose.tool.cwd_arg.as_ref().map(|field| loose.tool.own_field(field))
+    {
         slack.push("and have its paths judged from another folder".into());
     }
     if !loose.authority.keeps_files_of(&tight.authority, &tight.tool.scope) {
@@ -203,6 +324,30 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
     }
     for how in slack {
         found.push(Widening::new(format!("{call} {how}"), loose.example()).certain_if(false));
+    }
+    found
+}
+
+/// The calls that pass `loose` and not the chosen mappings of `tight`.
+fn other_calls(call: &str, tight: &Demands, loose: &Demands) -> Vec<Widening> {
+    let mut found = other_values(call, tight, loose);
+    found.extend(fields::other_values(call, tight.mappings(Goal::Allowed), loose, Goal::Allowed));
+    found.extend(other_arguments(call, tight, loose));
+    found.extend(fields::other_fields(call, tight, loose));
+    found
+}
+
+/// For each way that no one mapping of `list` takes in, how it goes beyond the nearest.
+fn beyond_list(call: &str, tight: &Demands, list: &Arc<Rules>, ways: &[Demands]) -> Vec<Widening> {
+    let (mappings, mut found) = (tight.each_of(list), Vec::new());
+    for way in ways {
+        let each = mappings.iter().map(|mapping| other_calls(call, mapping, way));
+        for widening in each.min_by_key(Vec::len).unwrap_or_default() {
+            // Another mapping of the list may pass the example.
+            let is_shown = matches!(&widening.example, Example::Call { args, .. }
+                if way.takes_call(args) && !tight.takes_call(args));
+            found.push(widening.certain_if(is_shown));
+        }
     }
     found
 }
@@ -248,9 +393,10 @@ fn fewer_approvals(call: &str, tight: &Demands, loose: &Demands) -> Vec<Widening
     if tight.is_blocked(Goal::Unasked) {
         return vec![Widening::new(unasked, loose.example())];
     }
-    let mut found = Vec::new();
-    let limits = tight.blocks.iter().flat_map(|rules| rules.under(BlockKey::AskUnless));
-    for (name, bound) in limits.filter(|(_, rule)| !rule.is_any()) {
+    let mut found =
+        fields::other_values(&format!("{unasked},"), tight.unless(), loose, Goal::Unasked);
+    let limits = tight.unless().flat_map(Mapping::rules);
+    for (name, bound) in limits.filter(|(name, rule)| !name.is_nested() && !rule.is_any()) {
         let Some(arg) = tight.tool.own_name(name) else { continue };
         let ability = format!("{unasked}, with other values of `{arg}`");
         found.extend(loose.escape(tight, (arg, bound), Goal::Unasked, ability));

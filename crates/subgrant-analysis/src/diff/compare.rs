@@ -11,6 +11,7 @@ use subgrant_core::scope::{Scope, ScopeSet};
 use super::calls::{self, Demands};
 use super::example::Example;
 use super::limits;
+use super::tools::{self, Pair};
 
 /// Chains multiply with depth. Past this many, what is left counts as wider.
 const MAX_CHAINS: usize = 20_000;
@@ -44,6 +45,7 @@ impl Widening {
 
 pub(super) fn widenings(tight: &Policy, loose: &Policy) -> Vec<Widening> {
     let mut found = limits::widenings(&tight.limits, &loose.limits);
+    let tools = tools::pairs(tight, loose);
     let request =
         |policy: &Policy, name: &Text| policy.agents.get(name).map(|agent| agent.request.clone());
     let before = request(tight, &loose.root).filter(|_| tight.root == loose.root);
@@ -52,7 +54,7 @@ pub(super) fn widenings(tight: &Policy, loose: &Policy) -> Vec<Widening> {
         (VecDeque::from_iter(first), HashSet::new(), HashSet::new());
     while let Some((chain, before, after)) = waiting.pop_front() {
         let agent = chain.last().cloned().unwrap_or_default();
-        let mut changes = holding((tight, before.as_ref()), (loose, &after));
+        let mut changes = holding((tight, before.as_ref()), (loose, &after), &tools);
         let delegates = loose.agents.get(&agent).into_iter().flat_map(|agent| &agent.delegates);
         for name in delegates.filter(|_| chain.len() as u64 <= loose.limits.max_depth) {
             let has_edge = before.is_some() && tight.delegates(&agent, name);
@@ -98,32 +100,30 @@ pub(super) fn widenings(tight: &Policy, loose: &Policy) -> Vec<Widening> {
 fn holding(
     (tight, before): (&Policy, Option<&Authority>),
     (loose, after): (&Policy, &Authority),
+    tools: &[Pair<'_>],
 ) -> Vec<Widening> {
     if before == Some(after) && tight.tools == loose.tools {
         return Vec::new();
     }
     let nothing = Authority::default();
     let (is_new, before) = (before.is_none(), before.unwrap_or(&nothing));
-    let callable = |policy: &Policy, authority: &Authority, name: &Text| {
-        Demands::on(name, policy.tools.get(name)?, authority, &policy.limits)
-    };
     let (passed_before, passed_after) = (handed_down(before), handed_down(after));
     let mut found = Vec::new();
-    for (name, tool) in &loose.tools {
-        if let Some(demands) = callable(loose, after, name) {
-            found.extend(calls::widenings(callable(tight, before, name).as_ref(), &demands));
-        }
+    for pair in tools {
+        let changes = |before: &Authority, after: &Authority| {
+            let was =
+                pair.tight.and_then(|tool| Demands::on(pair.name, tool, before, &tight.limits));
+            let now = Demands::on(pair.name, pair.loose, after, &loose.limits);
+            now.map(|now| calls::widenings(was.as_ref(), &now)).unwrap_or_default()
+        };
+        found.extend(changes(before, after));
         // Code may delegate, or mint a token, with more than any listed sub-agent asks for.
         let is_handed = |authority: &Authority| {
-            let mut versions = tight.tools.get(name).into_iter().chain([tool]);
+            let mut versions = pair.tight.into_iter().chain([pair.loose]);
             versions.any(|tool| authority.parts().hands_down.covers(tool.scope.as_str()))
         };
-        if let Some(demands) =
-            callable(loose, &passed_after, name).filter(|_| is_handed(before) || is_handed(after))
-        {
-            let changes =
-                calls::widenings(callable(tight, &passed_before, name).as_ref(), &demands)
-                    .into_iter();
+        if is_handed(before) || is_handed(after) {
+            let changes = changes(&passed_before, &passed_after).into_iter();
             found.extend(
                 changes
                     .map(|c| Widening { ability: format!("let a sub-agent {}", c.ability), ..c }),

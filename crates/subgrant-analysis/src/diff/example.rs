@@ -84,14 +84,36 @@ pub(super) fn given_value(rules: &[&ArgRule]) -> Value {
 /// Whether `value` passes, where a path is taken to be real.
 pub(super) fn passes(rule: &ArgRule, value: &Value) -> bool {
     let mut facts = PathFacts::default();
-    if let Some(path) = value.as_str().filter(|path| path.starts_with('/')) {
-        facts.get_or_look(path, || PathFact { real: vec![path.into()], ..PathFact::default() });
-    }
+    take_as_real(value, &mut facts);
     rule.check(Some(value), &facts).is_ok()
 }
 
+/// Notes that each absolute path in `value` leads where it says.
+pub(super) fn take_as_real(value: &Value, facts: &mut PathFacts) {
+    match value {
+        Value::String(path) if path.starts_with('/') => {
+            facts.get_or_look(path, || PathFact {
+                real: vec![path.to_string()],
+                ..PathFact::default()
+            });
+        }
+        Value::Array(items) => {
+            for item in items {
+                take_as_real(item, facts);
+            }
+        }
+        Value::Object(members) => {
+            for member in members.values() {
+                take_as_real(member, facts);
+            }
+        }
+        _ => {}
+    }
+}
+
 fn candidates(rules: &[&ArgRule], bound: Option<&ArgRule>) -> impl Iterator<Item = Value> {
-    let folders = rules.iter().filter_map(|rule| rule.path_rule()?.under()).flatten();
+    let all = rules.iter().flat_map(|rule| rule.with_alternatives());
+    let folders = all.filter_map(|rule| rule.path_rule()?.under()).flatten();
     let folders: Vec<&str> =
         folders.map(|folder| folder.trim_end_matches('/')).chain(["/other"]).collect();
     let mut found = Vec::new();
@@ -140,6 +162,9 @@ fn keeping(condition: &Condition<'_>) -> Vec<Value> {
             vec![pattern.replace('*', "example"), pattern.trim_end_matches([' ', '*']).into()]
         }),
         Condition::Sql(rule) => sql::keeping(rule),
+        Condition::AnyOf(rules) => {
+            rules.iter().flat_map(in_written_order).flat_map(|it| keeping(&it)).collect()
+        }
         // Most values pass these, so a stranger will do.
         Condition::NotOneOf(_) | Condition::Except(_) => Vec::new(),
     }
@@ -158,6 +183,9 @@ fn breaking(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
             each(&excepted, |pattern| vec![pattern.replace('*', "example")])
         }
         Condition::Sql(_) => vec![sql::NEVER_PASSES.into()],
+        Condition::AnyOf(rules) => {
+            rules.iter().flat_map(in_written_order).flat_map(|it| breaking(&it, folders)).collect()
+        }
         // Most values fail these, so what the other policy lists, or a stranger, will do.
         Condition::OneOf(_)
         | Condition::Prefix(_)

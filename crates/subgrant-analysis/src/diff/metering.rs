@@ -49,7 +49,7 @@ fn counts_as_much(field: &Text, tight: &Metering<'_>, loose: &Metering<'_>) -> b
         (Some(Reported::Arg(was)), Some(Reported::Arg(now))) => {
             let now_reads_digits_as_number =
                 reads_text(tight.authority, field) && !reads_text(loose.authority, field);
-            tight.tool.by_either_name(was) == loose.tool.by_either_name(now)
+            tight.tool.own_field(was) == loose.tool.own_field(now)
                 && !(now_reads_digits_as_number && lists_a_number(field, loose))
         }
         (Some(Reported::Fixed(was)), Some(Reported::Fixed(now))) => {

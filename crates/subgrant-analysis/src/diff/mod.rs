@@ -3,10 +3,12 @@
 mod calls;
 mod compare;
 mod example;
+mod fields;
 mod limits;
 mod metering;
 mod replay;
 mod sql;
+mod tools;
 
 use serde::Serialize;
 use subgrant::{Policy, Text};

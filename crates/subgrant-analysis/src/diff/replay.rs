@@ -11,6 +11,7 @@ use subgrant::{
 use subgrant_core::authority::ArgConstraint;
 use subgrant_core::call::{CUT_MARK, JudgedCall, Trace};
 use subgrant_core::entry::{Entry, Event, KillCause};
+use subgrant_core::field::FieldPath;
 use subgrant_core::rule::Cause;
 use subgrant_core::state::State;
 use subgrant_core::{NodeId, Text};
@@ -252,7 +253,15 @@ fn verdict(decision: &Decision) -> Answer {
 /// Whether `reason` may come only from what the recording left out.
 fn lacks_evidence(reason: &Reason, args: &Arguments) -> bool {
     let reads_value = ArgConstraint::of(reason).is_some_and(|it| it.cause != Cause::Unnamed);
-    let is_stand_in = reason.requested == not_kept();
+    // A field of which only the name was recorded stands as `{}`.
+    let is_stand_in = reason.requested == not_kept()
+        || !args.is_whole && reason.requested == Object::new().into();
+    // The fields of a value that was not kept are neither missing nor unnamed.
+    let is_inside_stand_in = ArgConstraint::of(reason).is_some_and(|it| {
+        let field = FieldPath::new(it.name);
+        field.is_nested() && args.given.values().any(|value| value.to_string().contains(CUT_MARK))
+    });
     reason.constraint.as_deref() == Some("context") && !args.is_whole
+        || is_inside_stand_in
         || reads_value && (is_stand_in || !args.is_whole && reason.requested == Value::Null)
 }

@@ -183,7 +183,7 @@ impl Evidence {
     fn why_any(&self) -> &'static str {
         let word = self.word.as_str();
         if self.had_mapping {
-            "REVIEW: far wider than seen, since no rule reads a mapping"
+            "REVIEW: far wider than seen, since its fields are not learned"
         } else if IDENTIFIERS.contains(&word) {
             "an identifier, so wider than seen"
         } else if PROSE.contains(&word) {
@@ -244,7 +244,7 @@ impl Evidence {
             // A statement is learned as any other text is.
             Key::Sql => None,
             // These say what a person means, which no recording shows.
-            Key::NotOneOf | Key::Prefix | Key::MaxLength | Key::Matches => None,
+            Key::NotOneOf | Key::Prefix | Key::MaxLength | Key::Matches | Key::AnyOf => None,
         }
     }
 

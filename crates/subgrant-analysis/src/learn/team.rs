@@ -7,9 +7,10 @@ use subgrant::Object;
 use subgrant_core::authority::BlockKey;
 use subgrant_core::call::CUT_MARK;
 use subgrant_core::entry::{Allow, Entry, Event};
-use subgrant_core::policy::Tool;
+use subgrant_core::field::FieldPath;
 use subgrant_core::scope::Scope;
 use subgrant_core::state::State;
+use subgrant_core::tool::{NamedFolder, Tool};
 use subgrant_core::{NodeId, Text};
 
 use super::evidence::Evidence;
@@ -123,7 +124,7 @@ impl Team {
         let Some(node) = state.node(allow.id.node()) else { return Ok(()) };
         let name = allow.call.tool.as_ref().unwrap_or(&allow.call.scope);
         if !self.tools.contains_key(name) {
-            let pinned = state.policy().and_then(|policy| policy.tools.get(name)).cloned();
+            let pinned = state.root().tool(name).cloned();
             let own = || scope_for(&allow.call.scope).map(Tool::new);
             self.tools.insert(name.clone(), pinned.map_or_else(own, Ok)?);
         }
@@ -134,6 +135,10 @@ impl Team {
         let Arguments { given, defaults, is_whole } =
             Arguments::of(&allow.call, &allow.trace, state);
         let cwd = tool.cwd.as_ref().or(state.root().cwd.as_ref()).map(Path::new);
+        let named_folder = match tool.named_folder(&given, &defaults) {
+            NamedFolder::At(folder) => Some(cwd.unwrap_or(Path::new("")).join(folder)),
+            NamedFolder::None | NamedFolder::Unclear => None,
+        };
         let is_unnamed = |args: &Object| args.get(CUT_MARK).or(args.get("*")).is_some();
         self.calls += 1;
         usage.calls += 1;
@@ -146,7 +151,9 @@ impl Team {
             {
                 let evidence =
                     usage.args.entry(arg.clone()).or_insert_with(|| Evidence::on(&arg, name));
-                evidence.take_in(&value, were_given, cwd, site);
+                let is_inside = !tool.is_cwd_arg(&FieldPath::whole(&arg));
+                let start = named_folder.as_deref().filter(|_| is_inside).or(cwd);
+                evidence.take_in(&value, were_given, start, site);
             }
         }
         Ok(())

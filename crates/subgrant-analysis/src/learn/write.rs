@@ -116,19 +116,21 @@ fn meaning(tool: &Tool, site: &Site) -> String {
         return scalar(tool.scope.as_str());
     }
     // Every field is named, so that a new one does not compile until it is written.
-    let Tool { scope, args, context, cwd, recursive, unmetered } = tool;
+    let Tool { scope, args, context, cwd, cwd_arg, empty_is_absent, recursive, unmetered } = tool;
     let reported = |how: &Reported| match how {
         Reported::Fixed(value) => value.clone(),
-        Reported::Arg(name) => Object::from([("arg", name)]).into(),
+        Reported::Arg(name) => Object::from([("arg", name.as_str())]).into(),
         Reported::Computed => Object::from([("computed", true)]).into(),
     };
     let args: Object = args.iter().map(|(name, own)| (name.clone(), own)).collect();
     let context: Object = context.iter().map(|(name, how)| (name.clone(), reported(how))).collect();
-    let members: [(&str, Value); 6] = [
+    let members: [(&str, Value); 8] = [
         ("scope", scope.as_str().into()),
         ("args", Some(args).filter(|args| !args.is_empty()).into()),
         ("context", Some(context).filter(|context| !context.is_empty()).into()),
         ("cwd", cwd.as_ref().map(|cwd| site.spell(Path::new(cwd))).into()),
+        ("cwd", cwd_arg.as_ref().map(|name| Object::from([("arg", name.as_str())])).into()),
+        ("empty_is_absent", empty_is_absent.then_some(true).into()),
         ("recursive", recursive.then_some(true).into()),
         ("metered", unmetered.then_some(false).into()),
     ];

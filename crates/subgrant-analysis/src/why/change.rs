@@ -6,6 +6,7 @@ use std::path::Path;
 use subgrant::{Reason, ReasonCode, Value};
 use subgrant_core::authority::ArgConstraint;
 use subgrant_core::call::{CUT_MARK, JudgedCall};
+use subgrant_core::field::FieldPath;
 use subgrant_core::rule::{
     ArgRule, Cause, Condition, Key, MAX_SQL_BYTES, SqlKey, argv_line, mail_domains, shell_commands,
     url_host,
@@ -63,7 +64,7 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
         }
         NoAuthority => {
             match scene.call.and_then(|call| call.tool.as_ref()).zip(scene.state.policy()) {
-                Some((tool, policy)) if !policy.tools.contains_key(tool) => {
+                Some((tool, _)) if scene.state.root().tool(tool).is_none() => {
                     format!("add {tool} to `tools`, with a scope that {own} uses")
                 }
                 _ => "correct the call, which could not be judged".into(),
@@ -82,8 +83,12 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
 
 fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
     let ArgConstraint { list: _, name, cause } = ArgConstraint::of(reason)?;
-    let value = call.args.get(name).filter(|value| !value.is_missing());
-    match (cause, value) {
+    // Of a nested field, the reason holds the one value that was at fault.
+    let is_nested = FieldPath::new(name).is_nested();
+    let value = if is_nested { Some(&reason.requested) } else { call.args.get(name) };
+    match (cause, value.filter(|value| !value.is_missing())) {
+        (Cause::Shape, _) => None,
+        (Cause::Size, _) if is_nested => None,
         (Cause::Unnamed, _) => Some(format!("add `{name}: any` to `args`")),
         (_, None) => Some(format!("add `{}: true` to `{name}`", Key::Optional)),
         (Cause::Required, Some(_)) => None,
@@ -193,6 +198,11 @@ fn widened(
             add(reals.filter(is_outside).map(|real| real.as_str().into()).collect())
         }
         Key::Sql => widened_sql(name, &texts()?, written.as_ref().ok()?),
+        // A long limit is cut short, and then does not read back as a rule.
+        Key::AnyOf => {
+            let item = refused().next().unwrap_or(value);
+            Some(format!("add a rule that takes in {item} to the `{key}` of `{name}`"))
+        }
         Key::Optional => None,
     }
 }

@@ -7,7 +7,7 @@ use subgrant::{Reason, ReasonCode};
 use subgrant_core::Format;
 use subgrant_core::Text;
 use subgrant_core::amount::Amount;
-use subgrant_core::authority::{ArgConstraint, Binds, Block, Bound, Ceiling};
+use subgrant_core::authority::{ArgConstraint, Binds, Block, Bound, Ceiling, Mapping};
 use subgrant_core::call::JudgedCall;
 use subgrant_core::rule::Cause;
 use subgrant_core::state::{Node, State};
@@ -154,11 +154,16 @@ impl Scene<'_> {
                 || (reason.code == ReasonCode::ArgumentNotAllowed && has_limit_of(block, reason))
         };
         let mut blocks = node.requested.parts().blocks.iter().filter(|it| self.binds(node, it));
+        let block = blocks.find(gives_it)?;
         let key = match ArgConstraint::of(reason) {
+            // Every mapping of a list has refused the call, so the line is the list's own.
+            Some(ArgConstraint { list, .. }) if block.rules.under(list).len() > 1 => {
+                vec![list.as_str()]
+            }
             Some(ArgConstraint { list, name, cause }) => vec![list.as_str(), name, cause.as_str()],
             None => vec![reason.constraint.as_deref().unwrap_or_default()],
         };
-        blocks.find(gives_it).map(|block| self.block(node, block, &key))
+        Some(self.block(node, block, &key))
     }
 
     fn refuses(&self, node: &Node, ceiling: &Ceiling, reason: &Reason) -> bool {
@@ -227,6 +232,8 @@ fn has_limit_of(block: &Block, reason: &Reason) -> bool {
     else {
         return false;
     };
-    let mut rules = block.rules.under(list).iter();
-    rules.any(|(named, rule)| named == name && rule.written(key).as_ref() == Some(&reason.limit))
+    let mut rules = block.rules.under(list).iter().flat_map(Mapping::rules);
+    rules.any(|(named, rule)| {
+        named.as_str() == name && rule.written(key).as_ref() == Some(&reason.limit)
+    })
 }

@@ -12,6 +12,7 @@ mod command_lines;
 mod completions;
 mod demo;
 mod diff;
+mod fields;
 mod hook;
 mod learn;
 mod mcp;

@@ -1,14 +1,17 @@
 //! Blocks: the argument rules and approval demands that come with one scope.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use compact_str::format_compact;
 
 use super::Authority;
+use super::mapping::{Mapping, add_once};
 use crate::call::JudgedCall;
+use crate::field::{FieldPath, keys_of};
 use crate::json::{Object, Value};
 use crate::reason::{Reason, ReasonCode, quoted};
-use crate::rule::{ArgRule, Cause, RuleError};
+use crate::rule::{ArgRule, Cause, MAX_ALTERNATIVES, RuleError, share_limits};
 use crate::scope::Scope;
 use crate::{Format, Text};
 
@@ -29,7 +32,7 @@ named_enum! {
 pub struct ArgConstraint<'a> {
     /// Where in its block the rule stands.
     pub list: BlockKey,
-    /// The rules' name for the argument. It may hold dots.
+    /// The rules' name for the argument, or the path to a field of it.
     pub name: &'a str,
     /// What the argument fell foul of.
     pub cause: Cause,
@@ -43,7 +46,7 @@ impl<'a> ArgConstraint<'a> {
         Some(ArgConstraint { list: BlockKey::from_word(list)?, name, cause: Cause::read(cause)? })
     }
 
-    fn text(self) -> Text {
+    pub(super) fn text(self) -> Text {
         format_compact!("{}.{}.{}", self.list, self.name, self.cause.as_str())
     }
 }
@@ -73,18 +76,19 @@ named_enum! {
     }
 }
 
-/// Rules by argument name.
-pub type ArgRules = Vec<(Text, ArgRule)>;
-
 /// What a block demands of a call.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rules {
-    /// The rule on each named argument.
-    pub args: ArgRules,
-    /// Whether an argument that `args` does not name is refused.
-    pub closed: bool,
+    /// What the arguments must be. A call must pass one of these, and there is at least one.
+    pub args: Vec<Mapping>,
     /// When a person must approve.
     pub ask: Ask,
+}
+
+impl Default for Rules {
+    fn default() -> Rules {
+        Rules { args: vec![Mapping::default()], ask: Ask::Never }
+    }
 }
 
 /// When a person must approve a call.
@@ -96,7 +100,7 @@ pub enum Ask {
     /// Every call.
     Always,
     /// Every call, unless all of these pass.
-    Unless(ArgRules),
+    Unless(Mapping),
 }
 
 impl Block {
@@ -130,12 +134,10 @@ impl Rules {
         for (key, value) in members.iter() {
             match (key.as_str(), value) {
                 ("args", Value::Object(named)) => {
-                    rules.args = named_rules(key, named)?;
-                    let rest = rules.args.iter().position(|(name, _)| name == "*");
-                    rules.closed = rest.is_none();
-                    if rest.is_some_and(|at| !rules.args.remove(at).1.is_any()) {
-                        return Err(error(&["args", "*"], "`\"*\"` takes only `any`"));
-                    }
+                    rules.args = vec![Mapping::read(named).map_err(|error| error.within(key))?];
+                }
+                ("args", Value::Array(items)) => {
+                    rules.args = alternatives(items).map_err(|error| error.within(key))?;
                 }
                 ("ask", Value::Bool(false)) => {}
                 ("ask", Value::Bool(true)) => rules.ask = Ask::Always,
@@ -147,7 +149,9 @@ impl Rules {
                     return Err(error(&[key, "*"], "`ask_unless` must name each argument"));
                 }
                 ("ask_unless", Value::Object(named)) if !named.is_empty() => {
-                    rules.ask = Ask::Unless(named_rules(key, named)?);
+                    let mut unless = Mapping::read(named).map_err(|error| error.within(key))?;
+                    unless.closed = false;
+                    rules.ask = Ask::Unless(unless);
                 }
                 ("args" | "ask_unless", _) => {
                     return Err(error(&[key], "expected a mapping from argument names to rules"));
@@ -164,42 +168,58 @@ impl Rules {
 
     /// The form that [`Rules::from_value`] reads.
     pub fn to_object(&self) -> Object {
-        let written = |rules: &ArgRules| -> Object {
-            rules.iter().map(|(name, rule)| (name.clone(), rule.to_value())).collect()
+        let written = |mapping: &Mapping| {
+            let mut named = mapping.to_object();
+            if !mapping.closed {
+                named.insert("*", "any");
+            }
+            Value::from(named)
         };
         let mut members = Object::new();
-        if self.closed || !self.args.is_empty() {
-            let mut args = written(&self.args);
-            if !self.closed {
-                args.insert("*", "any");
-            }
-            members.insert("args", args);
+        match self.args.as_slice() {
+            [only] if only.is_empty() => {}
+            [only] => members.insert("args", written(only)),
+            several => members.insert("args", several.iter().map(written).collect::<Value>()),
         }
         match &self.ask {
             Ask::Never => {}
             Ask::Always => members.insert("ask", true),
-            Ask::Unless(rules) => members.insert("ask_unless", written(rules)),
+            Ask::Unless(unless) => members.insert("ask_unless", unless.to_object()),
         }
         members
     }
 
     /// Whether the block demands nothing.
     pub fn is_empty(&self) -> bool {
-        *self == Rules::default()
+        self.ask == Ask::Never && matches!(self.args.as_slice(), [only] if only.is_empty())
     }
 
     /// Every rule of `args` and `ask_unless`.
-    pub fn all(&self) -> impl Iterator<Item = &(Text, ArgRule)> {
+    #[inline]
+    pub fn all(&self) -> impl Iterator<Item = &(FieldPath, ArgRule)> {
+        self.mappings().flat_map(Mapping::rules)
+    }
+
+    /// Every mapping of `args` and `ask_unless`.
+    #[inline]
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
         self.args.iter().chain(self.under(BlockKey::AskUnless))
     }
 
-    /// The rules that stand under one key.
-    pub fn under(&self, key: BlockKey) -> &[(Text, ArgRule)] {
+    /// The mappings that stand under one key.
+    #[inline]
+    pub fn under(&self, key: BlockKey) -> &[Mapping] {
         match (key, &self.ask) {
             (BlockKey::Args, _) => &self.args,
-            (BlockKey::AskUnless, Ask::Unless(rules)) => rules,
+            (BlockKey::AskUnless, Ask::Unless(unless)) => std::slice::from_ref(unless),
             (BlockKey::AskUnless, Ask::Never | Ask::Always) | (BlockKey::Ask, _) => &[],
         }
+    }
+
+    /// Whether a verdict can turn on which arguments were given.
+    #[inline]
+    pub fn reads_names(&self) -> bool {
+        self.args.iter().any(Mapping::is_closed)
     }
 
     /// The same rules, with their folders fixed to real paths by `resolve`.
@@ -207,20 +227,18 @@ impl Rules {
         &self,
         resolve: &dyn Fn(&str) -> Result<String, String>,
     ) -> Result<Rules, String> {
-        let fix = |rules: &ArgRules| -> Result<ArgRules, String> {
-            let fixed = |rule: &ArgRule| {
-                if rule.is_anchored() { Ok(rule.clone()) } else { rule.anchored(resolve) }
-            };
-            rules.iter().map(|(name, rule)| Ok((name.clone(), fixed(rule)?))).collect()
-        };
-        let ask = match &self.ask {
-            Ask::Unless(rules) => Ask::Unless(fix(rules)?),
-            other => other.clone(),
-        };
-        Ok(Rules { args: fix(&self.args)?, closed: self.closed, ask })
+        let mut rules = self.clone();
+        let unless = if let Ask::Unless(unless) = &mut rules.ask { Some(unless) } else { None };
+        for mapping in rules.args.iter_mut().chain(unless) {
+            for (_, rule) in &mut mapping.rules {
+                *rule = rule.anchored(resolve)?;
+            }
+        }
+        Ok(rules)
     }
 
     /// Adds a reason for each argument of `call` that is refused. `holder` is who makes the call.
+    #[inline]
     pub fn judge(
         &self,
         format: Format,
@@ -228,20 +246,25 @@ impl Rules {
         call: &JudgedCall,
         reasons: &mut Vec<Reason>,
     ) {
-        for (name, rule) in &self.args {
-            if let Some(reason) = miss(BlockKey::Args, name, rule, format, holder, call) {
-                add_once(reasons, reason);
+        if let [only] = self.args.as_slice() {
+            return only.judge(format, holder, call, reasons);
+        }
+        // The mapping with the fewest faults is the likeliest to be the one that the caller meant.
+        let mut nearest: Option<Vec<Reason>> = None;
+        for mapping in &self.args {
+            let mut faults = Vec::new();
+            mapping.judge(format, holder, call, &mut faults);
+            if faults.is_empty() {
+                return;
+            }
+            if nearest.as_ref().is_none_or(|nearest| faults.len() < nearest.len()) {
+                nearest = Some(faults);
             }
         }
-        if !self.closed {
-            return;
-        }
-        if let Some(name) = call.supplied.iter().find(|name| self.rule_on(name).is_none()) {
-            let message = format!("the argument {} is not allowed, so leave it out", quoted(name));
-            let named: Value = self.args.iter().map(|(name, _)| name).collect();
-            let reason = Reason::new(ReasonCode::ArgumentNotAllowed, message);
-            let constraint = ArgConstraint { list: BlockKey::Args, name, cause: Cause::Unnamed };
-            add_once(reasons, reason.on(constraint.text()).with(named, name));
+        let note = format!(" (in the nearest of {} allowed sets of arguments)", self.args.len());
+        for mut reason in nearest.unwrap_or_default() {
+            reason.message.push_str(&note);
+            add_once(reasons, reason);
         }
     }
 
@@ -253,80 +276,62 @@ impl Rules {
                 let message = format!("every use of {} needs a person's approval", call.scope);
                 Some(Reason::new(ReasonCode::ApprovalRequired, message).on("ask"))
             }
-            Ask::Unless(rules) => rules.iter().find_map(|(name, rule)| {
-                let mut reason = miss(BlockKey::AskUnless, name, rule, format, holder, call)?;
+            Ask::Unless(unless) => unless.rules().iter().find_map(|(field, rule)| {
+                let mut reason =
+                    unless.miss(BlockKey::AskUnless, field, rule, format, holder, call)?;
                 reason.message.push_str(", unless a person approves");
                 Some(reason)
             }),
         }
     }
 
-    /// The rule of `args` on one argument.
-    pub fn rule_on(&self, name: &str) -> Option<&ArgRule> {
-        self.args.iter().find(|(named, _)| named == name).map(|(_, rule)| rule)
-    }
-
     /// Whether every call that passes these rules unasked also passes `other`'s. Never wrongly true.
     pub fn implies(&self, other: &Rules) -> bool {
-        let each_implied = |ours: &ArgRules, theirs: &ArgRules| {
-            theirs.iter().all(|(name, rule)| {
-                rule.is_any() || ours.iter().any(|(n, own)| n == name && own.implies(rule))
-            })
-        };
-        let names_no_more = || self.args.iter().all(|(name, _)| other.rule_on(name).is_some());
         let asks_as_often = match (&self.ask, &other.ask) {
             (_, Ask::Never) | (Ask::Always, _) => true,
-            (Ask::Unless(ours), Ask::Unless(theirs)) => each_implied(ours, theirs),
+            (Ask::Unless(ours), Ask::Unless(theirs)) => ours.implies(theirs),
             _ => false,
         };
-        asks_as_often
-            && each_implied(&self.args, &other.args)
-            && (!other.closed || (self.closed && names_no_more()))
+        asks_as_often && self.args_imply(other)
+    }
+
+    /// Whether every call that passes this `args` passes `other`'s. Never wrongly true.
+    pub fn args_imply(&self, other: &Rules) -> bool {
+        self.args.iter().all(|own| other.args.iter().any(|theirs| own.implies(theirs)))
     }
 }
 
-/// A child's block often repeats its parent's, and would give the same reason.
-fn add_once(reasons: &mut Vec<Reason>, reason: Reason) {
-    if !reasons.contains(&reason) {
-        reasons.push(reason);
+/// Reads `args` as a list of mappings.
+fn alternatives(items: &[Value]) -> Result<Vec<Mapping>, RuleError> {
+    if !(1..=MAX_ALTERNATIVES).contains(&items.len()) {
+        return Err(error(&[], &format!("expected a list of 1 to {MAX_ALTERNATIVES} mappings")));
     }
-}
+    let mut mappings = Vec::new();
+    for (at, item) in items.iter().enumerate() {
+        let at = at.to_string();
+        let Value::Object(named) = item else {
+            return Err(error(&[&at], "expected a mapping from argument names to rules"));
+        };
+        mappings.push(Mapping::read(named).map_err(|error| error.within(&at))?);
+    }
+    if mappings.len() == 1 {
+        return Ok(mappings);
+    }
 
-fn miss(
-    list: BlockKey,
-    name: &str,
-    rule: &ArgRule,
-    format: Format,
-    holder: &Authority,
-    call: &JudgedCall,
-) -> Option<Reason> {
-    let value = call.args.get(name);
-    let miss = match (rule.check_in(format, value, &call.facts.paths), value) {
-        (Err(miss), _) => miss,
-        (Ok(()), Some(line)) if rule.commands().is_some() => {
-            holder.check_files(format, rule, line, &call.facts.files).err()?
+    // A call may be tried against all of them, so they share the limits of one.
+    let sharers = mappings.iter().map(|mapping| mapping.sharers).sum();
+    let mut by_field: BTreeMap<Vec<&str>, Vec<&mut ArgRule>> = BTreeMap::new();
+    for mapping in &mut mappings {
+        mapping.sharers = sharers;
+        for (field, rule) in &mut mapping.rules {
+            let field: &FieldPath = field;
+            by_field.entry(keys_of(field).collect()).or_default().push(rule);
         }
-        (Ok(()), _) => return None,
-    };
-    let code = match list {
-        BlockKey::Args => ReasonCode::ArgumentNotAllowed,
-        BlockKey::Ask | BlockKey::AskUnless => ReasonCode::ApprovalRequired,
-    };
-    let reason = Reason::new(code, format!("the argument `{name}` {}", miss.message));
-    let requested = value.map_or(Value::Null, |value| crate::call::bounded(value, 256));
-    let constraint = ArgConstraint { list, name, cause: miss.cause };
-    Some(reason.on(constraint.text()).with(miss.limit, requested))
-}
-
-fn named_rules(key: &Text, named: &Object) -> Result<ArgRules, RuleError> {
-    let parse = |(name, value): (&Text, &Value)| match ArgRule::from_value(value) {
-        Ok(rule) => Ok((name.clone(), rule.on(name))),
-        Err(mut error) => {
-            error.path.splice(..0, [key.clone(), name.clone()]);
-            Err(error)
-        }
-    };
-    named.iter().map(parse).collect()
+    }
+    for rules in by_field.into_values() {
+        share_limits(rules).map_err(|why| error(&[], &why))?;
+    }
+    Ok(mappings)
 }
 
 fn error(path: &[&str], message: &str) -> RuleError {
@@ -335,18 +340,20 @@ fn error(path: &[&str], message: &str) -> RuleError {
 
 impl std::fmt::Display for Rules {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let listed = |rules: &ArgRules| -> Vec<String> {
-            rules.iter().map(|(name, rule)| format!("{name}: {rule}")).collect()
+        let mut parts = match self.args.as_slice() {
+            [only] if only.is_empty() => Vec::new(),
+            [only] => vec![only.to_string()],
+            several => {
+                let each: Vec<String> = several.iter().map(|it| format!("({it})")).collect();
+                vec![each.join(" or ")]
+            }
         };
-        let mut parts = listed(&self.args);
-        if self.closed {
-            parts.push("no other argument".into());
-        }
         match &self.ask {
             Ask::Never => {}
             Ask::Always => parts.push("always asks".into()),
-            Ask::Unless(rules) => {
-                parts.push(format!("asks unless {}", listed(rules).join(" and ")))
+            Ask::Unless(unless) => {
+                let each = unless.rules().iter().map(|(name, rule)| format!("{name}: {rule}"));
+                parts.push(format!("asks unless {}", each.collect::<Vec<_>>().join(" and ")))
             }
         }
         f.write_str(&parts.join("; "))

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::{Ask, Authority, Block};
 use crate::Format;
 use crate::call::JudgedCall;
-use crate::json::Value;
+use crate::field::Search;
+use crate::json::{Object, Value};
 use crate::reason::quoted;
 use crate::rule::{Access, ArgRule, Cause, FileUse, Key, Miss, PathFacts, PathRule};
 use crate::scope::Scope;
@@ -37,18 +38,22 @@ impl Authority {
     /// What must be looked for on the disk before `call` is judged, and the rules that will read it.
     pub fn files_to_find(&self, call: &JudgedCall) -> BTreeMap<FileUse, Vec<&PathRule>> {
         let mut wanted: BTreeMap<FileUse, Vec<&PathRule>> = BTreeMap::new();
+        let none = Object::new();
         let blocks = self.own_blocks().filter(|block| block.applies_to(&call.scope));
         for (name, rule) in blocks.flat_map(|block| block.rules.all()) {
             if rule.commands().is_none() {
                 continue;
             }
-            let Some(Ok(touched)) = call.args.get(name).and_then(|value| rule.touched(value))
-            else {
+            let Ok(lines) = name.find(&call.args, &none, Search::default()) else { continue };
+            if rule.check_size(lines.values().flatten()).is_err() {
                 continue;
-            };
+            }
+            let all = lines.values().filter_map(|line| rule.touched(line?)?.ok());
+            let uses: Vec<FileUse> = all.flat_map(|touched| touched.uses).collect();
             for rules in self.file_rules(rule) {
-                for file in touched.uses.iter().filter(|file| rules.judges(file.access)) {
-                    for path in rules.on(file.access).filter_map(ArgRule::path_rule) {
+                for file in uses.iter().filter(|file| rules.judges(file.access)) {
+                    let each = rules.on(file.access).flat_map(ArgRule::with_alternatives);
+                    for path in each.filter_map(ArgRule::path_rule) {
                         let known = wanted.entry(file.clone()).or_default();
                         if !known.contains(&path) {
                             known.push(path);
@@ -92,17 +97,22 @@ impl<'a> FileRules<'a> {
     fn of(holder: &'a Authority, key: Key, scope: &'a Scope) -> FileRules<'a> {
         let mut found = FileRules { key, scope, barred: None, allowed: vec![], unasked: vec![] };
         for rules in holder.blocks_on(scope.as_str()).map(|block| &block.rules) {
-            match rules.rule_on(PATH) {
-                Some(rule) => found.allowed.push(rule),
-                None if rules.closed => found.barred = Some("that scope takes no `path`"),
-                None => {}
+            found.allowed.extend(rules.args.iter().filter_map(|mapping| mapping.rule_on(PATH)));
+            match rules.args.as_slice() {
+                [only] if only.rule_on(PATH).is_some() || !only.is_closed() => {}
+                [_] => found.barred = Some("that scope takes no `path`"),
+                // Which mapping applies turns on arguments that a line does not have.
+                _ => found.barred = Some("that scope's `args` is a list: use its own tool"),
             }
             match &rules.ask {
                 Ask::Never => {}
                 Ask::Unless(named)
-                    if named.iter().all(|(name, it)| name == PATH || it.is_any()) =>
+                    if named
+                        .rules()
+                        .iter()
+                        .all(|(name, it)| name.as_str() == PATH || it.is_any()) =>
                 {
-                    found.unasked.extend(named.iter().map(|(_, rule)| rule));
+                    found.unasked.extend(named.rules().iter().map(|(_, rule)| rule));
                 }
                 Ask::Always | Ask::Unless(_) => {
                     found.barred = Some("that scope needs a person's approval: use its own tool");

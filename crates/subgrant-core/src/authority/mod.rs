@@ -4,17 +4,19 @@ mod block;
 mod ceiling;
 mod constraint_type;
 mod files;
+mod mapping;
 mod widening;
 mod wire;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-pub use block::{ArgConstraint, ArgRules, Ask, Binds, Block, BlockKey, Rules};
+pub use block::{ArgConstraint, Ask, Binds, Block, BlockKey, Rules};
 pub use ceiling::{
     Bound, CALLS, Ceiling, CeilingKey, Custom, CustomCeiling, EGRESS_ORDER, STANDARD_FIELDS,
 };
 pub use constraint_type::ConstraintType;
+pub use mapping::{ArgRules, Mapping};
 
 use crate::call::JudgedCall;
 use crate::json::{Number, Value};
@@ -178,6 +180,11 @@ impl Authority {
     pub fn too_new_for(&self, format: Format) -> Option<String> {
         if format == Format::LATEST {
             return None;
+        }
+        if self.parts().blocks.iter().any(|block| block.rules.args.len() > 1) {
+            return Some(format!(
+                "a list of `args` takes a new run, as this one is in the format {format}"
+            ));
         }
         let rules = || self.parts().blocks.iter().flat_map(|block| block.rules.all());
         let mut newer = Key::ALL.iter().filter(|key| key.since() > format);

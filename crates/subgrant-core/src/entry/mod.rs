@@ -16,7 +16,7 @@ use crate::authority::Authority;
 use crate::call::{BodyState, CallId, JudgedCall, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value};
-use crate::policy::{Limits, Mode, Policy, StrikeMode};
+use crate::policy::{Limits, Mode, Policy, StrikeMode, Tool};
 use crate::reason::{Disposition, Reason, quoted};
 use crate::time::Timestamp;
 use crate::{Format, NodeId, Text};
@@ -103,6 +103,29 @@ pub struct Root {
     pub policy: Option<Arc<Policy>>,
     /// The token that the run was received in.
     pub origin: Option<Arc<Origin>>,
+}
+
+impl Root {
+    /// The entry of `tools` for a call of `name` in this run.
+    #[inline]
+    pub fn tool_entry(&self, name: &str) -> Option<(&Text, &Tool)> {
+        let policy = self.policy.as_ref()?;
+        // Format 1 had no patterns, and a run that began in it gains no tool by an upgrade.
+        match self.format {
+            Format::One => policy.tools.get_key_value(name),
+            Format::Two => policy.tool_entry(name),
+        }
+    }
+
+    /// What the tool `name` means in this run.
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tool_entry(name).map(|(_, tool)| tool)
+    }
+
+    /// As [`Policy::lists_tool`], in this run.
+    pub fn lists_tool(&self, name: &str) -> bool {
+        self.tool_entry(name).is_some() && self.policy.iter().any(|it| it.lists_tool(name))
+    }
 }
 
 /// A hand-off.

@@ -60,6 +60,7 @@ impl ArgRule {
         self.tests.is_empty()
             && self.shell.is_none()
             && self.path_rule().is_none_or(|path| path.admits_every_file())
+            && (self.any_of.is_empty() || self.any_of.iter().any(ArgRule::admits_every_file))
     }
 
     /// Why, as a rule on a path, it refuses a file of a command line. The clause follows that path.
@@ -69,6 +70,14 @@ impl ArgRule {
         file: &FileUse,
         fact: Option<&PathFact>,
     ) -> Option<String> {
+        let faults = self.any_of.iter().filter_map(|rule| rule.fault_of(format, file, fact));
+        let faults: Vec<String> = faults.collect();
+        // A word that one alternative excepts is not made harmless by another that reads no path.
+        if !faults.is_empty()
+            && (faults.len() == self.any_of.len() || file.access == Access::Mention)
+        {
+            return faults.into_iter().next();
+        }
         if let Some(path) = self.path_rule() {
             let Some(fact) = fact.filter(|_| path.is_anchored()) else {
                 return Some("which could not be resolved".into());

@@ -3,7 +3,7 @@
 //! Match [`Key`] and [`Condition`] with no wildcard arm. A new kind of rule then fails to compile
 //! in each place that must know of it.
 
-use super::{EmailDomains, Hosts, ShellCommands, SqlRule};
+use super::{ArgRule, EmailDomains, Hosts, ShellCommands, SqlRule};
 use crate::json::{Number, Value};
 use crate::{Format, Text};
 
@@ -40,6 +40,8 @@ named_enum! {
         Writes = "writes",
         /// See [`Condition::Sql`].
         Sql = "sql",
+        /// See [`Condition::AnyOf`].
+        AnyOf = "any_of",
         /// Whether the argument may be left out. It puts no condition on a value.
         Optional = "optional",
     }
@@ -49,7 +51,7 @@ impl Key {
     /// The first format whose readers know this key. A run in an earlier one must not record it.
     pub fn since(self) -> Format {
         match self {
-            Key::Reads | Key::Writes | Key::Sql => Format::Two,
+            Key::Reads | Key::Writes | Key::Sql | Key::AnyOf => Format::Two,
             Key::Min
             | Key::Max
             | Key::OneOf
@@ -82,6 +84,7 @@ impl Key {
             | Key::Reads
             | Key::Writes
             | Key::Sql
+            | Key::AnyOf
             | Key::Optional => false,
         }
     }
@@ -116,12 +119,15 @@ pub enum Condition<'a> {
     Shell(&'a ShellCommands),
     /// SQL statements that do only these things.
     Sql(&'a SqlRule),
+    /// A value that passes one of these rules.
+    AnyOf(&'a [ArgRule]),
 }
 
 impl Condition<'_> {
     /// The key that it is written under.
     pub fn key(&self) -> Key {
         match self {
+            Condition::AnyOf(_) => Key::AnyOf,
             Condition::Min(_) => Key::Min,
             Condition::Max(_) => Key::Max,
             Condition::OneOf(_) => Key::OneOf,
@@ -165,6 +171,8 @@ pub enum Cause {
     Required,
     /// It is too large to judge.
     Size,
+    /// Rules name fields inside it, and it has none.
+    Shape,
     /// No rule names it, in a block that takes no others.
     Unnamed,
 }
@@ -176,12 +184,13 @@ impl Cause {
             Cause::Key(key) => key.as_str(),
             Cause::Required => "required",
             Cause::Size => "size",
+            Cause::Shape => "shape",
             Cause::Unnamed => "unnamed",
         }
     }
 
     pub(crate) fn read(word: &str) -> Option<Cause> {
-        let mut others = [Cause::Required, Cause::Size, Cause::Unnamed].into_iter();
+        let mut others = [Cause::Required, Cause::Size, Cause::Shape, Cause::Unnamed].into_iter();
         Key::from_word(word).map(Cause::Key).or_else(|| others.find(|cause| cause.as_str() == word))
     }
 }

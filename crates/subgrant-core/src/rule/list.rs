@@ -79,7 +79,8 @@ fn passes_spellings(condition: &Condition<'_>) -> bool {
     match condition {
         Condition::Min(_) | Condition::Max(_) | Condition::OneOf(_) => true,
         Condition::NotOneOf(banned) => banned.iter().all(|one| one.as_str().is_none()),
-        Condition::Prefix(_)
+        Condition::AnyOf(_)
+        | Condition::Prefix(_)
         | Condition::MaxLength(_)
         | Condition::Matches(_)
         | Condition::Under(_)

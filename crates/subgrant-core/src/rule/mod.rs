@@ -2,6 +2,7 @@
 //!
 //! A rule is pure. What it needs from the file system comes in as [`PathFacts`].
 
+mod any_of;
 mod commands;
 mod condition;
 mod email;
@@ -20,6 +21,8 @@ mod text;
 use std::fmt;
 use std::sync::Arc;
 
+pub use any_of::MAX_ALTERNATIVES;
+pub(crate) use any_of::share_limits;
 pub use condition::{Cause, Condition, Doubt, Key};
 pub use email::{EmailDomains, mail_domains};
 pub use host::{Hosts, url_host};
@@ -47,7 +50,7 @@ pub const MAX_ITEMS: usize = 10_000;
 pub const MAX_PATTERN_BYTES: usize = 4096;
 
 /// The deepest that lists may nest in an argument.
-const MAX_LIST_DEPTH: usize = 8;
+pub(crate) const MAX_LIST_DEPTH: usize = 8;
 
 /// What one argument must be: every part must pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +59,9 @@ pub struct ArgRule {
     tests: Arc<[Test]>,
     path: Option<Arc<PathRule>>,
     shell: Option<(Arc<ShellCommands>, Lists)>,
+    any_of: Vec<ArgRule>,
+    /// How many alternatives share the limit on text with it, itself included.
+    sharers: usize,
 }
 
 /// A rule cannot be read.
@@ -69,8 +75,14 @@ pub struct RuleError {
 }
 
 impl RuleError {
-    fn new(path: &[&str], message: impl Into<String>) -> RuleError {
+    pub(crate) fn new(path: &[&str], message: impl Into<String>) -> RuleError {
         RuleError { path: path.iter().map(Text::new).collect(), message: message.into() }
+    }
+
+    /// The same fault, seen from the mapping or list that holds it under `key`.
+    pub(crate) fn within(mut self, key: &str) -> RuleError {
+        self.path.insert(0, key.into());
+        self
     }
 
     /// `value` is not `what` the key takes.
@@ -110,6 +122,8 @@ impl ArgRule {
                     tests: Arc::default(),
                     path: None,
                     shell: None,
+                    any_of: Vec::new(),
+                    sharers: 1,
                 });
             }
             Value::Object(members) if !members.is_empty() => members,
@@ -143,7 +157,16 @@ impl ArgRule {
         let shell = ShellCommands::read(members, PathRule::is_in(members))?;
         let shell = shell.map(|commands| (Arc::new(commands), Lists::Lines));
         let path = PathRule::read(members)?.map(Arc::new);
-        Ok(ArgRule { optional, tests: tests.into(), path, shell })
+        let any_of = members.get(Key::AnyOf.as_str()).map_or(Ok(Vec::new()), any_of::read)?;
+        if let Some(at) = any_of.iter().position(ArgRule::is_optional).filter(|_| !optional) {
+            // A missing value passes that alternative, and so the rule, if nothing else demands one.
+            if members.len() > 1 {
+                let message = "put `optional: true` beside `any_of`: here it would change nothing";
+                return Err(RuleError::new(&[Key::AnyOf.as_str(), &at.to_string()], message));
+            }
+            optional = true;
+        }
+        Ok(ArgRule { optional, tests: tests.into(), path, shell, any_of, sharers: 1 })
     }
 
     /// The rule as it stands on the argument `name`, which tells what a list of words there is.
@@ -164,11 +187,13 @@ impl ArgRule {
     /// Each thing that it demands of a value.
     pub fn conditions(&self) -> impl Iterator<Item = Condition<'_>> {
         let paths = self.path.iter().flat_map(|path| path.conditions());
+        let any_of = (!self.any_of.is_empty()).then_some(Condition::AnyOf(&self.any_of));
         self.tests
             .iter()
             .map(Test::condition)
             .chain(self.commands().map(Condition::Shell))
             .chain(paths)
+            .chain(any_of)
     }
 
     /// What is written under `key`.
@@ -194,6 +219,9 @@ impl ArgRule {
         if let Some(path) = &self.path {
             path.write(&mut members);
         }
+        if !self.any_of.is_empty() {
+            members.insert(Key::AnyOf.as_str(), self.written_alternatives());
+        }
         if self.optional || members.is_empty() {
             members.insert(Key::Optional.as_str(), self.optional);
         }
@@ -203,7 +231,11 @@ impl ArgRule {
     /// Whether everything passes, present or not.
     #[inline]
     pub fn is_any(&self) -> bool {
-        self.optional && self.tests.is_empty() && self.path.is_none() && self.shell.is_none()
+        self.optional
+            && self.tests.is_empty()
+            && self.path.is_none()
+            && self.any_of.is_empty()
+            && self.shell.is_none()
     }
 
     /// Judges one argument, by the latest rules.
@@ -224,11 +256,21 @@ impl ArgRule {
             return Ok(());
         }
         let Some(value) = value.filter(|value| !self.counts_as_missing(value)) else {
-            let needs_folder = self.path.is_some() && facts.needs_folder();
+            let needs_folder = self.reads_path() && facts.needs_folder();
             return if self.optional && !needs_folder { Ok(()) } else { Err(self.missing()) };
         };
+        self.check_size([value].into_iter())?;
+        if let Some((commands, lists)) = &self.shell {
+            commands.check(format, *lists, value)?;
+        }
+        self.check_each(format, value, facts)
+    }
+
+    /// Whether `values` are small enough, taken together, to be judged.
+    #[inline]
+    pub fn check_size<'a>(&self, mut values: impl Iterator<Item = &'a Value>) -> Result<(), Miss> {
         let mut room = (MAX_ITEMS, self.most_bytes());
-        if !fits(value, &mut room, MAX_LIST_DEPTH) {
+        if !values.all(|value| fits(value, &mut room, MAX_LIST_DEPTH)) {
             let most = self.most_bytes();
             let message = format!(
                 "is too large to judge: the most is {most} bytes and {MAX_ITEMS} items, in lists \
@@ -236,10 +278,7 @@ impl ArgRule {
             );
             return Err(Miss::new(Cause::Size, &most.into(), message));
         }
-        if let Some((commands, lists)) = &self.shell {
-            commands.check(format, *lists, value)?;
-        }
-        self.check_each(format, value, facts)
+        Ok(())
     }
 
     fn check_each(&self, format: Format, value: &Value, facts: &PathFacts) -> Result<(), Miss> {
@@ -250,6 +289,7 @@ impl ArgRule {
             item => {
                 self.tests.iter().try_for_each(|test| test.check(format, item))?;
                 self.path.iter().try_for_each(|path| path.check(format, item, facts))?;
+                self.check_any_of(format, item, facts)?;
                 if item.is_plain() { Ok(()) } else { Err(self.missing()) }
             }
         }
@@ -257,8 +297,14 @@ impl ArgRule {
 
     /// Mail tools spell "no copy to anyone" as an empty string.
     fn counts_as_missing(&self, value: &Value) -> bool {
-        let reads_mail =
-            || self.path.is_none() && self.shell.is_none() && self.reads_only(Key::EmailDomain);
+        let reads_mail = || {
+            let is_mail = if self.any_of.is_empty() {
+                self.reads_only(Key::EmailDomain)
+            } else {
+                self.tests.is_empty() && self.takes_blank_as_no_mail()
+            };
+            self.path.is_none() && self.shell.is_none() && is_mail
+        };
         value.is_missing() || (value.as_str() == Some("") && reads_mail())
     }
 
@@ -266,11 +312,18 @@ impl ArgRule {
         matches!(&*self.tests, [test] if test.key == key)
     }
 
-    #[cold]
-    fn missing(&self) -> Miss {
+    /// Its main key, that key's bound, and what it asks for.
+    fn demand(&self) -> Option<(Key, Value, String)> {
         let path = self.path.as_ref().map(|path| path.demand());
         let first = self.tests.first().map(|test| (test.key, test.written.clone(), test.demand()));
-        match path.or(first).or_else(|| self.commands().map(ShellCommands::demand)) {
+        path.or(first)
+            .or_else(|| self.commands().map(ShellCommands::demand))
+            .or_else(|| self.demand_of_alternatives())
+    }
+
+    #[cold]
+    fn missing(&self) -> Miss {
+        match self.demand() {
             Some((key, limit, demand)) => {
                 Miss::new(Cause::Key(key), &limit, format!("is missing, and {demand}"))
             }
@@ -278,7 +331,16 @@ impl ArgRule {
         }
     }
 
+    #[inline]
     fn most_bytes(&self) -> usize {
+        let alone = self.most_bytes_alone();
+        if self.sharers == 1 && self.any_of.is_empty() {
+            return alone;
+        }
+        self.most_bytes_of_alternatives().unwrap_or(usize::MAX).min(alone / self.sharers)
+    }
+
+    fn most_bytes_alone(&self) -> usize {
         // Parsing is slow for each byte, so its limit is on the whole of a list.
         if self.tests.iter().any(|test| test.key == Key::Sql) {
             return MAX_SQL_BYTES;
@@ -295,22 +357,36 @@ impl ArgRule {
         if other.is_any() || self == other {
             return true;
         }
-        let paths_agree = match (&self.path, &other.path) {
-            (_, None) => true,
-            (Some(ours), Some(theirs)) => ours.implies(theirs),
-            (None, Some(_)) => false,
-        };
         let blank = Value::from("");
         let blanks_agree = || {
             let passes = |rule: &ArgRule| rule.check(Some(&blank), &PathFacts::default()).is_ok();
             !passes(self) || passes(other)
         };
-        (other.optional || !self.optional)
+        // A path cannot be left out of a recursive tool's call.
+        let may_omit = other.optional && (self.reads_path() || !other.reads_path());
+        (may_omit || !self.optional)
             && self.most_bytes() <= other.most_bytes()
-            && paths_agree
+            && self.implies_for_each(other)
+            && blanks_agree()
+    }
+
+    /// As [`ArgRule::implies`], for one value that is there and is not a list.
+    fn implies_for_each(&self, other: &ArgRule) -> bool {
+        let paths_agree = match (&self.path, &other.path) {
+            (_, None) => true,
+            (Some(ours), Some(theirs)) => ours.implies(theirs),
+            (None, Some(_)) => false,
+        };
+        let by_own_keys = paths_agree
             && self.keeps_commands_of(other)
             && other.tests.iter().all(|theirs| self.tests.iter().any(|ours| ours.implies(theirs)))
-            && blanks_agree()
+            && (other.any_of.is_empty() || other.any_of.iter().any(|it| self.implies_for_each(it)));
+        // Alternatives judge a list item by item, where `except` would also take it for one command.
+        let is_by_item = other.commands().is_none_or(ShellCommands::is_plain);
+        by_own_keys
+            || is_by_item
+                && !self.any_of.is_empty()
+                && self.any_of.iter().all(|own| own.implies_for_each(other))
     }
 
     /// Whether no value can pass. It may miss a rule that is so, and is never wrongly true.
@@ -329,9 +405,16 @@ impl ArgRule {
         self.tests.iter().any(|test| clash(test) || fails_all(test))
             || self.path.as_ref().is_some_and(|path| path.never_passes())
             || self.commands().is_some_and(ShellCommands::never_passes)
+            || !self.any_of.is_empty() && self.any_of.iter().all(ArgRule::never_passes)
     }
 
-    /// The part that reads a path.
+    /// Whether it, or one of its alternatives, reads a path.
+    #[inline]
+    pub fn reads_path(&self) -> bool {
+        self.path.is_some() || self.any_of.iter().any(ArgRule::reads_path)
+    }
+
+    /// The part that reads a path, apart from those of its alternatives.
     pub fn path_rule(&self) -> Option<&PathRule> {
         self.path.as_deref()
     }
@@ -339,6 +422,7 @@ impl ArgRule {
     /// Whether its folders are fixed to real paths. Until they are, no path passes.
     pub fn is_anchored(&self) -> bool {
         self.path.as_ref().is_none_or(|path| path.is_anchored())
+            && self.any_of.iter().all(ArgRule::is_anchored)
     }
 
     /// The same rule, with its folders fixed to real paths by `resolve`.
@@ -350,6 +434,9 @@ impl ArgRule {
         if let Some(path) = rule.path.as_mut().filter(|path| !path.is_anchored()) {
             *path = Arc::new(path.anchored(resolve)?);
         }
+        for alternative in &mut rule.any_of {
+            *alternative = alternative.anchored(resolve)?;
+        }
         Ok(rule)
     }
 }
@@ -357,7 +444,13 @@ impl ArgRule {
 impl fmt::Display for ArgRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Value::Object(members) = self.to_value() else { return f.write_str("any") };
-        let part = |key: &&str| Some(format!("{key}: {}", members.get(key)?));
+        let alternatives: Vec<String> = self.any_of.iter().map(ArgRule::to_string).collect();
+        let part = |key: &&str| match members.get(key)? {
+            _ if *key == Key::AnyOf.as_str() => {
+                Some(format!("{key}: [{}]", alternatives.join(", ")))
+            }
+            value => Some(format!("{key}: {value}")),
+        };
         write!(f, "{{{}}}", Key::WORDS.iter().filter_map(part).collect::<Vec<_>>().join(", "))
     }
 }

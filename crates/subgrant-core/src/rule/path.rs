@@ -66,6 +66,22 @@ impl PathFacts {
         self.0.entry(given.into()).or_insert_with(look)
     }
 
+    /// Adds what was found from another folder. A path that is in both must pass as both.
+    pub fn merge(&mut self, others: PathFacts) {
+        for (given, other) in others.0 {
+            let fact = self.0.entry(given).or_default();
+            for (known, new) in [
+                (&mut fact.real, other.real),
+                (&mut fact.links, other.links),
+                (&mut fact.holds, other.holds),
+            ] {
+                known.extend(new);
+                known.dedup();
+            }
+            fact.refused = fact.refused.take().or(other.refused);
+        }
+    }
+
     /// Notes that a recursive tool was given no path: it would search a folder that nobody judged.
     pub fn note_unknown_folder(&mut self) {
         self.get_or_look("", || PathFact {

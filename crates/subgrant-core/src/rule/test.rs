@@ -79,7 +79,13 @@ impl Test {
             Key::Host => Box::new(Hosts::read(value)?),
             Key::EmailDomain => Box::new(EmailDomains::read(value)?),
             Key::Sql => Box::new(SqlRule::read(value)?),
-            Key::Under | Key::Except | Key::Shell | Key::Reads | Key::Writes | Key::Optional => {
+            Key::Under
+            | Key::Except
+            | Key::Shell
+            | Key::Reads
+            | Key::Writes
+            | Key::AnyOf
+            | Key::Optional => {
                 return Ok(None);
             }
         };

@@ -22,8 +22,7 @@ impl Conversation<'_> {
         let guards = self.identities(actor)?;
         let Some(own) = guards.first() else { return self.deny_unknown(actor, tool) };
 
-        let is_listed =
-            own.look(|state, _, _| state.policy().is_some_and(|p| p.tools.contains_key(tool)))?;
+        let is_listed = own.look(|state, _, _| state.root().lists_tool(tool))?;
         let mut verdict = match call.role {
             Role::HandOff(_) if !is_listed => Verdict::Pass,
             Role::Bookkeeping if !is_listed => {

@@ -21,6 +21,17 @@ fn a_policy_overrides_a_built_in_tool() {
 }
 
 #[test]
+fn a_pattern_maps_tools_and_the_catch_all_leaves_bookkeeping_alone() {
+    let project = Project::new(
+        "tools: {'mcp__t__get_*': t.read, '*': other.use}\nagents: {main: {scopes: [t.read, fs.read]}}",
+    );
+    is(project.call("main", "mcp__t__get_ticket", json!({})), "pass", "");
+    is(project.call("main", "mcp__t__drop_ticket", json!({})), "deny", "other.use");
+    is(project.call("main", "Read", json!({"file_path": "a"})), "pass", "");
+    is(project.call("main", "TodoWrite", json!({})), "pass", "");
+}
+
+#[test]
 fn outcomes_are_recorded_and_a_held_call_asks() {
     let project = Project::new(POLICY);
     let send = |name, command: &str| {

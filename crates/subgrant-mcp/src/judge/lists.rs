@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use subgrant::mcp::{List, READ};
 use subgrant::{Error, Guard, Value};
-use subgrant_core::authority::Authority;
+use subgrant_core::authority::{Authority, Mapping};
 use subgrant_core::call::JudgedCall;
 use subgrant_core::policy::{Policy, Reported};
 use subgrant_core::state::Phase;
@@ -63,7 +63,7 @@ impl View {
     /// Whether some call of `tool` could pass, given the one argument that is already known.
     pub(crate) fn shows(&self, tool: &str, known: Option<(&str, &str)>) -> bool {
         let View::Within(policy, authority) = self else { return matches!(self, View::All) };
-        let Some(tool) = policy.tools.get(tool) else { return false };
+        let Some(tool) = policy.tool(tool) else { return false };
         let context = tool.context.iter().filter_map(|(field, reported)| match reported {
             Reported::Fixed(value) => Some((field.clone(), value.clone())),
             _ => None,
@@ -75,10 +75,11 @@ impl View {
 
         let args = tool.under_rule_names(&known.into_iter().collect());
         let passes = |(name, value): (&subgrant_core::Text, &Value)| {
-            authority.blocks_on(&call.scope).all(|block| match block.rules.rule_on(name) {
+            let takes = |mapping: &Mapping| match mapping.rule_on(name) {
                 Some(rule) => rule.check(Some(value), &call.facts.paths).is_ok(),
-                None => !block.rules.closed,
-            })
+                None => mapping.may_take(name),
+            };
+            authority.blocks_on(&call.scope).all(|block| block.rules.args.iter().any(takes))
         };
         reasons.is_empty() && args.iter().all(passes)
     }

@@ -1,10 +1,11 @@
 //! Arguments that a real server could take for something other than a rule does.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use subgrant::mcp::{self, CALL};
 use subgrant::{Error, Guard, Value};
 use subgrant_core::Text;
+use subgrant_core::field::{FieldPath, Step, keys_of};
 use subgrant_core::reason::quoted;
 
 use crate::wire::json;
@@ -21,16 +22,63 @@ pub(super) fn misreading(
     if request.method() != CALL {
         return mcp::uri_fault(request.method(), args);
     }
-    let Ok(read) = read_arguments(guard, request.param("name")?) else {
+    let Ok(fields) = read_fields(guard, request.param("name")?) else {
         return Some("the ledger is unavailable".into());
     };
-    args.as_object()?.iter().find_map(|(name, value)| {
+    let read: HashSet<Text> =
+        fields.iter().flat_map(|field| [field.argument().clone(), field.as_str().into()]).collect();
+    let at_the_top = args.as_object()?.iter().find_map(|(name, value)| {
         if read.contains(name) {
             json_in_string(name, value, schema)
         } else {
             other_spelling(name, &read, schema)
         }
+    });
+    at_the_top.or_else(|| misspelt_field(&fields, args))
+}
+
+/// As [`other_spelling`], for the fields inside arguments.
+fn misspelt_field(fields: &[FieldPath], args: &Value) -> Option<String> {
+    let mut names = Names::default();
+    for steps in fields.iter().filter_map(FieldPath::steps) {
+        names.add(steps);
+    }
+    let mut members = args.as_object()?.iter();
+    members.find_map(|(name, value)| {
+        let inner = keys_of(name).try_fold(&names, |names, key| names.exact.get(key))?;
+        inner.misspelt(value)
     })
+}
+
+/// The names that rules read in one mapping, each with those inside it.
+#[derive(Default)]
+struct Names {
+    exact: BTreeMap<Text, Names>,
+    folded: BTreeMap<String, Text>,
+}
+
+impl Names {
+    fn add(&mut self, steps: &[Step]) {
+        if let Some((Step { key, .. }, rest)) = steps.split_first() {
+            self.folded.insert(json::folded(key), key.clone());
+            self.exact.entry(key.clone()).or_default().add(rest);
+        }
+    }
+
+    fn misspelt(&self, value: &Value) -> Option<String> {
+        match value {
+            _ if self.exact.is_empty() => None,
+            Value::Array(items) => items.iter().find_map(|item| self.misspelt(item)),
+            Value::Object(members) => members.iter().find_map(|(name, value)| {
+                if let Some(inner) = self.exact.get(name) {
+                    return inner.misspelt(value);
+                }
+                let other = self.folded.get(&json::folded(name))?;
+                Some(format!("the field {} is spelled `{other}`", quoted(name)))
+            }),
+            _ => None,
+        }
+    }
 }
 
 /// A server that ignores case would take this argument, which no rule reads, for one that a rule does.
@@ -56,15 +104,17 @@ fn json_in_string(name: &str, value: &Value, schema: Option<&Schema>) -> Option<
         .then(|| format!("the argument `{name}` must be a JSON value, not JSON in a string"))
 }
 
-/// The arguments that a decision on `tool` reads, by the tool's own names for them.
-fn read_arguments(guard: &Guard, tool: &str) -> Result<HashSet<Text>, Error> {
+/// The arguments and fields that a decision on `tool` reads, by the tool's own names for them.
+fn read_fields(guard: &Guard, tool: &str) -> Result<Vec<FieldPath>, Error> {
     let read = guard.look(|state, node, _| {
-        let tool = state.policy()?.tools.get(tool)?;
+        let tool = state.root().tool(tool)?;
         let rules = node.authority.blocks_on(tool.scope.as_str()).flat_map(|it| it.rules.all());
-        let ruled =
-            rules.filter(|(_, rule)| !rule.is_any()).filter_map(|(name, _)| tool.own_name(name));
-        let reported = tool.reported_args().map(|(_, name)| name);
-        Some(ruled.chain(reported).cloned().collect())
+        let ruled = rules.filter(|(_, rule)| !rule.is_any());
+        let mut read: Vec<FieldPath> =
+            ruled.filter_map(|(field, _)| tool.ruled_field(field)).collect();
+        read.extend(tool.reported_args().map(|(_, field)| field.into_owned()));
+        read.extend(tool.cwd_arg.iter().map(|field| tool.own_field(field).into_owned()));
+        Some(read)
     });
     read.map(Option::unwrap_or_default)
 }

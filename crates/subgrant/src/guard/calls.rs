@@ -1,15 +1,19 @@
 //! Checking calls, and recording how they end.
 
+use std::path::PathBuf;
+
+use subgrant_core::Text;
 use subgrant_core::call::{JudgedCall, Params, Unreadable};
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{self, Event};
 use subgrant_core::state::{CallRequest, Handling, OutcomeError, Phase};
-use subgrant_core::tool::Tool;
+use subgrant_core::tool::{NamedFolder, Tool};
 
 use super::Guard;
-use crate::call::{Setting, prepare};
+use crate::call::{Outside, Setting, prepare};
 use crate::error::run_closed;
 use crate::ledger::Transaction;
+use crate::paths;
 use crate::{
     Call, CallId, Decision, Denied, Error, Mode, Object, Outcome, Permit, Reason, StoreError,
     ToolCall, Value,
@@ -112,11 +116,12 @@ impl Guard {
     fn map_tool_call(&self, call: &ToolCall) -> CallRequest {
         let name = &call.tool;
         let policy = self.ledger.root.policy.as_ref();
-        let tool = policy.and_then(|policy| policy.tools.get(name));
+        let (key, tool) = self.ledger.root.tool_entry(name).unzip();
 
         let mut request = CallRequest { trace: call.trace.clone(), ..CallRequest::default() };
         request.call.tool = Some(name.clone());
         request.call.scope = tool.map_or(name.as_str(), |tool| tool.scope.as_str()).into();
+        let folder: Option<PathBuf>;
         let mut setting =
             Setting { defaults: &call.defaults, elsewhere: call.elsewhere, ..self.setting() };
 
@@ -132,10 +137,25 @@ impl Guard {
                 request.call.metered = setting.strict_metering && !tool.unmetered;
                 setting.cwd = tool.cwd.as_ref().map(AsRef::as_ref).or(call.cwd.as_deref());
                 setting.recursive = tool.recursive;
+                if tool.cwd_arg.is_some() {
+                    let Setting { cwd, elsewhere, .. } = setting;
+                    setting.outside = Some(Outside { tool, cwd, elsewhere });
+                    match tool.named_folder(given, &call.defaults) {
+                        NamedFolder::None => {}
+                        NamedFolder::At(named) => {
+                            folder = paths::start_folder(cwd, elsewhere, &named);
+                            (setting.cwd, setting.elsewhere) = (folder.as_deref(), true);
+                        }
+                        // With no folder known, every relative path is refused.
+                        NamedFolder::Unclear => (setting.cwd, setting.elsewhere) = (None, true),
+                    }
+                }
                 match tool.rule_arguments(given, &call.defaults) {
                     Ok(arguments) => {
                         for_rules = Some(arguments);
-                        if let Err(why) = self.fill_context(tool, call, given, &mut request.call) {
+                        if let Err(why) =
+                            self.fill_context(key, tool, call, given, &mut request.call)
+                        {
                             request.mark_unreadable(why);
                         }
                     }
@@ -157,12 +177,15 @@ impl Guard {
     #[inline]
     fn fill_context(
         &self,
+        key: Option<&Text>,
         tool: &Tool,
         call: &ToolCall,
         given: &Object,
         judged: &mut JudgedCall,
     ) -> Result<(), Unreadable> {
-        if let Some(compute) = self.ledger.options.context_fns.get(&call.tool) {
+        // A function serves the tool of its name, or each tool that matches its pattern.
+        let functions = &self.ledger.options.context_fns;
+        if let Some(compute) = functions.get(&call.tool).or_else(|| functions.get(key?)) {
             let computed = match &call.computed {
                 Some(computed) => computed.clone(),
                 None => {

@@ -69,6 +69,13 @@ pub fn real_paths(cwd: Option<&Path>, given: &str) -> Option<Vec<String>> {
     Some(look(given, &place).ok()?.real)
 }
 
+/// The folder that a call names for its relative paths, if every tool would read it alike.
+pub(crate) fn start_folder(cwd: Option<&Path>, elsewhere: bool, named: &str) -> Option<PathBuf> {
+    let is_adrift = elsewhere && cwd.is_none() && Path::new(named).is_relative();
+    let is_clear = check_spelling(named).is_ok() && !may_climb(split_at_wildcard(named).1);
+    (is_clear && !is_adrift).then(|| cwd.unwrap_or(Path::new("")).join(named))
+}
+
 /// Notes in `facts` where each path in `value` leads.
 pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: &mut PathFacts) {
     if value.is_missing() && place.recursive {

@@ -166,11 +166,10 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
         return None;
     }
     // The engine reads one further key, which only a ledger may hold.
-    let named = node.members().iter().flat_map(|member| member.value.members());
-    for key in
-        named.flat_map(|arg| arg.value.members()).filter(|m| !Key::WORDS.contains(&m.key.as_str()))
-    {
-        reader.unknown(key.at, "rule", &key.key, Key::WORDS);
+    for mapping in node.members().iter().flat_map(|member| member.value.items()) {
+        for arg in mapping.members() {
+            unknown_keys(reader, &arg.value);
+        }
     }
     let first = match Rules::from_value(&node.to_value()) {
         Ok(rules) => return Some(rules),
@@ -193,12 +192,27 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
     None
 }
 
+fn unknown_keys(reader: &mut Reader, rule: &Node) {
+    for Member { key, at, value } in rule.members() {
+        match Key::from_word(key) {
+            None => reader.unknown(*at, "rule", key, Key::WORDS),
+            Some(Key::AnyOf) => {
+                for alternative in value.items() {
+                    unknown_keys(reader, alternative);
+                }
+            }
+            Some(_) => {}
+        }
+    }
+}
+
 fn refuse_rule(reader: &mut Reader, block: &Node, error: &RuleError) {
     let path: Vec<&str> = error.path.iter().map(Text::as_str).collect();
     let at = block.place_of(&path);
     match path.as_slice() {
         [key] if !BlockKey::WORDS.contains(key) => reader.unknown(at, "key", key, BlockKey::WORDS),
-        [_, _, key] if !Key::WORDS.contains(key) => reader.unknown(at, "rule", key, Key::WORDS),
+        // `unknown_keys` has reported it, with the nearest key.
+        _ if reader.has_fault_at(at) => {}
         _ => reader.fault(at, &error.message),
     }
 }

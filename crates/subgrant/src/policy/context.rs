@@ -13,8 +13,10 @@ use super::reader::{Reader, nearest};
 
 pub(super) fn check(reader: &mut Reader, top: &Node, policy: &mut Policy, computing: &[&str]) {
     // A tool may be dropped from the file before its function is dropped from the code.
-    let (computing, stray): (Vec<&str>, Vec<&str>) =
-        computing.iter().partition(|name| policy.tools.contains_key(**name));
+    let stray = computing.iter().filter(|name| policy.tool(name).is_none());
+    let entries = computing.iter().filter_map(|name| policy.tool_entry(name));
+    let entries: Vec<Text> = entries.map(|(key, _)| key.clone()).collect();
+    let computing: Vec<&str> = entries.iter().map(Text::as_str).collect();
     for name in stray {
         let bare = policy.tools.keys().map(Text::as_str).filter(|tool| !computing.contains(tool));
         if let Some(near) = nearest(name, bare) {

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
-use subgrant_core::authority::{Binds, Block, BlockKey};
+use subgrant_core::authority::{Binds, Block, BlockKey, Mapping};
 use subgrant_core::error::policy::{Fault, Problem};
+use subgrant_core::field::FieldPath;
 use subgrant_core::policy::Policy as Compiled;
 use subgrant_core::reason::inert;
-use subgrant_core::rule::{ArgRule, Doubt};
+use subgrant_core::rule::{ArgRule, Doubt, Key};
 
 use super::document::Document;
 
@@ -47,12 +48,26 @@ pub(super) fn find(policy: &Compiled, document: &Document) -> Vec<(&'static str,
 fn in_block<'a>(policy: &Compiled, block: &'a Block) -> Vec<(BlockKey, &'a str, Doubt)> {
     let mut found = Vec::new();
     for key in [BlockKey::Args, BlockKey::AskUnless] {
-        for (name, rule) in block.rules.under(key) {
-            let doubts = rule.doubts().into_iter().chain(about_files(policy, rule));
+        for (name, rule) in block.rules.under(key).iter().flat_map(Mapping::rules) {
+            let own = rule.with_alternatives().into_iter().flat_map(ArgRule::doubts);
+            let doubts = own.chain(about_files(policy, rule)).chain(about_name(name, rule));
             found.extend(doubts.map(|doubt| (key, name.as_str(), doubt)));
         }
     }
     found
+}
+
+/// A name that looks like a path, and is read as that of one argument.
+fn about_name(field: &FieldPath, rule: &ArgRule) -> Option<Doubt> {
+    let why = match FieldPath::parse(field) {
+        _ if rule.is_any() => return None,
+        Ok(field) if field.is_wildcard() => "ends in `*`, which takes only `any`".into(),
+        Ok(_) => return None,
+        Err(why) => why.to_string(),
+    };
+    let key = rule.conditions().next().map_or(Key::Optional, |condition| condition.key());
+    let message = format!("`{field}` {why}. This rule reads only what has exactly that name");
+    Some(Doubt { code: "binds_nothing", key, message })
 }
 
 /// Whether the scopes of `reads` and `writes` can judge a file.
@@ -61,14 +76,16 @@ fn about_files(policy: &Compiled, rule: &ArgRule) -> Vec<Doubt> {
     for (key, scope) in rule.commands().into_iter().flat_map(|commands| commands.file_scopes()) {
         let requests = || policy.agents.values().map(|agent| &agent.request);
         let blocks = requests().flat_map(|request| &request.parts().blocks);
-        let mut pathless =
-            blocks.filter(|it| it.applies_to(scope.as_str()) && it.rules.rule_on("path").is_none());
-        let misnamed = pathless
-            .find_map(|it| it.rules.args.iter().find(|(_, rule)| rule.path_rule().is_some()));
+        let on_scope: Vec<_> = blocks.filter(|it| it.applies_to(scope.as_str())).collect();
+        let mappings = on_scope.iter().flat_map(|block| &block.rules.args);
+        let pathless = mappings.filter(|mapping| mapping.rule_on("path").is_none());
+        let misnamed = pathless.flat_map(Mapping::rules).find(|(_, rule)| rule.reads_path());
         let message = if let Some((name, _)) = misnamed {
             format!(
                 "`{key}` uses the rule on `path`, and `{scope}` has its rule on `{name}`: call it `path`, and map the name in the tool's `args`"
             )
+        } else if on_scope.iter().any(|block| block.rules.args.len() > 1) {
+            format!("`{scope}` has a list as its `args`, under which `{key}` admits no file")
         } else if !requests().any(|request| request.holds(scope.as_str()))
             && !policy.tools.values().any(|tool| tool.scope == *scope)
         {

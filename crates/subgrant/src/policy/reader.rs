@@ -27,6 +27,10 @@ impl Reader {
         self.problems.len() >= MAX_FAULTS
     }
 
+    pub(super) fn has_fault_at(&self, at: Position) -> bool {
+        self.problems.iter().any(|problem| problem.at == at)
+    }
+
     /// The value of `result`, or a problem at `at`.
     pub fn ok<T>(&mut self, at: Position, result: Result<T, impl ToString>) -> Option<T> {
         result.map_err(|error| self.fault(at, error.to_string())).ok()

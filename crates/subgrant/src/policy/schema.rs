@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 use subgrant_core::authority::{BlockKey, CeilingKey, EGRESS_ORDER};
-use subgrant_core::rule::{Key, SqlDialect, SqlKey, SqlKind};
+use subgrant_core::rule::{Key, MAX_ALTERNATIVES, SqlDialect, SqlKey, SqlKind};
 
 use super::agents::AGENT_KEYS;
 use super::compile::{LIMIT_KEYS, POLICY_KEYS, STRIKE_KEYS, STRIKE_MODES};
 use super::preset::PRESETS;
-use super::tools::{REPORTED_KEYS, TOOL_KEYS};
+use super::tools::{CWD_KEYS, REPORTED_KEYS, TOOL_KEYS};
 
 /// The schema. It checks shapes; names that refer to nothing are left to the loader.
 pub fn schema() -> Value {
@@ -46,9 +46,10 @@ fn policy(key: &str) -> Described {
         "root" => ("The agent that a run starts as.", either([of("name")])),
         "preset" => ("Maps a product's built-in tools.", json!({"enum": PRESETS})),
         "limits" => ("Bounds on a run's shape.", mapping(LIMIT_KEYS, limit)),
-        "tools" => {
-            ("What each tool means. Any other is denied.", each(either([of("scope"), tool])))
-        }
+        "tools" => (
+            "What each tool, or pattern with *, means. Any other is denied.",
+            each(either([of("scope"), tool])),
+        ),
         "agents" => ("What each agent asks its parent for.", each(mapping(AGENT_KEYS, agent))),
         _ => return None,
     })
@@ -80,11 +81,16 @@ fn strike(key: &str) -> Described {
 fn tool(key: &str) -> Described {
     let one_key = json!({"type": "object", "minProperties": 1, "maxProperties": 1});
     let reported = either([scalar(), with(mapping(REPORTED_KEYS, reported), one_key)]);
+    let named =
+        with(mapping(CWD_KEYS, self::reported), json!({"type": "object", "required": CWD_KEYS}));
     Some(match key {
         "scope" => ("The permission that a call needs.", either([of("scope")])),
         "args" => ("The tool's own name for an argument, by the rules' name.", each(of("name"))),
         "context" => ("What a call reports to ceilings and budgets.", each(reported)),
-        "cwd" => ("The folder in which the tool resolves a relative path.", text()),
+        "cwd" => {
+            ("The folder in which the tool resolves a relative path.", either([text(), named]))
+        }
+        "empty_is_absent" => ("Whether an empty string counts as a missing argument.", flag()),
         "recursive" => ("Whether the tool reaches all that is below a folder.", flag()),
         "metered" => ("False exempts the tool from strict metering.", flag()),
         _ => return None,
@@ -93,7 +99,9 @@ fn tool(key: &str) -> Described {
 
 fn reported(key: &str) -> Described {
     Some(match key {
-        "arg" => ("The argument that holds the value.", either([of("name")])),
+        "arg" => {
+            ("The argument, or the field such as a.b, that holds the value.", either([of("name")]))
+        }
         "computed" => ("The tool's context function gives the value.", json!({"const": true})),
         _ => return None,
     })
@@ -121,7 +129,9 @@ fn agent(key: &str) -> Described {
 fn block(key: &str) -> Described {
     Some(match BlockKey::from_word(key)? {
         BlockKey::Args => {
-            ("A rule for each argument. Others are refused, but for \"*\": any.", each(of("rule")))
+            let one = with(each(of("rule")), json!({"type": "object"}));
+            let text = "A rule for each argument, or field such as a[].b. Others are refused, but for \"*\": any. A list passes if one of its mappings does.";
+            (text, either([each(of("rule")), alternatives(one)]))
         }
         BlockKey::Ask => ("Holds every call for a person's approval.", flag()),
         BlockKey::AskUnless => ("Holds a call unless all these rules pass.", each(of("rule"))),
@@ -157,6 +167,7 @@ fn rule(key: &str) -> Described {
             let needed = json!({"type": "object", "required": [SqlKey::Allow]});
             ("What the SQL statements may do.", with(mapping(SqlKey::WORDS, sql), needed))
         }
+        Key::AnyOf => ("Rules of which the value must pass one.", alternatives(of("rule"))),
         Key::Optional => ("Lets the argument be left out.", flag()),
     })
 }
@@ -204,6 +215,10 @@ fn of(definition: &str) -> Value {
 
 fn list(items: Value) -> Value {
     json!({"type": "array", "items": items})
+}
+
+fn alternatives(items: Value) -> Value {
+    with(list(items), json!({"minItems": 1, "maxItems": MAX_ALTERNATIVES}))
 }
 
 fn count(least: u32) -> Value {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use subgrant_core::Text;
 use subgrant_core::authority::CALLS;
+use subgrant_core::field::FieldPath;
 use subgrant_core::json::Value;
 use subgrant_core::policy::{Reported, Tool};
 use subgrant_core::scope::Scope;
@@ -11,7 +12,9 @@ use subgrant_core::scope::Scope;
 use super::document::{Kind, Member, Node};
 use super::reader::Reader;
 
-pub(super) const TOOL_KEYS: &[&str] = &["scope", "args", "context", "cwd", "recursive", "metered"];
+pub(super) const TOOL_KEYS: &[&str] =
+    &["scope", "args", "context", "cwd", "recursive", "metered", "empty_is_absent"];
+pub(super) const CWD_KEYS: &[&str] = &["arg"];
 pub(super) const REPORTED_KEYS: &[&str] = &["arg", "computed"];
 
 pub(super) fn read(reader: &mut Reader, node: &Node) -> BTreeMap<Text, Tool> {
@@ -32,17 +35,35 @@ fn tool(reader: &mut Reader, node: &Node) -> Option<Tool> {
     let context = members("context", "a mapping such as `{rows: {arg: limit}}`");
     let mut own_name = |m: &Member| reader.name(&m.value, "the tool's own name for this argument");
     let args = args.iter().filter_map(|m| Some((m.key.clone(), own_name(m)?))).collect();
+    let (cwd, cwd_arg) = match node.get("cwd") {
+        Some(cwd) if matches!(cwd.kind, Kind::Map(_)) => (None, folder_argument(reader, cwd)),
+        Some(cwd) => (reader.name(cwd, "a folder, or `{arg: <name>}`"), None),
+        None => (None, None),
+    };
     Some(Tool {
         args,
         context: context
             .iter()
             .filter_map(|m| Some((m.key.clone(), reported(reader, m)?)))
             .collect(),
-        cwd: node.get("cwd").and_then(|cwd| reader.name(cwd, "a folder")),
+        cwd,
+        cwd_arg,
+        empty_is_absent: node.get("empty_is_absent").and_then(|flag| reader.flag(flag))
+            == Some(true),
         recursive: node.get("recursive").and_then(|flag| reader.flag(flag)) == Some(true),
         unmetered: node.get("metered").and_then(|flag| reader.flag(flag)) == Some(false),
         scope: scope?,
     })
+}
+
+fn folder_argument(reader: &mut Reader, node: &Node) -> Option<FieldPath> {
+    reader.keys(node, CWD_KEYS);
+    let arg = reader.needed(node, "arg", "<the argument that names the folder>")?;
+    let name = reader.name(arg, "an argument's name")?;
+    match FieldPath::parse(&name) {
+        Ok(field) if !field.is_wildcard() && !name.contains("[]") => Some(field),
+        _ => reader.expected(arg, "one argument or field, such as `repo_path` or `repo.path`"),
+    }
 }
 
 fn scope(reader: &mut Reader, node: &Node) -> Option<Scope> {
@@ -64,7 +85,7 @@ fn reported(reader: &mut Reader, Member { key, at, value }: &Member) -> Option<R
     }
     match value.members() {
         [only] if only.key == "arg" => {
-            reader.name(&only.value, "an argument's name").map(Reported::Arg)
+            reader.name(&only.value, "an argument's name").map(|name| Reported::Arg(name.into()))
         }
         [only] if only.key == "computed" => match only.value.scalar() {
             Some(Value::Bool(true)) => Some(Reported::Computed),

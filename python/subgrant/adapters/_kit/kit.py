@@ -195,7 +195,12 @@ class Kit(Options):
     def lists_tool(self, name: str) -> bool:
         """Whether the policy has this tool. A run under way answers from the one that it pinned."""
         frame = self._frame()
-        return frame.actor.lists_tool(name) if frame.run else name in self.gate._kernel.tools
+        return (frame.actor if frame.run else self.gate._kernel).lists_tool(name)
+
+    def tool_entry(self, name: str) -> str | None:
+        """The name or pattern in `tools` by which a call of this tool is judged."""
+        frame = self._frame()
+        return (frame.actor if frame.run else self.gate._kernel).tool_entry(name)
 
     def lists_agent(self, name: str) -> bool:
         frame = self._frame()
@@ -204,7 +209,7 @@ class Kit(Options):
     def may_hold(self, tool: str) -> bool:
         """Whether the policy can hold a call of this tool for a person."""
         frame = self._frame()
-        return frame.actor.may_hold(tool) if frame.run else tool in self.gate._kernel.asking_tools
+        return (frame.actor if frame.run else self.gate._kernel).may_hold(tool)
 
     def declare_agent(self, name: str | None) -> None:
         """Tell the gate's adapters that a guarded agent has this name."""

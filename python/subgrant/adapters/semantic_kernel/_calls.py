@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import partial
@@ -129,7 +130,14 @@ def _name(kit: Kit, context: Any) -> str:
     full: str = function.fully_qualified_name
     alike = (each for each in functions_of(context.kernel) if each.name == function.name)
     is_ambiguous = any(each.fully_qualified_name != full for each in alike)
-    return full if is_ambiguous or kit.lists_tool(full) else function.name
+    is_listed = kit.lists_tool(full) and _fit(kit, full) >= _fit(kit, function.name)
+    return full if is_ambiguous or is_listed else function.name
+
+
+def _fit(kit: Kit, name: str) -> float:
+    """How closely `tools` speaks of `name`: an exact name wins, then the longest pattern."""
+    entry = kit.tool_entry(name)
+    return math.inf if entry == name else len(entry or "")
 
 
 def _arguments(context: Any) -> dict[str, Any]:

@@ -134,8 +134,16 @@ impl Story<'_> {
     fn arguments(&mut self) -> Json {
         let mut args = self.rng.choice(&self.passing).unwrap().clone();
         for _ in 0..self.rng.u32(1..=2) {
-            let name = self.rng.choice(["x", "x", "y", "y", "z"]).unwrap();
-            match self.rng.u32(..5) {
+            let name = self.rng.choice(["x", "x", "x", "y", "y", "y", "z", "x.a"]).unwrap();
+            match self.rng.u32(..7) {
+                5 | 6 => {
+                    let field = self.rng.choice(["a", "a", "b", "c"]).unwrap();
+                    let among = if self.rng.bool() { 3 } else { self.values.len() };
+                    if !args["x"].is_object() {
+                        args["x"] = json!({});
+                    }
+                    args["x"][field] = self.values[self.rng.usize(..among)].clone();
+                }
                 0 => _ = args.as_object_mut().unwrap().remove(name),
                 1 | 2 => args[name] = self.values[self.rng.usize(..3)].clone(),
                 _ => args[name] = self.rng.choice(&self.values).unwrap().clone(),
@@ -146,7 +154,10 @@ impl Story<'_> {
 
     /// Asks about a call without making it. Gives the call, if both policies let it go on alike.
     fn try_call(&mut self, who: usize) -> Outcome<Option<(ToolCall, String)>> {
-        let (tool, args) = (TOOLS[self.rng.usize(..9) / 4], self.arguments());
+        let (tool, args) = (
+            TOOLS[self.rng.choice([0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 4, 5]).unwrap()],
+            self.arguments(),
+        );
         let call = ToolCall::new(tool, args.clone()).capture(Capture::PreHookOnly);
         let step = || format!("{who} calls {tool} with {args}");
         let Agent { old, new } = &self.agents[who];

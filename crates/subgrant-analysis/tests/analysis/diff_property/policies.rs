@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
-pub(super) const TOOLS: [&str; 3] = ["pay", "refund", "Read"];
+pub(super) const TOOLS: [&str; 6] = ["pay", "refund", "Read", "repay", "reply", "play"];
 pub(super) const AGENTS: [&str; 3] = ["a", "b", "c"];
 
 /// A place in a policy, and what may stand there. Null leaves the key out.
@@ -30,16 +30,21 @@ pub(super) fn keys() -> Vec<Key> {
     let total = |n| json!({"n": n, "mode": "total"});
     add("limits/strikes", 20, json!([null, 1, 2, 3, total(2), total(3)]));
 
+    for pattern in ["tools/re*", "tools/*ay", "tools/*"] {
+        let tool = |scope| json!({"scope": scope, "context": {"spend": 1}});
+        add(pattern, 25, json!([null, tool("pay.send"), tool("fs.read"), tool("never.held")]));
+    }
     for tool in ["tools/pay", "tools/refund"] {
         let mut add = |key, percent, choices| add(&format!("{tool}/{key}"), percent, choices);
         let (x, y, z) = (json!({"arg": "x"}), json!({"arg": "y"}), json!({"arg": "z"}));
         add("scope", 40, json!(["pay.send", "pay.back", "fs.read"]));
         add("args/x", 50, json!([null, "y", "z", "x"]));
         add("args/y", 15, json!([null, "x", "z"]));
-        add("context/spend", 50, json!([x, y, z, 1, 9, {"computed": true}, null]));
+        add("context/spend", 50, json!([x, y, z, {"arg": "x.a"}, 1, 9, {"computed": true}, null]));
         add("context/rows", 20, json!([null, x, y, 1, 9]));
         add("context/egress", 15, json!([null, "none", "any", y]));
-        add("cwd", 20, json!([".", "kb"]));
+        add("cwd", 20, json!([".", "kb", y]));
+        add("empty_is_absent", 15, json!([null, true]));
         add("recursive", 30, json!([null, true]));
         add("metered", 20, json!([null, false]));
     }
@@ -69,12 +74,25 @@ pub(super) fn keys() -> Vec<Key> {
             add(grant, percent, json!([first, null, {}]));
             add(&format!("{grant}/args/x"), 15, rules());
             add(&format!("{grant}/args/y"), 10, rules());
+            add(&format!("{grant}/args/x.a"), 6, rules());
+            add(&format!("{grant}/args/x[].b"), 3, rules());
+            add(&format!("{grant}/args/x.*"), 3, json!([null, "any"]));
             add(&format!("{grant}/args/*"), 30, json!(["any", null]));
+            add(&format!("{grant}/or"), 10, second_mappings());
+            add(&format!("{grant}/ask_unless/x.a"), 3, rules());
             add(&format!("{grant}/ask"), 3, json!([null, true]));
             add(&format!("{grant}/ask_unless/x"), 8, rules());
         }
     }
     keys
+}
+
+/// What may follow the `args` above in a list.
+fn second_mappings() -> Json {
+    json!([
+        null, {"x": {"max": 5}}, {"x": {"max": 9}, "y": "any"}, {"y": {"under": ["kb"]}, "*": "any"},
+        {"x.a": {"max": 5}, "*": "any"}, {"x.a": {"max": 9}, "y": "any"},
+    ])
 }
 
 fn rules() -> Json {
@@ -86,6 +104,8 @@ fn rules() -> Json {
         {"matches": "k.*"}, {"matches": "kb"},
         {"under": ["kb"]}, {"under": ["kb/faq"]}, {"under": ["kb"], "optional": true},
         {"under": ["kb"], "except": ["**/.env"]}, {"except": ["**/faq/**"]},
+        {"any_of": [{"max": 1}, {"min": 9}]}, {"any_of": [{"max": 5}, {"under": ["kb"]}]},
+        {"any_of": [{"under": ["kb/faq"]}, {"email_domain": ["example.org"]}], "optional": true},
         {"host": ["*.example.org"]}, {"host": ["a.example.org"]},
         {"email_domain": ["example.org"], "optional": true},
         {"email_domain": ["example.org"], "max_length": 20, "optional": true},
@@ -162,7 +182,12 @@ impl Choices {
             let (parents, name) = key.place.rsplit_once('/').unwrap_or(("", &key.place));
             // `"*": any` only opens an `args` that is there, and so grants no scope by itself.
             let is_stray = name == "*" && policy.pointer(&format!("/{parents}")).is_none();
-            if !key.choices[*chosen].is_null() && !is_stray {
+            if name == "or" {
+                let args = policy.pointer_mut(&format!("/{parents}/args"));
+                if let Some(args) = args.filter(|_| *chosen > 0) {
+                    *args = json!([args.take(), key.choices[*chosen]]);
+                }
+            } else if !key.choices[*chosen].is_null() && !is_stray {
                 let place = key.place.split('/').fold(&mut policy, |above, name| &mut above[name]);
                 *place = key.choices[*chosen].clone();
             }

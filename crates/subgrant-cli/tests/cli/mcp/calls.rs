@@ -125,6 +125,25 @@ fn a_listed_schema_gives_defaults_and_says_which_strings_a_server_would_parse() 
 }
 
 #[test]
+fn a_pattern_lists_its_tools_and_a_field_in_another_case_is_refused() {
+    let sandbox = Sandbox::new();
+    let rules = "{args: {o.n: {max: 5, optional: true}, '*': any}}";
+    let agents = format!("agents: {{a: {{scopes: {{a.b: {rules}}}}}}}");
+    sandbox.write("subgrant.yaml", format!("version: 1\nroot: a\ntools: {{get_*: a.b}}\n{agents}"));
+    let mut proxy = Proxy::start(&sandbox, &[]);
+    let mut server = proxy.server();
+    let all = json!({"tools": [{"name": "get_a"}, {"name": "rm"}]});
+    let shown = proxy.passed(&mut server, ask("tools/list", json!({})), all);
+    assert_eq!(shown["tools"], json!([{"name": "get_a"}]));
+    proxy.passed(&mut server, call("get_a", json!({"o": {"n": 5}})), json!({}));
+    for (args, words) in
+        [(json!({"o": [{"N": 6}]}), "spelled `n`"), (json!({"O": {"n": 6}}), "spelled `o`")]
+    {
+        is_denial(&proxy.refused(&mut server, call("get_a", args)), words);
+    }
+}
+
+#[test]
 fn resources_and_prompts_need_scopes() {
     let (sandbox, mut proxy, mut server) = started(&[]);
     let read = |uri: &str| ask("resources/read", json!({"uri": uri}));

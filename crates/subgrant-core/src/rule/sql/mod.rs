@@ -296,7 +296,13 @@ fn read_list<T>(
 /// else, or look like a list of forbidden tables, and forbid none.
 pub(super) fn check_neighbour(key: Key) -> Result<(), RuleError> {
     let advice = match key {
-        Key::Sql | Key::OneOf | Key::Prefix | Key::MaxLength | Key::Matches | Key::Optional => {
+        Key::Sql
+        | Key::AnyOf
+        | Key::OneOf
+        | Key::Prefix
+        | Key::MaxLength
+        | Key::Matches
+        | Key::Optional => {
             return Ok(());
         }
         Key::Except | Key::NotOneOf => "it would keep out no table. List the others in `tables`",

@@ -2,6 +2,7 @@
 
 mod commands;
 mod email;
+mod fields;
 mod hosts;
 #[cfg(unix)]
 mod line_files;

@@ -15,7 +15,7 @@ pub(super) struct Argument {
     pub(super) values: &'static [(&'static str, Option<&'static [usize]>)],
 }
 
-pub(super) const ARGUMENTS: [Argument; 12] = [
+pub(super) const ARGUMENTS: [Argument; 14] = [
     Argument {
         name: "amount",
         rule: "max",
@@ -195,6 +195,32 @@ pub(super) const ARGUMENTS: [Argument; 12] = [
             (r#""DROP TABLE a""#, None),
         ],
     },
+    Argument {
+        name: "order.items[].qty",
+        rule: "max",
+        things: ["10", "50", "500"],
+        values: &[
+            (r#"{"items": [{"qty": 10}]}"#, Some(&[0])),
+            (r#"{"items": [{"qty": 1}, {"qty": "50"}]}"#, Some(&[0, 1])),
+            (r#"{"items": [{"qty": 1}], "items.qty": 500}"#, Some(&[0, 2])),
+            (r#"[{"items": {"qty": 11}}]"#, Some(&[1])),
+            (r#"{"items": [{"qty": 1}, {"qty": 99999}]}"#, None),
+            (r#"{"items": [1]}"#, None),
+            (r#""{\"items\": [{\"qty\": 1}]}""#, None),
+        ],
+    },
+    Argument {
+        name: "source",
+        rule: "any_of",
+        things: ["kb", "src", "private"],
+        values: &[
+            (r#""@/kb/a.md""#, Some(&[0])),
+            (r#""@/kb/link/pay.txt""#, Some(&[2])),
+            (r#"["@/kb/a.md", "@/src/app.py", "stdin"]"#, Some(&[0, 1])),
+            (r#""stdin""#, Some(&[])),
+            (r#"["stdin", "@/kb2/a.md"]"#, None),
+        ],
+    },
 ];
 
 /// What `@` stands for in a path. `kb/link` leads to `private`.
@@ -235,6 +261,11 @@ impl Argument {
             }
             "sql tables" => json!({"sql": {"allow": ["select"], "tables": things(true)}}),
             "sql allow" => json!({"sql": {"allow": things(true), "dialect": "postgres"}}),
+            "any_of" => {
+                let folders =
+                    things(true).into_iter().map(|name| json!({"under": FOLDER.join(name)}));
+                json!({"any_of": folders.chain([json!({"one_of": ["stdin"]})]).collect::<Vec<_>>()})
+            }
             rule => json!({rule: things(true)}),
         }
     }

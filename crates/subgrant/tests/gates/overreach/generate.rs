@@ -7,11 +7,12 @@ use super::model::{Entries, Limits};
 use super::request::{Attempt, Grant, Request, Rule, Total, covers};
 
 /// Each scope that is called, with the places in [`ARGUMENTS`] of what its tool takes.
-const CALLED: [(&str, &[usize]); 9] = [
+const CALLED: [(&str, &[usize]); 10] = [
     ("crm.read", &[2, 0]),
     ("crm.export", &[4, 2]),
     ("crm.notes.send", &[5, 1]),
     ("crmx.read", &[3]),
+    ("pay.order", &[12, 13]),
     ("pay.refund", &[0, 1]),
     ("dev.read", &[7]),
     ("dev.run", &[6, 8, 9]),
@@ -48,6 +49,7 @@ fn grants(rng: &mut Rng, count: usize) -> Vec<Grant> {
     let grant = |scope| Grant {
         scope,
         rule: maybe(rng, 30, |rng| rule(rng, scope)),
+        or: maybe(rng, 25, |rng| rule(rng, scope)),
         asks: rng.u8(..40) == 0,
     };
     scopes.into_iter().map(grant).collect()

@@ -13,6 +13,8 @@ const LEVELS: [(&str, Egress); 3] =
 pub(super) struct Grant {
     pub(super) scope: &'static str,
     pub(super) rule: Option<Rule>,
+    /// With `rule`, the second mapping of an `args` list.
+    pub(super) or: Option<Rule>,
     pub(super) asks: bool,
 }
 
@@ -68,6 +70,16 @@ impl Total {
 }
 
 impl Rule {
+    fn mapping(&self) -> Value {
+        let argument = &ARGUMENTS[self.argument];
+        let mut mapping = json!({argument.name: argument.rule(self.listed)});
+        mapping[argument.name]["optional"] = self.optional.into();
+        if !self.refuses_others {
+            mapping["*"] = "any".into();
+        }
+        mapping
+    }
+
     fn passes(&self, attempt: &Attempt) -> bool {
         let given = attempt.args.iter().find(|(argument, _)| *argument == self.argument);
         let fits = |(_, value): &(_, usize)| ARGUMENTS[self.argument].passes(self.listed, *value);
@@ -87,7 +99,7 @@ impl Request {
             Some(Kind::Scope)
         } else if !self.is_within_ceilings(attempt) {
             Some(Kind::Limit)
-        } else if grants.iter().flat_map(|grant| &grant.rule).any(|rule| !rule.passes(attempt)) {
+        } else if grants.iter().any(|grant| grant.refuses(attempt)) {
             Some(Kind::Argument)
         } else {
             grants.iter().any(|grant| grant.asks).then_some(Kind::Approval)
@@ -140,15 +152,16 @@ impl Request {
 }
 
 impl Grant {
+    fn refuses(&self, attempt: &Attempt) -> bool {
+        self.rule.is_some() && !self.rule.iter().chain(&self.or).any(|rule| rule.passes(attempt))
+    }
+
     fn block(&self) -> Value {
         let mut block = json!({"ask": self.asks});
-        if let Some(Rule { argument, listed, optional, refuses_others }) = self.rule {
-            let argument = &ARGUMENTS[argument];
-            block["args"][argument.name] = argument.rule(listed);
-            block["args"][argument.name]["optional"] = optional.into();
-            if !refuses_others {
-                block["args"]["*"] = "any".into();
-            }
+        match (&self.rule, &self.or) {
+            (Some(rule), None) => block["args"] = rule.mapping(),
+            (Some(rule), Some(or)) => block["args"] = json!([rule.mapping(), or.mapping()]),
+            (None, _) => {}
         }
         block
     }
@@ -166,7 +179,8 @@ impl Attempt {
             .context("region", self.region)
             .context("spend", self.cents.map(dollars));
         self.args.iter().fold(call, |call, (argument, value)| {
-            call.arg(ARGUMENTS[*argument].name, ARGUMENTS[*argument].value(*value))
+            let argument = &ARGUMENTS[*argument];
+            call.arg(argument.name.split('.').next().unwrap(), argument.value(*value))
         })
     }
 }
