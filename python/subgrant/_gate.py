@@ -182,6 +182,13 @@ class Run:
         settle(self.root)
         return self._native.head
 
+    def told(self, text: str) -> None:
+        """Record what the user said, so that a value in it passes `from: [user]`.
+
+        Give it only a person's own words. Adapters do this for the top agent's input.
+        """
+        self._native.told(text)
+
     def approvals(self) -> list[Approval]:
         """The held calls that await an answer."""
         return self._native.approvals()

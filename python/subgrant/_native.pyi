@@ -147,8 +147,19 @@ class Permit:
     @property
     def message(self) -> str:
         """What to tell the model about a denial; empty for an allow."""
-    def finish(self, error: BaseException | str | None = None, *, state: str | None = None) -> None:
-        """Record the body's end, once. `state` is `abandoned` or `deferred` if it was unseen."""
+    def finish(
+        self,
+        error: BaseException | str | None = None,
+        *,
+        state: str | None = None,
+        result: object = None,
+    ) -> None:
+        """Record the body's end, once. `state` is `abandoned` or `deferred` if it was unseen.
+
+        `result` is what the body gave back, whose fields may vouch for values. No text is kept.
+        """
+    @property
+    def _wants_result(self) -> bool: ...
     def pause(self) -> None:
         """Record that the framework paused the call, which may re-enter with no second charge."""
     def _approval(self) -> Approval | None: ...
@@ -353,7 +364,13 @@ class Actor:
         capture: str | None = None,
         adapter: _Json | None = None,
         ask: bool = True,
+        about: _Json | None = None,
     ) -> Permit: ...
+    @property
+    def wants_descriptions(self) -> bool: ...
+    @property
+    def hears_user(self) -> bool: ...
+    def told(self, words: str) -> None: ...
     def body_of(self, permit: Permit) -> Actor: ...
     def claim(self, tool: str, args: object, defaults: _Json | None) -> bool: ...
     def end(self) -> None: ...
@@ -409,6 +426,7 @@ class Kernel:
 
 @final
 class NativeRun:
+    def told(self, words: str) -> None: ...
     @property
     def id(self) -> str: ...
     @property

@@ -64,6 +64,42 @@ def shadow():
     return run.root
 
 
+def mailer():
+    mail = {"args": {"to": {"from": ["user", "book"]}}, "after": [{"read": "hr", "deny": True}]}
+    tools = {
+        "look_up": {"scope": "read", "vouches": {"book": ["."]}},
+        "payroll": {"scope": "hr", "marks": ["hr"]},
+        "send": "mail",
+    }
+    agents = {"a": {"scopes": {"read": None, "hr": None, "mail": mail}}}
+    run = Gate({"version": 1, "root": "a", "tools": tools, "agents": agents}, ":memory:").run("r")
+    run.told("Mail bo@example.net")
+    run.root.admit("look_up").finish(result="ana@example.org")
+    assert run.root.admit("send", {"to": ["bo@example.net", "ana@example.org"]})
+    run.root.admit("payroll").finish(result="eve@evil.example")
+    return run.root
+
+
+def hide_mark(ledger, **members):
+    del ledger.at("allow", 2)["marks"]
+    return ledger.edit(ledger.at("allow", 2), **members)
+
+
+def send_after_mark(ledger):
+    allow = ledger.put(None, ledger.at("allow", 1))
+    return ledger.edit(allow, call_id=f"{allow['call_id'][:-4]}{allow['seq']:04x}")
+
+
+def other_words(ledger):
+    ledger.at("told")["text"] = "Mail nobody"
+    return ledger.at("allow", 1)
+
+
+def vouch_for_what_was_seen(ledger):
+    outcome = ledger.at("outcome", 1)
+    return ledger.edit(outcome, vouched={"book": outcome["seen"]})
+
+
 def call_again(ledger):
     allow = ledger.put(None, ledger.at("allow"))
     return ledger.edit(allow, call_id=f"{allow['call_id'][:-4]}{allow['seq']:04x}")
@@ -121,6 +157,25 @@ LIES = {
     "a wider revoke": (team, "invalid_kill", changed("kill", 1, revoked=["r:n1"])),
     "a hidden refusal": (shadow, "monotonicity", hide_refusal),
     "a shadow call after a revoke": (shadow, "containment", call_again),
+    "a hidden mark": (mailer, "containment", hide_mark),
+    "a mark hidden by a tool's name": (
+        mailer,
+        "containment",
+        lambda it: hide_mark(it, tool="look_up"),
+    ),
+    "a call that a mark denies": (mailer, "containment", send_after_mark),
+    "a stranger allowed": (
+        mailer,
+        "containment",
+        changed("allow", 1, args={"to": "eve@evil.example"}),
+    ),
+    "a value that nobody said": (mailer, "containment", other_words),
+    "a document that vouches": (mailer, "invalid_outcome", vouch_for_what_was_seen),
+    "a failure that vouches": (
+        mailer,
+        "invalid_outcome",
+        changed("outcome", body_state="abandoned"),
+    ),
     "a widened token": (service, "monotonicity", widen_hop),
     "a token seen twice": (service, "monotonicity", same_hop),
     "a token under no token": (service, "monotonicity", lambda it: next_hop(it, "n2")),

@@ -196,6 +196,8 @@ pub struct Trace {
     pub external_id: Option<Text>,
     /// Bounded argument values, kept for an approver and in observe mode.
     pub values: Option<Object>,
+    /// In observe mode, what the framework says of the tool. It is recorded once in a run.
+    pub about: Option<Arc<Object>>,
 }
 
 /// The hash of a call's arguments.

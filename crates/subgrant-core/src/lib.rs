@@ -16,6 +16,7 @@ pub mod field;
 mod format;
 pub mod invisible;
 pub mod json;
+pub mod origin;
 pub mod policy;
 pub mod reason;
 pub mod rule;

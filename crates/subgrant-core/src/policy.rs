@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::authority::{Ask, Authority};
+use crate::authority::Authority;
 use crate::call::MAX_NAME_BYTES;
 use crate::json::Number;
 pub use crate::tool::{Reported, Tool};
@@ -152,7 +152,7 @@ impl Policy {
     pub fn may_hold(&self, name: &str) -> bool {
         let Some(tool) = self.tool(name) else { return false };
         let mut blocks = self.agents.values().flat_map(|agent| &agent.request.parts().blocks);
-        blocks.any(|block| block.rules.ask != Ask::Never && block.applies_to(tool.scope.as_str()))
+        blocks.any(|block| block.rules.may_ask() && block.applies_to(tool.scope.as_str()))
     }
 
     /// The same policy, with its folders fixed to real paths by `resolve`.

@@ -14,6 +14,7 @@ use crate::authority::{Authority, Bound, Ceiling};
 use crate::call::Unreadable;
 use crate::field::{FieldPath, Search};
 use crate::json::{Object, Value};
+use crate::origin::ResultField;
 use crate::scope::Scope;
 
 /// One entry of `tools`.
@@ -43,6 +44,12 @@ pub struct Tool {
     /// Whether the tool is exempt from strict metering: `metered: false` in the file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unmetered: bool,
+    /// The fields of its result that vouch for a value, by the source that `from` knows them as.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vouches: BTreeMap<Text, Vec<ResultField>>,
+    /// The marks that a run carries once a call of it is allowed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<Text>,
 }
 
 /// Where one member of a call's context comes from.
@@ -90,6 +97,8 @@ impl Tool {
             empty_is_absent: false,
             recursive: false,
             unmetered: false,
+            vouches: BTreeMap::new(),
+            marks: Vec::new(),
         }
     }
 

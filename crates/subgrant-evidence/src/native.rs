@@ -232,6 +232,7 @@ pub(crate) fn actor(event: &Event) -> Option<NodeId> {
         Event::Mint(mint) => Some(mint.node),
         Event::Present(present) => Some(present.node),
         Event::Answer(_)
+        | Event::Told(_)
         | Event::Repair(_)
         | Event::Close(_)
         | Event::Checkpoint(_)

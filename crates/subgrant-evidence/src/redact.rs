@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use subgrant_core::authority::Bound;
 use subgrant_core::call::JudgedCall;
-use subgrant_core::entry::{Entry, Event};
+use subgrant_core::entry::{Entry, Event, Told};
 use subgrant_core::state::{Node, State};
 
 use crate::{Reason, Value};
@@ -26,7 +26,7 @@ pub(crate) fn redacted(entry: &Entry, state: &State) -> Entry {
         Event::SpawnDenied(denied) => denied.task.clear(),
         Event::Allow(allow) => {
             call(&mut allow.call, state.node(allow.id.node()));
-            allow.trace.values = None;
+            (allow.trace.values, allow.trace.about) = (None, None);
             allow.would_deny.iter_mut().for_each(reason);
         }
         Event::Deny(deny) => {
@@ -35,9 +35,10 @@ pub(crate) fn redacted(entry: &Entry, state: &State) -> Entry {
             deny.reasons.iter_mut().for_each(reason);
         }
         Event::Outcome(outcome) => {
-            outcome.receipt = None;
+            (outcome.receipt, outcome.findings) = (None, None);
             outcome.error_code = outcome.error_class().map(Into::into);
         }
+        Event::Told(told) => *told = Told::default(),
         // Listed in full, so that a new event has to say what it hides.
         Event::Pause(_)
         | Event::Resume(_)

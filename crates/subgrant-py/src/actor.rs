@@ -12,7 +12,7 @@ use crate::callbacks::engine;
 use crate::errors::OrRaise;
 use crate::guard::{Given, Guard, tool_call};
 use crate::permit::Permit;
-use crate::value::text;
+use crate::value::{members, text};
 
 type Str<'a, 'py> = &'a Bound<'py, PyString>;
 
@@ -116,7 +116,8 @@ impl Actor {
         self.derived(agent.py(), self.engine(agent.py(), |actor| actor.delegate(delegation))?)
     }
 
-    #[pyo3(signature = (tool, args, call_id=None, defaults=None, capture=None, adapter=None, ask=true))]
+    #[pyo3(signature = (tool, args, call_id=None, defaults=None, capture=None, adapter=None, ask=true, about=None))]
+    #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn admit(
         &self,
         tool: Str<'_, '_>,
@@ -126,9 +127,29 @@ impl Actor {
         capture: Option<&str>,
         adapter: Given<'_, '_>,
         ask: bool,
+        about: Given<'_, '_>,
     ) -> PyResult<Permit> {
-        let call = tool_call(tool, args, call_id, defaults, capture, adapter)?.consult_on_ask(ask);
+        let mut call =
+            tool_call(tool, args, call_id, defaults, capture, adapter)?.consult_on_ask(ask);
+        if about.is_some() && self.wants_descriptions() {
+            call = call.about(&members(about));
+        }
         self.engine(tool.py(), |actor| Ok(Permit::admitted(actor.admit(call))))
+    }
+
+    #[getter]
+    fn wants_descriptions(&self) -> bool {
+        self.actor.guard().is_some_and(subgrant::Guard::wants_descriptions)
+    }
+
+    #[getter]
+    fn hears_user(&self) -> bool {
+        self.actor.hears_user()
+    }
+
+    fn told(&self, words: Str<'_, '_>) -> PyResult<()> {
+        let said = text(words);
+        self.engine(words.py(), |actor| actor.told(&said))
     }
 
     fn body_of(&self, py: Python<'_>, permit: &Permit) -> PyResult<Actor> {

@@ -155,6 +155,11 @@ impl NativeRun {
         self.0.policy_changed()
     }
 
+    fn told(&self, py: Python<'_>, words: &Bound<'_, PyString>) -> PyResult<()> {
+        let words = text(words);
+        self.engine(py, |run| run.told(&words))
+    }
+
     fn approve(&self, py: Python<'_>, approval_id: &str, by: &str) -> PyResult<()> {
         self.engine(py, |run| run.approve(approval_id, by))
     }

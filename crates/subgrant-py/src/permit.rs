@@ -13,7 +13,7 @@ use subgrant_core::reason::quoted;
 use crate::callbacks::engine;
 use crate::decision::Decision;
 use crate::errors::OrRaise;
-use crate::value::{text, to_dict, to_python};
+use crate::value::{snapshot, text, to_dict, to_python};
 
 /// The answer to `Guard.admit`: truthy when the tool's body may run.
 #[pyclass(module = "subgrant", frozen)]
@@ -73,12 +73,13 @@ impl Permit {
         self.permit.message().unwrap_or_default()
     }
 
-    #[pyo3(signature = (error=None, *, state=None))]
+    #[pyo3(signature = (error=None, *, state=None, result=None))]
     fn finish(
         &self,
         py: Python<'_>,
         error: Option<&Bound<'_, PyAny>>,
         state: Option<&str>,
+        result: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<()> {
         let code = error.map(|error| match error.cast::<PyString>() {
             Ok(code) if !code.is_empty()? => Ok(text(code)),
@@ -91,7 +92,17 @@ impl Permit {
         if self.ended.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        Permit::warn_unless(py, self.engine(py, |permit| permit.end(state, code.as_deref()))?)
+        let is_wanted = state == BodyState::Returned && self.permit.wants_result();
+        let recorded = match result.filter(|_| is_wanted).map(snapshot) {
+            Some(result) => self.engine(py, |permit| permit.finish_with(result))?,
+            None => self.engine(py, |permit| permit.end(state, code.as_deref()))?,
+        };
+        Permit::warn_unless(py, recorded)
+    }
+
+    #[getter]
+    fn _wants_result(&self) -> bool {
+        self.permit.wants_result()
     }
 
     fn pause(&self, py: Python<'_>) -> PyResult<()> {

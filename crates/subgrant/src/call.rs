@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use subgrant_core::Text;
-use subgrant_core::authority::{Ask, Authority};
+use subgrant_core::authority::Authority;
 use subgrant_core::call::{
     Adapter, JudgedCall, MAX_NAME_BYTES, Params, Trace, Unreadable, bounded, bounded_args,
 };
 use subgrant_core::digest::Digest;
 use subgrant_core::field::{FieldPath, Search};
+use subgrant_core::origin::Findings;
 use subgrant_core::rule::{ArgRule, PathFacts, PathRule};
 use subgrant_core::state::{CallRequest, Handling};
 use subgrant_core::tool::Tool;
@@ -192,6 +193,14 @@ impl ToolCall {
         self
     }
 
+    /// What the framework says of the tool, for `learn`: its `description`, its input `schema` and
+    /// MCP's `annotations`. Only an observed run records it.
+    #[doc(hidden)]
+    pub fn about(mut self, about: &Object) -> ToolCall {
+        self.trace.about = Some(Arc::new(bounded_args(about, KEPT_BYTES)));
+        self
+    }
+
     /// What the tool's context function gave, for a binding that must run it beforehand.
     #[doc(hidden)]
     pub fn computed(mut self, context: Result<Object, String>) -> ToolCall {
@@ -242,12 +251,14 @@ pub struct Outcome {
     pub(crate) error_code: Option<Text>,
     pub(crate) invoked: Option<Value>,
     pub(crate) receipt: Option<Object>,
+    /// The tool, and what its result held.
+    pub(crate) findings: Option<(Text, Findings)>,
 }
 
 impl Outcome {
     /// The body ended so, after this long.
     pub fn new(state: BodyState, took: Duration) -> Outcome {
-        Outcome { state, took, error_code: None, invoked: None, receipt: None }
+        Outcome { state, took, error_code: None, invoked: None, receipt: None, findings: None }
     }
 
     /// The class of the error. Give it exactly when the body raised.
@@ -365,7 +376,7 @@ fn read_args(
     setting: &Setting<'_>,
 ) {
     let scope = &request.call.scope;
-    let may_ask = authority.blocks_on(scope).any(|block| block.rules.ask != Ask::Never);
+    let may_ask = authority.blocks_on(scope).any(|block| block.rules.may_ask());
     if may_ask || setting.observes {
         request.trace.values = args.map(kept_values);
     }

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Instant;
 
 use subgrant_core::Text;
@@ -6,6 +7,7 @@ use subgrant_core::reason::quoted;
 
 use crate::{
     Approval, BodyState, Capture, Decision, Error, Guard, Outcome, Reason, ReasonCode, Run,
+    ToolCall, Value,
 };
 
 /// The answer to [`Guard::admit`], and the way to record how the tool's body ends.
@@ -42,23 +44,30 @@ pub struct Permit {
     capture: Capture,
     decision: Decision,
     started: Instant,
+    /// The call's arguments, if its result will be read: an echo of one vouches for nothing.
+    args: Option<Arc<Value>>,
 }
 
 impl Permit {
-    pub(crate) fn new(
-        guard: Option<Guard>,
-        tool: Text,
-        capture: Capture,
-        decision: Decision,
-    ) -> Permit {
-        Permit { guard, tool, capture, decision, started: Instant::now() }
+    #[inline]
+    pub(crate) fn of(guard: &Guard, call: &ToolCall, decision: Decision) -> Permit {
+        let reads_result = guard.wants_results() && decision.is_allowed();
+        Permit {
+            guard: Some(guard.clone()),
+            tool: call.tool.clone(),
+            capture: call.trace.capture,
+            decision,
+            started: Instant::now(),
+            args: reads_result.then(|| Arc::new(call.args.clone())),
+        }
     }
 
     /// The denial of a call that belongs to no run, and so to no ledger.
     #[doc(hidden)]
     pub fn without_identity(tool: &str, why: &str) -> Permit {
         let decision = Decision::refused(Reason::new(ReasonCode::NoAuthority, why));
-        Permit::new(None, tool.into(), Capture::PreHookOnly, decision)
+        let (tool, capture, started) = (tool.into(), Capture::PreHookOnly, Instant::now());
+        Permit { guard: None, tool, capture, decision, started, args: None }
     }
 
     /// Whether the body may run.
@@ -117,6 +126,23 @@ impl Permit {
         self.end(BodyState::Returned, None)
     }
 
+    /// As [`Permit::finish`], with what the body gave back, so that its fields can vouch for values.
+    ///
+    /// The ledger keeps hashes of those values, and none of the result's text.
+    pub fn finish_with(&self, result: impl Into<Value>) -> Result<(), Error> {
+        let (Some(guard), Some(args)) = (self.allowed_guard(), &self.args) else {
+            return self.finish();
+        };
+        let outcome = Outcome::new(BodyState::Returned, self.started.elapsed());
+        self.record(guard.with_result(outcome, &self.tool, args, &result.into()))
+    }
+
+    /// Whether [`Permit::finish_with`] would look at the result, so that a binding must convert it.
+    #[doc(hidden)]
+    pub fn wants_result(&self) -> bool {
+        self.args.is_some()
+    }
+
     /// Records that the body failed with an error of this class.
     pub fn fail(&self, error_code: &str) -> Result<(), Error> {
         self.end(BodyState::Raised, Some(error_code))
@@ -138,11 +164,15 @@ impl Permit {
     ///
     /// If the store fails, this process tries again when an agent completes or the run closes.
     pub fn end(&self, state: BodyState, error_code: Option<&str>) -> Result<(), Error> {
+        let mut outcome = Outcome::new(state, self.started.elapsed());
+        outcome.error_code = error_code.map(Into::into);
+        self.record(outcome)
+    }
+
+    fn record(&self, outcome: Outcome) -> Result<(), Error> {
         let (Some(guard), Some(id)) = (self.allowed_guard(), self.decision.call_id()) else {
             return Ok(());
         };
-        let mut outcome = Outcome::new(state, self.started.elapsed());
-        outcome.error_code = error_code.map(Into::into);
         let recorded = guard.write_outcome(id, outcome.clone(), |_| ());
         if matches!(recorded, Err(Error::Store(_))) {
             guard.ledger.memory.with(|notes| notes.late_outcomes.push((id, outcome)));

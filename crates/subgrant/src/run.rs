@@ -85,6 +85,30 @@ impl Run {
         self.root.ledger.root.policy.as_deref()
     }
 
+    /// Records what the run's user said, so that a value in it passes `from: [user]`.
+    ///
+    /// Give it only a person's own words: never a system prompt, a task or a document. It records
+    /// nothing unless the run observes or one of its rules names `user`.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use subgrant::{Gate, Policy, Store, ToolCall};
+    ///
+    /// let policy = Policy::parse(
+    ///     "{version: 1, root: clerk, tools: {send: mail.send},
+    ///       agents: {clerk: {scopes: {mail.send: {args: {to: {from: [user]}}}}}}}",
+    /// )?;
+    /// let run = Gate::builder().policy(policy).store(Store::memory()).build()?.run(None, None)?;
+    /// run.told("Mail the agenda to bo@example.net")?;
+    ///
+    /// let send = |to| run.root().admit(ToolCall::new("send", json!({"to": to}))).is_allowed();
+    /// assert!(send("bo@example.net") && !send("eve@example.org"));
+    /// # Ok::<(), subgrant::Error>(())
+    /// ```
+    pub fn told(&self, text: &str) -> Result<(), Error> {
+        self.root.told(text)
+    }
+
     /// The held calls that await an answer and whose agents could still make them, oldest first.
     pub fn approvals(&self) -> Result<Vec<Approval>, Error> {
         self.root.look(|state, _, now| {

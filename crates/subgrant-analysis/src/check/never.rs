@@ -3,6 +3,7 @@
 use subgrant::{Policy, Value};
 use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Mapping};
 use subgrant_core::field::FieldPath;
+use subgrant_core::origin::Grounds;
 use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts, SqlRule};
 
 use super::lint::{Lint, list_of, place_in};
@@ -201,6 +202,8 @@ fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
         | Condition::Except(_)
         | Condition::Host(_)
         | Condition::EmailDomain(_)
+        | Condition::From(_)
+        | Condition::Links(_)
         | Condition::Shell(_) => Refused::Nothing,
     };
     own.conditions().map(refused).collect()
@@ -211,7 +214,9 @@ fn refused_values(values: &[Value], other: &ArgRule) -> Refused {
     if other.reads_path() {
         return Refused::Nothing;
     }
-    let is_refused = |value: &&Value| other.check(Some(value), &PathFacts::default()).is_err();
+    let is_refused = |value: &&Value| {
+        other.check_in(Grounds::AT_BEST, Some(value), &PathFacts::default()).is_err()
+    };
     match values.iter().filter(is_refused).count() {
         0 => Refused::Nothing,
         count if count < values.len() => Refused::Part,

@@ -156,6 +156,8 @@ impl<'a> Restraints<'a> {
                 | Condition::Matches(_)
                 | Condition::Host(_)
                 | Condition::EmailDomain(_)
+                | Condition::From(_)
+                | Condition::Links(_)
                 | Condition::Sql(_) => {}
             }
         }

@@ -298,8 +298,18 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
 
     // Every field is named, so that a new one does not compile until it is compared. The scope and
     // the renames were compared above, and `slack` compares what is reported and metered.
-    let Tool { scope: _, args, context, unmetered: _, cwd, cwd_arg, empty_is_absent, recursive } =
-        &tight.tool;
+    let Tool {
+        scope: _,
+        args,
+        context,
+        unmetered: _,
+        cwd,
+        cwd_arg,
+        empty_is_absent,
+        recursive,
+        vouches,
+        marks,
+    } = &tight.tool;
     let mut slack = metering::slack(&tight.metering(), &loose.metering());
     if *args != loose.tool.args && (tight.has_nested() || loose.has_nested()) {
         slack.push("and have the fields of another argument judged".into());
@@ -321,6 +331,19 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
     }
     if *recursive && !loose.tool.recursive {
         slack.push("on a folder that holds an excepted file".into());
+    }
+    let mut later = tight.blocks.iter().flat_map(|rules| &rules.after);
+    if !later.all(|item| loose.blocks.iter().any(|rules| rules.keeps_after(item))) {
+        slack.push("more freely, once the run carries a mark".into());
+    }
+    if !marks.iter().all(|mark| loose.tool.marks.contains(mark)) {
+        slack.push("without marking the run".into());
+    }
+    let vouched = |(source, fields): (&Text, &Vec<_>)| {
+        vouches.get(source).is_some_and(|had| fields.iter().all(|field| had.contains(field)))
+    };
+    if !loose.tool.vouches.iter().all(vouched) {
+        slack.push("and have more of its result vouch for values".into());
     }
     for how in slack {
         found.push(Widening::new(format!("{call} {how}"), loose.example()).certain_if(false));

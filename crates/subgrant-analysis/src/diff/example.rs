@@ -166,7 +166,10 @@ fn keeping(condition: &Condition<'_>) -> Vec<Value> {
             rules.iter().flat_map(in_written_order).flat_map(|it| keeping(&it)).collect()
         }
         // Most values pass these, so a stranger will do.
-        Condition::NotOneOf(_) | Condition::Except(_) => Vec::new(),
+        Condition::NotOneOf(_)
+        | Condition::Except(_)
+        | Condition::From(_)
+        | Condition::Links(_) => Vec::new(),
     }
 }
 
@@ -186,8 +189,10 @@ fn breaking(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
         Condition::AnyOf(rules) => {
             rules.iter().flat_map(in_written_order).flat_map(|it| breaking(&it, folders)).collect()
         }
+        Condition::Links(_) => vec!["see https://stranger.example".into()],
         // Most values fail these, so what the other policy lists, or a stranger, will do.
         Condition::OneOf(_)
+        | Condition::From(_)
         | Condition::Prefix(_)
         | Condition::Matches(_)
         | Condition::Under(_)

@@ -242,7 +242,7 @@ impl Evidence {
             // These are written beside another key.
             Key::Min | Key::Except | Key::Reads | Key::Writes | Key::Optional => None,
             // A statement is learned as any other text is.
-            Key::Sql => None,
+            Key::Sql | Key::From | Key::Links => None,
             // These say what a person means, which no recording shows.
             Key::NotOneOf | Key::Prefix | Key::MaxLength | Key::Matches | Key::AnyOf => None,
         }

@@ -116,7 +116,18 @@ fn meaning(tool: &Tool, site: &Site) -> String {
         return scalar(tool.scope.as_str());
     }
     // Every field is named, so that a new one does not compile until it is written.
-    let Tool { scope, args, context, cwd, cwd_arg, empty_is_absent, recursive, unmetered } = tool;
+    let Tool {
+        scope,
+        args,
+        context,
+        cwd,
+        cwd_arg,
+        empty_is_absent,
+        recursive,
+        unmetered,
+        vouches,
+        marks,
+    } = tool;
     let reported = |how: &Reported| match how {
         Reported::Fixed(value) => value.clone(),
         Reported::Arg(name) => Object::from([("arg", name.as_str())]).into(),
@@ -124,7 +135,7 @@ fn meaning(tool: &Tool, site: &Site) -> String {
     };
     let args: Object = args.iter().map(|(name, own)| (name.clone(), own)).collect();
     let context: Object = context.iter().map(|(name, how)| (name.clone(), reported(how))).collect();
-    let members: [(&str, Value); 8] = [
+    let members: [(&str, Value); 10] = [
         ("scope", scope.as_str().into()),
         ("args", Some(args).filter(|args| !args.is_empty()).into()),
         ("context", Some(context).filter(|context| !context.is_empty()).into()),
@@ -133,6 +144,8 @@ fn meaning(tool: &Tool, site: &Site) -> String {
         ("empty_is_absent", empty_is_absent.then_some(true).into()),
         ("recursive", recursive.then_some(true).into()),
         ("metered", unmetered.then_some(false).into()),
+        ("vouches", (!vouches.is_empty()).then(|| Value::of(vouches)).into()),
+        ("marks", marks.iter().collect()),
     ];
     mapping(
         members.iter().filter(|(_, value)| !value.is_missing()).map(|(key, value)| (*key, value)),

@@ -197,6 +197,12 @@ fn widened(
             let reals = facts.collect::<Option<Vec<_>>>()?.into_iter().flat_map(|fact| &fact.real);
             add(reals.filter(is_outside).map(|real| real.as_str().into()).collect())
         }
+        Key::From => Some(format!(
+            "have the user give the value, or add a source to the `{key}` of `{name}`"
+        )),
+        Key::Links => {
+            Some(format!("let the `{key}` of `{name}` take in the link that the reason names"))
+        }
         Key::Sql => widened_sql(name, &texts()?, written.as_ref().ok()?),
         // A long limit is cut short, and then does not read back as a rule.
         Key::AnyOf => {

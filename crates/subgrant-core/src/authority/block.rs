@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use compact_str::format_compact;
 
-use super::Authority;
 use super::mapping::{Mapping, add_once};
+use super::{After, Authority};
+use crate::Text;
 use crate::call::JudgedCall;
 use crate::field::{FieldPath, keys_of};
 use crate::json::{Object, Value};
+use crate::origin::Grounds;
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::rule::{ArgRule, Cause, MAX_ALTERNATIVES, RuleError, share_limits};
 use crate::scope::Scope;
-use crate::{Format, Text};
 
 named_enum! {
     /// A key that a block is written with.
@@ -24,6 +25,8 @@ named_enum! {
         Ask = "ask",
         /// What each argument must be for a call to need no approval.
         AskUnless = "ask_unless",
+        /// What applies as well once the run carries certain marks.
+        After = "after",
     }
 }
 
@@ -83,11 +86,13 @@ pub struct Rules {
     pub args: Vec<Mapping>,
     /// When a person must approve.
     pub ask: Ask,
+    /// What applies as well once the run carries certain marks.
+    pub after: Vec<After>,
 }
 
 impl Default for Rules {
     fn default() -> Rules {
-        Rules { args: vec![Mapping::default()], ask: Ask::Never }
+        Rules { args: vec![Mapping::default()], ask: Ask::Never, after: Vec::new() }
     }
 }
 
@@ -123,13 +128,18 @@ impl Block {
 }
 
 impl Rules {
-    /// Reads `{args, ask, ask_unless}`. Null is a block that demands nothing.
+    /// Reads `{args, ask, ask_unless, after}`. Null is a block that demands nothing.
     pub fn from_value(value: &Value) -> Result<Rules, RuleError> {
         let mut rules = Rules::default();
         let members = match value {
             Value::Null => return Ok(rules),
             Value::Object(members) => members,
-            _ => return Err(error(&[], "expected a mapping with `args`, `ask` or `ask_unless`")),
+            _ => {
+                return Err(error(
+                    &[],
+                    "expected a mapping with `args`, `ask`, `ask_unless` or `after`",
+                ));
+            }
         };
         for (key, value) in members.iter() {
             match (key.as_str(), value) {
@@ -138,6 +148,9 @@ impl Rules {
                 }
                 ("args", Value::Array(items)) => {
                     rules.args = alternatives(items).map_err(|error| error.within(key))?;
+                }
+                ("after", _) => {
+                    rules.after = After::read_all(value).map_err(|error| error.within(key))?;
                 }
                 ("ask", Value::Bool(false)) => {}
                 ("ask", Value::Bool(true)) => rules.ask = Ask::Always,
@@ -158,7 +171,7 @@ impl Rules {
                 }
                 _ => {
                     let message =
-                        format!("unknown key {}: use args, ask or ask_unless", quoted(key));
+                        format!("unknown key {}: use args, ask, ask_unless or after", quoted(key));
                     return Err(error(&[key], &message));
                 }
             }
@@ -186,40 +199,59 @@ impl Rules {
             Ask::Always => members.insert("ask", true),
             Ask::Unless(unless) => members.insert("ask_unless", unless.to_object()),
         }
+        if !self.after.is_empty() {
+            members.insert("after", self.after.iter().map(After::to_object).collect::<Value>());
+        }
         members
     }
 
     /// Whether the block demands nothing.
     pub fn is_empty(&self) -> bool {
-        self.ask == Ask::Never && matches!(self.args.as_slice(), [only] if only.is_empty())
+        self.ask == Ask::Never
+            && self.after.is_empty()
+            && matches!(self.args.as_slice(), [only] if only.is_empty())
     }
 
-    /// Every rule of `args` and `ask_unless`.
+    /// These rules, and then those of each item of `after`.
+    #[inline]
+    pub fn with_after(&self) -> impl Iterator<Item = &Rules> {
+        [self].into_iter().chain(self.after.iter().map(|after| &after.rules))
+    }
+
+    /// Whether some call may be held for a person.
+    #[inline]
+    pub fn may_ask(&self) -> bool {
+        self.with_after().any(|rules| rules.ask != Ask::Never)
+    }
+
+    /// Every rule of `args` and `ask_unless`, in `after` too.
     #[inline]
     pub fn all(&self) -> impl Iterator<Item = &(FieldPath, ArgRule)> {
         self.mappings().flat_map(Mapping::rules)
     }
 
-    /// Every mapping of `args` and `ask_unless`.
+    /// Every mapping of `args` and `ask_unless`, in `after` too.
     #[inline]
     pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
-        self.args.iter().chain(self.under(BlockKey::AskUnless))
+        self.with_after()
+            .flat_map(|rules| rules.args.iter().chain(rules.under(BlockKey::AskUnless)))
     }
 
-    /// The mappings that stand under one key.
+    /// The mappings that stand directly under one key.
     #[inline]
     pub fn under(&self, key: BlockKey) -> &[Mapping] {
         match (key, &self.ask) {
             (BlockKey::Args, _) => &self.args,
             (BlockKey::AskUnless, Ask::Unless(unless)) => std::slice::from_ref(unless),
-            (BlockKey::AskUnless, Ask::Never | Ask::Always) | (BlockKey::Ask, _) => &[],
+            (BlockKey::AskUnless, Ask::Never | Ask::Always)
+            | (BlockKey::Ask | BlockKey::After, _) => &[],
         }
     }
 
     /// Whether a verdict can turn on which arguments were given.
     #[inline]
     pub fn reads_names(&self) -> bool {
-        self.args.iter().any(Mapping::is_closed)
+        self.with_after().any(|rules| rules.args.iter().any(Mapping::is_closed))
     }
 
     /// The same rules, with their folders fixed to real paths by `resolve`.
@@ -234,26 +266,50 @@ impl Rules {
                 *rule = rule.anchored(resolve)?;
             }
         }
+        for after in &mut rules.after {
+            after.rules = after.rules.anchored(resolve)?;
+        }
         Ok(rules)
     }
 
     /// Adds a reason for each argument of `call` that is refused. `holder` is who makes the call.
     #[inline]
-    pub fn judge(
+    pub fn judge<'a>(
         &self,
-        format: Format,
+        grounds: impl Into<Grounds<'a>>,
+        holder: &Authority,
+        call: &JudgedCall,
+        reasons: &mut Vec<Reason>,
+    ) {
+        let grounds = grounds.into();
+        self.judge_own(grounds, holder, call, reasons);
+        for after in self.after.iter().filter(|after| after.applies(grounds.marks)) {
+            let mut faults = Vec::new();
+            after.rules.judge_own(grounds, holder, call, &mut faults);
+            let explained = faults.into_iter().map(|reason| after.explain(reason));
+            for reason in after.deny.then(|| after.refusal(call)).into_iter().chain(explained) {
+                add_once(reasons, reason);
+            }
+        }
+    }
+
+    /// As [`Rules::judge`], leaving out `after`.
+    #[inline]
+    fn judge_own(
+        &self,
+        grounds: Grounds<'_>,
         holder: &Authority,
         call: &JudgedCall,
         reasons: &mut Vec<Reason>,
     ) {
         if let [only] = self.args.as_slice() {
-            return only.judge(format, holder, call, reasons);
+            return only.judge(grounds, holder, call, reasons);
         }
         // The mapping with the fewest faults is the likeliest to be the one that the caller meant.
         let mut nearest: Option<Vec<Reason>> = None;
         for mapping in &self.args {
             let mut faults = Vec::new();
-            mapping.judge(format, holder, call, &mut faults);
+            mapping.judge(grounds, holder, call, &mut faults);
             if faults.is_empty() {
                 return;
             }
@@ -269,7 +325,27 @@ impl Rules {
     }
 
     /// Why a person must approve `call`, if one must.
-    pub fn asks(&self, format: Format, holder: &Authority, call: &JudgedCall) -> Option<Reason> {
+    pub fn asks<'a>(
+        &self,
+        grounds: impl Into<Grounds<'a>>,
+        holder: &Authority,
+        call: &JudgedCall,
+    ) -> Option<Reason> {
+        let grounds = grounds.into();
+        let mut applying = self.after.iter().filter(|after| after.applies(grounds.marks));
+        self.own_ask(grounds, holder, call).or_else(|| {
+            applying
+                .find_map(|after| Some(after.explain(after.rules.own_ask(grounds, holder, call)?)))
+        })
+    }
+
+    /// As [`Rules::asks`], leaving out `after`.
+    fn own_ask(
+        &self,
+        grounds: Grounds<'_>,
+        holder: &Authority,
+        call: &JudgedCall,
+    ) -> Option<Reason> {
         match &self.ask {
             Ask::Never => None,
             Ask::Always => {
@@ -278,7 +354,7 @@ impl Rules {
             }
             Ask::Unless(unless) => unless.rules().iter().find_map(|(field, rule)| {
                 let mut reason =
-                    unless.miss(BlockKey::AskUnless, field, rule, format, holder, call)?;
+                    unless.miss(BlockKey::AskUnless, field, rule, grounds, holder, call)?;
                 reason.message.push_str(", unless a person approves");
                 Some(reason)
             }),
@@ -292,7 +368,14 @@ impl Rules {
             (Ask::Unless(ours), Ask::Unless(theirs)) => ours.implies(theirs),
             _ => false,
         };
-        asks_as_often && self.args_imply(other)
+        asks_as_often
+            && self.args_imply(other)
+            && other.after.iter().all(|theirs| self.keeps_after(theirs))
+    }
+
+    /// Whether these demand at least what `item` does, whenever that applies. Never wrongly true.
+    pub fn keeps_after(&self, item: &After) -> bool {
+        self.after.iter().any(|own| own.implies(item)) || !item.deny && self.implies(&item.rules)
     }
 
     /// Whether every call that passes this `args` passes `other`'s. Never wrongly true.
@@ -356,6 +439,7 @@ impl std::fmt::Display for Rules {
                 parts.push(format!("asks unless {}", each.collect::<Vec<_>>().join(" and ")))
             }
         }
+        parts.extend(self.after.iter().map(|after| format!("({after})")));
         f.write_str(&parts.join("; "))
     }
 }

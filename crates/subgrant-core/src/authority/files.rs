@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ask, Authority, Block};
-use crate::Format;
+use super::{After, Ask, Authority, Block};
 use crate::call::JudgedCall;
 use crate::field::Search;
 use crate::json::{Object, Value};
+use crate::origin::Grounds;
 use crate::reason::quoted;
 use crate::rule::{Access, ArgRule, Cause, FileUse, Key, Miss, PathFacts, PathRule};
 use crate::scope::Scope;
+use crate::{Format, Text};
 
 /// The argument whose rule judges a file.
 const PATH: &str = "path";
@@ -50,7 +51,8 @@ impl Authority {
             }
             let all = lines.values().filter_map(|line| rule.touched(line?)?.ok());
             let uses: Vec<FileUse> = all.flat_map(|touched| touched.uses).collect();
-            for rules in self.file_rules(rule) {
+            // Another call may set a mark before this one is decided.
+            for rules in self.file_rules(rule, None) {
                 for file in uses.iter().filter(|file| rules.judges(file.access)) {
                     let each = rules.on(file.access).flat_map(ArgRule::with_alternatives);
                     for path in each.filter_map(ArgRule::path_rule) {
@@ -68,16 +70,16 @@ impl Authority {
     /// Judges the files of the command line `value`, if `rule` names scopes for them.
     pub(super) fn check_files(
         &self,
-        format: Format,
+        grounds: Grounds<'_>,
         rule: &ArgRule,
         value: &Value,
         found: &PathFacts,
     ) -> Result<(), Miss> {
         let Some(touched) = rule.touched(value) else { return Ok(()) };
-        for rules in self.file_rules(rule) {
+        for rules in self.file_rules(rule, Some(grounds.marks)) {
             let touched = touched.as_ref().map_err(|why| rules.miss(why))?;
             for file in touched.uses.iter().filter(|file| rules.judges(file.access)) {
-                rules.check(format, file, found).map_err(|why| rules.miss(&why))?;
+                rules.check(grounds.format, file, found).map_err(|why| rules.miss(&why))?;
             }
             let unknown = touched.unknown.iter().find(|(access, _)| rules.judges(*access));
             if let Some((_, why)) = unknown.filter(|_| !rules.admits_every_file()) {
@@ -87,16 +89,25 @@ impl Authority {
         Ok(())
     }
 
-    fn file_rules<'a>(&'a self, rule: &'a ArgRule) -> Vec<FileRules<'a>> {
+    /// With no `marks`, the rules of every item of `after` are among them.
+    fn file_rules<'a>(&'a self, rule: &'a ArgRule, marks: Option<&[Text]>) -> Vec<FileRules<'a>> {
         let scopes = rule.commands().into_iter().flat_map(|commands| commands.file_scopes());
-        scopes.map(|(key, scope)| FileRules::of(self, key, scope)).collect()
+        scopes.map(|(key, scope)| FileRules::of(self, key, scope, marks)).collect()
     }
 }
 
 impl<'a> FileRules<'a> {
-    fn of(holder: &'a Authority, key: Key, scope: &'a Scope) -> FileRules<'a> {
+    fn of(
+        holder: &'a Authority,
+        key: Key,
+        scope: &'a Scope,
+        marks: Option<&[Text]>,
+    ) -> FileRules<'a> {
         let mut found = FileRules { key, scope, barred: None, allowed: vec![], unasked: vec![] };
-        for rules in holder.blocks_on(scope.as_str()).map(|block| &block.rules) {
+        let blocks = || holder.blocks_on(scope.as_str()).map(|block| &*block.rules);
+        let applies = |after: &&After| marks.is_none_or(|marks| after.applies(marks));
+        let later = || blocks().flat_map(|rules| &rules.after).filter(applies);
+        for rules in blocks().chain(later().map(|after| &after.rules)) {
             found.allowed.extend(rules.args.iter().filter_map(|mapping| mapping.rule_on(PATH)));
             match rules.args.as_slice() {
                 [only] if only.rule_on(PATH).is_some() || !only.is_closed() => {}
@@ -118,6 +129,9 @@ impl<'a> FileRules<'a> {
                     found.barred = Some("that scope needs a person's approval: use its own tool");
                 }
             }
+        }
+        if later().any(|after| after.deny) {
+            found.barred = Some("that scope is denied after what this run has read");
         }
         if !holder.parts().scopes.covers(scope.as_str()) {
             found.barred = Some("this agent does not hold that scope");

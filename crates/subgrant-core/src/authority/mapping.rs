@@ -6,6 +6,7 @@ use super::{ArgConstraint, Authority, BlockKey};
 use crate::call::{JudgedCall, bounded};
 use crate::field::{Cursor, FieldPath, Lost, Search, Stray, Tree};
 use crate::json::{Object, Value};
+use crate::origin::Grounds;
 use crate::reason::{Reason, ReasonCode, quoted, shown};
 use crate::rule::{ArgRule, Cause, MAX_ITEMS, Miss, RuleError};
 use crate::{Format, Text};
@@ -112,18 +113,18 @@ impl Mapping {
     #[inline]
     pub(super) fn judge(
         &self,
-        format: Format,
+        grounds: Grounds<'_>,
         holder: &Authority,
         call: &JudgedCall,
         reasons: &mut Vec<Reason>,
     ) {
         for (field, rule) in &self.rules {
-            if let Some(reason) = self.miss(BlockKey::Args, field, rule, format, holder, call) {
+            if let Some(reason) = self.miss(BlockKey::Args, field, rule, grounds, holder, call) {
                 add_once(reasons, reason);
             }
         }
         if self.closed
-            && let Some(reason) = self.unnamed(format, call)
+            && let Some(reason) = self.unnamed(grounds.format, call)
         {
             add_once(reasons, reason);
         }
@@ -136,16 +137,16 @@ impl Mapping {
         list: BlockKey,
         field: &FieldPath,
         rule: &ArgRule,
-        format: Format,
+        grounds: Grounds<'_>,
         holder: &Authority,
         call: &JudgedCall,
     ) -> Option<Reason> {
         // Format 1 took every name for that of a whole argument.
-        if field.is_nested() && format >= Format::Two {
-            return self.nested_miss(list, field, rule, format, holder, call);
+        if field.is_nested() && grounds.format >= Format::Two {
+            return self.nested_miss(list, field, rule, grounds, holder, call);
         }
         let value = call.args.get(field);
-        let miss = check(rule, value, format, holder, call).err()?;
+        let miss = check(rule, value, grounds, holder, call).err()?;
         Some(reason(list, field, field, miss, value))
     }
 
@@ -154,7 +155,7 @@ impl Mapping {
         list: BlockKey,
         field: &FieldPath,
         rule: &ArgRule,
-        format: Format,
+        grounds: Grounds<'_>,
         holder: &Authority,
         call: &JudgedCall,
     ) -> Option<Reason> {
@@ -175,7 +176,7 @@ impl Mapping {
             return Some(reason(list, field, field, miss, None));
         }
         found.values().enumerate().find_map(|(nth, value)| {
-            let miss = check(rule, value, format, holder, call).err()?;
+            let miss = check(rule, value, grounds, holder, call).err()?;
             Some(reason(list, field, &found.place(nth), miss, value))
         })
     }
@@ -253,14 +254,14 @@ impl Mapping {
 fn check(
     rule: &ArgRule,
     value: Option<&Value>,
-    format: Format,
+    grounds: Grounds<'_>,
     holder: &Authority,
     call: &JudgedCall,
 ) -> Result<(), Miss> {
-    rule.check_in(format, value, &call.facts.paths)?;
+    rule.check_in(grounds, value, &call.facts.paths)?;
     match value {
         Some(line) if rule.commands().is_some() => {
-            holder.check_files(format, rule, line, &call.facts.files)
+            holder.check_files(grounds, rule, line, &call.facts.files)
         }
         _ => Ok(()),
     }
@@ -277,7 +278,7 @@ pub(super) fn add_once(reasons: &mut Vec<Reason>, reason: Reason) {
 #[cold]
 fn reason(list: BlockKey, name: &str, place: &str, miss: Miss, value: Option<&Value>) -> Reason {
     let code = match list {
-        BlockKey::Args => ReasonCode::ArgumentNotAllowed,
+        BlockKey::Args | BlockKey::After => ReasonCode::ArgumentNotAllowed,
         BlockKey::Ask | BlockKey::AskUnless => ReasonCode::ApprovalRequired,
     };
     let reason = Reason::new(code, format!("the argument `{place}` {}", miss.message));

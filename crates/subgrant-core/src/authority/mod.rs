@@ -1,5 +1,6 @@
 //! An authority: what one agent holds, and how it narrows on the way down.
 
+mod after;
 mod block;
 mod ceiling;
 mod constraint_type;
@@ -11,6 +12,7 @@ mod wire;
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+pub use after::{After, AfterKey, MAX_AFTER};
 pub use block::{ArgConstraint, Ask, Binds, Block, BlockKey, Rules};
 pub use ceiling::{
     Bound, CALLS, Ceiling, CeilingKey, Custom, CustomCeiling, EGRESS_ORDER, STANDARD_FIELDS,
@@ -20,6 +22,7 @@ pub use mapping::{ArgRules, Mapping};
 
 use crate::call::JudgedCall;
 use crate::json::{Number, Value};
+use crate::origin::Grounds;
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::rule::Key;
 use crate::scope::{Scope, ScopeSet};
@@ -186,6 +189,9 @@ impl Authority {
                 "a list of `args` takes a new run, as this one is in the format {format}"
             ));
         }
+        if self.parts().blocks.iter().any(|block| !block.rules.after.is_empty()) {
+            return Some(format!("`after` takes a new run, as this one is in the format {format}"));
+        }
         let rules = || self.parts().blocks.iter().flat_map(|block| block.rules.all());
         let mut newer = Key::ALL.iter().filter(|key| key.since() > format);
         let key = newer.find(|&&key| rules().any(|(_, rule)| rule.written(key).is_some()))?;
@@ -234,16 +240,23 @@ impl Authority {
 
     /// Adds a reason for each argument rule that fails.
     #[inline]
-    pub fn judge_args(&self, format: Format, call: &JudgedCall, reasons: &mut Vec<Reason>) {
+    pub fn judge_args<'a>(
+        &self,
+        grounds: impl Into<Grounds<'a>>,
+        call: &JudgedCall,
+        reasons: &mut Vec<Reason>,
+    ) {
+        let grounds = grounds.into();
         for block in self.blocks_on(&call.scope) {
-            block.rules.judge(format, self, call, reasons);
+            block.rules.judge(grounds, self, call, reasons);
         }
     }
 
     /// Why a person must approve `call`, if one must.
     #[inline]
-    pub fn asks(&self, format: Format, call: &JudgedCall) -> Option<Reason> {
-        self.blocks_on(&call.scope).find_map(|block| block.rules.asks(format, self, call))
+    pub fn asks<'a>(&self, grounds: impl Into<Grounds<'a>>, call: &JudgedCall) -> Option<Reason> {
+        let grounds = grounds.into();
+        self.blocks_on(&call.scope).find_map(|block| block.rules.asks(grounds, self, call))
     }
 
     /// Every reason to refuse `call` that needs no run: totals are judged as if it were the first.

@@ -1,17 +1,19 @@
 //! Reads a line back into an entry. An unknown or repeated member is an error.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::{
     Allow, Answer, Deny, Done, Entry, Event, Flag, FlagKind, Kill, KillCause, Mint, Origin,
-    Outcome, Present, Presented, Root, Signature, Spawn, SpawnDenied,
+    Outcome, Present, Presented, Root, Signature, Spawn, SpawnDenied, Told,
 };
 use crate::authority::Authority;
 use crate::call::{Adapter, BodyState, CallId, Capture, Facts, JudgedCall, Params, Trace};
 use crate::json::Object;
+use crate::origin::{Findings, Fingerprint};
 use crate::policy::{Limits, Policy};
 use crate::reason::{Disposition, Reason, quoted};
 use crate::{Format, Invalid, NodeId, Text};
@@ -88,6 +90,14 @@ struct Wire<'a> {
     error_code: Option<Text>,
     receipt: Option<Object>,
 
+    about: Option<Arc<Object>>,
+    marks: Option<Vec<Text>>,
+    vouched: Option<BTreeMap<Text, Vec<Fingerprint>>>,
+    seen: Option<Vec<Fingerprint>>,
+    fields: Option<BTreeMap<Text, Vec<Fingerprint>>>,
+    text: Option<Text>,
+    masked: Option<Vec<Fingerprint>>,
+
     agent: Option<Text>,
     task: Option<Text>,
     authority: Option<Authority>,
@@ -151,6 +161,7 @@ impl Wire<'_> {
                 trace: self.trace(true)?,
                 approval: self.approval_id.take(),
                 would_deny: self.would_deny.take().unwrap_or_default(),
+                marks: self.marks.take().unwrap_or_default(),
                 unlisted: match self.policy.take() {
                     None => false,
                     Some(policy) if policy.0 == "unlisted" => true,
@@ -176,8 +187,13 @@ impl Wire<'_> {
                     duration_ms: need!(self.duration_ms),
                     params: self.params(hash)?,
                     receipt: self.receipt.take(),
+                    findings: self.findings(),
                 })
             }
+            "told" => Event::Told(Told {
+                text: need!(self.text),
+                masked: self.masked.take().unwrap_or_default(),
+            }),
             "pause" => Event::Pause(self.call_id()?),
             "resume" => Event::Resume(self.call_id()?),
             "root" => Event::Root(Box::new(self.root()?)),
@@ -217,6 +233,7 @@ impl Wire<'_> {
                 audience: need!(self.audience),
                 holder: need!(self.holder),
                 expires: need!(self.expires).0.parse()?,
+                marks: self.marks.take().unwrap_or_default(),
                 shares: need!(self.shares),
                 token_hash: need!(self.token_hash),
             })),
@@ -308,7 +325,17 @@ impl Wire<'_> {
             params: self.params(hash)?,
             external_id: self.external_id.take(),
             values: self.arg_values.take(),
+            about: self.about.take(),
         })
+    }
+
+    fn findings(&mut self) -> Option<Box<Findings>> {
+        let findings = Findings {
+            vouched: self.vouched.take().unwrap_or_default(),
+            seen: self.seen.take().unwrap_or_default(),
+            fields: self.fields.take().unwrap_or_default(),
+        };
+        (!findings.is_empty()).then(|| findings.into())
     }
 
     fn params(&mut self, hash: Option<Str<'_>>) -> Result<Params, Invalid> {

@@ -1,12 +1,14 @@
 //! Writes an entry straight into canonical JSON, with no tree in between.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::{Entry, Event, KillCause, MAX_LINE_BYTES, Presented};
 use crate::authority::Authority;
 use crate::call::{Adapter, CallId, JudgedCall, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value, write_string};
+use crate::origin::Fingerprint;
 use crate::reason::Reason;
 use crate::time::{LastSecond, Timestamp};
 use crate::{Format, NodeId, Text};
@@ -205,6 +207,7 @@ impl Writer<'_> {
                     approval: allow.approval.as_ref(),
                     would_deny: &allow.would_deny,
                     unlisted: allow.unlisted,
+                    marks: &allow.marks,
                     ..Verdict::default()
                 },
             ),
@@ -229,11 +232,17 @@ impl Writer<'_> {
                 "call_id": outcome.id,
                 "duration_ms": outcome.duration_ms,
                 "error_code": outcome.error_code.as_ref(),
+                "fields": outcome.findings.as_ref().and_then(|it| by_name(&it.fields)),
                 "invoked_params_hash": outcome.params.digest(),
                 "node": outcome.id.node(),
                 "params_hash_reason": unsupported(outcome.params),
                 "receipt": outcome.receipt.as_ref(),
+                "seen": outcome.findings.as_ref().and_then(|it| unless_empty(&it.seen)),
+                "vouched": outcome.findings.as_ref().and_then(|it| by_name(&it.vouched)),
             },
+            Event::Told(told) => {
+                members! { w; "masked": unless_empty(&told.masked), "text": &told.text }
+            }
             Event::Kill(kill) => {
                 let (mut issuer, mut by, mut struck) = (None, None, None);
                 match &kill.cause {
@@ -269,6 +278,7 @@ impl Writer<'_> {
                 "audience": &mint.audience,
                 "expires": mint.expires,
                 "holder": &mint.holder,
+                "marks": unless_empty(&mint.marks),
                 "node": mint.node,
                 "shares": &mint.shares,
                 "token_hash": &mint.token_hash,
@@ -293,6 +303,7 @@ impl Writer<'_> {
     fn call(&mut self, id: CallId, call: &JudgedCall, trace: &Trace, verdict: Verdict<'_>) {
         let (w, allowed) = (self, verdict.reasons.is_empty());
         members! { w;
+            "about": trace.about.as_deref(),
             "adapter": trace.adapter.as_deref().filter(|_| allowed),
             "approval_id": verdict.approval,
             "arg_names": (!call.supplied.is_empty()).then_some(call.supplied.as_slice()),
@@ -307,6 +318,7 @@ impl Writer<'_> {
             "disposition": verdict.disposition,
             "external_id": trace.external_id.as_ref(),
             "held_params_hash": trace.params.digest().filter(|_| !allowed),
+            "marks": unless_empty(verdict.marks),
             "metered": call.metered.then_some(Value::Bool(true)),
             "node": id.node(),
             "params_hash_reason": unsupported(trace.params).filter(|_| allowed),
@@ -379,6 +391,18 @@ struct Verdict<'a> {
     strike: bool,
     spooled: Option<super::Spooled>,
     unlisted: bool,
+    marks: &'a [Text],
+}
+
+#[inline]
+fn unless_empty<T>(items: &[T]) -> Option<&[T]> {
+    (!items.is_empty()).then_some(items)
+}
+
+fn by_name(lists: &BTreeMap<Text, Vec<Fingerprint>>) -> Option<Value> {
+    let members =
+        lists.iter().map(|(name, prints)| (name.clone(), prints.iter().collect::<Value>()));
+    (!lists.is_empty()).then(|| members.collect::<Object>().into())
 }
 
 #[inline]
@@ -419,6 +443,7 @@ member! {
     Object => |object, w| w.plain &= object.write_canonical(w.out).is_ok();
     Authority => |authority, w| w.out.push_str(authority.canonical());
     Digest => |digest, w| in_quotes(w.out, |out| digest.write(out));
+    Fingerprint => |print, w| Value::from(print).write_to(w);
     Timestamp => |time, w| in_quotes(w.out, |out| time.write(out));
     CallId => |id, w| in_quotes(w.out, |out| id.write(out));
     NodeId => |node, w| {

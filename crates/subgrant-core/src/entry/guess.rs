@@ -53,10 +53,11 @@ impl<'a> Rest<'a> {
         Some(Allow {
             id,
             call: JudgedCall { scope, tool, context, metered, args, supplied, facts },
-            trace: Trace { capture, adapter, params, external_id, values: None },
+            trace: Trace { capture, adapter, params, external_id, values: None, about: None },
             approval: None,
             would_deny: Vec::new(),
             unlisted: false,
+            marks: Vec::new(),
         })
     }
 
@@ -72,7 +73,7 @@ impl<'a> Rest<'a> {
         self.hex(r#""prev_hash":""#, 64)?;
         self.until(r#""seq":"#, b',')?;
         let state = state.parse().ok()?;
-        Some(Outcome { id, state, error_code, duration_ms, params, receipt: None })
+        Some(Outcome { id, state, error_code, duration_ms, params, receipt: None, findings: None })
     }
 
     #[inline]

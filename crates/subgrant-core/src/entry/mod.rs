@@ -16,6 +16,7 @@ use crate::authority::Authority;
 use crate::call::{BodyState, CallId, JudgedCall, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value};
+use crate::origin::{Findings, Fingerprint};
 use crate::policy::{Limits, Mode, Policy, StrikeMode, Tool};
 use crate::reason::{Disposition, Reason, quoted};
 use crate::time::Timestamp;
@@ -56,6 +57,8 @@ pub enum Event {
     Resume(CallId),
     /// An allowed call's body ended.
     Outcome(Outcome),
+    /// The user said something.
+    Told(Told),
     /// Nodes were revoked, or an agent was banned.
     Kill(Box<Kill>),
     /// A node completed.
@@ -183,6 +186,8 @@ pub struct Allow {
     pub would_deny: Vec<Reason>,
     /// Whether it ran without being judged, so that its scope is only a label.
     pub unlisted: bool,
+    /// The marks that it adds to the run, sorted.
+    pub marks: Vec<Text>,
 }
 
 /// A denied or held call.
@@ -230,6 +235,17 @@ pub struct Outcome {
     pub params: Params,
     /// Someone else's evidence of the effect: carried, not verified.
     pub receipt: Option<Object>,
+    /// What its result held, if the run needs to know.
+    pub findings: Option<Box<Findings>>,
+}
+
+/// What the user said to the run's top agent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Told {
+    /// The words, with credentials masked.
+    pub text: Text,
+    /// The credentials, which the user gave all the same.
+    pub masked: Vec<Fingerprint>,
 }
 
 impl Outcome {
@@ -387,6 +403,7 @@ impl Event {
             Event::Pause(_) => "pause",
             Event::Resume(_) => "resume",
             Event::Outcome(_) => "outcome",
+            Event::Told(_) => "told",
             Event::Kill(_) => "kill",
             Event::Done(_) => "done",
             Event::Answer(answer) if answer.approved => "approve",

@@ -19,6 +19,9 @@ pub struct Origin {
     pub issuer: Text,
     /// The token's `jti`. Ours begin with the name of the sender's node.
     pub jti: Text,
+    /// The marks that the token carries, which the run takes on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<Text>,
     /// How deep the agents that work under the token may nest.
     pub max_depth: u64,
     /// The token itself, which the run needs to extend its chain. A bearer token is not kept.
@@ -39,6 +42,8 @@ pub struct Mint {
     pub holder: Text,
     /// When it ends.
     pub expires: Timestamp,
+    /// The run's marks, which it carries.
+    pub marks: Vec<Text>,
     /// What it takes of each total, by the ceiling's key. All of it counts as spent.
     pub shares: Object,
     /// The token's hash.

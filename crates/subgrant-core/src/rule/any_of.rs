@@ -3,6 +3,7 @@
 use super::{ArgRule, Cause, Condition, Key, MAX_ITEMS, Miss, PathFacts, RuleError};
 use crate::Format;
 use crate::json::Value;
+use crate::origin::Grounds;
 
 /// The most mappings in an `args` list, and the most rules that one argument may be tried against.
 pub const MAX_ALTERNATIVES: usize = 128;
@@ -103,6 +104,8 @@ impl ArgRule {
             | Condition::Host(_)
             | Condition::EmailDomain(_)
             | Condition::Sql(_)
+            | Condition::From(_)
+            | Condition::Links(_)
             | Condition::Shell(_) => true,
         })
     }
@@ -127,16 +130,19 @@ impl ArgRule {
     #[inline]
     pub(super) fn check_any_of(
         &self,
-        format: Format,
+        grounds: Grounds<'_>,
         item: &Value,
         facts: &PathFacts,
     ) -> Result<(), Miss> {
-        if self.any_of.is_empty() || self.any_of.iter().any(|rule| rule.passes(format, item, facts))
+        if self.any_of.is_empty()
+            || self.any_of.iter().any(|rule| rule.passes(grounds, item, facts))
         {
             return Ok(());
         }
         let misses = self.any_of.iter().filter_map(|rule| {
-            rule.check_line(format, item).and_then(|()| rule.check_each(format, item, facts)).err()
+            rule.check_line(grounds.format, item)
+                .and_then(|()| rule.check_each(grounds, item, facts))
+                .err()
         });
         let mut clauses: Vec<String> =
             misses.take(MOST_EXPLAINED).map(|miss| miss.message).collect();
@@ -152,12 +158,13 @@ impl ArgRule {
     }
 
     /// Whether one value, which is not a list, passes. Wording a miss costs more than finding it.
-    fn passes(&self, format: Format, item: &Value, facts: &PathFacts) -> bool {
-        self.tests.iter().all(|test| test.kind.check(format, item).is_ok())
+    fn passes(&self, grounds: Grounds<'_>, item: &Value, facts: &PathFacts) -> bool {
+        let format = grounds.format;
+        self.tests.iter().all(|test| test.kind.check_on(grounds, item).is_ok())
             && self.check_line(format, item).is_ok()
             && self.path.iter().all(|path| path.check(format, item, facts).is_ok())
             && (self.any_of.is_empty()
-                || self.any_of.iter().any(|it| it.passes(format, item, facts)))
+                || self.any_of.iter().any(|it| it.passes(grounds, item, facts)))
     }
 
     /// Whether `""` passes `any_of` only as a list of no addresses.
@@ -166,7 +173,7 @@ impl ArgRule {
         let mut passing = self
             .any_of
             .iter()
-            .filter(|rule| rule.passes(Format::LATEST, &blank, &facts))
+            .filter(|rule| rule.passes(Format::LATEST.into(), &blank, &facts))
             .peekable();
         passing.peek().is_some() && passing.all(|rule| rule.counts_as_missing(&blank))
     }

@@ -40,6 +40,10 @@ named_enum! {
         Writes = "writes",
         /// See [`Condition::Sql`].
         Sql = "sql",
+        /// See [`Condition::From`].
+        From = "from",
+        /// See [`Condition::Links`].
+        Links = "links",
         /// See [`Condition::AnyOf`].
         AnyOf = "any_of",
         /// Whether the argument may be left out. It puts no condition on a value.
@@ -51,7 +55,9 @@ impl Key {
     /// The first format whose readers know this key. A run in an earlier one must not record it.
     pub fn since(self) -> Format {
         match self {
-            Key::Reads | Key::Writes | Key::Sql | Key::AnyOf => Format::Two,
+            Key::Reads | Key::Writes | Key::Sql | Key::From | Key::Links | Key::AnyOf => {
+                Format::Two
+            }
             Key::Min
             | Key::Max
             | Key::OneOf
@@ -84,6 +90,8 @@ impl Key {
             | Key::Reads
             | Key::Writes
             | Key::Sql
+            | Key::From
+            | Key::Links
             | Key::AnyOf
             | Key::Optional => false,
         }
@@ -119,6 +127,10 @@ pub enum Condition<'a> {
     Shell(&'a ShellCommands),
     /// SQL statements that do only these things.
     Sql(&'a SqlRule),
+    /// A value that one of these sources gave earlier in the run.
+    From(&'a [Text]),
+    /// Text whose every link passes this rule.
+    Links(&'a ArgRule),
     /// A value that passes one of these rules.
     AnyOf(&'a [ArgRule]),
 }
@@ -141,6 +153,8 @@ impl Condition<'_> {
             Condition::EmailDomain(_) => Key::EmailDomain,
             Condition::Shell(_) => Key::Shell,
             Condition::Sql(_) => Key::Sql,
+            Condition::From(_) => Key::From,
+            Condition::Links(_) => Key::Links,
         }
     }
 }

@@ -88,6 +88,8 @@ fn passes_spellings(condition: &Condition<'_>) -> bool {
         | Condition::Host(_)
         | Condition::EmailDomain(_)
         | Condition::Shell(_)
+        | Condition::From(_)
+        | Condition::Links(_)
         | Condition::Sql(_) => false,
     }
 }

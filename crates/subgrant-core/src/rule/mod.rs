@@ -6,8 +6,10 @@ mod any_of;
 mod commands;
 mod condition;
 mod email;
+mod from;
 mod glob;
 mod host;
+mod links;
 mod list;
 mod number;
 mod path;
@@ -37,6 +39,7 @@ use self::shell::Lists;
 use self::test::Test;
 use crate::call::bounded;
 use crate::json::{Object, Value};
+use crate::origin::Grounds;
 use crate::reason::{quoted, shown};
 use crate::{Format, Text};
 
@@ -244,11 +247,11 @@ impl ArgRule {
         self.check_in(Format::LATEST, value, facts)
     }
 
-    /// Judges one argument, by the rules of `format`.
+    /// Judges one argument, on these grounds.
     #[inline]
-    pub fn check_in(
+    pub fn check_in<'a>(
         &self,
-        format: Format,
+        grounds: impl Into<Grounds<'a>>,
         value: Option<&Value>,
         facts: &PathFacts,
     ) -> Result<(), Miss> {
@@ -260,10 +263,11 @@ impl ArgRule {
             return if self.optional && !needs_folder { Ok(()) } else { Err(self.missing()) };
         };
         self.check_size([value].into_iter())?;
+        let grounds = grounds.into();
         if let Some((commands, lists)) = &self.shell {
-            commands.check(format, *lists, value)?;
+            commands.check(grounds.format, *lists, value)?;
         }
-        self.check_each(format, value, facts)
+        self.check_each(grounds, value, facts)
     }
 
     /// Whether `values` are small enough, taken together, to be judged.
@@ -281,15 +285,20 @@ impl ArgRule {
         Ok(())
     }
 
-    fn check_each(&self, format: Format, value: &Value, facts: &PathFacts) -> Result<(), Miss> {
+    fn check_each(
+        &self,
+        grounds: Grounds<'_>,
+        value: &Value,
+        facts: &PathFacts,
+    ) -> Result<(), Miss> {
         match value {
             Value::Array(items) if !items.is_empty() => {
-                items.iter().try_for_each(|item| self.check_each(format, item, facts))
+                items.iter().try_for_each(|item| self.check_each(grounds, item, facts))
             }
             item => {
-                self.tests.iter().try_for_each(|test| test.check(format, item))?;
-                self.path.iter().try_for_each(|path| path.check(format, item, facts))?;
-                self.check_any_of(format, item, facts)?;
+                self.tests.iter().try_for_each(|test| test.check(grounds, item))?;
+                self.path.iter().try_for_each(|path| path.check(grounds.format, item, facts))?;
+                self.check_any_of(grounds, item, facts)?;
                 if item.is_plain() { Ok(()) } else { Err(self.missing()) }
             }
         }
@@ -299,7 +308,7 @@ impl ArgRule {
     fn counts_as_missing(&self, value: &Value) -> bool {
         let reads_mail = || {
             let is_mail = if self.any_of.is_empty() {
-                self.reads_only(Key::EmailDomain)
+                self.reads_only(Key::EmailDomain) || self.reads_only(Key::From)
             } else {
                 self.tests.is_empty() && self.takes_blank_as_no_mail()
             };
@@ -394,7 +403,7 @@ impl ArgRule {
         let clash = |a: &Test| self.tests.iter().any(|b| a.kind.excludes(b));
         let fails_all = |test: &Test| {
             let passes = |value: &Value| {
-                self.tests.iter().all(|other| other.check(Format::LATEST, value).is_ok())
+                self.tests.iter().all(|other| other.check(Grounds::AT_BEST, value).is_ok())
                     && self
                         .commands()
                         .is_none_or(|it| it.check(Format::LATEST, Lists::Lines, value).is_ok())

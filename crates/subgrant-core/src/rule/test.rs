@@ -4,12 +4,15 @@
 
 use std::fmt::Debug;
 
+use super::from::Sources;
+use super::links::Links;
 use super::list::{NotOneOf, OneOf};
 use super::number::{Max, Min};
 use super::text::{Matches, MaxLength, Prefix};
 use super::{Cause, Condition, EmailDomains, Hosts, Key, Miss, RuleError, SqlRule, listed};
 use crate::Format;
 use crate::json::Value;
+use crate::origin::Grounds;
 use crate::reason::shown;
 
 /// What one kind of rule does.
@@ -19,6 +22,12 @@ pub(super) trait Kind: Debug + Send + Sync {
 
     /// Judges one value, which is not a list.
     fn check(&self, format: Format, value: &Value) -> Result<(), Unmet>;
+
+    /// As [`Kind::check`], for a kind whose verdict turns on what has happened in the run.
+    #[inline]
+    fn check_on(&self, grounds: Grounds<'_>, value: &Value) -> Result<(), Unmet> {
+        self.check(grounds.format, value)
+    }
 
     /// What it asks for, as a clause that follows the argument's name. `bound` is its own, in words.
     fn demand(&self, bound: &str) -> String;
@@ -79,6 +88,8 @@ impl Test {
             Key::Host => Box::new(Hosts::read(value)?),
             Key::EmailDomain => Box::new(EmailDomains::read(value)?),
             Key::Sql => Box::new(SqlRule::read(value)?),
+            Key::From => Box::new(Sources::read(value)?),
+            Key::Links => Box::new(Links::read(value)?),
             Key::Under
             | Key::Except
             | Key::Shell
@@ -98,8 +109,12 @@ impl Test {
 
     /// Judges one value, which is not a list.
     #[inline]
-    pub(super) fn check(&self, format: Format, value: &Value) -> Result<(), Miss> {
-        self.kind.check(format, value).map_err(|unmet| self.miss(value, unmet))
+    pub(super) fn check<'a>(
+        &self,
+        grounds: impl Into<Grounds<'a>>,
+        value: &Value,
+    ) -> Result<(), Miss> {
+        self.kind.check_on(grounds.into(), value).map_err(|unmet| self.miss(value, unmet))
     }
 
     #[cold]

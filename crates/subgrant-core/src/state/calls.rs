@@ -127,6 +127,7 @@ impl State {
         let is_callers_refusal = matches!(handling, Handling::Refused(_));
         let mut approval = None;
         let mut strike = false;
+        trace.about.take_if(|_| !self.lacks_description(call.tool.as_ref()));
 
         let reasons = match handling {
             Handling::Judge => {
@@ -163,15 +164,15 @@ impl State {
             if !self.observes() {
                 trace.values = None;
             }
-            let would_deny = Vec::new();
-            return Event::Allow(Allow { id, call, trace, approval, would_deny, unlisted });
+            let (would_deny, marks) = (Vec::new(), self.new_marks(&call));
+            return Event::Allow(Allow { id, call, trace, approval, would_deny, unlisted, marks });
         };
         // What broke a rule may be huge, or have no canonical form.
         call.args = bounded_args(&call.args, REFUSED_ARGUMENT_BYTES);
         // Observe mode lets the call run, unless it is the caller who has already stopped it.
         if self.only_notes(first) && !is_callers_refusal {
-            let would_deny = reasons;
-            return Event::Allow(Allow { id, call, trace, approval, would_deny, unlisted });
+            let (would_deny, marks) = (reasons, self.new_marks(&call));
+            return Event::Allow(Allow { id, call, trace, approval, would_deny, unlisted, marks });
         }
 
         if first.code == ReasonCode::ScopeNotGranted {
@@ -243,7 +244,7 @@ impl State {
             self.judge_totals(node, call, &mut reasons);
             reasons.sort_by(|a, b| a.constraint.cmp(&b.constraint));
         }
-        node.authority.judge_args(format, call, &mut reasons);
+        node.authority.judge_args(self.grounds(format), call, &mut reasons);
         reasons
     }
 
@@ -274,7 +275,7 @@ impl State {
         trace: &Trace,
         now: Timestamp,
     ) -> Option<Consulted> {
-        if let Some(asked) = node.authority.asks(self.format, call) {
+        if let Some(asked) = node.authority.asks(self.grounds(self.format), call) {
             return Some(self.consult_approvals(
                 self.next_call_id(node.id),
                 call,
@@ -287,7 +288,7 @@ impl State {
             return None;
         }
         // An approval that the run's own rules do not ask for would not verify, so it is refused.
-        let mut reason = node.authority.asks(Format::LATEST, call)?;
+        let mut reason = node.authority.asks(self.grounds(Format::LATEST), call)?;
         reason.code = ReasonCode::ArgumentNotAllowed;
         reason.message.push_str(", which takes a new run, as this one is in an older format");
         Some(Consulted { id: None, refusal: Some(reason), disposition: None })
@@ -328,7 +329,7 @@ impl State {
         if self.calls.paused.is_empty() {
             return None;
         }
-        let asks = |format| node.authority.asks(format, call).is_some();
+        let asks = |format| node.authority.asks(self.grounds(format), call).is_some();
         let covers = |first: &Pending| {
             charges(node, call).zip(&first.paid).all(|(charge, paid)| charge <= *paid)
                 && (first.approved || !(asks(self.format) || asks(Format::LATEST)))
@@ -388,7 +389,8 @@ impl State {
 
     #[inline]
     pub(super) fn apply_allow(&mut self, allow: &Allow) {
-        let Allow { id, call, trace, approval, would_deny, unlisted } = allow;
+        let Allow { id, call, trace, approval, would_deny, unlisted, marks: _ } = allow;
+        self.note_allow(allow);
         // A shadow run keeps the totals that enforcement would have kept.
         if would_deny.is_empty() && !unlisted {
             self.debit(id.node(), |ceiling| ceiling.charge(&call.scope, &call.context));

@@ -5,6 +5,7 @@
 
 mod approval;
 mod calls;
+mod origin;
 mod places;
 mod replay;
 mod snapshot;
@@ -28,6 +29,7 @@ use crate::authority::{Authority, Ceiling};
 use crate::call::CallId;
 use crate::digest::Digest;
 use crate::entry::{Entry, Event, Flag, Kill, Link, Origin, Root, Spawn};
+use crate::origin::{Needs, Origins};
 use crate::policy::{Mode, Policy};
 use crate::time::Timestamp;
 use crate::{Format, NodeId, Text};
@@ -59,6 +61,14 @@ pub struct State {
     /// The ids of the denials that came from a spool.
     spooled: HashSet<u64>,
     tokens: token::Tokens,
+    needs: Needs,
+    marks: Vec<Text>,
+    #[serde(skip)]
+    origins: Origins,
+    /// The tool of each call whose result will be read, by the position of its allow.
+    awaited_results: HashMap<u64, Text>,
+    /// The tools whose description is on the record.
+    described: HashSet<Text>,
     /// A node that has struck out and whose `kill` is not yet written, with the scope and count.
     struck_out: Option<(NodeId, Text, u32)>,
 }
@@ -187,6 +197,11 @@ impl State {
             latest: ts,
             phase: Phase::Open,
             nodes: vec![first.received(root.origin.clone())],
+            needs: Needs::of(&root),
+            marks: root.origin.as_ref().map(|origin| origin.marks.clone()).unwrap_or_default(),
+            origins: Origins::new(root.salt),
+            awaited_results: HashMap::default(),
+            described: HashSet::default(),
             root: Arc::new(root),
             bans: HashMap::default(),
             handoffs: HashMap::default(),
@@ -210,7 +225,11 @@ impl State {
                 self.note_call(deny.id.node(), entry.ts, &deny.reasons);
                 self.apply_deny(deny, entry.ts);
             }
-            Event::Outcome(outcome) => self.apply_outcome(outcome.id),
+            Event::Outcome(outcome) => {
+                self.note_outcome(outcome);
+                self.apply_outcome(outcome.id);
+            }
+            Event::Told(told) => self.origins.add_message(&told.text, &told.masked),
             Event::Pause(id) => self.calls.set_paused(*id, true),
             Event::Resume(id) => self.calls.set_paused(*id, false),
             Event::Spawn(spawn) => self.apply_spawn(spawn, entry.ts),
@@ -242,6 +261,9 @@ impl State {
         let live = at_limit.then(|| self.live_children(parent, now).collect());
 
         self.tokens.nodes.extend(spawn.origin.iter().map(|o| (o.token_hash.clone(), spawn.node)));
+        if let Some(origin) = &spawn.origin {
+            self.add_marks(&origin.marks);
+        }
         if let Some(id) = &external_id {
             self.handoffs.insert((spawn.parent, id.clone(), spawn.agent.clone()), spawn.node);
         }

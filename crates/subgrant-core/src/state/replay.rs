@@ -168,8 +168,10 @@ impl State {
                         OutcomeError::ErrorCode => "invalid_outcome",
                     };
                     Fault::new(reason, error.to_string())
-                })
+                })?;
+                self.audit_findings(outcome)
             }
+            Event::Told(told) => self.audit_told(told),
             Event::Pause(id) if self.pending(*id).is_some() => Ok(()),
             Event::Resume(id) if self.is_paused(*id) => {
                 let node = self.known(id.node())?;
@@ -185,6 +187,7 @@ impl State {
 
     fn audit_allow(&self, allow: &Allow, now: Timestamp) -> Result<(), Fault> {
         let node = self.caller(allow.id)?;
+        self.audit_marks(allow)?;
         let refused = if !allow.would_deny.is_empty() {
             if !self.observes() {
                 return Err(Fault::new(
@@ -200,7 +203,8 @@ impl State {
                 .into_iter()
                 .next()
                 .or_else(|| {
-                    let Some(asked) = node.authority.asks(self.format, &allow.call) else {
+                    let Some(asked) = node.authority.asks(self.grounds(self.format), &allow.call)
+                    else {
                         let stray = Reason::new(ReasonCode::NoAuthority, "it needed no approval");
                         return allow.approval.as_ref().map(|_| stray);
                     };

@@ -8,10 +8,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::calls::Calls;
 use super::{Node, State};
 use crate::authority::Authority;
+use crate::origin::Origins;
 
 /// What grows with a run is binary, for speed. The rest holds free-form values, and is JSON.
 #[derive(Serialize, Deserialize)]
-struct Snapshot<'a, N, C> {
+struct Snapshot<'a, N, C, O> {
     /// The rest of the state, and each distinct authority. The root entry is not repeated.
     json: &'a str,
     salt: Option<[u8; 16]>,
@@ -19,6 +20,7 @@ struct Snapshot<'a, N, C> {
     /// For each node below the root, the places of what it asked for and of what it holds.
     held: Vec<[usize; 2]>,
     calls: C,
+    origins: O,
 }
 
 impl State {
@@ -35,18 +37,18 @@ impl State {
             }));
         }
         let (json, salt) = (&serde_json::to_string(&(self, authorities)).ok()?, self.root.salt);
-        let (nodes, calls) = (&self.nodes, &self.calls);
-        postcard::to_stdvec(&Snapshot { json, salt, nodes, held, calls }).ok()
+        let (nodes, calls, origins) = (&self.nodes, &self.calls, &self.origins);
+        postcard::to_stdvec(&Snapshot { json, salt, nodes, held, calls, origins }).ok()
     }
 
     /// The state in a snapshot of the run that this state has just begun.
     ///
     /// Nothing in it is decided again, so the caller must know that it is authentic.
     pub fn restored(&self, bytes: &[u8]) -> Option<State> {
-        let Snapshot::<Vec<Node>, Calls> { json, salt, nodes, held, calls } =
+        let Snapshot::<Vec<Node>, Calls, Origins> { json, salt, nodes, held, calls, origins } =
             postcard::from_bytes(bytes).ok()?;
         let (rest, authorities): (State, Vec<Authority>) = serde_json::from_str(json).ok()?;
-        let mut state = State { nodes, calls, ..rest };
+        let mut state = State { nodes, calls, origins, ..rest };
         if (&state.id, state.tag, salt) != (&self.id, self.tag, self.root.salt) {
             return None;
         }

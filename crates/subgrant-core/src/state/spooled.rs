@@ -2,16 +2,18 @@
 
 use super::calls::REFUSED_ARGUMENT_BYTES;
 use super::{CallRequest, Handling, State};
+use crate::NodeId;
 use crate::authority::Authority;
 use crate::call::{CallId, Trace, bounded_args};
 use crate::entry::Deny;
+use crate::origin::Grounds;
 use crate::reason::{Disposition, Reason, ReasonCode};
-use crate::{Format, NodeId};
 
 impl CallRequest {
     /// The denial that this call gets whatever the ledger holds. Its id is not yet its own.
     ///
     /// Budgets and approvals are left out, since a pause or an answer elsewhere can change those.
+    /// So is `from`, since another host may just have recorded where the value came from.
     pub fn certain_denial(
         &self,
         node: NodeId,
@@ -22,7 +24,7 @@ impl CallRequest {
         match &self.handling {
             Handling::Judge if reasons.is_empty() => {
                 authority.judge_bounds(&self.call, &mut reasons);
-                authority.judge_args(Format::LATEST, &self.call, &mut reasons);
+                authority.judge_args(Grounds::AT_BEST, &self.call, &mut reasons);
             }
             Handling::Judge | Handling::Unlisted => {}
             Handling::Refused(reason) => reasons = vec![(**reason).clone()],

@@ -159,6 +159,9 @@ impl State {
         if self.decide_shares(node, |ceiling| share_in(mint, ceiling)) != mint.shares {
             return wrong("does not take a share of each budget from what its sender had left");
         }
+        if mint.marks != self.marks {
+            return wrong("does not carry the run's marks");
+        }
         Ok(())
     }
 

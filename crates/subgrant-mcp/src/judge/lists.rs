@@ -6,6 +6,7 @@ use subgrant::mcp::{List, READ};
 use subgrant::{Error, Guard, Value};
 use subgrant_core::authority::{Authority, Mapping};
 use subgrant_core::call::JudgedCall;
+use subgrant_core::origin::Grounds;
 use subgrant_core::policy::{Policy, Reported};
 use subgrant_core::state::Phase;
 
@@ -76,7 +77,9 @@ impl View {
         let args = tool.under_rule_names(&known.into_iter().collect());
         let passes = |(name, value): (&subgrant_core::Text, &Value)| {
             let takes = |mapping: &Mapping| match mapping.rule_on(name) {
-                Some(rule) => rule.check(Some(value), &call.facts.paths).is_ok(),
+                Some(rule) => {
+                    rule.check_in(Grounds::AT_BEST, Some(value), &call.facts.paths).is_ok()
+                }
                 None => mapping.may_take(name),
             };
             authority.blocks_on(&call.scope).all(|block| block.rules.args.iter().any(takes))

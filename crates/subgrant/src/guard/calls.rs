@@ -15,8 +15,8 @@ use crate::error::run_closed;
 use crate::ledger::Transaction;
 use crate::paths;
 use crate::{
-    Call, CallId, Decision, Denied, Error, Mode, Object, Outcome, Permit, Reason, StoreError,
-    ToolCall, Value,
+    BodyState, Call, CallId, Decision, Denied, Error, Mode, Object, Outcome, Permit, Reason,
+    StoreError, ToolCall, Value,
 };
 
 impl Guard {
@@ -103,13 +103,13 @@ impl Guard {
             let _ = self.run().answer(id, &answer);
             decision = self.decide(self.map_tool_call(call));
         }
-        Permit::new(Some(self.clone()), call.tool.clone(), call.trace.capture, decision)
+        Permit::of(self, call, decision)
     }
 
     /// As [`Guard::record_passthrough`], for a tool call whose end will be recorded.
     pub(crate) fn admit_unjudged(&self, call: &ToolCall) -> Permit {
         let request = CallRequest { handling: Handling::Unlisted, ..self.map_tool_call(call) };
-        Permit::new(Some(self.clone()), call.tool.clone(), call.trace.capture, self.decide(request))
+        Permit::of(self, call, self.decide(request))
     }
 
     /// Turns a model's call into what the engine judges, by what the policy says that the tool means.
@@ -232,7 +232,7 @@ impl Guard {
             Event::Deny(deny) => (deny.call, deny.trace, false),
             _ => return None,
         };
-        trace.values = None;
+        (trace.values, trace.about) = (None, None);
         let mut request = CallRequest { trace, ..CallRequest::default() };
         (request.call.scope, request.call.tool) = (call.scope, call.tool);
         request.mark_unreadable(Unreadable::TooLarge);
@@ -253,7 +253,7 @@ impl Guard {
         outcome: Outcome,
         then: impl Fn(&Transaction<'_>) -> R,
     ) -> Result<R, Error> {
-        let Outcome { state, took, error_code, invoked, receipt } = outcome;
+        let Outcome { state, took, error_code, invoked, receipt, findings } = outcome;
         if receipt.as_ref().is_some_and(|receipt| !is_receipt(receipt)) {
             return Err(Error::Invalid(
                 "a receipt needs a `type`, a `ref` and a hex SHA-256 `digest`".into(),
@@ -263,8 +263,9 @@ impl Guard {
             self.ledger.root.salt.zip(invoked).map(|(salt, args)| Params::of(&salt, &args));
         let (params, duration_ms) =
             (params.unwrap_or_default(), took.as_millis().try_into().unwrap_or(u64::MAX));
-        let outcome = entry::Outcome { id, state, error_code, duration_ms, params, receipt };
-        self.act_on(outcome, |transaction, outcome| {
+        let outcome =
+            entry::Outcome { id, state, error_code, duration_ms, params, receipt, findings: None };
+        self.act_on((outcome, findings), |transaction, (mut outcome, findings)| {
             let state = transaction.state()?;
             let checked = if state.issued(id) {
                 state.check_outcome(self.node, &outcome)
@@ -275,6 +276,11 @@ impl Guard {
                 Ok(()) => {}
                 Err(OutcomeError::AlreadyEnded) => return Err(Error::DuplicateOutcome),
                 Err(other) => return Err(Error::Invalid(other.to_string())),
+            }
+            if let Some((tool, findings)) =
+                findings.filter(|_| outcome.state == BodyState::Returned)
+            {
+                outcome.findings = state.decide_findings(id, &tool, findings).map(Box::new);
             }
             transaction.append(Event::Outcome(outcome))?;
             Ok(then(transaction))

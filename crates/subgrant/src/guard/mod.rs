@@ -2,6 +2,7 @@
 
 mod calls;
 mod issue;
+mod origin;
 mod places;
 mod tree;
 

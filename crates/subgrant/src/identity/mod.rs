@@ -98,6 +98,19 @@ impl Actor {
         self.is_top && self.host == self.root().map(|root| root.node)
     }
 
+    /// Whether [`Actor::told`] would record anything.
+    ///
+    /// The input of a run that came in a token was written by the sender's model.
+    pub fn hears_user(&self) -> bool {
+        let listens = |root: &Guard| root.wants_messages() && root.ledger.root.origin.is_none();
+        self.is_top() && self.root().is_some_and(listens)
+    }
+
+    /// Records this agent's input as what the user said, if it is the top agent.
+    pub fn told(&self, text: &str) -> Result<(), Error> {
+        self.root().filter(|_| self.hears_user()).map_or(Ok(()), |root| root.told(text))
+    }
+
     /// The policy that the run pinned. The file is never read again for a run under way.
     pub fn policy(&self) -> Option<&Policy> {
         self.guard.as_ref().or(self.root())?.ledger.root.policy.as_deref()

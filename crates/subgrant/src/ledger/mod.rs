@@ -36,6 +36,7 @@ use spool::Spool;
 pub use spool::run_key;
 use subgrant_core::authority::Authority;
 use subgrant_core::entry::{Event, Root};
+use subgrant_core::origin::Needs;
 use subgrant_core::state::{CallRequest, Phase, State};
 use subgrant_core::time::Timestamp;
 use subgrant_core::{NodeId, Text};
@@ -49,6 +50,7 @@ use crate::{Decision, Error, StoreError};
 pub(crate) struct Ledger {
     pub(crate) id: Text,
     pub(crate) root: Arc<Root>,
+    pub(crate) needs: Needs,
     pub(crate) location: Location,
     pub(crate) options: Options,
     /// The real paths that no path rule admits.
@@ -89,7 +91,8 @@ impl Ledger {
         let spool = if may_spool { Spool::of(&id, &root, &writer) } else { None };
         let protected = protected(&id, &root, &location, &options);
         let memory = options.memories.of(&id, &root);
-        Arc::new(Ledger { id, root, location, options, protected, memory, writer, spool })
+        let needs = Needs::of(&root);
+        Arc::new(Ledger { id, root, needs, location, options, protected, memory, writer, spool })
     }
 
     /// Runs `work` with the ledger locked and up to date. It must call no code of the user's.

@@ -124,9 +124,10 @@ fn grants(
 
     let (mut scopes, mut ruled) = (Vec::new(), HashMap::new());
     for (at, name, body) in &written {
-        if body.is_some()
-            && (BlockKey::WORDS.contains(&name.as_str()) || AGENT_KEYS.contains(&name.as_str()))
-        {
+        // The first release let a scope be called `after`.
+        let is_key = BlockKey::from_word(name)
+            .is_some_and(|key| key != BlockKey::After || !used.covers(name));
+        if body.is_some() && (is_key || AGENT_KEYS.contains(&name.as_str())) {
             reader
                 .fault(*at, format!("`{name}` stands where a scope should: check its indentation"));
             continue;
@@ -166,11 +167,7 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
         return None;
     }
     // The engine reads one further key, which only a ledger may hold.
-    for mapping in node.members().iter().flat_map(|member| member.value.items()) {
-        for arg in mapping.members() {
-            unknown_keys(reader, &arg.value);
-        }
-    }
+    unknown_keys_in_block(reader, node);
     let first = match Rules::from_value(&node.to_value()) {
         Ok(rules) => return Some(rules),
         Err(error) => error,
@@ -181,6 +178,7 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
     let mut pieces = Vec::new();
     for member in node.members() {
         match member.value.members() {
+            _ if member.key == BlockKey::After.as_str() => {}
             [] => pieces.push(alone(member, member.value.to_value())),
             args => pieces
                 .extend(args.iter().map(|arg| alone(member, alone(arg, arg.value.to_value())))),
@@ -192,11 +190,23 @@ fn rules(reader: &mut Reader, node: &Node) -> Option<Rules> {
     None
 }
 
+fn unknown_keys_in_block(reader: &mut Reader, block: &Node) {
+    for member in block.members() {
+        for item in member.value.items() {
+            if member.key == BlockKey::After.as_str() {
+                unknown_keys_in_block(reader, item);
+            } else {
+                item.members().iter().for_each(|arg| unknown_keys(reader, &arg.value));
+            }
+        }
+    }
+}
+
 fn unknown_keys(reader: &mut Reader, rule: &Node) {
     for Member { key, at, value } in rule.members() {
         match Key::from_word(key) {
             None => reader.unknown(*at, "rule", key, Key::WORDS),
-            Some(Key::AnyOf) => {
+            Some(Key::AnyOf | Key::Links) => {
                 for alternative in value.items() {
                     unknown_keys(reader, alternative);
                 }

@@ -5,6 +5,7 @@ mod compile;
 mod context;
 mod document;
 mod doubts;
+mod origin;
 mod preset;
 mod reader;
 mod schema;

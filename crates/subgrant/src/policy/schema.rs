@@ -1,7 +1,7 @@
 //! The JSON Schema of the policy file, built on the lists of keys that the loader reads by.
 
 use serde_json::{Map, Value, json};
-use subgrant_core::authority::{BlockKey, CeilingKey, EGRESS_ORDER};
+use subgrant_core::authority::{AfterKey, BlockKey, CeilingKey, EGRESS_ORDER, MAX_AFTER};
 use subgrant_core::rule::{Key, MAX_ALTERNATIVES, SqlDialect, SqlKey, SqlKind};
 
 use super::agents::AGENT_KEYS;
@@ -92,6 +92,14 @@ fn tool(key: &str) -> Described {
         }
         "empty_is_absent" => ("Whether an empty string counts as a missing argument.", flag()),
         "recursive" => ("Whether the tool reaches all that is below a folder.", flag()),
+        "vouches" => (
+            "For each source that `from` may name, the fields of the result that give its values, such as [].email. `.` is the result itself.",
+            each(either([list(text()), text()])),
+        ),
+        "marks" => (
+            "Marks that the run carries once a call is allowed, for `after`.",
+            either([list(text()), text()]),
+        ),
         "metered" => ("False exempts the tool from strict metering.", flag()),
         _ => return None,
     })
@@ -135,7 +143,27 @@ fn block(key: &str) -> Described {
         }
         BlockKey::Ask => ("Holds every call for a person's approval.", flag()),
         BlockKey::AskUnless => ("Holds a call unless all these rules pass.", each(of("rule"))),
+        BlockKey::After => {
+            let inner = BlockKey::WORDS.iter().filter(|word| **word != key);
+            let keys: Vec<&str> = AfterKey::WORDS.iter().chain(inner).copied().collect();
+            let item = with(
+                mapping(&keys, after),
+                json!({"type": "object", "required": [AfterKey::Read]}),
+            );
+            let items = with(list(item.clone()), json!({"maxItems": MAX_AFTER}));
+            ("Rules that apply as well, once the run carries certain marks.", either([items, item]))
+        }
     })
+}
+
+fn after(key: &str) -> Described {
+    match AfterKey::from_word(key) {
+        Some(AfterKey::Read) => {
+            Some(("The marks that the run must all carry.", either([list(text()), text()])))
+        }
+        Some(AfterKey::Deny) => Some(("Refuses every call.", flag())),
+        None => block(key),
+    }
 }
 
 fn rule(key: &str) -> Described {
@@ -167,6 +195,11 @@ fn rule(key: &str) -> Described {
             let needed = json!({"type": "object", "required": [SqlKey::Allow]});
             ("What the SQL statements may do.", with(mapping(SqlKey::WORDS, sql), needed))
         }
+        Key::From => (
+            "Sources that gave the value earlier in the run: user, or a name in a tool's `vouches`.",
+            texts(),
+        ),
+        Key::Links => ("A rule for each URL or host name in the text.", either([of("rule")])),
         Key::AnyOf => ("Rules of which the value must pass one.", alternatives(of("rule"))),
         Key::Optional => ("Lets the argument be left out.", flag()),
     })

@@ -10,10 +10,20 @@ use subgrant_core::policy::{Reported, Tool};
 use subgrant_core::scope::Scope;
 
 use super::document::{Kind, Member, Node};
+use super::origin;
 use super::reader::Reader;
 
-pub(super) const TOOL_KEYS: &[&str] =
-    &["scope", "args", "context", "cwd", "recursive", "metered", "empty_is_absent"];
+pub(super) const TOOL_KEYS: &[&str] = &[
+    "scope",
+    "args",
+    "context",
+    "cwd",
+    "recursive",
+    "metered",
+    "empty_is_absent",
+    "vouches",
+    "marks",
+];
 pub(super) const CWD_KEYS: &[&str] = &["arg"];
 pub(super) const REPORTED_KEYS: &[&str] = &["arg", "computed"];
 
@@ -52,6 +62,8 @@ fn tool(reader: &mut Reader, node: &Node) -> Option<Tool> {
             == Some(true),
         recursive: node.get("recursive").and_then(|flag| reader.flag(flag)) == Some(true),
         unmetered: node.get("metered").and_then(|flag| reader.flag(flag)) == Some(false),
+        vouches: node.get("vouches").map(|node| origin::vouches(reader, node)).unwrap_or_default(),
+        marks: node.get("marks").map(|node| origin::marks(reader, node)).unwrap_or_default(),
         scope: scope?,
     })
 }

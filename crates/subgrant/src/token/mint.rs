@@ -9,6 +9,7 @@ use super::chain::{MAX_TOKEN_BYTES, MAX_TOKENS, Token, empty};
 use super::detail::Detail;
 use super::hops::{self, Hop};
 use super::jws::{self, text};
+use super::marks::MARKS;
 use super::{Chain, Profile, instant, seconds, status, system_now};
 use crate::keys::{Algorithm, Signer, VerifyingKey};
 use crate::platform::random_bytes;
@@ -143,6 +144,9 @@ pub fn mint(guard: &Guard, key: &dyn Signer, terms: &Terms) -> Result<Chain, Err
         let room = state.max_depth(node).saturating_sub(node.depth.into()).min(MAX_TOKENS as u64);
         draft.claims.insert("del_max_depth", draft.max_tokens.min(draft.depth + 1 + room as usize));
         let authority = with_shares(&node.authority, &shares, &budgets)?;
+        if !state.marks().is_empty() {
+            draft.claims.insert(MARKS, state.marks().iter().collect::<Value>());
+        }
         let (input, expires) =
             draft.finish(&authority, seconds(now), node.deadline.map(seconds))?;
         transaction.append(Event::Mint(Box::new(Mint {
@@ -150,6 +154,7 @@ pub fn mint(guard: &Guard, key: &dyn Signer, terms: &Terms) -> Result<Chain, Err
             audience: audience.into(),
             holder: draft.holder.as_str().into(),
             expires: instant(expires),
+            marks: state.marks().to_vec(),
             shares,
             token_hash: jws::hash(&input).into(),
         })))?;

@@ -31,6 +31,7 @@ mod constraint;
 mod detail;
 mod hops;
 mod jws;
+mod marks;
 mod mint;
 mod proof;
 mod receive;

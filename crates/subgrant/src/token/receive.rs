@@ -21,7 +21,7 @@ use super::hops::Hop;
 use super::jws::text;
 use super::proof::Proof;
 use super::verifier::{Checked, agent_of};
-use super::{Rejection, instant};
+use super::{Rejection, instant, marks};
 use crate::ledger::Ledger;
 use crate::platform::PerProcess;
 use crate::store::Location;
@@ -51,6 +51,8 @@ impl Checked {
             expires: instant(hop.expires),
             issuer: text(&token.claims, "iss").unwrap_or_default().into(),
             jti: text(&token.claims, "jti").unwrap_or_default().into(),
+            marks: marks::read(&token.claims)
+                .ok_or_else(|| Malformed.at(place, "has unreadable marks"))?,
             max_depth: hop.max_tokens.saturating_sub(place + 1) as u64,
             token: kept.map(Text::new),
             token_hash: token.hash.as_str().into(),

@@ -302,6 +302,8 @@ pub(super) fn check_neighbour(key: Key) -> Result<(), RuleError> {
         | Key::Prefix
         | Key::MaxLength
         | Key::Matches
+        | Key::From
+        | Key::Links
         | Key::Optional => {
             return Ok(());
         }
