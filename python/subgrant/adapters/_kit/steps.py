@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from subgrant._errors import AuthorityDenied, AuthorityError
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Args = Mapping[str, Any] | None
+About = Callable[[], Mapping[str, Any]] | None
 
 
 class Step:
@@ -26,8 +27,6 @@ class Step:
 
     # What to show in the framework's own pause, if the call awaits a person and the turn may pause.
     held: dict[str, Any] | None = None
-    # What the body gave back.
-    result: Any = None
     is_over = False
 
     def __init__(
@@ -112,11 +111,17 @@ class Step:
         with self.running():
             return self.returned(await body())
 
-    def returned(self, result: T) -> T:
-        """Where a tool's result passes on its way to the model."""
-        if not self.is_over:
-            self.result = result
-            self._end()
+    def returned(self, result: T, unwrap: Callable[[T], object] | None = None) -> T:
+        """Where a tool's result passes on its way to the model.
+
+        `unwrap` takes the tool's own value out of the framework's wrapper, if the run reads it.
+        """
+        value: object = None
+        if self.permit is not None and self.permit._wants_result and not self.is_over:
+            # The body has run. A result that cannot be read only vouches for nothing.
+            with suppress(Exception):
+                value = unwrap(result) if unwrap else result
+        self._end(result=value)
         return result
 
     def failed(self, error: BaseException | str = "ToolError") -> None:
@@ -146,14 +151,20 @@ class Step:
         elif self.permit:
             record_soon(self.turn.guard, self.permit.pause)
 
-    def _end(self, error: Exception | str | None = None, *, state: str | None = None) -> None:
+    def _end(
+        self,
+        error: Exception | str | None = None,
+        *,
+        state: str | None = None,
+        result: object = None,
+    ) -> None:
         if self.is_over:
             return
         self.is_over = True
         if self.child is not None:
             self.child.end()
         elif self.permit:
-            record_soon(self.turn.guard, self.permit.finish, error, state=state)
+            record_soon(self.turn.guard, self.permit.finish, error, state=state, result=result)
 
 
 def first_text(args: Args) -> str:

@@ -12,7 +12,7 @@ from collections.abc import (
     Iterable,
     Iterator,
 )
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from subgrant._errors import AuthorityError
@@ -20,7 +20,7 @@ from subgrant._frames import Within
 from subgrant._gate import Run
 from subgrant._native import Actor, Guard
 from subgrant._remote import off_loop, record_soon, settle
-from subgrant.adapters._kit.steps import Args, Step, first_text
+from subgrant.adapters._kit.steps import About, Args, Step, first_text
 from subgrant.adapters._kit.streams import iterate, iterate_async
 
 if TYPE_CHECKING:
@@ -35,8 +35,6 @@ class Turn:
     # The framework's own object for the agent, if the adapter gave one.
     owner: Any = None
     team: Team | None = None
-    # What the user said, where this agent is the one that the app started.
-    user_input: str | None = None
     # Whether a held call can pause the framework, so that `Step.held` is worth looking up.
     may_pause = False
     # Set by `pause`, and by an adapter that learns of a pause before the turn is over.
@@ -105,8 +103,8 @@ class Turn:
 
     def told(self, input: object) -> None:
         """Where the user's words pass. `start` calls it, or an adapter that sees them later."""
-        if self.is_top and isinstance(input, str):
-            self.user_input = input
+        if isinstance(input, str) and self.actor.hears_user:
+            record_soon(self.guard, self.actor.told, input)
 
     # Call
 
@@ -118,15 +116,17 @@ class Turn:
         defaults: Args = None,
         *,
         capture: str = "wrapper_sync",
+        about: About = None,
     ) -> Step:
         """Decide a tool call, which is a hand-off where the tool `names_agent`.
 
-        Under the capture `framework_post_hook`, calls that share an id share a charge.
+        Under the capture `framework_post_hook`, calls that share an id share a charge. `about`
+        gives the tool's `description`, `schema` and MCP `annotations`, and only observing calls it.
         """
         if self.names_agent(tool):
             return self.delegate(tool, first_text(args), call_id, must_start=True)
         self._flag_unguarded()
-        options = {"defaults": defaults, "capture": capture, "adapter": self.kit.adapter}
+        options = self._options(defaults, capture, about)
         step = Step(self, self.kit.gate._admit(self.actor, tool, args, call_id=call_id, **options))
         if self.may_pause and not step:
             step.look_up_hold()
@@ -140,11 +140,12 @@ class Turn:
         defaults: Args = None,
         *,
         capture: str = "wrapper_async",
+        about: About = None,
     ) -> Step:
         if self.names_agent(tool):
             return await self.delegate_async(tool, first_text(args), call_id, must_start=True)
         self._flag_unguarded()
-        options = {"defaults": defaults, "capture": capture, "adapter": self.kit.adapter}
+        options = self._options(defaults, capture, about)
         admit = self.kit.gate._admit_async
         step = Step(self, await admit(self.actor, tool, args, call_id=call_id, **options))
         if self.may_pause and not step:
@@ -307,6 +308,14 @@ class Turn:
             async with aclosing(iterate_async(items, self.scope)) as scoped:
                 async for item in scoped:
                     yield item
+
+    def _options(self, defaults: Args, capture: str, about: About) -> dict[str, Any]:
+        options = {"defaults": defaults, "capture": capture, "adapter": self.kit.adapter}
+        if about is not None and self.actor.wants_descriptions:
+            # A description only helps `learn`, so failing to make one must not stop the call.
+            with suppress(Exception):
+                return {**options, "about": about()}
+        return options
 
     def _flag_unguarded(self) -> None:
         if self.kit.unguarded and not self.kit.is_adopter and not self._is_flagged:
