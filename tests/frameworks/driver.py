@@ -39,6 +39,9 @@ class Setup:
     late_children: bool = False
     # Add a tool or an agent that the adapter cannot guard, named `Driver.unguardable`.
     unguardable: bool = False
+    # What the user says to the top agent, and every agent's system prompt.
+    prompt: str = "go"
+    instructions: str | None = None
 
 
 class Driver:
@@ -104,7 +107,7 @@ class Driver:
 def grant_asking_tools(policy):
     """For `amend`, where a hand-written tool `ask_<agent>` runs the sub-agent."""
     for name in (*policy["agents"], "stranger"):
-        policy["tools"][f"ask_{name}"] = "team.ask"
+        policy["tools"].setdefault(f"ask_{name}", "team.ask")
     for agent in policy["agents"].values():
         scopes = agent.get("scopes", [])
         is_list = isinstance(scopes, list)

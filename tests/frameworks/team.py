@@ -24,6 +24,8 @@ class Agent:
     turns: list = field(default_factory=list)
     children: list = field(default_factory=list)
     seen: list = field(default_factory=list)
+    # Its last words, if not "<name> is done".
+    answer: str | None = None
 
     def script(self, delegating_call):
         """Its model's script. `delegating_call` turns a `Hand` into the framework's `Call`."""
@@ -31,7 +33,7 @@ class Agent:
             [delegating_call(step) if isinstance(step, Hand) else step for step in steps]
             for steps in self._steps()
         ]
-        return Script(self.name, *turns, seen=self.seen)
+        return Script(self.name, *turns, answer=self.answer, seen=self.seen)
 
     @property
     def targets(self):

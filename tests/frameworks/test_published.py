@@ -5,7 +5,7 @@ import runpy
 import pytest
 import tomllib
 
-from . import catalog, conftest, test_conformance
+from . import catalog, conftest, test_conformance, test_origin
 from .stage import Ledger
 
 PAGES = catalog.REPO / "docs" / "frameworks"
@@ -28,7 +28,8 @@ def test_page_states_the_version_and_gaps(framework):
     driver = catalog.driver_class(framework)
     assert [gap for gap in driver.gaps.values() if gap not in page] == []
     for key in (*driver.gaps, *driver.lacks):
-        assert hasattr(test_conformance, f"test_{key.partition('[')[0]}"), f"no case {key}"
+        name = f"test_{key.partition('[')[0]}"
+        assert hasattr(test_conformance, name) or hasattr(test_origin, name), f"no case {key}"
 
 
 def test_extra_installs_the_framework(framework):

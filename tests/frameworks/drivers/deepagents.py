@@ -44,6 +44,7 @@ class Driver(langgraph.Driver):
             ScriptedModel(script=agent.script(hand_off)),
             [*tools, *([{"type": "web_search"}] if setup.unguardable else [])],
             name=agent.name,
+            system_prompt=setup.instructions,
             subagents=subagents,
             middleware=langgraph.middleware(setup),
             interrupt_on=dict.fromkeys(setup.review, True) or None,

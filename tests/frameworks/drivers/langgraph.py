@@ -107,6 +107,7 @@ class Driver(driver.Driver):
             model,
             [*tools, *([{"type": "web_search"}] if setup.unguardable else [])],
             name=agent.name,
+            system_prompt=setup.instructions,
             middleware=middleware(setup) + (review if setup.review else []),
             checkpointer=saver,
         )
@@ -148,7 +149,7 @@ class Driver(driver.Driver):
 
     def run(self, app, setup):
         self.config = {"configurable": {"thread_id": uuid.uuid4().hex}}
-        return self.send(app, setup, {"messages": "go"})
+        return self.send(app, setup, {"messages": setup.prompt})
 
     def send(self, app, setup, given):
         async def stream():
