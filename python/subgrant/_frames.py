@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +12,13 @@ from subgrant._native import Actor
 if TYPE_CHECKING:
     from subgrant._gate import Gate, Run
     from subgrant.adapters._kit import Turn
+
+
+class Watch:
+    """Kept for a call whose result will be read."""
+
+    # Whether an agent worked inside the call. Its result may then be a model's text.
+    has_run_agent = False
 
 
 class Frame(NamedTuple):
@@ -26,6 +33,8 @@ class Frame(NamedTuple):
     opens_run: bool = False
     # The body of the `@gate.tool` call that the app's code is making, if it is in one.
     body: Actor | None = None
+    # Set on the frame of a tool's body, if the run reads its result.
+    watch: Watch | None = None
 
 
 NOBODY = Frame(None, Actor())
@@ -45,22 +54,40 @@ def enter(
     turn: Turn | None = None,
     opens_run: bool = False,
     body: Actor | None = None,
+    watch: Watch | None = None,
 ) -> Frame:
     changed = dict(frames.get())
-    frame = changed[gate] = Frame(run, actor, turn, changed.pop(gate, None), opens_run, body)
+    outer = changed.pop(gate, None)
+    frame = changed[gate] = Frame(run, actor, turn, outer, opens_run, body, watch)
     frames.set(changed)
     return frame
 
 
 @contextmanager
-def in_body(gate: Gate, body: Actor) -> Iterator[None]:
-    """A block in which an agent that nobody protected starts under `body`. Nothing else changes."""
+def in_body(gate: Gate, body: Actor | None, watch: Watch | None) -> Iterator[None]:
+    """A block in which an agent that nobody protected starts under `body`, if there is one."""
     run, actor, turn, *_ = current(gate)
-    entered = enter(gate, run, actor, turn, body=body)
+    entered = enter(gate, run, actor, turn, body=body, watch=watch)
     try:
         yield
     finally:
         leave(gate, lambda frame: frame is entered)
+
+
+def around(innermost: Iterable[Frame]) -> Iterator[Frame]:
+    """These frames, and all that they are inside."""
+    frame: Frame | None
+    for frame in innermost:
+        while frame is not None:
+            yield frame
+            frame = frame.outer
+
+
+def note_agent(innermost: Iterable[Frame]) -> None:
+    """Say that an agent works inside these frames, so that no call around it vouches."""
+    for frame in around(innermost):
+        if frame.watch is not None:
+            frame.watch.has_run_agent = True
 
 
 def leave(gate: Gate, is_ours: Callable[[Frame], bool]) -> Frame | None:
@@ -83,13 +110,23 @@ def leave(gate: Gate, is_ours: Callable[[Frame], bool]) -> Frame | None:
 class Within:
     """A block that runs as one actor. Use each once."""
 
-    __slots__ = ("_actor", "_frame", "_gate", "_run", "_turn")
+    __slots__ = ("_actor", "_frame", "_gate", "_run", "_turn", "_watch")
 
-    def __init__(self, gate: Gate, run: Run | None, actor: Actor, turn: Turn | None = None) -> None:
+    def __init__(
+        self,
+        gate: Gate,
+        run: Run | None,
+        actor: Actor,
+        turn: Turn | None = None,
+        watch: Watch | None = None,
+    ) -> None:
         self._gate, self._run, self._actor, self._turn = gate, run, actor, turn
+        self._watch = watch
 
     def __enter__(self) -> None:
-        self._frame = enter(self._gate, self._run, self._actor, self._turn)
+        self._frame = enter(
+            self._gate, self._run, self._actor, self._turn, False, None, self._watch
+        )
 
     def __exit__(self, *exc_info: object) -> None:
         leave(self._gate, self._is_ours)

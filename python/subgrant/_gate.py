@@ -100,6 +100,7 @@ class Gate:
         settle(frame.actor.guard)
         child = frame.actor.delegate(agent, task, call_id, None, False)
         assert child.guard is not None
+        _frames.note_agent([frame])
         try:
             with Within(self, frame.run, child, frame.turn):
                 yield child.guard
@@ -187,6 +188,7 @@ class Run:
 
         Give it only a person's own words. Adapters do this for the top agent's input.
         """
+        settle(self.root)
         self._native.told(text)
 
     def approvals(self) -> list[Approval]:

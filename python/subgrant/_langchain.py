@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from langchain_core.callbacks.base import BaseCallbackManager
@@ -15,6 +16,7 @@ from langchain_core.callbacks.manager import BaseRunManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg
 
+from subgrant._langchain_results import Returned, note_returned_values
 from subgrant._tool import CHECKED_BY, Arguments, check, check_async
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ _SCALARS = (str, int, float, bool)
 def guard_tool(gate: Gate, tool: BaseTool, name: str) -> BaseTool:
     """A copy of the tool, of a subclass that checks each call."""
     require_standard_invoke(tool)
+    note_returned_values()
     base: Any = type(tool)
 
     def arguments(self: BaseTool, tool_input: Any) -> Arguments:
@@ -35,12 +38,19 @@ def guard_tool(gate: Gate, tool: BaseTool, name: str) -> BaseTool:
         return Arguments(given, tool_defaults(self), injected)
 
     def run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        with check(gate, name, arguments(self, tool_input)) as running, running.scope():
-            return base.run(self, tool_input, *args, **options)
+        running = check(gate, name, arguments(self, tool_input), partial(describe, self))
+        with running, running.scope(), Returned(self, running.watch) as returned:
+            result = base.run(self, tool_input, *args, **options)
+            running.keep(running.watch and returned.value(result))
+            return result
 
     async def arun(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        with await check_async(gate, name, arguments(self, tool_input)) as running, running.scope():
-            return await base.arun(self, tool_input, *args, **options)
+        given = arguments(self, tool_input)
+        running = await check_async(gate, name, given, partial(describe, self))
+        with running, running.scope(), Returned(self, running.watch) as returned:
+            result = await base.arun(self, tool_input, *args, **options)
+            running.keep(running.watch and returned.value(result))
+            return result
 
     setattr(run, CHECKED_BY, gate)
     body = {"run": run, "arun": arun, "__module__": base.__module__}
@@ -67,6 +77,15 @@ def checks_itself(tool: BaseTool, gate: Gate) -> bool:
 def functions_of(tool: BaseTool) -> list[Callable[..., Any]]:
     found = (getattr(tool, "func", None), getattr(tool, "coroutine", None))
     return [each for each in found if each is not None]
+
+
+def describe(tool: BaseTool) -> dict[str, Any]:
+    schema: Any = tool.tool_call_schema
+    schema = schema if isinstance(schema, dict) else schema.model_json_schema()
+    about = {"description": tool.description, "schema": schema}
+    # An MCP tool's annotations are kept as its metadata.
+    hints = {name: hint for name, hint in (tool.metadata or {}).items() if name.endswith("Hint")}
+    return about | ({"annotations": hints} if hints else {})
 
 
 def tool_defaults(tool: BaseTool) -> dict[str, Any]:

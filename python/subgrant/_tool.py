@@ -6,13 +6,16 @@ import functools
 import inspect
 import sys
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
-from contextlib import AbstractContextManager, aclosing, nullcontext
+from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subgrant import _frames
+from subgrant._about import About, describe
 from subgrant._errors import AuthorityDenied
+from subgrant._hearing import Hearing
 from subgrant._native import Actor, Permit, __version__
 from subgrant._remote import record_soon
+from subgrant._results import copy_of
 
 if TYPE_CHECKING:
     from subgrant._gate import Gate
@@ -53,6 +56,7 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
     signature = inspect.signature(function)
     defaults = defaults_of(signature)
     hints: dict[str, Any] | None = None
+    about = functools.cache(lambda: describe(function))
 
     def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         nonlocal hints
@@ -68,23 +72,27 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
         return Arguments(given, defaults, injected)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with check(gate, name, arguments(args, kwargs)) as running, running.scope():
+        with check(gate, name, arguments(args, kwargs), about) as running, running.scope():
             result = function(*args, **kwargs)
             if inspect.isgenerator(result) or inspect.isawaitable(result):
                 running.defer()
+            running.keep(result)
             return result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with await check_async(gate, name, arguments(args, kwargs)) as running, running.scope():
-            return await function(*args, **kwargs)
+        running = await check_async(gate, name, arguments(args, kwargs), about)
+        with running, running.scope():
+            result = await function(*args, **kwargs)
+            running.keep(result)
+            return result
 
     def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        with check(gate, name, arguments(args, kwargs)) as running:
+        with check(gate, name, arguments(args, kwargs), about) as running:
             steps = _Steps(function(*args, **kwargs), running)
             return (yield from steps)  # type: ignore[no-any-return]
 
     async def stream_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        with await check_async(gate, name, arguments(args, kwargs)) as running:
+        with await check_async(gate, name, arguments(args, kwargs), about) as running:
             async with aclosing(function(*args, **kwargs)) as items:
                 while True:
                     try:
@@ -92,6 +100,7 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
                             item = await anext(items)
                     except StopAsyncIteration:
                         return
+                    running.keep_item(item)
                     yield item
 
     wrapper: Callable[..., Any] = call
@@ -106,25 +115,30 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
     return wrapper
 
 
-def check(gate: Gate, name: str, arguments: Arguments) -> _Running:
+def check(gate: Gate, name: str, arguments: Arguments, about: About) -> _Running:
     actor = _frames.current(gate).actor
     if actor.claim(name, arguments.given, arguments.defaults):
         return _Running(gate, actor, None)
-    options = _options(arguments, "wrapper_sync")
+    options = _options(actor, arguments, "wrapper_sync", about)
     return _Running(gate, actor, gate._admit(actor, name, arguments.given, **options))
 
 
-async def check_async(gate: Gate, name: str, arguments: Arguments) -> _Running:
+async def check_async(gate: Gate, name: str, arguments: Arguments, about: About) -> _Running:
     actor = _frames.current(gate).actor
     if actor.claim(name, arguments.given, arguments.defaults):
         return _Running(gate, actor, None)
-    options = _options(arguments, "wrapper_async")
+    options = _options(actor, arguments, "wrapper_async", about)
     return _Running(gate, actor, await gate._admit_async(actor, name, arguments.given, **options))
 
 
-def _options(arguments: Arguments, capture: str) -> dict[str, Any]:
+def _options(actor: Actor, arguments: Arguments, capture: str, about: About) -> dict[str, Any]:
     defaults = arguments.defaults | arguments.injected
-    return {"defaults": defaults, "capture": capture, "adapter": _ADAPTER}
+    options = {"defaults": defaults, "capture": capture, "adapter": _ADAPTER}
+    if actor.wants_descriptions:
+        # A description only helps `learn`, so failing to make one must not stop the call.
+        with suppress(Exception):
+            return {**options, "about": about()}
+    return options
 
 
 class _Running:
@@ -133,8 +147,14 @@ class _Running:
     With no permit, an adapter has admitted this very call, and records its end.
     """
 
+    # Set if the run reads this call's result.
+    watch: _frames.Watch | None = None
+    _result: Any = None
+
     def __init__(self, gate: Gate, actor: Actor, permit: Permit | None) -> None:
         self._gate, self._actor, self._guard, self._permit = gate, actor, actor.guard, permit
+        if permit is not None and permit._wants_result:
+            self.watch, self._run = _frames.Watch(), gate.current_run
 
     def __enter__(self) -> _Running:
         if self._permit is not None and not self._permit:
@@ -147,8 +167,18 @@ class _Running:
         Inside an agent's turn, one that starts is a sub-agent already.
         """
         if self._permit is None or not self._gate._kits or self._actor.is_in_conversation:
-            return _NO_SCOPE
-        return _frames.in_body(self._gate, self._actor.body_of(self._permit))
+            return _frames.in_body(self._gate, None, self.watch) if self.watch else _NO_SCOPE
+        return _frames.in_body(self._gate, self._actor.body_of(self._permit), self.watch)
+
+    def keep(self, result: object) -> None:
+        if self.watch:
+            self._result = copy_of(result)
+
+    def keep_item(self, item: object) -> None:
+        """A generator's result is the list of its items."""
+        if self.watch:
+            self._result = self._result or []
+            self._result.append(copy_of(item))
 
     def defer(self) -> None:
         if self._permit is not None:
@@ -157,7 +187,11 @@ class _Running:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._permit is None:
             return
-        if error is not None and is_pause(error):
+        if self.watch and self._run and not self._actor.is_in_conversation:
+            Hearing.of(self._run).remember(self._result)
+        if error is None and self.watch and not self.watch.has_run_agent:
+            record_soon(self._guard, self._permit.finish, result=self._result)
+        elif error is not None and is_pause(error):
             record_soon(self._guard, self._permit.pause)
         elif error is None or isinstance(error, Exception):
             record_soon(self._guard, self._permit.finish, error)
@@ -173,7 +207,9 @@ class _Steps(Generator[Any, Any, Any]):
 
     def send(self, value: Any) -> Any:
         with self._running.scope():
-            return self._steps.send(value)
+            item = self._steps.send(value)
+        self._running.keep_item(item)
+        return item
 
     def throw(self, *error: Any) -> Any:
         with self._running.scope():

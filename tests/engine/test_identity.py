@@ -85,9 +85,9 @@ def test_observing_keeps_named_agents_apart_and_keeps_the_users_words_out(tmp_pa
     with kit.gate.run() as run:
         for name in ("reader", "payer"):
             with kit.start(name, "my words").running() as turn:
-                assert (turn.guard.agent_id, turn.user_input) == (name, "my words")
+                assert (turn.guard.agent_id, turn.hears_user) == (name, True)
                 with turn.call("ask_expert", {}).running(), kit.start(None, "a task").running():
-                    assert kit.turn().user_input is None
+                    assert not kit.turn().hears_user
     spawned = [(entry["agent"], entry["task"]) for entry in events(run, "spawn")]
     expert = ("ask_expert", "a task")
     assert spawned == [("reader", ""), expert, ("payer", ""), expert]
@@ -299,7 +299,7 @@ def test_a_stop_inside_a_plain_tool_is_raised_once(tmp_path):
     @kit.gate.tool
     def lookup():
         with adopt("test").start("reader", "a task").running() as reader:
-            assert reader.user_input is None
+            assert not reader.hears_user
             use(reader, "write")
 
     with kit.gate.run():
@@ -353,7 +353,7 @@ def test_an_agent_that_a_guarded_function_builds_is_a_sub_agent(tmp_path, kind):
 
     def function():
         with adopt("test").start(None, "a model's words").running() as turn:
-            said.extend([turn.guard.agent_id, turn.user_input, bool(turn.call("write", {}))])
+            said.extend([turn.guard.agent_id, turn.is_top, bool(turn.call("write", {}))])
 
     async def coroutine():
         function()
@@ -378,7 +378,7 @@ def test_an_agent_that_a_guarded_function_builds_is_a_sub_agent(tmp_path, kind):
                 assert adopt("test").start(None).is_top
         else:
             asyncio.run(read(lookup(async_generator)()))
-    assert said == ["lookup", None, False]
+    assert said == ["lookup", False, False]
 
 
 def test_a_protected_agent_that_a_guarded_function_runs_keeps_its_place(tmp_path):

@@ -9,7 +9,6 @@ import pytest
 from scripted import call
 
 from subgrant import AuthorityError
-from subgrant.adapters._kit import Step, Turn
 
 from .driver import Kind, grant_asking_tools
 from .stage import command, policy
@@ -179,29 +178,6 @@ def test_a_broken_policy_file_leaves_a_live_run_alone(stage):
         learned.write_text("agents: [")
         stage.converse()
     assert stage.ran("crm_query") == [4200, 4200]
-
-
-@each("path")
-def test_the_users_input_and_each_result_pass_through_the_kit(stage, monkeypatch):
-    told, results = [], []
-    real_told, real_returned = Turn.told, Step.returned
-
-    def spy_on_told(turn, input):
-        real_told(turn, input)
-        told.append(turn.user_input)
-
-    def spy_on_returned(step, result):
-        results.append(repr(result))
-        return real_returned(step, result)
-
-    monkeypatch.setattr(Turn, "told", spy_on_told)
-    monkeypatch.setattr(Step, "returned", spy_on_returned)
-    worker = stage.agent("worker", QUERY)
-    stage.build(stage.agent("lead", Hand("worker"), children=[worker]), team_policy())
-    stage.play()
-    # Every driver's user says "go". The worker's task must not pass for that.
-    assert set(told) - {None} == {"go"}
-    assert any("read 4200 rows" in result for result in results)
 
 
 def test_protect_raises_where_a_probe_finds_nothing(stage, monkeypatch):

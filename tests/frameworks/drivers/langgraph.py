@@ -11,7 +11,7 @@ from langchain.agents.middleware import (
 from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool, base
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, chat_agent_executor, tools_condition
@@ -137,6 +137,7 @@ class Driver(driver.Driver):
             (ToolNode, "tools_by_name"),
             (ToolNode, "_execute_tool_sync"),
             (ToolNode, "_execute_tool_async"),
+            (base, "_format_output"),
             (BaseTool, "run"),
             (BaseTool, "arun"),
             (BaseChatModel, "_get_invocation_params"),

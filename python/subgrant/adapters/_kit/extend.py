@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import wraps
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from subgrant.adapters._kit import Kit
+if TYPE_CHECKING:
+    from subgrant.adapters._kit import Kit
 
 _METHODS = (FunctionType, classmethod, property)
 _wrapped: set[tuple[object, str, str]] = set()

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
 from subgrant._errors import AuthorityError
-from subgrant._frames import NOBODY, Frame, Within, frames
+from subgrant._frames import NOBODY, Frame, Within, frames, note_agent
 from subgrant._remote import off_loop, record_soon, settle
 from subgrant.adapters._kit.options import Options
 from subgrant.adapters._kit.streams import Scope
+from subgrant.adapters._kit.threads import follow_threads, inherited
 from subgrant.adapters._kit.turns import Team, Turn
 
 T = TypeVar("T")
@@ -26,8 +27,6 @@ def adopt(module: str) -> Kit | None:
     It is None outside a run, and in the run of a gate that has not protected this framework. What a
     guarded agent starts outside a run still gets a kit, and so is denied as that agent is.
     """
-    from subgrant.adapters._kit.threads import inherited
-
     for seen in (frames.get(), inherited.get()):
         for gate, frame in reversed(list(seen.items())):
             if module in gate._kits and (frame.run is not None or frame.turn is not None):
@@ -43,8 +42,6 @@ class Kit(Options):
 
     def guard_unlisted(self) -> None:
         """Have `adopt` answer in this gate's runs. Call it at the end of `protect`."""
-        from subgrant.adapters._kit.threads import follow_threads
-
         follow_threads()
         # An agent that the app starts by itself belongs to no one `protect`, so all of them count.
         earlier = self.gate._kits.get(self.module)
@@ -91,7 +88,9 @@ class Kit(Options):
         """
         if not self.is_adopter or self.gate.mode == "observe":
             return False
-        actor = self._frame().actor
+        frame = self._frame()
+        note_agent([frame])
+        actor = frame.actor
         # A delegating call has made a child for it, which must not be left untaken.
         is_awaited = actor.is_in_conversation and not actor.start_needs_store(name, is_guess)
         return not (is_awaited or (name and self.lists_agent(name)))
@@ -110,13 +109,16 @@ class Kit(Options):
         """
         frame = self._frame()
         actor = frame.actor.team(first, list(peers), None if key is None else repr(key))
-        return Team(self, frame.run, actor, first, peers, input)
+        team = Team(self, frame.run, actor, first, peers)
+        team.begin_under(self.here())
+        team.told(input)
+        return team
 
     def here(self) -> Turn:
         """Whoever is acting here, to make calls as. Its `end` and `pause` do nothing."""
         frame = self._frame()
         turn = Turn(self, frame.run, frame.actor)
-        turn.is_borrowed = True
+        turn.is_borrowed, turn.frame = True, frame
         if isinstance(frame.turn, Team) and frame.turn.actor is frame.actor:
             turn.team = frame.turn
         return turn
@@ -177,7 +179,7 @@ class Kit(Options):
     def carry(self) -> Scope:
         """The current run and agent, to enter again where the framework drops context variables."""
         frame = self._frame()
-        return functools.partial(Within, self.gate, frame.run, frame.actor, frame.turn)
+        return functools.partial(Within, self.gate, frame.run, frame.actor, frame.turn, frame.watch)
 
     def table(self) -> dict[Hashable, Any]:
         """A dict for the current run, which the gate's adapters share. Outside a run it is empty.
@@ -224,8 +226,6 @@ class Kit(Options):
         if not self.is_adopter:
             return frame or NOBODY
         if frame is None:
-            from subgrant.adapters._kit.threads import inherited
-
             frame = inherited.get().get(self.gate, NOBODY)
             # A thread that outlives the block may be serving anybody by now.
             if frame.actor.has_left():

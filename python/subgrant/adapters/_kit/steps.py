@@ -7,9 +7,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from subgrant._errors import AuthorityDenied, AuthorityError
-from subgrant._frames import Within
+from subgrant._frames import Watch, Within
 from subgrant._native import Permit
 from subgrant._remote import record_soon
+from subgrant._results import copy_of
 
 if TYPE_CHECKING:
     from subgrant.adapters._kit.turns import Turn
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Args = Mapping[str, Any] | None
 About = Callable[[], Mapping[str, Any]] | None
+Unwrap = Callable[[T], object] | None
 
 
 class Step:
@@ -28,6 +30,8 @@ class Step:
     # What to show in the framework's own pause, if the call awaits a person and the turn may pause.
     held: dict[str, Any] | None = None
     is_over = False
+    # Set if the run reads this call's result.
+    watch: Watch | None = None
 
     def __init__(
         self,
@@ -38,6 +42,8 @@ class Step:
         refused: AuthorityError | None = None,
     ) -> None:
         self.turn, self.permit, self.child, self._refused = turn, permit, child, refused
+        if permit is not None and permit._wants_result:
+            self.watch = Watch()
 
     def __bool__(self) -> bool:
         return self._refused is None and (self.permit is None or bool(self.permit))
@@ -74,7 +80,7 @@ class Step:
             actor = turn.actor.body_of(self.permit)
         else:
             actor = turn.actor
-        return Within(turn.kit.gate, turn.run, actor, turn)
+        return Within(turn.kit.gate, turn.run, actor, turn, self.watch)
 
     @contextmanager
     def running(self) -> Iterator[Step]:
@@ -96,33 +102,44 @@ class Step:
         if not self.is_over:
             self.returned(None)
 
-    def run(self, body: Callable[[], T], refuse: Callable[[Exception], T]) -> T:
+    def run(
+        self, body: Callable[[], T], refuse: Callable[[Exception], T], unwrap: Unwrap[T] = None
+    ) -> T:
         """All that follows the decision. `refuse` makes, or raises, the failed tool result."""
         if not self:
             return refuse(self.refusal())
         with self.running():
-            return self.returned(body())
+            return self.returned(body(), unwrap)
 
     async def run_async(
-        self, body: Callable[[], Awaitable[T]], refuse: Callable[[Exception], T]
+        self,
+        body: Callable[[], Awaitable[T]],
+        refuse: Callable[[Exception], T],
+        unwrap: Unwrap[T] = None,
     ) -> T:
         if not self:
             return refuse(self.refusal())
         with self.running():
-            return self.returned(await body())
+            return self.returned(await body(), unwrap)
 
-    def returned(self, result: T, unwrap: Callable[[T], object] | None = None) -> T:
+    def returned(self, result: T, unwrap: Unwrap[T] = None) -> T:
         """Where a tool's result passes on its way to the model.
 
         `unwrap` takes the tool's own value out of the framework's wrapper, if the run reads it.
+        It gives None for an error. Nothing is read if an agent has started in `scope`.
         """
         value: object = None
-        if self.permit is not None and self.permit._wants_result and not self.is_over:
+        if self.watch is not None and not self.watch.has_run_agent and not self.is_over:
             # The body has run. A result that cannot be read only vouches for nothing.
             with suppress(Exception):
-                value = unwrap(result) if unwrap else result
+                value = copy_of(unwrap(result) if unwrap else result)
         self._end(result=value)
         return result
+
+    def ran_agent(self) -> None:
+        """Say that the result is an agent's answer, where that agent starts outside `scope`."""
+        if self.watch is not None:
+            self.watch.has_run_agent = True
 
     def failed(self, error: BaseException | str = "ToolError") -> None:
         """Record a failure by its class, since an error's text may hold anything."""

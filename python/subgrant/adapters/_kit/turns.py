@@ -16,17 +16,23 @@ from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from subgrant._errors import AuthorityError
-from subgrant._frames import Within
+from subgrant._frames import Frame, Within, around, frames, note_agent
 from subgrant._gate import Run
+from subgrant._hearing import Hearing
 from subgrant._native import Actor, Guard
 from subgrant._remote import off_loop, record_soon, settle
 from subgrant.adapters._kit.steps import About, Args, Step, first_text
 from subgrant.adapters._kit.streams import iterate, iterate_async
+from subgrant.adapters._kit.threads import inherited
 
 if TYPE_CHECKING:
     from subgrant.adapters._kit.kit import Kit
 
 T = TypeVar("T")
+
+
+class Messages(list[str]):
+    """The text of each of the user's messages in a conversation, as an agent's input."""
 
 
 class Turn:
@@ -43,6 +49,12 @@ class Turn:
     is_over = False
     # Whether someone else began the turn, and will end it.
     is_borrowed = False
+    # Whether the run wants the user's words, and the app may be giving them to this agent.
+    hears_user = False
+    # The framework's name for the agent, if it started as such or took over by a transfer.
+    name: str | None = None
+    # For a borrowed turn, where it was borrowed.
+    frame: Frame | None = None
     _is_flagged = False
 
     def __init__(self, kit: Kit, run: Run | None, actor: Actor) -> None:
@@ -72,13 +84,13 @@ class Turn:
     ) -> Turn:
         """The turn of an agent that starts under this one. Raises `AuthorityError` if refused.
 
-        `input` is what it was asked, if that is text: the user's words on top, and else its task.
+        `input` is what it was asked, as text or `Messages`: the user's on top, and else its task.
         `is_guess` marks a name that the framework made up, such as a variable's. `nested` marks an
         agent that is known to be one part of something larger. A hook that fires more than once
         for one start passes a `call_id`. `unguarded` lets no agent through that is
         `named_by_model`, since a model could pick any name on that list.
         """
-        kit, text = self.kit, input if isinstance(input, str) else ""
+        kit, text = self.kit, "\n".join(_texts(input))
         is_unguarded = kit.is_adopter and name in kit.unguarded and not named_by_model
         # An agent that only takes over this node uses no store, and may be starting on the loop.
         if nested or is_unguarded or self.actor.start_needs_store(name, is_guess):
@@ -94,6 +106,8 @@ class Turn:
             raise
         turn = Turn(kit, self.run, actor)
         turn.owner, turn.team = owner, self.team if self.is_borrowed else None
+        turn.name = name
+        turn.begin_under(self)
         turn.told(input)
         turn._flag_unguarded()
         return turn
@@ -102,9 +116,39 @@ class Turn:
         return await self.off_loop(self.start, name, input, **options)
 
     def told(self, input: object) -> None:
-        """Where the user's words pass. `start` calls it, or an adapter that sees them later."""
-        if isinstance(input, str) and self.actor.hears_user:
-            record_soon(self.guard, self.actor.told, input)
+        """Where the user's words pass. `start` calls it, or an adapter that sees them later.
+
+        Give it text or `Messages`, and nothing that has another author.
+        """
+        if not (self.hears_user and self.run):
+            return
+        hearing = Hearing.of(self.run)
+        for text in filter(str.strip, _texts(input)):
+            if hearing.admits(self._names()):
+                record_soon(self.guard, self.actor.told, hearing.own_words(text))
+
+    def answered(self, output: object) -> None:
+        """Where a top agent's answer passes, as text or data, on its way to the app.
+
+        If the app puts it into a later input, it is not taken for the user's words.
+        """
+        if self.hears_user and self.run:
+            Hearing.of(self.run).remember(output)
+
+    def begin_under(self, host: Turn) -> None:
+        """Take note of the calls and agents that this one begins inside. `start` calls it."""
+        places = [host.frame] if host.frame else []
+        places += (each for each in inherited.get().values() if not each.actor.has_left())
+        gate = self.kit.gate
+        places += (each for key, each in frames.get().items() if key is not gate or not host.frame)
+        note_agent(places)
+        # An agent can be on top and yet inside a call: of `@gate.tool`, or one that opens a run.
+        self.hears_user = self.actor.hears_user and not any(
+            frame.watch or frame.actor.is_in_conversation for frame in around(places)
+        )
+
+    def _names(self) -> Collection[str | None]:
+        return [self.name]
 
     # Call
 
@@ -177,6 +221,7 @@ class Turn:
             child = self.actor.delegate(agent, text, call_id, known_as, must_start)
         except AuthorityError as error:
             return Step(self, refused=error)
+        note_agent(frames.get().values())
         return Step(self, child=Turn(self.kit, self.run, child))
 
     async def delegate_async(self, agent: str, *args: Any, **options: Any) -> Step:
@@ -202,12 +247,19 @@ class Turn:
         settle(self.guard)
         turn = Turn(self.kit, self.run, self.actor.transfer(agent, task, call_id))
         turn.may_pause = self.may_pause
-        return turn
+        return self._pass_on(turn, agent)
 
     def transfer_shared(self, agent: str, call_id: str, others: int) -> Turn:
         """`transfer`, where `others` conversations under way may be using the same nodes."""
         settle(self.guard)
-        return Turn(self.kit, self.run, self.actor.transfer_shared(agent, call_id, others))
+        taker = self.actor.transfer_shared(agent, call_id, others)
+        return self._pass_on(Turn(self.kit, self.run, taker), agent)
+
+    def _pass_on(self, taker: Turn, agent: str) -> Turn:
+        taker.name = agent
+        if self.run and self.name is not None:
+            Hearing.of(self.run).pass_on(self.name, agent)
+        return taker
 
     # Identity
 
@@ -339,13 +391,20 @@ class Team(Turn):
         actor: Actor,
         first: str | None,
         peers: Collection[str],
-        input: object,
     ) -> None:
         super().__init__(kit, run, actor)
         self.first, self.peers = first, peers
-        self.told(input)
 
     def start(self, name: str | None, input: object = None, **options: Any) -> Turn:
         member = super().start(name, input, **options)
         member.team = self
         return member
+
+    def _names(self) -> Collection[str | None]:
+        return [self.first, *self.peers]
+
+
+def _texts(input: object) -> list[str]:
+    if isinstance(input, Messages):
+        return input
+    return [input] if isinstance(input, str) else []

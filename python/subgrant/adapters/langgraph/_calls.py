@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command, interrupt
+from langgraph.types import interrupt
 
 from subgrant._errors import AuthorityDenied, AuthorityError
-from subgrant._langchain import checks_itself, split_input, tool_defaults
+from subgrant._langchain import checks_itself, describe, split_input, tool_defaults
+from subgrant._langchain_results import Returned
 from subgrant.adapters._kit import Kit, Step, Turn
 from subgrant.adapters.langgraph._invocation import (
     Body,
@@ -135,6 +137,7 @@ class _Call:
     ) -> None:
         self.kit, self.tool, self.name, self.args, self.call_id = kit, tool, name, args, call_id
         self.defaults = tool_defaults(tool) if tool else {}
+        self.about = partial(describe, tool) if tool else None
         # Whether `BaseTool.run` has begun already, and so will not be entered by the body.
         self.is_direct = False
         self.turn = kit.here()
@@ -190,7 +193,7 @@ class _Call:
             return Step(self.turn)
         if agent := self._sub_agent():
             return self.turn.delegate(agent, str(self.args.get("description", "")), self.call_id)
-        return self.turn.call(self.name, self.args, self.call_id, self.defaults)
+        return self.turn.call(self.name, self.args, self.call_id, self.defaults, about=self.about)
 
     async def decide_async(self) -> Step:
         if self.invocation is not None and self.invocation.has_started:
@@ -199,7 +202,9 @@ class _Call:
             await self.kit.off_loop(self.find_caller)
         if self._is_left_to_the_tool() or self._sub_agent():
             return await self.kit.off_loop(self.decide)
-        return await self.turn.call_async(self.name, self.args, self.call_id, self.defaults)
+        return await self.turn.call_async(
+            self.name, self.args, self.call_id, self.defaults, about=self.about
+        )
 
     @contextmanager
     def running(self, step: Step) -> Iterator[None]:
@@ -208,14 +213,14 @@ class _Call:
             raise step.error()
         agent = (self._sub_agent() or self.name) if step.child else None
         body = Body(self.kit, self.invocation, self.tool, self.call_id, agent, self.is_direct)
-        with step.running(), inside(body):
+        with step.running(), inside(body), Returned(self.tool, step.watch) as self._returned:
             yield
 
     def finish(self, step: Step, result: Any) -> Any:
         if isinstance(result, ToolMessage) and result.status == "error":
             step.failed()
         else:
-            step.returned(self._content(result))
+            step.returned(result, self._returned.value)
         return result
 
     def transfer(self, result: Any) -> None:
@@ -252,19 +257,6 @@ class _Call:
     def _sub_agent(self) -> str | None:
         is_task = self.tool is not None and is_deep_task(self.tool)
         return str(self.args.get("subagent_type")) if is_task else None
-
-    def _content(self, result: Any) -> Any:
-        """What the model is shown, which a `Command` carries among its updates."""
-        if isinstance(result, ToolMessage):
-            return result.content
-        if not isinstance(result, Command):
-            return result
-        update = result.update
-        messages = update.get("messages") if isinstance(update, Mapping) else update
-        for message in messages if isinstance(messages, list) else ():
-            if isinstance(message, ToolMessage) and message.tool_call_id == self.call_id:
-                return message.content
-        return None
 
 
 def _is_executors_report(tool: BaseTool) -> bool:

@@ -17,6 +17,7 @@ from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel.remote import RemoteGraph
 
 from subgrant._gate import Gate
+from subgrant._langchain_results import note_returned_values
 from subgrant.adapters._kit import Kit
 from subgrant.adapters._kit.extend import require, require_own, wrap_once
 from subgrant.adapters.langgraph import _calls, _models, _starts
@@ -38,9 +39,10 @@ def install(kit: Kit) -> None:
     require_own(Pregel, "stream", "astream")
     require_own(manager.CallbackManager, "on_chat_model_start")
     require_own(manager.AsyncCallbackManager, "on_chat_model_start")
+    note_returned_values()
     wrap_once(Pregel, "stream", _starts.graph_stream)
     wrap_once(Pregel, "astream", _starts.graph_stream_async)
-    wrap_once(PregelLoop, "_suppress_interrupt", _starts.noting_pauses)
+    wrap_once(PregelLoop, "_suppress_interrupt", _starts.noting_ends)
     wrap_once(ToolNode, "_execute_tool_sync", _calls.node_call)
     wrap_once(ToolNode, "_execute_tool_async", _calls.node_call_async)
     wrap_once(BaseTool, "run", _calls.direct_call)

@@ -14,12 +14,13 @@ from langgraph.pregel import Pregel
 
 from subgrant._errors import StoreError
 from subgrant._frames import Within
-from subgrant.adapters._kit import Kit, Turn, adopt
+from subgrant.adapters._kit import Kit, Messages, Turn, adopt
 from subgrant.adapters._kit.threads import starters_value
 from subgrant.adapters.langgraph._marks import MODULE, kit_of
 from subgrant.adapters.langgraph._positions import Position, first_release_ids, transfers_id
 from subgrant.adapters.langgraph._shapes import Shape, own_unguardable
 from subgrant.adapters.langgraph._transfers import Transfers
+from subgrant.adapters.langgraph._words import written
 
 _UNNAMED = "unnamed"
 
@@ -90,7 +91,7 @@ class Invocation:
 
     is_paused = False
 
-    def __init__(self, kit: Kit, shape: Shape, position: Position, text: str | None) -> None:
+    def __init__(self, kit: Kit, shape: Shape, position: Position, text: Messages) -> None:
         """This may wait for the store. It raises `AuthorityError` if the agent is refused."""
         self.kit, self.shape = kit, shape
         self._host = host = kit.here()
@@ -108,7 +109,7 @@ class Invocation:
         self._is_node = bool(self._path) and self._body is None
         self._node = position.node if self._is_node else None
         # A node's input is the outer graph's state, and neither a task nor the user's words.
-        self._text = None if self._is_node else text
+        self._text = Messages() if self._is_node else text
         self._earlier_ids: dict[str, str] = self._above._earlier_ids if self._above else {}
         if position.is_resumed and not self._above:
             with suppress(StoreError):
@@ -139,6 +140,10 @@ class Invocation:
             if self._turn is None:
                 self._turn = self._start(self._main)
             return self._turn
+
+    def answered(self, output: object) -> None:
+        if self._main.hears_user:
+            self._main.answered(written(output, self._text))
 
     def refuse_unguardable(self, found: Mapping[str, str]) -> None:
         """Raises `AuthorityError`, unless `unguarded` names all of these or this agent."""

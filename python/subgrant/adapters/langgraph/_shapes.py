@@ -1,4 +1,4 @@
-"""What can be told of a graph, and of its input, before it runs."""
+"""What can be told of a graph before it runs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import HumanMessage, convert_to_messages
 from langchain_core.tools import BaseTool
 from langgraph.graph import START
 from langgraph.graph.state import CompiledStateGraph
@@ -115,24 +114,6 @@ def hosted_tools(tools: Iterable[object]) -> dict[str, str]:
     hosted = (tool for tool in tools if isinstance(tool, Mapping))
     names = (tool.get("name") or tool.get("type") or next(iter(tool), "") for tool in hosted)
     return dict.fromkeys(names, HOSTED)
-
-
-def user_text(input: object) -> str | None:
-    """What the user's messages in a graph's input say."""
-    given: Any = getattr(input, "messages", input)
-    if isinstance(input, Mapping):
-        given = input.get("messages")
-    try:
-        messages = convert_to_messages(given if isinstance(given, list) else [given])
-    except (ValueError, NotImplementedError, TypeError):
-        return None
-    # Teams pass an agent's answer on as a human message under that agent's name.
-    said = [
-        each.text
-        for each in messages
-        if isinstance(each, HumanMessage) and (each.name is None or each is messages[-1])
-    ]
-    return "\n".join(said) or None
 
 
 def _module(part: object) -> str | None:

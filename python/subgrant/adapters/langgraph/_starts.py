@@ -20,7 +20,8 @@ from subgrant.adapters.langgraph._invocation import (
     place,
 )
 from subgrant.adapters.langgraph._positions import Position
-from subgrant.adapters.langgraph._shapes import ON_A_SERVER, Shape, user_text
+from subgrant.adapters.langgraph._shapes import ON_A_SERVER, Shape
+from subgrant.adapters.langgraph._words import said
 
 Method = Callable[..., Any]
 Begin = Callable[[], Invocation]
@@ -67,15 +68,23 @@ def graph_stream_async(stream: Method) -> Method:
     return guarded
 
 
-def noting_pauses(suppress_interrupt: Method) -> Method:
-    """The outermost graph swallows its interrupt, and only some stream modes report it."""
+def noting_ends(suppress_interrupt: Method) -> Method:
+    """Only some stream modes report a graph's output, or the interrupt that it swallows."""
 
     def noting(loop: Any, kind: Any, error: Any, traceback: Any) -> Any:
         if isinstance(error, GraphInterrupt) and isinstance(here := place.get(), Invocation):
             here.is_paused = True
-        return suppress_interrupt(loop, kind, error, traceback)
+        is_swallowed = suppress_interrupt(loop, kind, error, traceback)
+        _noting_answer(loop.output)
+        return is_swallowed
 
     return noting
+
+
+def _noting_answer(output: Any) -> Any:
+    if isinstance(here := place.get(), Invocation):
+        here.answered(output)
+    return output
 
 
 def remote_graph(start: Method) -> Method:
@@ -92,7 +101,7 @@ def remote_graph(start: Method) -> Method:
 def executor_call(call: Method) -> Method:
     def guarded(executor: Any, inputs: Any, run_manager: Any = None) -> Any:
         def once() -> Iterator[Any]:
-            yield call(executor, inputs, run_manager)
+            yield _noting_answer(call(executor, inputs, run_manager))
 
         (result,) = _executor_items(executor, inputs, once(), _guard)
         return result
@@ -103,7 +112,7 @@ def executor_call(call: Method) -> Method:
 def executor_call_async(call: Method) -> Method:
     async def guarded(executor: Any, inputs: Any, run_manager: Any = None) -> Any:
         async def once() -> AsyncGenerator[Any, None]:
-            yield await call(executor, inputs, run_manager)
+            yield _noting_answer(await call(executor, inputs, run_manager))
 
         (result,) = [each async for each in _executor_items(executor, inputs, once(), _guard_async)]
         return result
@@ -123,7 +132,7 @@ def _executor_items(executor: Any, inputs: Any, items: Any, guard: Method) -> An
     if (kit := kit_for(executor)) is None:
         return items
     shape = Shape(executor.name, is_prebuilt=True, tools=list(executor.tools))
-    text = user_text(inputs.get("input"))
+    text = said(kit, inputs.get("input"))
     begin = partial(Invocation, kit, shape, Position.here(), text)
     return guard(kit, shape, begin, items)
 
@@ -131,7 +140,7 @@ def _executor_items(executor: Any, inputs: Any, items: Any, guard: Method) -> An
 def _begin_graph(
     kit: Kit, shape: Shape, graph: Any, input: Any, given: RunnableConfig | None
 ) -> Invocation:
-    return Invocation(kit, shape, Position.of(graph, input, given), user_text(input))
+    return Invocation(kit, shape, Position.of(graph, input, given), said(kit, input))
 
 
 def _guard(kit: Kit, shape: Shape, begin: Begin, items: Iterator[Any]) -> Iterator[Any]:
