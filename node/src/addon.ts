@@ -154,7 +154,7 @@ export interface Clock {
 }
 
 export interface Gate {
-  run(name: Maybe<string>, principal: Maybe<string>): Promise<Run>;
+  run(name: Maybe<string>, principal: Maybe<string>, vars: JsonText): Promise<Run>;
   storedRun(name: string): Promise<Run>;
 }
 

@@ -32,11 +32,15 @@ export interface GateOptions extends LedgerOptions {
   key?: PrivateKey | undefined;
 }
 
+type Scalar = string | number | boolean;
+
 export interface RunOptions {
   /** A run with a name can be resumed, until it is closed. */
   name?: string | undefined;
   /** For whom it acts. */
   principal?: string | undefined;
+  /** The values of the policy's variables, which the run then keeps. */
+  vars?: Readonly<Record<string, Scalar | readonly Scalar[]>> | undefined;
 }
 
 const OPTIONS = ["store", "mode", "contextFns", "onAsk", "onDeny", "key", "durability", "clock"];
@@ -97,8 +101,9 @@ export class Gate {
       const message = "This request already runs under its token, which a new run would escape.";
       throw new AuthorityError(message, "no_authority");
     }
-    const { name, principal } = runOptions(which);
-    const handle = await later(() => this[HANDLE].run(name, principal), this.clock);
+    const { name, principal, vars } = runOptions(which);
+    const values = snapshot(vars);
+    const handle = await later(() => this[HANDLE].run(name, principal, values), this.clock);
     const run = this.runOf(handle);
     if (handle.policyChanged) {
       warn(`the policy has changed since run ${quoted(run.id)} began; the run keeps its own`);
@@ -211,10 +216,10 @@ async function toolStep(
 function runOptions(which: string | RunOptions): RunOptions {
   if (typeof which === "string") return { name: which };
   if (typeof which !== "object" || which === null) {
-    throw new TypeError("a run is named by a string, or by { name, principal }");
+    throw new TypeError("a run is named by a string, or by { name, principal, vars }");
   }
-  only(which, ["name", "principal"]);
-  return { name: which.name, principal: which.principal };
+  only(which, ["name", "principal", "vars"]);
+  return { name: which.name, principal: which.principal, vars: which.vars };
 }
 
 /** @internal */

@@ -312,3 +312,20 @@ test("more calls than there are threads all get an answer", async (t) => {
   const decisions = await Promise.all(Array.from({ length: 600 }, () => root.wouldAllow("a.b")));
   ok(decisions.every(({ allowed }) => allowed));
 });
+
+test("a run is bound by the values of its variables", async () => {
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: it is a policy's variable
+  const args = { shop: { one_of: ["${shops}"] } };
+  const agents = { a: { scopes: { "s.t": { args } } } };
+  const policy = { version: 1, root: "a", vars: ["shops"], tools: { t: "s.t" }, agents };
+  const gate = new Gate(policy, { store: ":memory:" });
+  const ran = [];
+  const tool = gate.tool("t", ({ shop }) => ran.push(shop));
+  await gate.run({ name: "r", vars: { shops: ["s1", "s2"] } }, async () => {
+    await tool({ shop: "s2" });
+    await rejects(tool({ shop: "s3" }), AuthorityDenied);
+  });
+  deepEqual(ran, ["s2"]);
+  await rejects(gate.open({ name: "r", vars: { shops: ["s3"] } }), /another value/);
+  await rejects(gate.open(), /no value for the policy's variable `shops`/);
+});

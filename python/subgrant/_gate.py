@@ -61,14 +61,23 @@ class Gate:
         # By adapter, the options for that framework's agents that nobody passed to `protect`.
         self._kits: dict[str, Kit] = {}
 
-    def run(self, name: str | None = None, *, principal: str | None = None) -> Run:
-        """Start a run, or resume the one with this name. Use it in a `with` block."""
+    def run(
+        self,
+        name: str | None = None,
+        *,
+        principal: str | None = None,
+        vars: Mapping[str, Any] | None = None,
+    ) -> Run:
+        """Start a run, or resume the one with this name. Use it in a `with` block.
+
+        `vars` gives the policy's variables their values, which the run then keeps.
+        """
         if (current := self.current_run) is not None and current._from_token:
             raise AuthorityError(
                 "This request already runs under its token, which `gate.run()` would escape.",
                 "no_authority",
             )
-        native = self._kernel.run(name, principal)
+        native = self._kernel.run(name, principal, None if vars is None else dict(vars))
         if native.policy_changed:
             warnings.warn(
                 f"the policy has changed since run {native.id!r} began; the run keeps its own",

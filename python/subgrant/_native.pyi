@@ -414,7 +414,7 @@ class Kernel:
         clock: _Clock | None,
         key: object,
     ) -> Kernel: ...
-    def run(self, name: str | None, principal: str | None) -> NativeRun: ...
+    def run(self, name: str | None, principal: str | None, vars: _Json | None) -> NativeRun: ...
     @property
     def root_agent(self) -> str | None: ...
     @property
@@ -457,10 +457,14 @@ def export_bundle(
     redact: bool,
 ) -> dict[str, Any]: ...
 def check_policy(
-    policy: _Path | _Json, store: _Path | None
+    policy: _Path | _Json, store: _Path | None, vars: _Json
 ) -> tuple[list[dict[str, Any]], list[tuple[list[str], Authority]], bool]: ...
 def diff_policies(
-    old: _Path | _Json, new: _Path | _Json, ledgers: list[_Path | bytes], store: _Path | None
+    old: _Path | _Json,
+    new: _Path | _Json,
+    ledgers: list[_Path | bytes],
+    store: _Path | None,
+    vars: _Json,
 ) -> list[list[dict[str, Any]]]: ...
 def learn_policy(
     ledgers: list[_Path | bytes] | None, store: _Path | None, output: _Path | None

@@ -40,12 +40,15 @@ _Path = str | os.PathLike[str]
 _Policy = _Path | Mapping[str, Any]
 
 
-def check(policy: _Policy, *, store: _Path | None = None) -> Checked:
+def check(
+    policy: _Policy, *, store: _Path | None = None, vars: Mapping[str, Any] | None = None
+) -> Checked:
     """Find what is doubtful in a policy, and what each agent ends up holding.
 
-    `store` is not opened: its place tells which grants could reach it.
+    `store` is not opened: its place tells which grants could reach it. A variable that `vars`
+    leaves out has a stand-in, such as `__tenant__`.
     """
-    warnings, holdings, is_complete = _native.check_policy(policy, store)
+    warnings, holdings, is_complete = _native.check_policy(policy, store, dict(vars or {}))
     return Checked(
         warnings=[PolicyWarning(**warning) for warning in warnings],
         holdings=[Holding(agent=chain[-1], chain=chain, authority=it) for chain, it in holdings],
@@ -54,14 +57,21 @@ def check(policy: _Policy, *, store: _Path | None = None) -> Checked:
 
 
 def diff(
-    old: _Policy, new: _Policy, *, replay: Sequence[_Evidence] = (), store: _Path | None = None
+    old: _Policy,
+    new: _Policy,
+    *,
+    replay: Sequence[_Evidence] = (),
+    store: _Path | None = None,
+    vars: Mapping[str, Any] | None = None,
 ) -> Diff:
     """Say what each agent gains and loses when `new` replaces `old`.
 
     The folders of both start beside `new`'s file, or beside `old`'s if `new` is a mapping.
     Each ledger in `replay` is also decided under both.
     """
-    gains, losses, replays = _native.diff_policies(old, new, _sources(replay), store)
+    gains, losses, replays = _native.diff_policies(
+        old, new, _sources(replay), store, dict(vars or {})
+    )
     return Diff(
         widens=bool(gains),
         gains=[_change(**gain) for gain in gains],

@@ -28,7 +28,7 @@ pub use diff::{Change, ChangedCall, Diff, Example, Replay, diff, replay};
 pub use error::Error;
 pub use learn::{Learned, learn};
 pub use recording::Ledger;
-pub use scenarios::{Assertion, Scenario, scenarios};
+pub use scenarios::{Assertion, Scenario, ScenarioSetting, scenarios, scenarios_with};
 pub use source::PolicySource;
 pub use verdict::Verdict;
 pub use why::{Explanation, Obstacle, Origin, Ruling, why};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use subgrant::internal::source::{Document, Known};
-use subgrant::{Policy, PolicyError, Value};
+use subgrant::{Object, Policy, PolicyError, Value};
 
 /// A policy that has been parsed, and not yet checked.
 #[derive(Debug)]
@@ -11,23 +11,24 @@ pub struct PolicySource {
     pub(crate) document: Document,
     /// The file beside which its relative folders start. With none, the working directory serves.
     pub(crate) home: Option<PathBuf>,
+    pub(crate) vars: Object,
 }
 
 impl PolicySource {
     /// Reads a YAML or JSON file.
     pub fn read(path: impl AsRef<Path>) -> Result<PolicySource, PolicyError> {
         let path = path.as_ref();
-        Ok(PolicySource { document: Document::read(path)?, home: Some(path.into()) })
+        Ok(PolicySource::of(Document::read(path)?).as_if_at(path))
     }
 
     /// Reads YAML or JSON text.
     pub fn parse(text: &str) -> Result<PolicySource, PolicyError> {
-        Ok(PolicySource { document: Document::parse("policy".into(), text)?, home: None })
+        Ok(PolicySource::of(Document::parse("policy".into(), text)?))
     }
 
     /// Reads a value shaped like the file.
     pub fn from_value(value: impl Into<Value>) -> Result<PolicySource, PolicyError> {
-        Ok(PolicySource { document: Document::of("policy".into(), &value.into())?, home: None })
+        Ok(PolicySource::of(Document::of("policy".into(), &value.into())?))
     }
 
     /// Takes its relative folders as if it were the policy file `file`, which need not exist.
@@ -36,7 +37,17 @@ impl PolicySource {
         PolicySource { home: Some(file.into()), ..self }
     }
 
+    /// Gives its variables these values. Any other has a stand-in, such as `__tenant__`.
+    #[must_use]
+    pub fn with_vars(self, vars: Object) -> PolicySource {
+        PolicySource { vars, ..self }
+    }
+
+    pub(crate) fn of(document: Document) -> PolicySource {
+        PolicySource { document, home: None, vars: Object::new() }
+    }
+
     pub(crate) fn compile_at(&self, home: Option<&Path>) -> Result<Policy, PolicyError> {
-        Policy::compile(&self.document, home, Known::default())
+        Policy::compile(&self.document, home, Known::default())?.assuming(&self.vars)
     }
 }

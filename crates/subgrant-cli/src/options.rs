@@ -1,8 +1,9 @@
 //! The options that every command takes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use subgrant::Store;
+use subgrant::{Object, PolicyError, Store, Value};
+use subgrant_analysis::PolicySource;
 
 use crate::failure::Result;
 
@@ -14,6 +15,9 @@ pub(crate) struct Shared {
     /// The policy file [default: subgrant.yaml]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,
+    /// The value of one of the policy's variables. Repeat a name to give a list
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = variable)]
+    pub(crate) var: Vec<(String, String)>,
 }
 
 impl Shared {
@@ -24,6 +28,27 @@ impl Shared {
     pub(crate) fn policy_path(&self) -> PathBuf {
         self.policy.clone().unwrap_or_else(|| "subgrant.yaml".into())
     }
+
+    pub(crate) fn vars(&self) -> Object {
+        let value_of = |name: &String| {
+            let given = self.var.iter().filter(|(other, _)| other == name);
+            match given.map(|(_, value)| value.as_str()).collect::<Vec<_>>().as_slice() {
+                [only] => Value::from(*only),
+                several => several.iter().copied().collect(),
+            }
+        };
+        self.var.iter().map(|(name, _)| (name, value_of(name))).collect()
+    }
+
+    /// The policy in `file`, for an analysis.
+    pub(crate) fn source(&self, file: &Path) -> std::result::Result<PolicySource, PolicyError> {
+        Ok(PolicySource::read(file)?.with_vars(self.vars()))
+    }
+}
+
+fn variable(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as tenant=t1")?;
+    Ok((name.into(), value.into()))
 }
 
 /// Who the ledger says gave an order.

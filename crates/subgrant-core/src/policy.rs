@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::authority::Authority;
 use crate::call::MAX_NAME_BYTES;
-use crate::json::Number;
+use crate::json::{Number, Object, Value};
 pub use crate::tool::{Reported, Tool};
 use crate::{Invalid, Text, tool_pattern};
 
@@ -24,6 +24,9 @@ pub struct Policy {
     pub tools: BTreeMap<Text, Tool>,
     /// What each agent asks for.
     pub agents: BTreeMap<Text, Agent>,
+    /// The value of each variable. The rules above already hold them.
+    #[serde(default, skip_serializing_if = "Object::is_empty")]
+    pub vars: Object,
     /// Where it was written, for explanations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
@@ -174,6 +177,14 @@ impl Policy {
     pub fn has_same_rules(&self, other: &Policy) -> bool {
         (&self.root, &self.limits, &self.tools, &self.agents)
             == (&other.root, &other.limits, &other.tools, &other.agents)
+    }
+
+    /// The first of `given` to which this policy gave another value.
+    pub fn clashing_var<'a>(&self, given: &'a Object) -> Option<&'a Text> {
+        let differs = |(name, value): &(&Text, &Value)| {
+            **value != Value::Null && self.vars.get(name).is_some_and(|own| own != *value)
+        };
+        given.iter().find(differs).map(|(name, _)| name)
     }
 
     /// Whether `parent` may hand work to `child`.

@@ -7,6 +7,7 @@ mod field;
 mod policy;
 mod sql;
 mod token;
+mod vars;
 
 pub use command::{hook, mcp};
 pub use evidence::{bundle, json, ledger};
@@ -14,6 +15,7 @@ pub use field::field;
 pub use policy::{arguments, policy};
 pub use sql::sql;
 pub use token::token;
+pub use vars::vars;
 
 /// The seeds of each target, and all that fuzzing has found.
 #[test]
@@ -30,5 +32,5 @@ fn the_kept_inputs_pass() {
             }
         )*};
     }
-    run!(json field ledger bundle token policy arguments sql hook mcp);
+    run!(json field ledger bundle token policy arguments sql vars hook mcp);
 }

@@ -29,6 +29,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use subgrant::Gate;
 use tokio::sync::mpsc::unbounded_channel;
 
 pub use error::{Error, HeaderError, UrlError};
@@ -45,7 +46,7 @@ use crate::server::Target;
 /// It is meant to be a process's one job: it handles the signals that ask a process to end, and
 /// tells the operator what happens on standard error.
 pub fn serve(options: Options) -> Result<(), Error> {
-    let Options { store, policy, mode, identity, clients, server, timeout } = options;
+    let Options { store, policy, vars, mode, identity, clients, server, timeout } = options;
     let target = Target::new(server);
     // The address is taken and signals are caught before a run begins, so that none is left open.
     let listener = Listener::bind(clients)?;
@@ -54,7 +55,11 @@ pub fn serve(options: Options) -> Result<(), Error> {
     let (quit, mut quitting) = unbounded_channel();
     runtime.block_on(async { quit_on_signals(&quit) })?;
 
-    let callers = Callers::open(identity, store, policy, mode)?;
+    let mut gate = Gate::builder().store(store).mode(mode).vars(vars);
+    if let Some(file) = policy {
+        gate = gate.policy_file(file);
+    }
+    let callers = Callers::open(identity, gate.build()?, mode)?;
     let context = Context { callers, target, timeout, paused: Paused::default(), quit };
     let proxy = Arc::new(Proxy::new(context));
     let served = runtime.block_on(async {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use hyper::Uri;
 use hyper::header::{HeaderName, HeaderValue};
 use subgrant::keys::VerifyingKey;
-use subgrant::{Mode, Store};
+use subgrant::{Mode, Object, Store};
 
 use crate::error::{HeaderError, UrlError};
 
@@ -23,6 +23,8 @@ pub struct Options {
     pub store: Store,
     /// The policy file. Only [`Mode::Observe`] can do without one.
     pub policy: Option<PathBuf>,
+    /// The values of the policy's variables, in every run.
+    pub vars: Object,
     /// Whether calls are stopped, or only recorded.
     pub mode: Mode,
     /// Whose authority requests are made with.

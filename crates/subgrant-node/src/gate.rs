@@ -63,9 +63,12 @@ impl Gate {
     }
 
     #[napi(catch_unwind)]
-    pub fn run(&self, name: Option<String>, principal: Option<String>) -> Reply<Run> {
+    pub fn run(&self, name: Option<String>, principal: Option<String>, vars: String) -> Reply<Run> {
         let (gate, place) = (self.inner.clone(), self.place);
-        later(move || Ok(Run::new(gate.run(name.as_deref(), principal.as_deref())?, place)))
+        later(move || {
+            let run = gate.run_with_vars(name.as_deref(), principal.as_deref(), json::read(&vars)?);
+            Ok(Run::new(run?, place))
+        })
     }
 
     /// A run that the store already has, whatever its mode.

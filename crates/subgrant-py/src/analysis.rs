@@ -23,8 +23,9 @@ pub(crate) fn check_policy<'py>(
     py: Python<'py>,
     policy: &Bound<'py, PyAny>,
     store: Option<PathBuf>,
+    vars: &Bound<'py, PyAny>,
 ) -> PyResult<(Bound<'py, PyAny>, Vec<Holding>, bool)> {
-    let (policy, store) = (policy_source(policy)?, named_store(store.as_deref())?);
+    let (policy, store) = (policy_source(policy, vars)?, named_store(store.as_deref())?);
     let checked = py.detach(|| analysis::check(&policy, &store)).map_err(exception)?;
     let holdings = checked.holdings.into_iter().map(|holding| {
         (holding.chain.iter().map(ToString::to_string).collect(), Authority(holding.authority))
@@ -40,8 +41,9 @@ pub(crate) fn diff_policies<'py>(
     new: &Bound<'py, PyAny>,
     ledgers: Vec<Source>,
     store: Option<PathBuf>,
+    vars: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (old, new) = (policy_source(old)?, policy_source(new)?);
+    let (old, new) = (policy_source(old, vars)?, policy_source(new, vars)?);
     let found = py.detach(|| {
         let diff = analysis::diff(&old, &new)?;
         let mut replays = Vec::new();
@@ -86,7 +88,11 @@ pub(crate) fn explain_entry(
     to_python(py, &Value::of(&explained.map_err(exception)?))
 }
 
-fn policy_source(policy: &Bound<'_, PyAny>) -> PyResult<PolicySource> {
+fn policy_source(policy: &Bound<'_, PyAny>, vars: &Bound<'_, PyAny>) -> PyResult<PolicySource> {
+    Ok(written(policy)?.with_vars(snapshot(vars).into_members()))
+}
+
+fn written(policy: &Bound<'_, PyAny>) -> PyResult<PolicySource> {
     if policy.cast::<PyMapping>().is_ok() {
         PolicySource::from_value(snapshot(policy)).or_raise()
     } else {

@@ -77,8 +77,10 @@ impl Kernel {
         py: Python<'_>,
         name: Option<&str>,
         principal: Option<&str>,
+        vars: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<NativeRun> {
-        let (run, deferred) = engine(py, true, || self.0.run(name, principal));
+        let vars = vars.map(snapshot);
+        let (run, deferred) = engine(py, true, || self.0.run_with_vars(name, principal, vars));
         deferred.and(run.map(NativeRun).or_raise())
     }
 

@@ -16,9 +16,10 @@ use subgrant_core::time::Timestamp;
 use crate::keys::{Signer, SigningKey};
 use crate::ledger::{Ledger, Opened, Options};
 use crate::platform::{PerProcess, random_bytes};
+use crate::policy::PRINCIPAL;
 use crate::store::Location;
 use crate::token::Received;
-use crate::{Answer, Approval, Durability, Error, Mode, Object, Policy, Run, Store, paths};
+use crate::{Answer, Approval, Durability, Error, Mode, Object, Policy, Run, Store, Value};
 
 /// A policy and a store: make one at start-up, and start a [`Run`] for each task.
 ///
@@ -52,6 +53,8 @@ pub struct Gate {
     store: Store,
     mode: Mode,
     options: Options,
+    /// The values of variables that every run has.
+    vars: Object,
     /// The policy file's bytes as last read, and what they loaded as.
     loaded: PerProcess<(Vec<u8>, Policy)>,
     /// The named runs of a store in memory, which nothing else keeps.
@@ -85,6 +88,7 @@ pub struct GateBuilder {
     source: Source,
     store: Option<Store>,
     mode: Mode,
+    vars: Object,
     #[doc(hidden)]
     pub options: Options,
 }
@@ -105,9 +109,45 @@ impl Gate {
     /// A new run reads the policy file again and pins it. A resumed run keeps its policy, mode,
     /// principal, time and budgets; naming another mode or principal is an error.
     pub fn run(&self, name: Option<&str>, principal: Option<&str>) -> Result<Run, Error> {
+        self.run_with_vars(name, principal, Object::new())
+    }
+
+    /// As [`Gate::run`], with values for the policy's `vars`.
+    ///
+    /// A new run needs them all, and pins them. A resumed run needs none, and naming another
+    /// value is an error. The variable `principal` is the run's principal.
+    ///
+    /// ```
+    /// use subgrant::{Gate, Object, Policy, Store, ToolCall};
+    ///
+    /// let policy = Policy::parse(r#"
+    /// version: 1
+    /// root: clerk
+    /// vars: [tenant]
+    /// tools: {lookup: crm.read}
+    /// agents:
+    ///   clerk:
+    ///     scopes: {crm.read: {args: {tenant: {one_of: ["${tenant}"]}}}}
+    /// "#)?;
+    /// let gate = Gate::builder().policy(policy).store(Store::memory()).build()?;
+    /// let run = gate.run_with_vars(None, Some("ana"), Object::from([("tenant", "t1")]))?;
+    ///
+    /// let lookup = |tenant| ToolCall::new("lookup", Object::from([("tenant", tenant)]));
+    /// assert!(run.root().admit(lookup("t1")).is_allowed());
+    /// assert!(!run.root().admit(lookup("t2")).is_allowed());
+    /// # Ok::<(), subgrant::Error>(())
+    /// ```
+    pub fn run_with_vars(
+        &self,
+        name: Option<&str>,
+        principal: Option<&str>,
+        vars: impl Into<Value>,
+    ) -> Result<Run, Error> {
+        let vars = self.all_vars(principal, vars.into())?;
+        let principal = vars.get(PRINCIPAL).and_then(Value::as_str);
         let id = name.map_or_else(fresh_id, |name| Ok(Text::new(name)))?;
         let location = self.store.locate(&id)?;
-        let policy = self.anchored_policy();
+        let policy = self.anchored_policy(&vars);
         let ledger = match &policy {
             Ok(policy) => self.open_or_begin(
                 location,
@@ -115,7 +155,7 @@ impl Gate {
                 &id,
                 self.root(policy.clone(), principal)?,
             )?,
-            // A broken edit stops new runs, and leaves those under way their own rules.
+            // A broken edit or a missing value stops new runs, and leaves those under way their rules.
             Err(_) => match self.open_existing(location, &id) {
                 Some(ledger) => ledger,
                 None => return Err(policy.err().unwrap_or_else(Error::run_closed)),
@@ -130,7 +170,14 @@ impl Gate {
         } else if principal.is_some_and(|principal| pinned.principal.as_deref() != Some(principal))
         {
             format!("the run {run} began for another principal")
+        } else if let Some(name) = pinned.policy.as_ref().and_then(|it| it.clashing_var(&vars)) {
+            format!("the run {run} began with another value of the variable `{name}`")
         } else {
+            // A resumed run need not name its values again.
+            let policy = policy.or_else(|error| match &pinned.policy {
+                Some(pinned) if !pinned.vars.is_empty() => self.anchored_policy(&pinned.vars),
+                _ => Err(error),
+            });
             let is_same = match (policy, &pinned.policy) {
                 (Ok(Some(current)), Some(pinned)) => current.has_same_rules(pinned),
                 (current, pinned) => {
@@ -185,7 +232,8 @@ impl Gate {
 
     /// The root that a new run would have.
     pub(crate) fn new_root(&self, principal: Option<&str>) -> Result<Root, Error> {
-        self.root(self.anchored_policy()?, principal)
+        let vars = self.all_vars(principal, Value::Null)?;
+        self.root(self.anchored_policy(&vars)?, principal)
     }
 
     /// Opens a token's run, which begins with `root` if it does not exist.
@@ -211,10 +259,29 @@ impl Gate {
         Ok(ledger)
     }
 
-    fn anchored_policy(&self) -> Result<Option<Arc<Pinned>>, Error> {
+    /// The gate's values, the run's own and its principal, which must not contradict each other.
+    fn all_vars(&self, principal: Option<&str>, own: Value) -> Result<Object, Error> {
+        let mut vars = match own {
+            Value::Null => Object::new(),
+            Value::Object(own) => own,
+            _ => return Err(Error::Invalid("`vars` must map each name to its value".into())),
+        };
+        let principal = principal.map(|principal| (Text::new(PRINCIPAL), Value::from(principal)));
+        for (name, value) in self.vars.clone().into_iter().chain(principal) {
+            if vars.get(&name).is_some_and(|own| *own != value) {
+                return Err(Error::Invalid(format!("the variable `{name}` is given two values")));
+            }
+            vars.insert(name, value);
+        }
+        if vars.get(PRINCIPAL).is_some_and(|value| value.as_str().is_none()) {
+            return Err(Error::Invalid("the variable `principal` must be text".into()));
+        }
+        Ok(vars)
+    }
+
+    fn anchored_policy(&self, vars: &Object) -> Result<Option<Arc<Pinned>>, Error> {
         let Some(policy) = self.policy()? else { return Ok(None) };
-        let resolve = |folder: &str| paths::resolve_folder(policy.base(), folder);
-        Ok(Some(Arc::new(policy.compiled().anchored(&resolve)?)))
+        Ok(Some(Arc::new(policy.for_run(vars)?)))
     }
 
     fn root(&self, policy: Option<Arc<Pinned>>, principal: Option<&str>) -> Result<Root, Error> {
@@ -286,6 +353,12 @@ impl GateBuilder {
         self
     }
 
+    /// Values for the policy's `vars` that every run has, such as a run that a token starts.
+    pub fn vars(mut self, vars: Object) -> GateBuilder {
+        self.vars = vars;
+        self
+    }
+
     /// Where the runs are kept.
     pub fn store(mut self, store: Store) -> GateBuilder {
         self.store = Some(store);
@@ -353,7 +426,7 @@ impl GateBuilder {
     }
 
     fn finish(self) -> Result<Gate, Error> {
-        let GateBuilder { source, store, mode, mut options } = self;
+        let GateBuilder { source, store, mode, vars, mut options } = self;
         let store = store.map_or_else(Store::from_env, Ok)?;
         options.store_folder = store.path().map(Into::into);
         // A resumed run may have pinned another file, and this one governs the next run.
@@ -365,6 +438,7 @@ impl GateBuilder {
             store,
             mode,
             options,
+            vars,
             loaded: PerProcess::new(None),
             kept: Mutex::default(),
             received: Received::default(),

@@ -24,7 +24,10 @@ pub(super) struct Lint<'a> {
 impl Lint<'_> {
     /// Warns at a key of `agent`'s entry.
     pub(super) fn warn(&mut self, code: &'static str, agent: &str, key: &[&str], message: String) {
-        if self.has_room(code) {
+        // Whether two rules clash is not known until each variable in them has its value.
+        let is_guess = code != "reaches_store" && self.policy.is_unfilled(&message);
+        if self.has_room(code) && !is_guess {
+            let message = self.policy.with_names(&message);
             let at: Position = self.document.top.place_of(&[&["agents", agent], key].concat());
             let (found, problem) = (self.found.entry(code).or_default(), Problem::new(at, message));
             if !found.contains(&problem) {

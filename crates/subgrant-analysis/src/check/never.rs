@@ -30,6 +30,9 @@ pub(super) fn alone(lint: &mut Lint<'_>) {
             }
         }
         for ceiling in parts.ceilings.iter().filter(|own| admits_nothing(own, &parts.ceilings)) {
+            if lint.policy.is_unfilled(ceiling) {
+                continue;
+            }
             let message = format!("the ceiling on `{}` can never pass", ceiling.field);
             lint.warn(CODE, agent, &["ceilings", &ceiling.field], message);
         }
@@ -44,7 +47,9 @@ fn faults(policy: &Policy, block: &Block, name: &FieldPath, rule: &ArgRule) -> V
     let mut found = Vec::new();
     let anchored = rule.anchored(&|folder| policy.resolve(folder));
     let anchored = anchored.as_ref().unwrap_or(rule);
-    if anchored.never_passes() {
+    if policy.is_unfilled(rule) {
+        // Its variables' values decide that.
+    } else if anchored.never_passes() {
         found.push(format!("the rule on `{name}` can never pass"));
     } else if anchored.with_alternatives().into_iter().any(ArgRule::never_passes) {
         found.push(format!("one alternative of the rule on `{name}` can never pass"));

@@ -9,6 +9,7 @@ mod metering;
 mod replay;
 mod sql;
 mod tools;
+mod vars;
 
 use serde::Serialize;
 use subgrant::{Policy, Text};
@@ -43,11 +44,19 @@ pub use replay::{ChangedCall, Replay, replay};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn diff(old: &PolicySource, new: &PolicySource) -> Result<Diff, Error> {
-    let [old, new] = compile_both(old, new)?;
-    let (old, new) = (anchored(&old)?, anchored(&new)?);
+    let loaded = compile_both(old, new)?;
+    let [old, new] = &loaded;
+    let (old, new) = (anchored(old)?, anchored(new)?);
     let changes = |tight, loose, direction| {
-        let found = compare::widenings(tight, loose).into_iter();
-        found.map(|widening| Change::new(widening, direction)).collect()
+        let mut found = compare::widenings(tight, loose);
+        if found.is_empty() {
+            found = vars::widenings(tight, loose, &loaded);
+        }
+        let named = |change: Change| {
+            let text = loaded.iter().fold(change.text, |text, policy| policy.with_names(&text));
+            Change { text, ..change }
+        };
+        found.into_iter().map(|widening| named(Change::new(widening, direction))).collect()
     };
     // A loss is a gain the other way round.
     Ok(Diff {

@@ -102,8 +102,14 @@ pub fn replay(old: &PolicySource, new: &PolicySource, ledger: Ledger) -> Result<
         if let Event::Root(root) = &entry.event {
             found.run = state.id().into();
             let cwd = root.cwd.as_deref().map(Path::new).filter(|folder| folder.is_dir());
-            for policy in &policies {
-                stages.push(Stage::new(policy, &moment, cwd)?);
+            // The recorded run's own values serve, unless the caller gave others.
+            let mut vars = root.policy.as_ref().map(|it| it.vars.clone()).unwrap_or_default();
+            if let Some(principal) = &root.principal {
+                vars.insert("principal", principal);
+            }
+            for (policy, source) in policies.iter().zip([old, new]) {
+                let vars = vars.clone().into_iter().chain(source.vars.clone()).collect();
+                stages.push(Stage::new(policy, vars, &moment, cwd)?);
             }
         }
         let Some((node, action, answers)) = play(&mut stages, state, &entry, &moment) else {
@@ -163,10 +169,16 @@ fn lock(moment: &Mutex<Moment>) -> MutexGuard<'_, Moment> {
 }
 
 impl Stage {
-    fn new(policy: &Policy, moment: &Arc<Mutex<Moment>>, cwd: Option<&Path>) -> Result<Stage> {
+    fn new(
+        policy: &Policy,
+        vars: Object,
+        moment: &Arc<Mutex<Moment>>,
+        cwd: Option<&Path>,
+    ) -> Result<Stage> {
         let clock = moment.clone();
         let mut gate = Gate::builder()
             .policy(policy.clone())
+            .vars(vars)
             .store(Store::memory())
             .clock(move || lock(&clock).now);
         for tool in policy.compiled().tools.keys() {

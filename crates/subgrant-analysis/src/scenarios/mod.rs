@@ -4,10 +4,10 @@ mod attenu;
 mod play;
 mod steps;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use subgrant::Reason;
 use subgrant::internal::source::Document;
+use subgrant::{Object, Reason};
 
 use crate::{Error, Verdict};
 
@@ -35,6 +35,31 @@ pub fn scenarios(
     file: impl AsRef<Path>,
     default_policy: impl AsRef<Path>,
 ) -> Result<Vec<Scenario>, Error> {
+    scenarios_with(file, &ScenarioSetting::new(default_policy.as_ref()))
+}
+
+/// What the caller gives to every scenario of a file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScenarioSetting {
+    /// The policy file, where the file names none.
+    pub policy: PathBuf,
+    /// The values of the variables that a scenario leaves out.
+    pub vars: Object,
+}
+
+impl ScenarioSetting {
+    /// A default policy file, and nothing else.
+    pub fn new(policy: impl Into<PathBuf>) -> ScenarioSetting {
+        ScenarioSetting { policy: policy.into(), vars: Object::new() }
+    }
+}
+
+/// As [`scenarios()`], in a setting.
+pub fn scenarios_with(
+    file: impl AsRef<Path>,
+    setting: &ScenarioSetting,
+) -> Result<Vec<Scenario>, Error> {
     let document = Document::read(file.as_ref())?;
     let has = |key: &str| document.top.get(key).is_some();
     let is_ours = has("policy") || has("steps") || has("scenarios");
@@ -42,7 +67,7 @@ pub fn scenarios(
         let scenario = attenu::play(&document.top).map_err(|problems| document.refuse(problems))?;
         return Ok(vec![scenario]);
     }
-    play::file(&document, file.as_ref(), default_policy.as_ref())
+    play::file(&document, file.as_ref(), setting)
 }
 
 /// One run that [`scenarios()`] played.

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use subgrant::internal::folder_vars;
 use subgrant::internal::source::{Document, Known, Node, Problem, Reader};
 use subgrant::{Gate, Guard, Object, Policy, PolicyError, Reason, Run, Store, ToolCall};
 use subgrant_core::Text;
 
 use super::steps::{self, Action, Expected, Script, Step};
-use super::{Assertion, Scenario};
+use super::{Assertion, Scenario, ScenarioSetting};
 use crate::Verdict;
 use crate::error::Result;
 
@@ -39,15 +40,15 @@ struct Player {
 pub(super) fn file(
     document: &Document,
     path: &Path,
-    default_policy: &Path,
+    setting: &ScenarioSetting,
 ) -> Result<Vec<Scenario>> {
     let mut reader = Reader::default();
     let scripts = steps::read(&mut reader, &document.top);
     if !reader.problems.is_empty() {
         return Err(document.refuse(reader.problems).into());
     }
-    let policy = policy(document, path, default_policy)?;
-    scripts.into_iter().map(|script| play(script, &policy, document)).collect()
+    let policy = policy(document, path, &setting.policy)?;
+    scripts.into_iter().map(|script| play(script, &policy, setting, document)).collect()
 }
 
 fn policy(
@@ -62,7 +63,14 @@ fn policy(
     }
 }
 
-fn play(Script { name, steps }: Script, policy: &Policy, document: &Document) -> Result<Scenario> {
+fn play(
+    Script { name, vars, steps }: Script,
+    policy: &Policy,
+    setting: &ScenarioSetting,
+    document: &Document,
+) -> Result<Scenario> {
+    let folders = folder_vars(policy.base()).into_iter();
+    let vars: Object = folders.chain(setting.vars.clone()).chain(vars).collect();
     let (world, start) = (Arc::<Mutex<World>>::default(), SystemTime::now());
     let seen = world.clone();
     let mut gate = Gate::builder().policy(policy.clone()).store(Store::memory());
@@ -71,7 +79,7 @@ fn play(Script { name, steps }: Script, policy: &Policy, document: &Document) ->
         let seen = world.clone();
         gate = gate.context_fn(tool, move |_| Ok(lock(&seen).context.clone()));
     }
-    let run = gate.build()?.run(None, None)?;
+    let run = gate.build()?.run_with_vars(None, None, vars)?;
     let nodes = BTreeMap::from([(run.root().agent_id().into(), run.root().clone())]);
     let mut player = Player {
         run,

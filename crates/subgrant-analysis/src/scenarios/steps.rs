@@ -21,6 +21,8 @@ const ACTIONS: &[(&str, &[&str])] = &[
 
 pub(super) struct Script {
     pub(super) name: Option<Text>,
+    /// The values of the policy's variables. `principal` is one of them.
+    pub(super) vars: Object,
     pub(super) steps: Vec<Step>,
 }
 
@@ -60,21 +62,37 @@ pub(super) struct Expected {
 /// The file's scenarios: those under `scenarios`, or else its own `steps`.
 pub(super) fn read(reader: &mut Reader, top: &Node) -> Vec<Script> {
     let Some(scenarios) = top.get("scenarios") else {
-        reader.keys(top, &["policy", "name", "steps", "scenarios"]);
-        return vec![script(reader, top)];
+        reader.keys(top, &["policy", "name", "principal", "vars", "steps", "scenarios"]);
+        return vec![script(reader, top, Object::new())];
     };
-    reader.keys(top, &["policy", "scenarios"]);
+    reader.keys(top, &["policy", "principal", "vars", "scenarios"]);
+    let shared = with_vars(reader, top, Object::new());
     let read = |entry| {
-        reader.keys(entry, &["name", "steps"]);
-        script(reader, entry)
+        reader.keys(entry, &["name", "principal", "vars", "steps"]);
+        script(reader, entry, shared.clone())
     };
     scenarios.items().iter().map(read).collect()
 }
 
-fn script(reader: &mut Reader, entry: &Node) -> Script {
+/// `vars`, with those that `entry` gives in their place.
+fn with_vars(reader: &mut Reader, entry: &Node, mut vars: Object) -> Object {
+    if let Some(given) = entry.get("vars") {
+        for member in reader.mapping(given, "a mapping from each variable to its value") {
+            vars.insert(member.key.clone(), member.value.to_value());
+        }
+    }
+    if let Some(name) = entry.get("principal").and_then(|it| reader.name(it, "some text")) {
+        vars.insert("principal", name);
+    }
+    vars
+}
+
+fn script(reader: &mut Reader, entry: &Node, shared: Object) -> Script {
+    let vars = with_vars(reader, entry, shared);
     let name = entry.get("name").and_then(|name| reader.name(name, "some text"));
     let steps = reader.needed(entry, "steps", "[{call: <tool>, expect: allow}]");
     Script {
+        vars,
         name,
         steps: steps.map_or(&[][..], Node::items).iter().filter_map(|n| step(reader, n)).collect(),
     }

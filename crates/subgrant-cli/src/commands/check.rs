@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use subgrant::PolicyError;
 use subgrant::internal::source::Fault;
-use subgrant_analysis::{Checked, Error, Holding, PolicySource, check};
+use subgrant::{Policy, PolicyError};
+use subgrant_analysis::{Checked, Error, Holding, check};
 use subgrant_core::authority::{Binds, Parts};
 
 use crate::failure::{Failure, Result};
@@ -28,7 +28,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     let path = args.file.unwrap_or_else(|| shared.policy_path());
-    let source = match PolicySource::read(&path) {
+    let source = match shared.source(&path) {
         Ok(source) => source,
         Err(error) => return refuse(&error, args.json),
     };
@@ -49,7 +49,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
         writeln!(out, "{report:#}")?;
     } else {
         for holding in &holdings {
-            show(&mut out, holding)?;
+            show(&mut out, holding, &policy)?;
         }
         if !is_complete {
             writeln!(
@@ -93,12 +93,12 @@ fn described(code: &str, Fault { file, at, message, .. }: &Fault) -> Value {
     json!({"code": code, "file": file, "line": line, "column": column, "message": message})
 }
 
-fn show(out: &mut impl Write, holding: &Holding) -> Result {
+fn show(out: &mut impl Write, holding: &Holding, policy: &Policy) -> Result {
     let Parts { scopes, hands_down, blocks, ceilings, ttl } = holding.authority.0.parts();
     writeln!(out, "{BOLD}{}{BOLD:#}", inert(&holding.chain.join(" > ")))?;
     let mut row = |label: &str, text: String| match text.as_str() {
         "" => Ok(()),
-        text => writeln!(out, "  {DIM}{label:<10}{DIM:#}  {}", inert(text)),
+        text => writeln!(out, "  {DIM}{label:<10}{DIM:#}  {}", inert(&policy.with_names(text))),
     };
     row("uses", if scopes.is_empty() { "nothing".into() } else { scopes.to_string() })?;
     row("hands down", hands_down.to_string())?;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::json;
-use subgrant_analysis::{ChangedCall, Diff, Error, PolicySource, Replay, diff, replay};
+use subgrant_analysis::{ChangedCall, Diff, Error, Replay, diff, replay};
 
 use crate::failure::{Failure, Result};
 use crate::input::Input;
@@ -29,8 +29,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, shared: &Shared) -> Result {
-    let old = PolicySource::read(&args.old).map_err(Error::Policy)?;
-    let mut new = PolicySource::read(&args.new).map_err(Error::Policy)?;
+    let old = shared.source(&args.old).map_err(Error::Policy)?;
+    let mut new = shared.source(&args.new).map_err(Error::Policy)?;
     if let Some(home) = &shared.policy {
         new = new.as_if_at(home);
     }

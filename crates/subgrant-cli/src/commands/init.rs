@@ -1,5 +1,6 @@
 //! `subgrant init`: a starter policy, and the hook in the project's settings.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -59,6 +60,10 @@ fn hook_command(host: Host, shared: &Shared) -> Result<String> {
         if let Some(value) = value {
             words.extend([flag.as_ref(), value.as_os_str()]);
         }
+    }
+    let vars: Vec<String> = shared.var.iter().map(|(name, it)| format!("{name}={it}")).collect();
+    for var in &vars {
+        words.extend(["--var", var].map(OsStr::new));
     }
     let words: Option<Vec<&str>> = words.into_iter().map(|word| word.to_str()).collect();
     shlex::try_join(words.ok_or(Failure::usage("a path is not UTF-8"))?).map_err(Failure::usage)

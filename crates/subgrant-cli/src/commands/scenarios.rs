@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use subgrant::ReasonCode;
-use subgrant_analysis::{Assertion, Scenario, scenarios};
+use subgrant_analysis::{Assertion, Scenario, ScenarioSetting, scenarios_with};
 
 use crate::failure::{Failure, Result};
 use crate::options::Shared;
@@ -31,11 +31,13 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
         let failure = if args.coverage { Failure::check } else { Failure::usage };
         return Err(failure("name at least one scenario file"));
     }
+    let mut setting = ScenarioSetting::new(shared.policy_path());
+    setting.vars = shared.vars();
     let mut out = terminal::stdout();
     let (mut is_ok, mut met, mut reports) = (true, BTreeSet::new(), Vec::new());
     for path in &args.files {
         let name = path.display().to_string();
-        let played = scenarios(path, shared.policy_path()).map_err(|error| error.to_string());
+        let played = scenarios_with(path, &setting).map_err(|error| error.to_string());
         let assertions = || played.iter().flatten().flat_map(|scenario| &scenario.assertions);
         is_ok &= played.is_ok() && assertions().all(|assertion| assertion.failure().is_none());
         met.extend(assertions().flat_map(|a| &a.reasons).map(|reason| reason.code.to_string()));

@@ -241,7 +241,7 @@ fn mint(args: &Mint, shared: &Shared) -> Result {
             Some(ledger) => open(ledger, shared)?,
             None => {
                 let gate = Gate::builder().policy_file(shared.policy_path()).store(shared.store()?);
-                let run = gate.build()?.run(None, args.principal.as_deref())?;
+                let run = gate.vars(shared.vars()).build()?.run(None, args.principal.as_deref())?;
                 writeln!(io::stderr(), "subgrant: started the run {}", run.id())?;
                 run.root().clone()
             }

@@ -19,4 +19,5 @@ mod mcp;
 mod sandbox;
 mod scenarios;
 mod sql;
+mod vars;
 mod why;

@@ -15,7 +15,7 @@ use crate::{Format, Text};
 pub(super) const BASE_KEY: &str = "resolved_in";
 
 pub(super) const VARIABLE: &str =
-    "starts with a variable, which is not expanded: write the folder in full";
+    "starts with a variable, which is not expanded: write the folder in full, or use `vars`";
 
 /// The folders that a path must lie in, and the globs that it must not match.
 #[derive(Debug, PartialEq, Eq)]

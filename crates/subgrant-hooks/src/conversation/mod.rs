@@ -6,8 +6,9 @@ mod subagents;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
+use subgrant::internal::folder_vars;
 use subgrant::internal::source::Document;
-use subgrant::{Gate, Policy, Run, Store};
+use subgrant::{Gate, Object, Policy, Run, Store};
 use subgrant_core::digest::Digest;
 
 use crate::error::{Error, Result};
@@ -21,6 +22,8 @@ pub struct Places {
     pub policy: PathBuf,
     /// The store. None is the one that the environment names, or else the default.
     pub store: Option<PathBuf>,
+    /// The values of the policy's variables, beside `project` and `home`.
+    pub vars: Object,
 }
 
 /// One conversation's run, and what ties the host's ids to it.
@@ -44,7 +47,7 @@ impl<'a> Conversation<'a> {
         let folder = store.path().ok_or(Error::StoreIsNoFolder)?;
         let id = run_id(&store, session);
         let notes = Notes::new(folder.join(host.name()).join(&id));
-        let run = open_run(host, &places.policy, store, &id)?;
+        let run = open_run(host, places, store, &id)?;
         Ok(Conversation { host, run, notes })
     }
 
@@ -73,20 +76,29 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// A run keeps the policy that it pinned, so `policy_file` is read only to begin one.
+/// A run keeps the policy that it pinned, so the file is read only to begin one.
 fn open_run(
     host: &dyn Host,
-    policy_file: &Path,
+    places: &Places,
     store: Store,
     id: &str,
 ) -> std::result::Result<Run, subgrant::Error> {
     let ledger = store.ledger_path(id).and_then(|path| path.metadata().ok());
     if ledger.is_some_and(|file| file.len() > 0) {
-        return Run::open_from_snapshot(&store, id);
+        let run = Run::open_from_snapshot(&store, id)?;
+        if let Some(name) = run.policy().and_then(|pinned| pinned.clashing_var(&places.vars)) {
+            let why = format!("this conversation began with another `{name}`: start a new one");
+            return Err(subgrant::Error::Invalid(why));
+        }
+        return Ok(run);
     }
+    let policy_file = &places.policy;
     let document = Document::read(policy_file)?;
     let policy = Policy::compile(&document, Some(policy_file), host.known_tools())?;
-    Gate::builder().policy(policy).store(store).build()?.run(Some(id), None)
+    // `Conversation::open` has entered the project's folder.
+    let folders = folder_vars(&std::env::current_dir().unwrap_or_default());
+    let vars = folders.into_iter().chain(places.vars.clone()).collect();
+    Gate::builder().policy(policy).vars(vars).store(store).build()?.run(Some(id), None)
 }
 
 /// The session's id where that can name a run, and otherwise its hash.

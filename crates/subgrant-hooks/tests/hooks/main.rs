@@ -37,8 +37,11 @@ impl Project {
         }
         event.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
 
-        let places =
-            Places { policy: self.path("subgrant.yaml"), store: Some(self.path(".subgrant")) };
+        let places = Places {
+            policy: self.path("subgrant.yaml"),
+            store: Some(self.path(".subgrant")),
+            vars: Default::default(),
+        };
         match subgrant_hooks::answer(&ClaudeCode, event.to_string().as_bytes(), &places) {
             Ok(None) => "pass".into(),
             Ok(Some(printed)) => {

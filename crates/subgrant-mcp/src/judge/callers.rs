@@ -1,12 +1,11 @@
 //! Whose authority a request is made with: one agent's, or that of the token which it carries.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use subgrant::keys::VerifyingKey;
 use subgrant::token::{MCP_META_KEY, Presentation, Request, Verifier};
-use subgrant::{Gate, Guard, Mode, Run, Store};
+use subgrant::{Gate, Guard, Mode, Run};
 use subgrant_core::Text;
 use subgrant_core::policy::Policy;
 use subgrant_core::reason::quoted;
@@ -36,17 +35,7 @@ enum Kind {
 }
 
 impl Callers {
-    pub(crate) fn open(
-        identity: Identity,
-        store: Store,
-        policy: Option<PathBuf>,
-        mode: Mode,
-    ) -> Result<Callers, Error> {
-        let mut gate = Gate::builder().store(store).mode(mode);
-        if let Some(file) = policy {
-            gate = gate.policy_file(file);
-        }
-        let gate = gate.build()?;
+    pub(crate) fn open(identity: Identity, gate: Gate, mode: Mode) -> Result<Callers, Error> {
         let kind = match identity {
             Identity::Agent { agent, run: id, principal } => {
                 let run = gate.run(id.as_deref(), principal.as_deref())?;

@@ -11,7 +11,8 @@ use super::document::{Kind, Node};
 use super::reader::Reader;
 use super::{agents, context, preset, tools};
 
-pub(super) const POLICY_KEYS: &[&str] = &["version", "root", "preset", "limits", "tools", "agents"];
+pub(super) const POLICY_KEYS: &[&str] =
+    &["version", "root", "vars", "preset", "limits", "tools", "agents"];
 pub(super) const LIMIT_KEYS: &[&str] =
     &["max_depth", "max_fanout", "max_agents", "strikes", "strict_metering", "approval_ttl"];
 pub(super) const STRIKE_KEYS: &[&str] = &["n", "mode"];

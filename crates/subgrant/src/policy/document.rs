@@ -18,14 +18,14 @@ pub(super) const MAX_NESTING: usize = 32;
 pub(super) const MAX_VALUES: usize = 1_000_000;
 
 /// A parsed file, text or value.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Document {
     /// What messages call it.
     pub name: String,
     /// The outermost value.
     pub top: Node,
     /// Empty for a document that was given as a value.
-    text: String,
+    text: Arc<str>,
 }
 
 /// A value and its place.
@@ -86,7 +86,7 @@ impl Document {
         if text.contains('\0') {
             return Err(PolicyError::whole(&name, "the file holds a NUL byte: save it as UTF-8"));
         }
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text).to_owned();
+        let text: Arc<str> = text.strip_prefix('\u{feff}').unwrap_or(text).into();
         let parsed = yaml::parse(&text);
         let mut document = Document { name, top: Node::null(Position::default()), text };
         document.top = parsed.map_err(|problems| document.refuse(problems))?;
@@ -96,7 +96,7 @@ impl Document {
     /// Wraps a value, under the limits that a file has.
     pub fn of(name: String, value: &Value) -> Result<Document, PolicyError> {
         let top = Node::of(value, 0, &mut 0).map_err(|why| PolicyError::whole(&name, why))?;
-        Ok(Document { name, top, text: String::new() })
+        Ok(Document { name, top, text: Arc::default() })
     }
 
     /// One value of this document, as a document of its own.

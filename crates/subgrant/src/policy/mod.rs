@@ -5,21 +5,28 @@ mod compile;
 mod context;
 mod document;
 mod doubts;
+mod layer;
 mod origin;
 mod preset;
 mod reader;
+mod recipe;
 mod schema;
 mod tools;
+mod vars;
 mod yaml;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use subgrant_core::policy::{Policy as Compiled, Source};
+use subgrant_core::policy::Policy as Compiled;
 
-use crate::{PolicyError, Value};
+use crate::{Object, PolicyError, Value};
 use compile::Known;
 use document::Document;
+use layer::Layer;
+use recipe::Recipe;
+pub(crate) use vars::PRINCIPAL;
+pub use vars::folder_vars;
 
 /// Reading documents and reporting faults in them, for the command's other files.
 pub mod source {
@@ -62,7 +69,7 @@ impl crate::Authority {
 #[derive(Clone, Debug)]
 pub struct Policy {
     compiled: Arc<Compiled>,
-    base: PathBuf,
+    recipe: Arc<Recipe>,
     doubts: Arc<[(&'static str, source::Fault)]>,
 }
 
@@ -105,7 +112,7 @@ impl Policy {
         )
     }
 
-    /// The engine's form, with its folders still as written.
+    /// The engine's form, with its folders still as written, and stand-ins for its variables.
     #[doc(hidden)]
     pub fn compiled(&self) -> &Arc<Compiled> {
         &self.compiled
@@ -114,13 +121,13 @@ impl Policy {
     /// The folder that the rules' folders are relative to.
     #[doc(hidden)]
     pub fn base(&self) -> &Path {
-        &self.base
+        &self.recipe.own.base
     }
 
     /// The real path of a folder that a rule names.
     #[doc(hidden)]
     pub fn resolve(&self, folder: &str) -> Result<String, String> {
-        crate::paths::resolve_folder(&self.base, folder)
+        crate::paths::resolve_folder(self.base(), folder)
     }
 
     /// Compiles a document, which was read from `file` if that is given.
@@ -130,20 +137,7 @@ impl Policy {
         file: Option<&Path>,
         known: Known<'_>,
     ) -> Result<Policy, PolicyError> {
-        let mut compiled =
-            compile::policy(&document.top, known).map_err(|found| document.refuse(found))?;
-        let unreadable = |error| PolicyError::unreadable(&document.name, &error);
-        let mut base =
-            file.map_or_else(std::env::current_dir, std::path::absolute).map_err(unreadable)?;
-        if file.is_some() {
-            // A pipe has no real path.
-            let real = base.canonicalize().unwrap_or_else(|_| base.clone());
-            let lines = compile::lines(&document.top);
-            compiled.source = Some(Source { file: real.to_string_lossy().into(), lines });
-            base.pop();
-        }
-        let doubts = doubts::find(&compiled, document).into();
-        Ok(Policy { compiled: Arc::new(compiled), base, doubts })
+        Arc::new(Recipe::new(Layer::new(document, file)?, known)).load(Object::new())
     }
 
     /// The rules that do not do what they seem to, each with the code of its warning.

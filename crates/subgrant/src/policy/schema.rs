@@ -23,6 +23,7 @@ pub fn schema() -> Value {
             "name": {"type": ["string", "number"], "minLength": 1},
             "scope": {"type": "string", "pattern": r##"^([a-z][a-z0-9_-]*\.)+\*$|^[!#-)+-\[\]-~]+$"##},
             "duration": {"type": ["number", "string"], "minimum": 0, "pattern": duration},
+            "variable": {"type": "string", "pattern": r"^\$\{[A-Za-z][A-Za-z0-9_]*\}$"},
             "grants": {"anyOf": [
                 {"type": "array", "items": {"anyOf": [of("scope"), scopes]}},
                 scopes,
@@ -44,6 +45,11 @@ fn policy(key: &str) -> Described {
     Some(match key {
         "version" => ("The format's version.", json!({"const": 1})),
         "root" => ("The agent that a run starts as.", either([of("name")])),
+        "vars" => {
+            let name = || json!({"type": "string", "pattern": "^[A-Za-z][A-Za-z0-9_]*$"});
+            let names = either([list(name()), name(), json!({"type": "null"})]);
+            ("The variables that each run gives, for rules to use as ${name}.", names)
+        }
         "preset" => ("Maps a product's built-in tools.", json!({"enum": PRESETS})),
         "limits" => ("Bounds on a run's shape.", mapping(LIMIT_KEYS, limit)),
         "tools" => (
@@ -116,7 +122,7 @@ fn reported(key: &str) -> Described {
 }
 
 fn agent(key: &str) -> Described {
-    let amount = json!({"type": "number", "minimum": 0});
+    let amount = or_variable(json!({"type": "number", "minimum": 0}));
     let bounds =
         with(mapping(CeilingKey::WORDS, rule), json!({"type": "object", "minProperties": 1}));
     let egress = json!({"properties": {"egress": {"enum": EGRESS_ORDER}}});
@@ -169,12 +175,12 @@ fn after(key: &str) -> Described {
 fn rule(key: &str) -> Described {
     let texts = || either([list(text()), text()]);
     Some(match Key::from_word(key)? {
-        Key::Min => ("The lowest number allowed.", json!({"type": "number"})),
-        Key::Max => ("The highest number allowed.", json!({"type": "number"})),
+        Key::Min => ("The lowest number allowed.", or_variable(json!({"type": "number"}))),
+        Key::Max => ("The highest number allowed.", or_variable(json!({"type": "number"}))),
         Key::OneOf => ("The only values allowed.", either([list(scalar()), scalar()])),
         Key::NotOneOf => ("Values that are refused.", either([list(scalar()), scalar()])),
         Key::Prefix => ("Text that the value starts with.", texts()),
-        Key::MaxLength => ("The longest that the value may be.", count(0)),
+        Key::MaxLength => ("The longest that the value may be.", or_variable(count(0))),
         Key::Matches => ("A regular expression for the whole value.", text()),
         Key::Under => ("Folders that the path lies in, relative to this file.", texts()),
         Key::Except => {
@@ -240,6 +246,10 @@ fn each(shape: Value) -> Value {
 
 fn either<const N: usize>(shapes: [Value; N]) -> Value {
     json!({"anyOf": shapes.as_slice()})
+}
+
+fn or_variable(number: Value) -> Value {
+    either([number, of("variable")])
 }
 
 fn of(definition: &str) -> Value {

@@ -24,7 +24,8 @@ pub(super) fn parse(text: &str) -> Result<Node, Vec<Problem>> {
         Err(mut problem) => {
             // The parser notices such a slip on its line, or on the next.
             let near = text.lines().skip((problem.at.line as usize).saturating_sub(2)).take(2);
-            if let Some(cause) = near.flat_map(|line| line.split(' ')).find_map(slip) {
+            let mut words = near.flat_map(|line| line.split(' '));
+            if let Some(cause) = words.clone().find_map(slip).or_else(|| words.find_map(unquoted)) {
                 problem.message = format!("{} ({cause})", problem.message);
             }
             builder.problems.push(problem);
@@ -263,6 +264,12 @@ fn slip(text: &str) -> Option<&'static str> {
     } else {
         text.contains('\u{a0}').then_some("a no-break space is not a space")
     }
+}
+
+/// Inside `[...]` or `{...}`, YAML takes a variable's braces for its own.
+fn unquoted(word: &str) -> Option<&'static str> {
+    let (before, _) = word.split_once("${")?;
+    (!before.contains(['"', '\''])).then_some("text with a variable in it needs quotes")
 }
 
 fn string(text: &str) -> Kind {

@@ -13,3 +13,4 @@ mod engine;
 mod policy;
 mod rules;
 mod token;
+mod vars;

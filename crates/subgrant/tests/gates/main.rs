@@ -9,6 +9,7 @@
 mod honest;
 mod hostile;
 mod overreach;
+mod variables;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

@@ -140,3 +140,27 @@ fn the_prompt_points_out_invisible_characters() {
     let ordinary = ask("ビルド\r\n\t👩\u{200d}💻");
     assert!(ordinary.starts_with("ask") && !ordinary.contains("invisible"), "{ordinary}");
 }
+
+#[test]
+fn the_hook_supplies_the_project_and_the_home_folder() {
+    let project = Project::new(
+        r#"vars: [project, home, team]
+agents:
+  main:
+    scopes:
+      fs.read: {args: {path: {under: ["${project}/${team}", "${home}"], except: ["${home}/.ssh"]}}}
+"#,
+    );
+    let read = |flags: &[&str], path: &str| {
+        let input = json!({"file_path": project.0.path(path)});
+        let event = project.event("PreToolUse", "main", tool_use("Read", input, "t"));
+        verdict(project.start_with(flags, &event.to_string()))
+    };
+    is(read(&[], "red/a"), "block", "variable `team`");
+    let red = ["--var", "team=red"];
+    is(read(&red, "red/a"), "pass", "");
+    is(read(&red, "home/notes"), "pass", "");
+    is(read(&red, "blue/a"), "deny", "leads outside");
+    is(read(&red, "home/.ssh/id"), "deny", "excepted");
+    is(read(&["--var", "team=blue"], "blue/a"), "block", "another `team`");
+}

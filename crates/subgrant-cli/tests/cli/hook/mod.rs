@@ -35,7 +35,12 @@ impl Project {
     }
 
     fn start(&self, input: &str) -> Child {
-        let mut command = self.0.command(&["hook", "claude-code"]);
+        self.start_with(&[], input)
+    }
+
+    fn start_with(&self, flags: &[&str], input: &str) -> Child {
+        let mut command = self.0.command(&[&["hook", "claude-code"], flags].concat());
+        command.env("HOME", self.0.path("home"));
         command.env_remove("CLAUDE_PROJECT_DIR").stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();

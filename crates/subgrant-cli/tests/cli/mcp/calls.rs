@@ -239,3 +239,16 @@ fn observing_and_learning_give_a_policy_that_allows_just_that() {
     work.iter().for_each(|request| _ = proxy.passed(&mut server, request.clone(), json!({})));
     is_denial(&proxy.refused(&mut server, call("rm", json!({}))), "does not list");
 }
+
+#[test]
+fn the_proxy_gives_its_run_the_values_of_variables() {
+    let sandbox = project();
+    let policy = POLICY.replace("[kb]", r#"["${tenant}/${principal}"]"#);
+    sandbox.write("subgrant.yaml", policy + "vars: [tenant, principal]\n");
+    assert_eq!(Proxy::start(&sandbox, &["--principal", "ana"]).exit_code(), 1);
+
+    let mut proxy = Proxy::start(&sandbox, &["--principal", "ana", "--var", "tenant=t1"]);
+    let mut server = proxy.server();
+    proxy.passed(&mut server, call("read", json!({"path": "t1/ana/a"})), json!({}));
+    is_denial(&proxy.refused(&mut server, call("read", json!({"path": "t2/ana/a"}))), "`path`");
+}

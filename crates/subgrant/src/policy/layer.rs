@@ -1,0 +1,85 @@
+//! One policy as it was written, from which each run's rules are made.
+
+use std::path::{Path, PathBuf};
+
+use subgrant_core::Text;
+use subgrant_core::error::policy::{Fault, Problem};
+use subgrant_core::json::Object;
+use subgrant_core::policy::{Policy as Compiled, Source};
+
+use super::compile::{self, Known};
+use super::document::Document;
+use super::vars::{self, stand_in};
+use crate::PolicyError;
+
+#[derive(Debug)]
+pub(super) struct Layer {
+    pub(super) document: Document,
+    /// The folder that its rules' folders are relative to.
+    pub(super) base: PathBuf,
+    source: Option<Source>,
+    /// None if it has no `vars`.
+    declared: Option<Vec<Text>>,
+}
+
+impl Layer {
+    /// `document` was read from `file`, if that is given.
+    pub(super) fn new(document: &Document, file: Option<&Path>) -> Result<Layer, PolicyError> {
+        let declared = vars::declared(&document.top).map_err(|found| document.refuse(found))?;
+        let unreadable = |error| PolicyError::unreadable(&document.name, &error);
+        let mut base =
+            file.map_or_else(std::env::current_dir, std::path::absolute).map_err(unreadable)?;
+        let mut source = None;
+        if file.is_some() {
+            // A pipe has no real path.
+            let real = base.canonicalize().unwrap_or_else(|_| base.clone());
+            let lines = compile::lines(&document.top);
+            source = Some(Source { file: real.to_string_lossy().into(), lines });
+            base.pop();
+        }
+        Ok(Layer { document: document.clone(), base, source, declared })
+    }
+
+    pub(super) fn variables(&self) -> &[Text] {
+        self.declared.as_deref().unwrap_or_default()
+    }
+
+    /// Its rules with these values, and with a stand-in for each variable that they lack.
+    pub(super) fn compile(
+        &self,
+        values: &Object,
+        known: Known<'_>,
+    ) -> Result<Compiled, PolicyError> {
+        let top = &self.document.top;
+        let compiled = match &self.declared {
+            None => compile::policy(top, known),
+            Some(declared) => vars::fill(top, declared, values)
+                .and_then(|filled| compile::policy(&filled.top, known)),
+        };
+        let compiled = compiled.map_err(|found| self.refuse(found))?;
+        Ok(Compiled { source: self.source.clone(), ..compiled })
+    }
+
+    /// The variables that no rule uses, and text that only looks like one.
+    pub(super) fn doubts(&self) -> Vec<(&'static str, Fault)> {
+        let top = &self.document.top;
+        let found = match &self.declared {
+            None => vars::literal(top),
+            Some(declared) => vars::fill(top, declared, &Object::new())
+                .map_or_else(|_| Vec::new(), |filled| vars::unused(top, declared, &filled)),
+        };
+        if found.is_empty() {
+            return Vec::new();
+        }
+        self.document.locate(found).into_iter().map(|fault| ("binds_nothing", fault)).collect()
+    }
+
+    fn refuse(&self, mut problems: Vec<Problem>) -> PolicyError {
+        for problem in &mut problems {
+            for name in self.variables() {
+                problem.message = stand_in::named(&problem.message, name);
+            }
+        }
+        self.document.refuse(problems)
+    }
+}

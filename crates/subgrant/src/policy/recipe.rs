@@ -1,0 +1,103 @@
+//! From a loaded policy to the rules that one run pins.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use subgrant_core::Text;
+use subgrant_core::authority::Authority;
+use subgrant_core::policy::Policy as Compiled;
+
+use super::layer::Layer;
+use super::vars::{self, stand_in};
+use super::{Known, Policy, doubts};
+use crate::{Error, Object, PolicyError};
+
+/// All that a policy's rules are compiled from, apart from its variables' values.
+#[derive(Debug)]
+pub(super) struct Recipe {
+    pub(super) own: Layer,
+    computing: Vec<Text>,
+    claude_code: bool,
+    variables: Vec<Text>,
+}
+
+impl Recipe {
+    pub(super) fn new(own: Layer, Known { computing, claude_code }: Known<'_>) -> Recipe {
+        let computing = computing.iter().map(Text::new).collect();
+        Recipe { variables: own.variables().to_vec(), own, computing, claude_code }
+    }
+
+    /// The policy, with a stand-in for each variable that `values` lacks.
+    pub(super) fn load(self: Arc<Recipe>, values: Object) -> Result<Policy, PolicyError> {
+        let compiled = self.compile(values)?;
+        let mut found = doubts::find(&compiled, &self.own.document);
+        found.extend(self.own.doubts());
+        Ok(Policy { compiled: Arc::new(compiled), doubts: found.into(), recipe: self })
+    }
+
+    fn compile(&self, values: Object) -> Result<Compiled, PolicyError> {
+        let computing: Vec<&str> = self.computing.iter().map(Text::as_str).collect();
+        let known = Known { computing: &computing, claude_code: self.claude_code };
+        let compiled = self.own.compile(&values, known)?;
+        Ok(Compiled { vars: values, ..compiled })
+    }
+}
+
+impl Policy {
+    /// The rules that a run with these values pins. Values that it does not list are left out.
+    pub(crate) fn for_run(&self, given: &Object) -> Result<Compiled, Error> {
+        let resolve = |folder: &str| self.resolve(folder);
+        let declared = &self.recipe.variables;
+        if declared.is_empty() {
+            return Ok(self.compiled.anchored(&resolve)?);
+        }
+        let values = vars::chosen(declared, given).map_err(Error::Invalid)?;
+        if let Some(name) = declared.iter().find(|name| values.get(name).is_none()) {
+            return Err(Error::Invalid(vars::missing(name, given)));
+        }
+        // It loaded with stand-ins, so the fault is in a value.
+        let filled = self.recipe.compile(values);
+        let mut filled = filled.map_err(|error| Error::Invalid(error.to_string()))?;
+        self.lend_rules(&mut filled)?;
+        Ok(filled.anchored(&resolve)?)
+    }
+
+    /// Gives `filled` our copy of each block that is the same, whose expressions are compiled.
+    fn lend_rules(&self, filled: &mut Compiled) -> Result<(), Error> {
+        for (agent, loaded) in filled.agents.values_mut().zip(self.compiled.agents.values()) {
+            let mut parts = agent.request.parts().clone();
+            for (block, ours) in parts.blocks.iter_mut().zip(&loaded.request.parts().blocks) {
+                if block == ours {
+                    block.rules = ours.rules.clone();
+                }
+            }
+            agent.request = Authority::new(parts)?;
+        }
+        Ok(())
+    }
+
+    /// The same policy for an analysis, with these values in place of their stand-ins.
+    #[doc(hidden)]
+    pub fn assuming(self, given: &Object) -> Result<Policy, PolicyError> {
+        let values = vars::chosen(&self.recipe.variables, given)
+            .map_err(|why| PolicyError::whole(&self.recipe.own.document.name, why))?;
+        if values.is_empty() { Ok(self) } else { self.recipe.load(values) }
+    }
+
+    /// `text`, with `${name}` wherever it shows the stand-in for a variable.
+    #[doc(hidden)]
+    pub fn with_names(&self, text: &str) -> String {
+        let names = self.recipe.variables.iter();
+        names.fold(text.into(), |text, name| stand_in::named(&text, name))
+    }
+
+    /// Whether `part` of the policy shows a stand-in, so that what it admits is not yet known.
+    #[doc(hidden)]
+    pub fn is_unfilled(&self, part: &dyn Display) -> bool {
+        if self.recipe.variables.is_empty() {
+            return false;
+        }
+        let text = part.to_string();
+        self.with_names(&text) != text
+    }
+}
