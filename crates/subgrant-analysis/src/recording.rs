@@ -133,8 +133,23 @@ impl Arguments {
     pub(crate) fn of(call: &JudgedCall, trace: &Trace, state: &State) -> Arguments {
         let tool = call.tool.as_ref().and_then(|name| state.root().tool(name));
         match &trace.values {
-            Some(values) => Arguments::kept_whole(values, call, tool, state.root().mode),
+            Some(values) => {
+                let mut all = Arguments::kept_whole(values, call, tool, state.root().mode);
+                all.add_defaults(call, trace, tool);
+                all
+            }
             None => Arguments::pieced_together(call, tool),
+        }
+    }
+
+    /// Adds the defaults that stood in for arguments. Only those that a decision read have a value.
+    fn add_defaults(&mut self, call: &JudgedCall, trace: &Trace, tool: Option<&Tool>) {
+        for (name, _) in trace.defaults.iter().filter(|(_, value)| value.is_missing()) {
+            let own = own_name(tool, name);
+            let mut reported = tool.into_iter().flat_map(Tool::reported_args);
+            let reported = reported.find(|(_, arg)| arg.as_str() == own);
+            let read = call.args.get(name).or_else(|| call.context.get(reported?.0));
+            self.defaults.insert(own.clone(), read.cloned().unwrap_or_else(not_kept));
         }
     }
 

@@ -157,6 +157,10 @@ pub struct Facts {
     /// Where each file of a command line led, by what the line does with it.
     #[serde(skip_serializing_if = "PathFacts::is_empty")]
     pub files: PathFacts,
+    /// Whether values that rules read were masked once they had passed. It is false while a live
+    /// call is judged.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
     /// The custom ceilings that failed. A denial records these among its reasons.
     #[serde(skip)]
     pub refusals: Vec<(Object, Reason)>,
@@ -165,10 +169,15 @@ pub struct Facts {
 impl Facts {
     /// Whether there is nothing to record.
     pub fn is_empty(&self) -> bool {
-        self.ceilings.is_empty()
+        !self.masked && !self.has_findings()
+    }
+
+    /// Whether anything was worked out with I/O or the user's code.
+    pub fn has_findings(&self) -> bool {
+        !(self.ceilings.is_empty()
             && self.context.is_empty()
             && self.paths.is_empty()
-            && self.files.is_empty()
+            && self.files.is_empty())
     }
 
     /// Why a custom ceiling refuses the call. One that nobody vouched for refuses.
@@ -198,6 +207,10 @@ pub struct Trace {
     pub values: Option<Object>,
     /// In observe mode, what the framework says of the tool. It is recorded once in a run.
     pub about: Option<Arc<Object>>,
+    /// In observe mode, the tool's defaults. Null stands for one whose value is not recorded.
+    pub defaults: Object,
+    /// The fields that the tool's `keep` names.
+    pub kept: Object,
 }
 
 /// The hash of a call's arguments.

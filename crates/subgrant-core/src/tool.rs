@@ -38,6 +38,12 @@ pub struct Tool {
     /// Whether the tool takes `""` for an argument or field that is left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub empty_is_absent: bool,
+    /// The arguments and fields that are recorded although no rule reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<FieldPath>,
+    /// The arguments and fields that are never recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret: Vec<FieldPath>,
     /// Whether the tool reaches everything below a folder that it is given.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recursive: bool,
@@ -95,6 +101,8 @@ impl Tool {
             cwd: None,
             cwd_arg: None,
             empty_is_absent: false,
+            keep: Vec::new(),
+            secret: Vec::new(),
             recursive: false,
             unmetered: false,
             vouches: BTreeMap::new(),

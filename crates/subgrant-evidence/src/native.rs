@@ -29,6 +29,7 @@ pub(crate) struct Audit<'a> {
 #[derive(Default)]
 struct Tally {
     asserted: u64,
+    masked: u64,
     unlisted: u64,
     unenforced: u64,
     approvals: u64,
@@ -87,7 +88,8 @@ impl<'a> Audit<'a> {
             Event::Allow(allow) => {
                 let result = unenforced(&allow.would_deny);
                 self.binding.allow(allow);
-                self.tally.asserted += u64::from(!allow.call.facts.is_empty());
+                self.tally.asserted += u64::from(allow.call.facts.has_findings());
+                self.tally.masked += u64::from(allow.call.facts.masked);
                 self.tally.unlisted += u64::from(allow.unlisted);
                 verdict.actions_checked +=
                     u64::from(!allow.unlisted && allow.would_deny.is_empty());
@@ -189,6 +191,10 @@ impl Tally {
             let facts = "a resolved path, a computed context or a custom ceiling's verdict";
             let detail = format!("for {}, {facts} is asserted, not proved", calls(self.asserted));
             verdict.gap("asserted", detail);
+        }
+        if self.masked > 0 {
+            let claim = "that a masked value passed its rule is asserted, not proved";
+            verdict.gap("masked", format!("for {}, {claim}", calls(self.masked)));
         }
         if self.approvals > 0 {
             let approvals = counted(self.approvals, "approval", "approvals");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use subgrant_core::authority::Bound;
-use subgrant_core::call::JudgedCall;
+use subgrant_core::call::{JudgedCall, Trace};
 use subgrant_core::entry::{Entry, Event, Told};
 use subgrant_core::state::{Node, State};
 
@@ -26,12 +26,12 @@ pub(crate) fn redacted(entry: &Entry, state: &State) -> Entry {
         Event::SpawnDenied(denied) => denied.task.clear(),
         Event::Allow(allow) => {
             call(&mut allow.call, state.node(allow.id.node()));
-            (allow.trace.values, allow.trace.about) = (None, None);
+            trace(&mut allow.trace);
             allow.would_deny.iter_mut().for_each(reason);
         }
         Event::Deny(deny) => {
             call(&mut deny.call, state.node(deny.id.node()));
-            deny.trace.values = None;
+            trace(&mut deny.trace);
             deny.reasons.iter_mut().for_each(reason);
         }
         Event::Outcome(outcome) => {
@@ -70,6 +70,10 @@ fn call(call: &mut JudgedCall, node: Option<&Node>) {
     let context = std::mem::take(&mut call.context).into_iter();
     call.context = context.filter(|(field, value)| is_measure(field, value)).collect();
     (call.args, call.supplied, call.facts.paths, call.facts.files) = Default::default();
+}
+
+fn trace(trace: &mut Trace) {
+    (trace.values, trace.about, trace.defaults, trace.kept) = Default::default();
 }
 
 fn reason(reason: &mut Reason) {

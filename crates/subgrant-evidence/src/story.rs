@@ -295,7 +295,9 @@ impl<'a> Members<'a> {
 
     fn call(self) -> String {
         let args = if self.0.get("arg_values").is_some() { "arg_values" } else { "args" };
-        let values = self.pairs("context").chain(self.pairs(args));
+        let mut values: Vec<String> = self.pairs("context").chain(self.pairs(args)).collect();
+        let kept: Vec<String> = self.pairs("kept").filter(|it| !values.contains(it)).collect();
+        values.extend(kept);
         let approval = self.labelled("approval ", "approval_id");
         joined([self.text("tool").into()].into_iter().chain(values).chain([approval]), " ")
     }

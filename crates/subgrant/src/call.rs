@@ -5,23 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use subgrant_core::Text;
 use subgrant_core::authority::Authority;
-use subgrant_core::call::{
-    Adapter, JudgedCall, MAX_NAME_BYTES, Params, Trace, Unreadable, bounded, bounded_args,
-};
+use subgrant_core::call::{Adapter, JudgedCall, MAX_NAME_BYTES, Params, Trace, Unreadable};
 use subgrant_core::digest::Digest;
 use subgrant_core::field::{FieldPath, Search};
 use subgrant_core::origin::Findings;
 use subgrant_core::rule::{ArgRule, PathFacts, PathRule};
 use subgrant_core::state::{CallRequest, Handling};
 use subgrant_core::tool::Tool;
+use subgrant_core::{Format, Text};
 
 use crate::paths::{self, Place};
-use crate::{BodyState, Capture, Disposition, Object, Reason, Value, custom};
-
-/// The most of each argument that is kept for an approver, and in observe mode.
-const KEPT_BYTES: usize = 16 << 10;
+use crate::{BodyState, Capture, Disposition, Object, Reason, Value, custom, record};
 
 /// A call to check: a scope, with whatever its ceilings and rules read. A `&str` is a bare scope.
 ///
@@ -283,6 +278,7 @@ impl Outcome {
 /// The run and the tool that a call is made in.
 pub(crate) struct Setting<'a> {
     pub(crate) salt: Option<&'a [u8; 16]>,
+    pub(crate) format: Format,
     pub(crate) observes: bool,
     pub(crate) strict_metering: bool,
     pub(crate) protected: &'a [PathBuf],
@@ -291,6 +287,8 @@ pub(crate) struct Setting<'a> {
     pub(crate) recursive: bool,
     /// Where the argument that gave `cwd` starts, for a tool with `cwd: {arg: NAME}`.
     pub(crate) outside: Option<Outside<'a>>,
+    /// What the policy says of the tool.
+    pub(crate) tool: Option<&'a Tool>,
     /// The arguments under the rules' names, for a call of a policy's tool.
     pub(crate) renamed: Option<&'a Object>,
     pub(crate) defaults: &'a Object,
@@ -310,6 +308,7 @@ impl Setting<'_> {
     /// That of a call which is judged with no run and no tool.
     pub(crate) const ALONE: Setting<'static> = Setting {
         salt: None,
+        format: Format::LATEST,
         observes: false,
         strict_metering: false,
         protected: &[],
@@ -317,6 +316,7 @@ impl Setting<'_> {
         elsewhere: false,
         recursive: false,
         outside: None,
+        tool: None,
         renamed: None,
         defaults: &NO_ARGUMENTS,
     };
@@ -377,8 +377,8 @@ fn read_args(
 ) {
     let scope = &request.call.scope;
     let may_ask = authority.blocks_on(scope).any(|block| block.rules.may_ask());
-    if may_ask || setting.observes {
-        request.trace.values = args.map(kept_values);
+    if let Some(args) = args.filter(|_| may_ask || setting.observes) {
+        record::values(request, args, setting);
     }
 
     let named = match (setting.renamed, args) {
@@ -386,7 +386,7 @@ fn read_args(
         (None, None) => &NO_ARGUMENTS,
         (None, Some(_)) => {
             // Where no rule bears on the call, its arguments may be anything.
-            if authority.blocks_on(scope).next().is_some() {
+            if authority.blocks_on(&request.call.scope).next().is_some() {
                 request.mark_unreadable(Unreadable::ArgumentsNotAMapping);
             }
             return;
@@ -394,40 +394,10 @@ fn read_args(
     };
     request.call.take_args(authority, named, setting.defaults);
     if setting.observes {
-        keep_for_learning(request, named, authority, setting.defaults);
+        record::for_learning(request, named, authority, setting);
     }
     resolve_paths(&mut request.call, named, authority, setting);
-}
-
-/// The arguments, cut to a size that the ledger can hold.
-fn kept_values(args: &Value) -> Object {
-    match args {
-        Value::Object(named) => bounded_args(named, KEPT_BYTES),
-        unnamed => Object::from([("*", bounded(unnamed, KEPT_BYTES))]),
-    }
-}
-
-/// A rule that is learned from this call will read the tool's defaults too. So those are kept,
-/// with the names of the arguments that were given, to tell the two apart.
-fn keep_for_learning(
-    request: &mut CallRequest,
-    named: &Object,
-    authority: &Authority,
-    defaults: &Object,
-) {
-    let Some(values) = &mut request.trace.values else { return };
-    let call = &mut request.call;
-    // Under a block that refuses unnamed arguments, the call has the names already.
-    if !authority.blocks_on(&call.scope).any(|block| block.rules.reads_names()) {
-        let given =
-            named.iter().filter(|(name, v)| !v.is_missing() && name.len() <= MAX_NAME_BYTES);
-        call.supplied = given.take(values.len()).map(|(name, _)| name.clone()).collect();
-    }
-    for (name, value) in bounded_args(defaults, KEPT_BYTES) {
-        if named.get(&name).is_none() && !value.is_missing() {
-            values.insert(name, value);
-        }
-    }
+    record::masks(request, named, authority, setting);
 }
 
 /// Notes among the call's facts where each path that a rule reads leads.

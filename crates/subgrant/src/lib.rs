@@ -71,6 +71,7 @@ mod paths;
 mod permit;
 mod platform;
 mod policy;
+mod record;
 mod run;
 mod store;
 pub mod token;

@@ -297,7 +297,8 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
     }
 
     // Every field is named, so that a new one does not compile until it is compared. The scope and
-    // the renames were compared above, and `slack` compares what is reported and metered.
+    // the renames were compared above, and `slack` compares what is reported and metered. `keep` and
+    // `secret` change what is recorded, and no verdict.
     let Tool {
         scope: _,
         args,
@@ -309,6 +310,8 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
         recursive,
         vouches,
         marks,
+        keep: _,
+        secret: _,
     } = &tight.tool;
     let mut slack = metering::slack(&tight.metering(), &loose.metering());
     if *args != loose.tool.args && (tight.has_nested() || loose.has_nested()) {

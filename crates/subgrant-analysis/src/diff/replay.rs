@@ -10,8 +10,10 @@ use subgrant::{
 };
 use subgrant_core::authority::ArgConstraint;
 use subgrant_core::call::{CUT_MARK, JudgedCall, Trace};
+use subgrant_core::credential::MASK;
 use subgrant_core::entry::{Entry, Event, KillCause};
 use subgrant_core::field::FieldPath;
+use subgrant_core::mask::holds_mask;
 use subgrant_core::rule::Cause;
 use subgrant_core::state::State;
 use subgrant_core::{NodeId, Text};
@@ -208,11 +210,14 @@ impl Stage {
         let Some(guard) = self.guard(node) else { return never_started() };
         // What was cut short could pass a rule that the whole of it fails.
         let is_cut = |value: &Value| value.to_string().contains(CUT_MARK);
-        let given = args.given.iter().map(|(name, value)| {
-            (name.clone(), if is_cut(value) { not_kept() } else { value.clone() })
-        });
-        let call = ToolCall::new(tool, Object::from_iter(given))
-            .defaults(args.defaults.clone())
+        let known = |args: &Object| -> Object {
+            let each = args.iter().map(|(name, value)| {
+                (name.clone(), if is_cut(value) { not_kept() } else { unmasked(value) })
+            });
+            each.collect()
+        };
+        let call = ToolCall::new(tool, known(&args.given))
+            .defaults(known(&args.defaults))
             .made_in(self.cwd.clone())
             .capture(Capture::PreHookOnly);
         let permit = guard.admit(call.clone());
@@ -249,6 +254,18 @@ impl Stage {
     }
 }
 
+/// `value`, with a stand-in that no rule passes for each text in it that was masked.
+fn unmasked(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(unmasked).collect(),
+        Value::Object(members) => {
+            Object::from_iter(members.iter().map(|(name, it)| (name.clone(), unmasked(it)))).into()
+        }
+        _ if holds_mask(value) => not_kept(),
+        _ => value.clone(),
+    }
+}
+
 fn never_started() -> Answer {
     (Verdict::Deny, Some("the hand-off that started this agent is refused".into()))
 }
@@ -266,14 +283,20 @@ fn verdict(decision: &Decision) -> Answer {
 fn lacks_evidence(reason: &Reason, args: &Arguments) -> bool {
     let reads_value = ArgConstraint::of(reason).is_some_and(|it| it.cause != Cause::Unnamed);
     // A field of which only the name was recorded stands as `{}`.
-    let is_stand_in = reason.requested == not_kept()
+    let is_stand_in = reason.requested.to_string().contains(&not_kept().to_string())
+        || reason.requested.as_str() == Some(MASK)
         || !args.is_whole && reason.requested == Object::new().into();
     // The fields of a value that was not kept are neither missing nor unnamed.
     let is_inside_stand_in = ArgConstraint::of(reason).is_some_and(|it| {
         let field = FieldPath::new(it.name);
-        field.is_nested() && args.given.values().any(|value| value.to_string().contains(CUT_MARK))
+        let is_lost =
+            |value: &Value| value.as_str() == Some(MASK) || value.to_string().contains(CUT_MARK);
+        field.is_nested()
+            && (args.given.values().any(is_lost)
+                || args.defaults.get(field.argument()).is_some_and(is_lost))
     });
-    reason.constraint.as_deref() == Some("context") && !args.is_whole
+    let lacks_default = args.defaults.values().any(|value| *value == not_kept());
+    reason.constraint.as_deref() == Some("context") && (!args.is_whole || lacks_default)
         || is_inside_stand_in
         || reads_value && (is_stand_in || !args.is_whole && reason.requested == Value::Null)
 }

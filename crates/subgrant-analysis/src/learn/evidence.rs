@@ -5,6 +5,7 @@ use std::path::Path;
 
 use subgrant::{Number, Value};
 use subgrant_core::call::{CUT_MARK, OPAQUE_MARK};
+use subgrant_core::credential::MASK;
 use subgrant_core::json::MAX_NUMBER;
 use subgrant_core::rule::{
     ArgRule, Key, MAX_ITEMS, MAX_PATTERN_BYTES, PathFacts, mail_domains, shell_commands, url_host,
@@ -51,6 +52,9 @@ const SELECTORS: &[&str] = &[
     "repository", "role", "server", "table",
 ];
 
+/// Stands for a masked credential while the URL or the command around it is read.
+const MASKED_WORD: &str = "MASKEDCREDENTIAL";
+
 /// Each kind is None from the first value that is not of it.
 pub(super) struct Evidence {
     pub(super) was_given: bool,
@@ -70,6 +74,7 @@ pub(super) struct Evidence {
     /// Whether a value was a list, whose items a rule judges one by one.
     had_list: bool,
     had_mapping: bool,
+    had_mask: bool,
     /// Whether a value was a URL, an address or a path, so that `any` needs a closer look.
     some_had_form: bool,
 }
@@ -112,6 +117,7 @@ impl Evidence {
             texts: has_form.then(BTreeSet::new),
             had_list: false,
             had_mapping: false,
+            had_mask: false,
             some_had_form: false,
             word,
         }
@@ -143,6 +149,13 @@ impl Evidence {
             return items.iter().for_each(|item| self.take_in_item(item, cwd, site));
         }
         let text = item.as_str().filter(|text| !text.ends_with(CUT_MARK) && *text != OPAQUE_MARK);
+        let unmasked = text.filter(|it| it.contains(MASK)).map(|it| it.replace(MASK, MASKED_WORD));
+        if unmasked.is_some() {
+            // The next call has the real value, which no list or folder learned here would hold.
+            (self.texts, self.folders, self.domains) = (None, None, None);
+            self.had_mask = true;
+        }
+        let text = unmasked.as_deref().or(text);
         let number = self.numbers.zip(item.to_number().map(Number::get));
         self.numbers = number.map(|((least, most), number)| (least.min(number), most.max(number)));
         let (host, domains) = (text.and_then(url_host), text.and_then(mail_domains));
@@ -184,6 +197,8 @@ impl Evidence {
         let word = self.word.as_str();
         if self.had_mapping {
             "REVIEW: far wider than seen, since its fields are not learned"
+        } else if self.had_mask && !self.names_target() {
+            "masked, so wider than seen"
         } else if IDENTIFIERS.contains(&word) {
             "an identifier, so wider than seen"
         } else if PROSE.contains(&word) {
@@ -308,7 +323,9 @@ pub(super) fn with_headroom(number: f64) -> f64 {
 
 /// A pattern for each command of `line`, with `*` for what is expanded or is a message.
 fn patterns_for(line: &str) -> Option<Vec<String>> {
-    let varies = |word: &str| word.contains(['$', '`', '{', '<', '\n']) || word.len() > 80;
+    let varies = |word: &str| {
+        word.contains(['$', '`', '{', '<', '\n']) || word.len() > 80 || word.contains(MASKED_WORD)
+    };
     let pattern = |words: &Vec<String>| {
         let mut kept: Vec<&str> =
             words.iter().map(|word| if varies(word) { "*" } else { word }).collect();

@@ -53,6 +53,7 @@ pub fn learn(
     if team.calls == 0 && team.agents.values().all(|agent| agent.delegates.is_empty()) {
         return Err(Error::NothingRecorded);
     }
+    team.take_in_defaults(&site);
     team.connect_peers();
     let text = write::policy(&team, &site);
     Policy::parse(&text).map_err(Error::Unlearnable)?;

@@ -1,13 +1,14 @@
 //! Who handed work to whom, and which tools each agent called.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use subgrant::Object;
+use subgrant::{Object, Value};
 use subgrant_core::authority::BlockKey;
 use subgrant_core::call::CUT_MARK;
 use subgrant_core::entry::{Allow, Entry, Event};
 use subgrant_core::field::FieldPath;
+use subgrant_core::mask::{Names, masked};
 use subgrant_core::scope::Scope;
 use subgrant_core::state::State;
 use subgrant_core::tool::{NamedFolder, Tool};
@@ -16,7 +17,7 @@ use subgrant_core::{NodeId, Text};
 use super::evidence::Evidence;
 use super::folders::Site;
 use crate::error::{Error, Result};
-use crate::recording::Arguments;
+use crate::recording::{Arguments, not_kept};
 
 /// The words that the policy file would not take for a scope with rules.
 const RESERVED: &[&str] = &["scopes", "hands_down", "delegates", "ttl", "ceilings", "budgets"];
@@ -32,6 +33,8 @@ pub(super) struct Team {
     pub(super) fanout: u64,
     /// Whether a run had a policy of its own, whose limits a recording cannot teach.
     pub(super) had_policy: bool,
+    /// Each default whose value is known, by the tool and the rules' name for the argument.
+    defaults: HashMap<(Text, Text), Value>,
     live_children: HashMap<NodeId, u64>,
     /// Groups of agents that passed control among themselves.
     peers: Vec<BTreeSet<Text>>,
@@ -52,6 +55,8 @@ pub(super) struct Usage {
     /// Whether some call had arguments that were not recorded.
     pub(super) is_open: bool,
     pub(super) args: BTreeMap<Text, Evidence>,
+    /// How often a default stood in whose value the call did not record: by tool, argument and folder.
+    unrecorded: BTreeMap<(Text, Text, Option<PathBuf>), u64>,
 }
 
 impl Team {
@@ -144,8 +149,12 @@ impl Team {
         usage.calls += 1;
         usage.would_deny += u64::from(!allow.would_deny.is_empty());
         usage.is_open |= !is_whole || is_unnamed(&given) || is_unnamed(&defaults);
+        for (arg, value) in allow.trace.defaults.iter().filter(|(_, value)| !value.is_missing()) {
+            self.defaults.insert((name.clone(), arg.clone()), value.clone());
+        }
         for (args, were_given) in [(given, true), (defaults, false)] {
-            let named = tool.under_rule_names(&args).into_iter();
+            // An older release recorded credentials as they were.
+            let named = tool.under_rule_names(&masked(&args, Some(tool), Names::Own)).into_iter();
             for (arg, value) in
                 named.filter(|(arg, v)| !v.is_missing() && arg != CUT_MARK && arg != "*")
             {
@@ -153,10 +162,30 @@ impl Team {
                     usage.args.entry(arg.clone()).or_insert_with(|| Evidence::on(&arg, name));
                 let is_inside = !tool.is_cwd_arg(&FieldPath::whole(&arg));
                 let start = named_folder.as_deref().filter(|_| is_inside).or(cwd);
-                evidence.take_in(&value, were_given, start, site);
+                if !were_given && value == not_kept() {
+                    let place = (name.clone(), arg, start.map(PathBuf::from));
+                    *usage.unrecorded.entry(place).or_default() += 1;
+                } else {
+                    evidence.take_in(&value, were_given, start, site);
+                }
             }
         }
         Ok(())
+    }
+
+    /// Takes in the defaults that calls relied on. Only a call that overrode one has its value, so
+    /// this comes after every recording.
+    pub(super) fn take_in_defaults(&mut self, site: &Site) {
+        let unknown = Value::from(CUT_MARK);
+        for usage in self.agents.values_mut().flat_map(|agent| agent.scopes.values_mut()) {
+            for ((tool, arg, cwd), calls) in std::mem::take(&mut usage.unrecorded) {
+                let Some(evidence) = usage.args.get_mut(&arg) else { continue };
+                let value = self.defaults.get(&(tool, arg)).unwrap_or(&unknown);
+                for _ in 0..calls {
+                    evidence.take_in(value, false, cwd.as_deref(), site);
+                }
+            }
+        }
     }
 
     /// The scopes that any agent below `agent` uses. A sub-agent gets only what its parent holds.

@@ -127,6 +127,8 @@ fn meaning(tool: &Tool, site: &Site) -> String {
         unmetered,
         vouches,
         marks,
+        keep,
+        secret,
     } = tool;
     let reported = |how: &Reported| match how {
         Reported::Fixed(value) => value.clone(),
@@ -135,13 +137,15 @@ fn meaning(tool: &Tool, site: &Site) -> String {
     };
     let args: Object = args.iter().map(|(name, own)| (name.clone(), own)).collect();
     let context: Object = context.iter().map(|(name, how)| (name.clone(), reported(how))).collect();
-    let members: [(&str, Value); 10] = [
+    let members: [(&str, Value); 12] = [
         ("scope", scope.as_str().into()),
         ("args", Some(args).filter(|args| !args.is_empty()).into()),
         ("context", Some(context).filter(|context| !context.is_empty()).into()),
         ("cwd", cwd.as_ref().map(|cwd| site.spell(Path::new(cwd))).into()),
         ("cwd", cwd_arg.as_ref().map(|name| Object::from([("arg", name.as_str())])).into()),
         ("empty_is_absent", empty_is_absent.then_some(true).into()),
+        ("keep", keep.iter().map(|field| field.as_str()).collect()),
+        ("secret", secret.iter().map(|field| field.as_str()).collect()),
         ("recursive", recursive.then_some(true).into()),
         ("metered", unmetered.then_some(false).into()),
         ("vouches", (!vouches.is_empty()).then(|| Value::of(vouches)).into()),

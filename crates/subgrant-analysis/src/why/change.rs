@@ -7,6 +7,7 @@ use subgrant::{Reason, ReasonCode, Value};
 use subgrant_core::authority::ArgConstraint;
 use subgrant_core::call::{CUT_MARK, JudgedCall};
 use subgrant_core::field::FieldPath;
+use subgrant_core::mask::holds_mask;
 use subgrant_core::rule::{
     ArgRule, Cause, Condition, Key, MAX_SQL_BYTES, SqlKey, argv_line, mail_domains, shell_commands,
     url_host,
@@ -96,6 +97,9 @@ fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
         (Cause::Size, Some(_)) if reason.limit == MAX_SQL_BYTES.into() => None,
         (Cause::Size, Some(_)) => {
             Some(format!("give `{name}` a `{}` that takes in the value", Key::MaxLength))
+        }
+        (Cause::Key(key), Some(value)) if holds_mask(value) => {
+            Some(format!("widen the `{key}` of `{name}` to take in the masked value"))
         }
         (Cause::Key(key), Some(value)) => widened(call, name, value, key, &reason.limit),
     }

@@ -7,6 +7,7 @@ use crate::call::{JudgedCall, bounded};
 use crate::field::{Cursor, FieldPath, Lost, Search, Stray, Tree};
 use crate::json::{Object, Value};
 use crate::origin::Grounds;
+use crate::mask::holds_mask;
 use crate::reason::{Reason, ReasonCode, quoted, shown};
 use crate::rule::{ArgRule, Cause, MAX_ITEMS, Miss, RuleError};
 use crate::{Format, Text};
@@ -159,12 +160,14 @@ impl Mapping {
         holder: &Authority,
         call: &JudgedCall,
     ) -> Option<Reason> {
-        if rule.is_any() {
+        let is_hidden = |value: &Value| value.as_str().is_some() && is_trusted(call, value);
+        if rule.is_any() || call.args.get(field.argument()).is_some_and(is_hidden) {
             return None;
         }
         let search = self.search(field);
         let found = match field.find(&call.args, &NO_DEFAULTS, search) {
             Ok(found) => found,
+            Err(Lost::NotAMapping { value, .. }) if is_hidden(value) => return None,
             Err(Lost::NotAMapping { place, value }) => {
                 return Some(reason(list, field, &place, not_a_mapping(value), Some(value)));
             }
@@ -192,7 +195,8 @@ impl Mapping {
         // An argument that is only named in a record might have held anything.
         let stray = others
             .find_map(|name| tree.stray(name, call.args.get(name).unwrap_or(&Value::Opaque)))?;
-        Some(self.refuse_stray(&stray))
+        let is_hidden = stray.misshapen.is_some_and(|value| is_trusted(call, value));
+        (!is_hidden).then(|| self.refuse_stray(&stray))
     }
 
     #[cold]
@@ -258,6 +262,9 @@ fn check(
     holder: &Authority,
     call: &JudgedCall,
 ) -> Result<(), Miss> {
+    if value.is_some_and(|value| is_trusted(call, value)) {
+        return Ok(());
+    }
     rule.check_in(grounds, value, &call.facts.paths)?;
     match value {
         Some(line) if rule.commands().is_some() => {
@@ -265,6 +272,12 @@ fn check(
         }
         _ => Ok(()),
     }
+}
+
+/// Whether `value` was masked after it was judged, so that a recorded call cannot show how.
+#[inline]
+fn is_trusted(call: &JudgedCall, value: &Value) -> bool {
+    call.facts.masked && holds_mask(value)
 }
 
 /// A child's block often repeats its parent's, and would give the same reason.

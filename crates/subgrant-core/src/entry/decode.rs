@@ -66,9 +66,11 @@ struct Wire<'a> {
     capture: Option<Capture>,
     adapter: Option<Arc<Adapter>>,
     args: Option<Object>,
+    arg_defaults: Option<Object>,
     arg_names: Option<Vec<Text>>,
     arg_values: Option<Object>,
     asserted: Option<Box<Facts>>,
+    kept: Option<Object>,
     metered: Option<bool>,
     external_id: Option<Text>,
     approval_id: Option<Text>,
@@ -326,6 +328,8 @@ impl Wire<'_> {
             external_id: self.external_id.take(),
             values: self.arg_values.take(),
             about: self.about.take(),
+            defaults: self.arg_defaults.take().unwrap_or_default(),
+            kept: self.kept.take().unwrap_or_default(),
         })
     }
 

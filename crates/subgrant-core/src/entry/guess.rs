@@ -53,7 +53,7 @@ impl<'a> Rest<'a> {
         Some(Allow {
             id,
             call: JudgedCall { scope, tool, context, metered, args, supplied, facts },
-            trace: Trace { capture, adapter, params, external_id, values: None, about: None },
+            trace: Trace { capture, adapter, params, external_id, ..Trace::default() },
             approval: None,
             would_deny: Vec::new(),
             unlisted: false,

@@ -66,6 +66,11 @@ impl PathFacts {
         self.0.entry(given.into()).or_insert_with(look)
     }
 
+    /// Forgets each path that `keeps` turns down.
+    pub(crate) fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.0.retain(|given, _| keeps(given));
+    }
+
     /// Adds what was found from another folder. A path that is in both must pass as both.
     pub fn merge(&mut self, others: PathFacts) {
         for (given, other) in others.0 {

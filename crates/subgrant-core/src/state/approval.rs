@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::State;
 use crate::authority::{Bound, Ceiling};
-use crate::call::{CallId, JudgedCall, Params, Trace};
+use crate::call::{CallId, JudgedCall, OPAQUE_MARK, Params, Trace};
 use crate::digest::Digest;
 use crate::entry::{Answer, Deny};
 use crate::json::{Object, Value};
@@ -159,7 +159,13 @@ impl State {
         }
         let is_plain = call.args.values().all(Value::is_plain);
         let Some(key) = key(id.node(), call, trace.params).filter(|_| is_plain) else {
-            let message = "it needs a person's approval, and its arguments are not plain values";
+            let marked = |(_, value): &(&Text, &Value)| value.as_str() == Some(OPAQUE_MARK);
+            let name = trace.values.iter().flat_map(Object::iter).find(marked);
+            let what = match name {
+                Some((name, _)) => format!("the argument {} is not a plain value", quoted(name)),
+                None => "its arguments are not plain values".into(),
+            };
+            let message = format!("it needs a person's approval, and {what}");
             let reason = Reason::new(ReasonCode::NoAuthority, message).on("args");
             return refused(None, reason, Some(Disposition::Unresolved));
         };

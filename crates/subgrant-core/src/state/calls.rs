@@ -12,13 +12,14 @@ use crate::call::{
 use crate::digest::Digest;
 use crate::entry::{Allow, Deny, Event, Outcome};
 use crate::json::{Object, Value};
+use crate::mask::Masks;
 use crate::policy::StrikeMode;
 use crate::reason::{Disposition, Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
 use crate::{Format, NodeId, Text};
 
 /// The most that is kept of an argument that broke a rule.
-pub(super) const REFUSED_ARGUMENT_BYTES: usize = 4096;
+pub(crate) const REFUSED_ARGUMENT_BYTES: usize = 4096;
 
 /// A call, before it is decided.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct CallRequest {
     pub handling: Handling,
     /// The caller's word for a denial, should there be one.
     pub disposition: Option<Disposition>,
+    /// What its entry holds in place of the credentials that rules read.
+    pub masks: Option<Box<Masks>>,
 }
 
 impl CallRequest {
@@ -120,8 +123,18 @@ fn charges<'a>(node: &'a Node, call: &'a JudgedCall) -> impl Iterator<Item = Amo
 impl State {
     /// Decides a call: an allow, a deny, or the resumption of a paused call.
     #[inline]
-    pub fn decide_call(&self, node: &Node, request: CallRequest, now: Timestamp) -> Event {
-        let CallRequest { mut call, mut trace, handling, mut disposition } = request;
+    pub fn decide_call(&self, node: &Node, mut request: CallRequest, now: Timestamp) -> Event {
+        let masks = request.masks.take();
+        let mut event = self.decide_unmasked(node, request, now);
+        if let Some(masks) = masks {
+            masks.apply(&mut event, self.format);
+        }
+        event
+    }
+
+    #[inline]
+    fn decide_unmasked(&self, node: &Node, request: CallRequest, now: Timestamp) -> Event {
+        let CallRequest { mut call, mut trace, handling, mut disposition, masks: _ } = request;
         let id = self.next_call_id(node.id);
         let unlisted = matches!(handling, Handling::Unlisted);
         let is_callers_refusal = matches!(handling, Handling::Refused(_));
@@ -180,7 +193,8 @@ impl State {
         }
         // A denied call has no outcome to track. A held one keeps the hash that its approval will
         // bind, and the values for its approver to see.
-        let mut kept = Trace { external_id: trace.external_id, ..Trace::default() };
+        let mut kept =
+            Trace { external_id: trace.external_id, kept: trace.kept, ..Trace::default() };
         if first.code == ReasonCode::ApprovalRequired {
             kept.params = trace.params;
             kept.values = trace.values;

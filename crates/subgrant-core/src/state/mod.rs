@@ -19,6 +19,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 pub use approval::{Approval, ApprovalStatus};
+pub(crate) use calls::REFUSED_ARGUMENT_BYTES;
 pub use calls::{CallRequest, Charge, Handling, OutcomeError, Pending};
 pub use places::Presence;
 pub use replay::{Replay, check_link};

@@ -188,6 +188,9 @@ impl State {
     fn audit_allow(&self, allow: &Allow, now: Timestamp) -> Result<(), Fault> {
         let node = self.caller(allow.id)?;
         self.audit_marks(allow)?;
+        if allow.call.facts.masked && self.format == Format::One {
+            return Err(invalid("its format has no masked arguments"));
+        }
         let refused = if !allow.would_deny.is_empty() {
             if !self.observes() {
                 return Err(Fault::new(
@@ -203,8 +206,8 @@ impl State {
                 .into_iter()
                 .next()
                 .or_else(|| {
-                    let Some(asked) = node.authority.asks(self.grounds(self.format), &allow.call)
-                    else {
+                    let asked = node.authority.asks(self.grounds(self.format), &allow.call);
+                    let Some(asked) = asked.or_else(|| asked_of_masked(allow)) else {
                         let stray = Reason::new(ReasonCode::NoAuthority, "it needed no approval");
                         return allow.approval.as_ref().map(|_| stray);
                     };
@@ -278,6 +281,12 @@ impl State {
         self.node(id)
             .ok_or_else(|| Fault::new("containment", "it names a node that does not exist"))
     }
+}
+
+/// A masked value passes `ask_unless` when it is judged again, though the real one may have asked.
+fn asked_of_masked(allow: &Allow) -> Option<Reason> {
+    let was_asked = allow.call.facts.masked && allow.approval.is_some();
+    was_asked.then(|| Reason::new(ReasonCode::ApprovalRequired, "it needed a person's approval"))
 }
 
 fn uncontained(node: &Node, reason: &Reason) -> Fault {

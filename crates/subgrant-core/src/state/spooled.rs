@@ -38,7 +38,11 @@ impl CallRequest {
         }
         let mut call = self.call.clone();
         call.args = bounded_args(&call.args, REFUSED_ARGUMENT_BYTES);
-        let trace = Trace { external_id: self.trace.external_id.clone(), ..Trace::default() };
+        if let Some(masks) = self.masks.clone() {
+            masks.apply_to_refused(&mut call, &mut reasons);
+        }
+        let (external_id, kept) = (self.trace.external_id.clone(), self.trace.kept.clone());
+        let trace = Trace { external_id, kept, ..Trace::default() };
         let id = CallId::new(0, node, 0);
         Some(Deny {
             id,

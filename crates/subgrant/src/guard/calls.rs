@@ -6,6 +6,7 @@ use subgrant_core::Text;
 use subgrant_core::call::{JudgedCall, Params, Unreadable};
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{self, Event};
+use subgrant_core::mask::scrubbed;
 use subgrant_core::state::{CallRequest, Handling, OutcomeError, Phase};
 use subgrant_core::tool::{NamedFolder, Tool};
 
@@ -13,18 +14,18 @@ use super::Guard;
 use crate::call::{Outside, Setting, prepare};
 use crate::error::run_closed;
 use crate::ledger::Transaction;
-use crate::paths;
 use crate::{
     BodyState, Call, CallId, Decision, Denied, Error, Mode, Object, Outcome, Permit, Reason,
     StoreError, ToolCall, Value,
 };
+use crate::{paths, record};
 
 impl Guard {
     /// Decides a call, records the decision and, on an allow, charges its budgets: all in one step.
     #[inline]
     pub fn check(&self, call: impl Into<Call>) -> Decision {
         let mut call = call.into();
-        call.prepare(&self.authority.0, &self.setting());
+        self.prepare(&mut call);
         self.decide(call.request)
     }
 
@@ -37,8 +38,16 @@ impl Guard {
     #[inline]
     pub fn would_allow(&self, call: impl Into<Call>) -> Decision {
         let mut call = call.into();
-        call.prepare(&self.authority.0, &self.setting());
+        self.prepare(&mut call);
         self.dry_run(&call)
+    }
+
+    /// A call that names one of the policy's tools keeps that tool's secrets too.
+    #[inline]
+    fn prepare(&self, call: &mut Call) {
+        let name = call.request.call.tool.as_ref().filter(|_| call.args.is_some());
+        let tool = name.and_then(|name| self.ledger.root.tool(name));
+        call.prepare(&self.authority.0, &Setting { tool, ..self.setting() });
     }
 
     /// What an enforcing [`Guard::admit`] would say, with nothing recorded or charged.
@@ -59,7 +68,10 @@ impl Guard {
                 Phase::Closed | Phase::Sealed => vec![run_closed()],
             })
         });
-        let reasons = reasons.unwrap_or_else(|error: StoreError| vec![error.reason()]);
+        let mut reasons = reasons.unwrap_or_else(|error: StoreError| vec![error.reason()]);
+        if let Some(masks) = &call.request.masks {
+            masks.scrub(&mut reasons);
+        }
         Decision::unrecorded(call.unreadable().unwrap_or(reasons))
     }
 
@@ -123,7 +135,7 @@ impl Guard {
         request.call.scope = tool.map_or(name.as_str(), |tool| tool.scope.as_str()).into();
         let folder: Option<PathBuf>;
         let mut setting =
-            Setting { defaults: &call.defaults, elsewhere: call.elsewhere, ..self.setting() };
+            Setting { tool, defaults: &call.defaults, elsewhere: call.elsewhere, ..self.setting() };
 
         let mut for_rules = None;
         match (tool, call.args.as_object()) {
@@ -137,6 +149,9 @@ impl Guard {
                 request.call.metered = setting.strict_metering && !tool.unmetered;
                 setting.cwd = tool.cwd.as_ref().map(AsRef::as_ref).or(call.cwd.as_deref());
                 setting.recursive = tool.recursive;
+                if !tool.keep.is_empty() {
+                    request.trace.kept = record::kept(tool, given, &call.defaults);
+                }
                 if tool.cwd_arg.is_some() {
                     let Setting { cwd, elsewhere, .. } = setting;
                     setting.outside = Some(Outside { tool, cwd, elsewhere });
@@ -193,7 +208,8 @@ impl Guard {
                     compute(&all.map(|(name, value)| (name.clone(), value.clone())).collect())
                 }
             };
-            judged.context = computed.map_err(Unreadable::ContextFunctionFailed)?;
+            judged.context = computed
+                .map_err(|why| Unreadable::ContextFunctionFailed(scrubbed(&why, given, tool)))?;
             judged.facts.context = judged.context.keys().cloned().collect();
         }
         tool.report(&self.authority.0, given, &call.defaults, &mut judged.context)
@@ -232,7 +248,7 @@ impl Guard {
             Event::Deny(deny) => (deny.call, deny.trace, false),
             _ => return None,
         };
-        (trace.values, trace.about) = (None, None);
+        (trace.values, trace.about, trace.defaults, trace.kept) = Default::default();
         let mut request = CallRequest { trace, ..CallRequest::default() };
         (request.call.scope, request.call.tool) = (call.scope, call.tool);
         request.mark_unreadable(Unreadable::TooLarge);
@@ -292,6 +308,7 @@ impl Guard {
         let root = &self.ledger.root;
         Setting {
             salt: root.salt.as_ref(),
+            format: root.format,
             observes: root.mode == Mode::Observe,
             strict_metering: root.limits.strict_metering,
             protected: &self.ledger.protected,

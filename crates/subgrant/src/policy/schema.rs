@@ -89,6 +89,7 @@ fn tool(key: &str) -> Described {
     let reported = either([scalar(), with(mapping(REPORTED_KEYS, reported), one_key)]);
     let named =
         with(mapping(CWD_KEYS, self::reported), json!({"type": "object", "required": CWD_KEYS}));
+    let fields = either([of("name"), list(of("name")), json!({"type": "null"})]);
     Some(match key {
         "scope" => ("The permission that a call needs.", either([of("scope")])),
         "args" => ("The tool's own name for an argument, by the rules' name.", each(of("name"))),
@@ -97,6 +98,8 @@ fn tool(key: &str) -> Described {
             ("The folder in which the tool resolves a relative path.", either([text(), named]))
         }
         "empty_is_absent" => ("Whether an empty string counts as a missing argument.", flag()),
+        "keep" => ("The arguments and fields to record although no rule reads them.", fields),
+        "secret" => ("The arguments and fields that are never recorded or shown.", fields),
         "recursive" => ("Whether the tool reaches all that is below a folder.", flag()),
         "vouches" => (
             "For each source that `from` may name, the fields of the result that give its values, such as [].email. `.` is the result itself.",

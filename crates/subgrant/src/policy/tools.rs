@@ -23,6 +23,8 @@ pub(super) const TOOL_KEYS: &[&str] = &[
     "empty_is_absent",
     "vouches",
     "marks",
+    "keep",
+    "secret",
 ];
 pub(super) const CWD_KEYS: &[&str] = &["arg"];
 pub(super) const REPORTED_KEYS: &[&str] = &["arg", "computed"];
@@ -50,7 +52,9 @@ fn tool(reader: &mut Reader, node: &Node) -> Option<Tool> {
         Some(cwd) => (reader.name(cwd, "a folder, or `{arg: <name>}`"), None),
         None => (None, None),
     };
-    Some(Tool {
+    let keep = fields(reader, node.get("keep"));
+    let secret = fields(reader, node.get("secret"));
+    let tool = Tool {
         args,
         context: context
             .iter()
@@ -64,8 +68,31 @@ fn tool(reader: &mut Reader, node: &Node) -> Option<Tool> {
         unmetered: node.get("metered").and_then(|flag| reader.flag(flag)) == Some(false),
         vouches: node.get("vouches").map(|node| origin::vouches(reader, node)).unwrap_or_default(),
         marks: node.get("marks").map(|node| origin::marks(reader, node)).unwrap_or_default(),
+        keep,
+        secret,
         scope: scope?,
-    })
+    };
+    for why in tool.secret.iter().filter_map(|field| tool.bars_secret(field)) {
+        reader.fault(node.get("secret")?.at, why);
+    }
+    Some(tool)
+}
+
+/// A list of arguments and fields. One may stand alone.
+fn fields(reader: &mut Reader, node: Option<&Node>) -> Vec<FieldPath> {
+    let items = match node {
+        Some(Node { kind: Kind::List(items), .. }) => items.as_ref(),
+        alone => alone.filter(|node| !node.is_null()).map_or(&[][..], std::slice::from_ref),
+    };
+    let mut field = |item: &Node| {
+        let name = reader.name(item, "an argument or a field, such as `card` or `order.card`")?;
+        match FieldPath::parse(&name) {
+            Ok(field) if field.is_nested() || name == "*" || !name.contains('*') => Some(field),
+            Ok(_) => reader.expected(item, "a whole name, or `*` alone"),
+            Err(why) => reader.ok(item.at, Err(format!("`{name}` {why}"))),
+        }
+    };
+    items.iter().filter_map(&mut field).collect()
 }
 
 fn folder_argument(reader: &mut Reader, node: &Node) -> Option<FieldPath> {

@@ -45,6 +45,7 @@ pub(super) fn keys() -> Vec<Key> {
         add("context/egress", 15, json!([null, "none", "any", y]));
         add("cwd", 20, json!([".", "kb", y]));
         add("empty_is_absent", 15, json!([null, true]));
+        add("secret", 15, json!([null, ["z"]]));
         add("recursive", 30, json!([null, true]));
         add("metered", 20, json!([null, false]));
     }
