@@ -192,7 +192,7 @@ impl ToolCall {
     /// MCP's `annotations`. Only an observed run records it.
     #[doc(hidden)]
     pub fn about(mut self, about: &Object) -> ToolCall {
-        self.trace.about = Some(Arc::new(bounded_args(about, KEPT_BYTES)));
+        self.trace.about = Some(Arc::new(record::description(about)));
         self
     }
 

@@ -64,6 +64,25 @@ pub(crate) fn for_learning(
     }
 }
 
+/// What a framework says of a tool, without the defaults in its schema, which may be its keys.
+pub(crate) fn description(about: &Object) -> Object {
+    fn stripped(value: &Value, has_names: bool) -> Value {
+        match value {
+            Value::Array(items) => items.iter().map(|item| stripped(item, false)).collect(),
+            Value::Object(members) => {
+                // Among `properties`, `default` is the name of an argument.
+                let kept = members.iter().filter(|(key, _)| has_names || *key != "default");
+                let each = kept.map(|(key, it)| {
+                    (key.clone(), stripped(it, !has_names && key == "properties"))
+                });
+                Object::from_iter(each).into()
+            }
+            other => other.clone(),
+        }
+    }
+    bounded_args(&stripped(&about.clone().into(), false).into_members(), VALUE_BYTES)
+}
+
 /// The fields that the tool's `keep` names. The arguments have the tool's own names.
 pub(crate) fn kept(tool: &Tool, given: &Object, defaults: &Object) -> Object {
     let owned = |(name, value): (&Text, &Value)| (name.clone(), value.clone());

@@ -136,7 +136,8 @@ fn a_default_is_recorded_only_if_it_is_read_or_overridden() {
     let defaults = Object::from([("region", "DUMMY"), ("lang", "en"), ("to", "ana")]);
     let call =
         ToolCall::new("login", json!({"lang": "fr", "password": "DUMMY"})).defaults(defaults);
-    assert!(desk.run.root().admit(call).is_allowed());
+    let about = Value::from(json!({"schema": {"properties": {"region": {"default": "DUMMY"}}}}));
+    assert!(desk.run.root().admit(call.about(&about.into_members())).is_allowed());
     let ledger = desk.ledger();
     assert!(ledger.contains(r#""arg_defaults":{"lang":"en","region":null,"to":null}"#));
     assert!(ledger.contains(r#""to":"ana""#) && !ledger.contains("DUMMY"));
