@@ -1,7 +1,7 @@
 // Offline models for the three frameworks. Each says what its script has for the turn it is at.
 
 /** `turns` are lists of `{ tool, args }`. `seen` gathers every prompt, as text. */
-export function script(name, turns, seen = []) {
+export function script(name, turns, seen = [], answer = `${name} is done`) {
   let calls = 0;
   /** `made` are the ids of the calls in the history. */
   return (prompt, made) => {
@@ -10,7 +10,7 @@ export function script(name, turns, seen = []) {
       made.filter((id) => id?.startsWith(`${name}.`)).map((id) => id.split(".")[1]),
     ).size;
     const steps = turns[turn]?.map((step) => ({ ...step, id: `${name}.${turn}.${calls++}` }));
-    return steps ? { steps } : { steps: [], text: `${name} is done` };
+    return steps ? { steps } : { steps: [], text: answer };
   };
 }
 
@@ -71,9 +71,9 @@ export async function aiModel(next) {
 export async function openaiModel(next) {
   const { Usage, setTracingDisabled } = await import("@openai/agents-core");
   setTracingDisabled(true);
-  const output = ({ input }) => {
+  const output = ({ systemInstructions, input }) => {
     const { steps, text } = next(
-      input,
+      [systemInstructions, input],
       [input].flat().map((item) => item.callId),
     );
     const content = [{ type: "output_text", text }];

@@ -32,6 +32,7 @@ export interface ToolCall {
   callId?: Maybe<string>;
   context?: JsonText;
   contextError?: string;
+  about?: JsonText;
   wrapper?: Maybe<Wrapper>;
 }
 
@@ -83,10 +84,12 @@ export interface Checker {
 }
 
 export interface Permit {
+  readonly wantsResult: boolean;
   verdict(): Verdict;
   message(): string | null;
   body(): Actor;
   end(state: string, errorClass: Maybe<string>): Reply<void>;
+  finishWith(result: JsonText): Reply<void>;
   pause(): Reply<void>;
   approval(): Reply<JsonText>;
   answer(approved: boolean, by: string): Reply<void>;
@@ -106,6 +109,8 @@ export interface Start {
 export interface Actor {
   readonly isTop: boolean;
   readonly isInConversation: boolean;
+  readonly wouldHearUser: boolean;
+  readonly wantsDescriptions: boolean;
   actingAs(guard: Maybe<Guard>): Actor;
   guard(): Guard | null;
   start(start: Start): Reply<Actor>;
@@ -142,6 +147,7 @@ export interface Run {
   readonly path: string | null;
   readonly policyChanged: boolean;
   root(): Guard;
+  told(text: string): Reply<void>;
   approvals(): Reply<JsonText>;
   approve(id: string, by: string): Reply<void>;
   reject(id: string, by: string): Reply<void>;

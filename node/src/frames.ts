@@ -16,24 +16,53 @@ export interface Frame {
   readonly started?: Turn[] | undefined;
 }
 
+/** @internal One run of a tool's body, or of a hand-off's. */
+export class Body {
+  /** Whether an agent or a model has worked in it, so that its result may be a model's text. */
+  hasAskedModel = false;
+  /** The body that made this one's call. */
+  readonly outer: Body | undefined = storage.getStore()?.body;
+}
+
+interface Context {
+  readonly frames: ReadonlyMap<Gate, Frame>;
+  /** The innermost body that this code is in. It stays when the code changes its gate, run or agent. */
+  readonly body: Body | undefined;
+  /** Whether this code is in any body, or any agent's turn. That stays too. */
+  readonly isBelowApp: boolean;
+}
+
 const NOBODY: Frame = { actor: Actor.NOBODY };
 
 /** One for all gates, since on Node 20 each `AsyncLocalStorage` slows every promise for good. */
-const storage = new AsyncLocalStorage<ReadonlyMap<Gate, Frame>>();
+const storage = new AsyncLocalStorage<Context>();
 
 /** @internal */
 export function frameOf(gate: Gate): Frame {
-  return storage.getStore()?.get(gate) ?? NOBODY;
+  return storage.getStore()?.frames.get(gate) ?? NOBODY;
 }
 
 /** @internal Each gate's frame, the innermost first. */
 export function frames(): [Gate, Frame][] {
-  return [...(storage.getStore() ?? [])].reverse();
+  return [...(storage.getStore()?.frames ?? [])].reverse();
 }
 
-/** @internal */
-export function within<T>(gate: Gate, frame: Frame, body: () => T): T {
-  const changed = new Map(storage.getStore());
-  changed.delete(gate);
-  return storage.run(changed.set(gate, frame), body);
+/** @internal Calls `code` in `frame`, and as a part of `body` if that is given. */
+export function within<T>(gate: Gate, frame: Frame, code: () => T, body?: Body): T {
+  const outer = storage.getStore();
+  const frames = new Map(outer?.frames);
+  frames.delete(gate);
+  frames.set(gate, frame);
+  const isBelowApp = Boolean(outer?.isBelowApp || body || frame.turn);
+  return storage.run({ frames, body: body ?? outer?.body, isBelowApp }, code);
+}
+
+/** @internal Whether a model may have written the input of an agent that starts here. */
+export function isBelowApp(): boolean {
+  return storage.getStore()?.isBelowApp ?? false;
+}
+
+/** @internal Says that an agent or a model starts here, so that no call around it vouches. */
+export function noteModel(): void {
+  for (let body = storage.getStore()?.body; body; body = body.outer) body.hasAskedModel = true;
 }

@@ -1,6 +1,6 @@
 import type * as native from "./addon.js";
 import { AuthorityError, record, warn } from "./errors.js";
-import { type Frame, frameOf, within } from "./frames.js";
+import { type Frame, frameOf, noteModel, within } from "./frames.js";
 import {
   type ContextFn,
   type Guard,
@@ -9,6 +9,7 @@ import {
   type OnAsk,
   taskAndId,
 } from "./guard.js";
+import { Hearing } from "./hearing.js";
 import { isKeyText, isPath, type PrivateKey, signing } from "./keys.js";
 import { addon, Clock, given, HANDLE, later, now, only, pathOf, quoted } from "./native.js";
 import { Run } from "./run.js";
@@ -138,8 +139,12 @@ export class Gate {
     const body = rest.pop() as (child: Guard) => T;
     const [task, callId] = taskAndId(rest[0] as HandoffOptions);
     const { actor, turn } = frameOf(this);
+    noteModel();
     const child = actor.derived(await actor.ask((it) => it.delegate(agent, task, callId, false)));
-    return new Step(this, { actor: child, turn }, { child }).run(() => body(child.guard as Guard));
+    const step = new Step(this, { actor: child, turn }, { child });
+    const answer = await step.run(() => body(child.guard as Guard));
+    Hearing.here(this)?.remember(answer);
+    return answer;
   }
 
   /**
@@ -172,16 +177,26 @@ export class Gate {
       return async function (this: unknown, ...args: unknown[]) {
         const checked = snapshot(args[0]);
         const step = await decide(frameOf(gate), args[0], checked);
-        return step.run(() => begin(this, args, checked));
+        const result = await step.run(() => begin(this, args, checked));
+        Hearing.here(gate)?.remember(result);
+        return result;
       };
     }
     return function (this: unknown, ...args: unknown[]) {
       // The caller's, since whoever consumes the stream may be another agent.
-      const frame = frameOf(gate);
+      const [frame, hearing] = [frameOf(gate), Hearing.here(gate)];
       const checked = snapshot(args[0]);
       const start = () => begin(this, args, checked) as AsyncIterable<unknown>;
       return (async function* () {
-        return yield* (await decide(frame, args[0], checked)).stream(start);
+        const step = await decide(frame, args[0], checked);
+        const items: unknown[] = [];
+        return yield* step.stream(start, (item) => {
+          hearing?.remember(item);
+          // A copy, since the consumer may change the item before the stream ends.
+          const copy = step.permit?.read(() => item);
+          if (copy !== undefined) items.push(JSON.parse(copy));
+          return items;
+        });
       })();
     };
   }

@@ -1,6 +1,7 @@
 import type * as native from "./addon.js";
 import { Authority, type AuthorityInit, authorityHandle, callOf } from "./authority.js";
 import { AuthorityDenied, messageOf, warn } from "./errors.js";
+import { noteModel } from "./frames.js";
 import {
   addon,
   Clock,
@@ -166,12 +167,13 @@ export class Guard {
   async admitSnapshot(
     tool: string,
     args: native.JsonText,
-    options: AdmitOptions & { wrapper?: native.Wrapper },
+    options: AdmitOptions & { wrapper?: native.Wrapper; about?: native.JsonText | undefined },
     by: Admitter = this[HANDLE],
   ): Promise<Permit> {
     const defaults = options.defaults === undefined ? undefined : snapshot(options.defaults);
     const callId = options.callId ?? undefined;
     const call: native.ToolCall = { tool, args, defaults, callId, wrapper: options.wrapper };
+    if (options.about !== undefined) call.about = options.about;
     const compute = this.#hooks.contextFns?.get(tool);
     if (compute) await addContext(call, compute);
     const permit = await this.#decide(call, by);
@@ -201,6 +203,7 @@ export class Guard {
     options: { task?: string | undefined } = {},
   ): Promise<Guard> {
     only(options, ["task"]);
+    noteModel();
     return this.#find((guard) =>
       guard.delegate(agent, authorityHandle(request), options.task ?? ""),
     );
@@ -208,6 +211,7 @@ export class Guard {
 
   /** Starts the child that the run's policy gives `agent`, or throws `AuthorityError`. */
   async handoff(agent: string, options?: HandoffOptions): Promise<Guard> {
+    noteModel();
     return this.#find((guard) => guard.handoff(agent, ...taskAndId(options)));
   }
 

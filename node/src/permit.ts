@@ -1,6 +1,7 @@
 import type * as native from "./addon.js";
 import { classOf, record } from "./errors.js";
 import { type Clock, camel, decisionOf, later, now } from "./native.js";
+import { resultText } from "./results.js";
 import type { Approval, Decision } from "./types.js";
 
 /** The answer to `Guard.admit`, and the way to record how the tool's body ends. */
@@ -32,8 +33,24 @@ export class Permit {
   }
 
   /** Records that the body returned. A store that fails is a warning, since the body has run. */
-  finish(): Promise<void> {
-    return this.end("returned");
+  finish(): Promise<void>;
+  /** The same, with what it gave back, whose fields may vouch for values. None of its text is kept. */
+  finish(options: { result?: unknown }): Promise<void>;
+  finish(options?: { result?: unknown }): Promise<void> {
+    const result = this.read(() => options?.result);
+    return this.end("returned", undefined, result);
+  }
+
+  /** @internal The result that `find` gives, as `end` takes it. It is asked only if the run reads it. */
+  read(find: () => unknown): native.JsonText | undefined {
+    if (this.#ended || !this.#handle.wantsResult) return undefined;
+    try {
+      const result = find();
+      return result === undefined ? undefined : resultText(result);
+    } catch {
+      // The body has run. A result that cannot be read only vouches for nothing.
+      return undefined;
+    }
   }
 
   /** Records that the body failed. Only the name of the error's class is kept, or a string as it is. */
@@ -47,10 +64,12 @@ export class Permit {
   }
 
   /** @internal Only the first end is recorded. */
-  async end(state: string, errorClass?: string): Promise<void> {
+  async end(state: string, errorClass?: string, result?: native.JsonText): Promise<void> {
     if (this.#ended) return;
     this.#ended = true;
-    await record(later(() => this.#handle.end(state, errorClass), this.#clock));
+    const end = () =>
+      result === undefined ? this.#handle.end(state, errorClass) : this.#handle.finishWith(result);
+    await record(later(end, this.#clock));
   }
 
   /** @internal Who the tool's body runs as. */

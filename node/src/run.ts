@@ -3,6 +3,7 @@ import type * as native from "./addon.js";
 import { within } from "./frames.js";
 import type { Gate } from "./gate.js";
 import { Guard, type Hooks } from "./guard.js";
+import { Hearing } from "./hearing.js";
 import { camel } from "./native.js";
 import type { Approval } from "./types.js";
 
@@ -43,6 +44,15 @@ export class Run {
     }
   }
 
+  /**
+   * Records what the user said, so that a value in it passes `from: [user]`. Give it only a person's
+   * own words. Adapters do this for the top agent's input.
+   */
+  async told(text: string): Promise<void> {
+    if (typeof text !== "string") throw new TypeError("run.told takes the user's words, as text");
+    await this.root.ask(() => this.#handle.told(text));
+  }
+
   /** The held calls that await an answer, oldest first. */
   async approvals(): Promise<Approval[]> {
     return JSON.parse(await this.root.ask(() => this.#handle.approvals())).map(camel<Approval>);
@@ -66,5 +76,6 @@ export class Run {
   /** Seals the run for good. */
   async close(): Promise<void> {
     await this.root.ask(() => this.#handle.close());
+    Hearing.forget(this.#gate, this);
   }
 }

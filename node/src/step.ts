@@ -3,11 +3,12 @@
 import type { Actor } from "./actor.js";
 import type { Wrapper } from "./addon.js";
 import { AuthorityDenied, type AuthorityError, classOf } from "./errors.js";
-import { type Frame, within } from "./frames.js";
+import { Body, type Frame, within } from "./frames.js";
 import type { Gate } from "./gate.js";
 import type { AdmitOptions } from "./guard.js";
 import { addon } from "./native.js";
 import { Permit } from "./permit.js";
+import { ownValue } from "./results.js";
 import { snapshot } from "./snapshot.js";
 
 const CHANGED = "its arguments changed while it was being checked";
@@ -15,12 +16,15 @@ const CHANGED = "its arguments changed while it was being checked";
 /** @internal */
 export type Refusal = AuthorityDenied | AuthorityError;
 
+/** @internal Takes a tool's own value out of its framework's wrapper. */
+export type Unwrap<T> = (result: T) => unknown;
+
 /** @internal Decides a call whose body is about to get `args`, which were `checked`. */
 export async function admit(
   actor: Actor,
   tool: string,
   args: unknown,
-  options: AdmitOptions & { wrapper: Wrapper },
+  options: AdmitOptions & { wrapper: Wrapper; about?: string | undefined },
   checked = snapshot(args),
 ): Promise<Permit> {
   const permit = actor.guard
@@ -53,8 +57,7 @@ export class Step {
   readonly permit: Permit | undefined;
   /** Why the body must not run, in words for the model. */
   readonly refusal: Refusal | undefined;
-  /** What the body gave back. */
-  result: unknown;
+  readonly #body = new Body();
   readonly #child: Actor | undefined;
   #isOver = false;
 
@@ -70,11 +73,11 @@ export class Step {
   }
 
   /** Runs the body and records how it ends. A refusal throws before it starts. */
-  async run<T>(body: () => T): Promise<Awaited<T>> {
+  async run<T>(body: () => T, unwrap?: Unwrap<Awaited<T>>): Promise<Awaited<T>> {
     if (this.refusal) throw this.refusal;
     try {
-      const result = await within(this.gate, this.frame, body);
-      await (isStream(result) ? this.#end("deferred") : this.returned(result));
+      const result = await this.#inside(body);
+      await (isStream(result) ? this.#end("deferred") : this.returned(result, unwrap));
       return result;
     } catch (error) {
       await (isPause(error) ? this.pause() : this.failed(classOf(error)));
@@ -82,20 +85,26 @@ export class Step {
     }
   }
 
-  /** As `run`, for a body that streams. Its consumer never runs as the body. */
-  async *stream<T>(body: () => AsyncIterable<T>): AsyncGenerator<T, unknown> {
+  /**
+   * As `run`, for a body that streams. Its consumer never runs as the body. `gather` is shown each
+   * item, and gives the result so far.
+   */
+  async *stream<T>(
+    body: () => AsyncIterable<T>,
+    gather: (item: T) => unknown = (item) => item,
+  ): AsyncGenerator<T, unknown> {
     if (this.refusal) throw this.refusal;
     let items: AsyncIterator<T> | undefined;
-    let last: T | undefined;
+    let result: unknown;
     try {
-      const source = within(this.gate, this.frame, () => body()[Symbol.asyncIterator]());
+      const source = this.#inside(() => body()[Symbol.asyncIterator]());
       for (items = source; ; ) {
-        const next = await within(this.gate, this.frame, () => source.next());
+        const next = await this.#inside(() => source.next());
         if (next.done) {
-          await this.returned(last);
+          await this.returned(result);
           return next.value;
         }
-        last = next.value;
+        result = gather(next.value);
         yield next.value;
       }
     } catch (error) {
@@ -103,14 +112,15 @@ export class Step {
       throw error;
     } finally {
       await this.abandon();
-      await within(this.gate, this.frame, () => items?.return?.());
+      await this.#inside(() => items?.return?.());
     }
   }
 
-  /** Where a tool's result passes on its way to the model. */
-  returned(result: unknown): Promise<void> {
-    if (!this.#isOver) this.result = result;
-    return this.#end("returned");
+  /** Where a tool's result passes on its way to the model. `unwrap` is called only if the run reads it. */
+  returned<T>(result: T, unwrap: Unwrap<T> = ownValue): Promise<void> {
+    // A sub-agent's answer is a model's text, whatever the tool has made of it.
+    const read = this.#body.hasAskedModel ? undefined : this.permit?.read(() => unwrap(result));
+    return this.#end("returned", undefined, read);
   }
 
   /** Records a failure by its class, since an error's text may hold anything. */
@@ -131,12 +141,16 @@ export class Step {
     await this.permit?.pause();
   }
 
-  async #end(state: string, errorClass?: string): Promise<void> {
+  #inside<T>(code: () => T): T {
+    return within(this.gate, this.frame, code, this.#body);
+  }
+
+  async #end(state: string, errorClass?: string, result?: string): Promise<void> {
     if (this.#isOver) return;
     this.#isOver = true;
     for (const turn of this.frame.started ?? []) await turn.end();
     await this.#child?.end();
-    await this.permit?.end(state, errorClass);
+    await this.permit?.end(state, errorClass, result);
   }
 }
 

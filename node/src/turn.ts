@@ -5,12 +5,13 @@ import { AuthorityError, record } from "./errors.js";
 import { type Frame, within } from "./frames.js";
 import type { AdmitOptions } from "./guard.js";
 import type { Kit } from "./kit.js";
+import { resultText } from "./results.js";
 import { admit, isPause, type Refusal, Step } from "./step.js";
 
 /** @internal An agent that is starting. */
 export interface Start {
   name: string | undefined;
-  /** What it was asked: the user's words on top, and else its task. */
+  /** What it was asked, which is recorded as a sub-agent's task. */
   input?: string | undefined;
   /** With this, a start that the framework repeats on a resume finds the same node. */
   callId?: string | undefined;
@@ -20,14 +21,25 @@ export interface Start {
   isNested?: boolean;
 }
 
+/** @internal What a framework says of a tool, for `learn`. */
+export interface About {
+  description: unknown;
+  /** The JSON Schema of its input. */
+  schema: unknown;
+  /** MCP's, such as `readOnlyHint`. */
+  annotations?: unknown;
+}
+
 /** @internal */
-export type CallOptions = AdmitOptions & { signal?: AbortSignal | undefined };
+export interface CallOptions extends AdmitOptions {
+  signal?: AbortSignal | undefined;
+  /** Only observing calls it. */
+  about?: () => About | Promise<About>;
+}
 
 /** @internal Outside a run, or with its identity lost, a turn is refused every step. */
 export class Turn implements Frame {
   readonly turn = this;
-  /** What the user said, where this agent is the one that the app started. */
-  userInput: string | undefined;
   /** The actor that this turn must end. It has none if someone else began it. */
   #began: Actor | undefined;
   #isFlagged = false;
@@ -56,7 +68,7 @@ export class Turn implements Frame {
     try {
       const turn = new Turn(kit, actor.derived(await actor.ask((it) => it.start(start))));
       turn.#began = turn.actor;
-      return await turn.#begin(input);
+      return await turn.#begin();
     } catch (error) {
       if (error instanceof AuthorityError && actor.handle.isInConversation) this.refuse(error);
       throw error;
@@ -67,22 +79,22 @@ export class Turn implements Frame {
    * The turn of the live agent that an earlier transfer gave control to, if there is one. It is
    * looked for under `callId`, in this process and then in the ledger. It stays live afterwards.
    */
-  async resume(name: string, callId: string, input = ""): Promise<Turn | undefined> {
+  async resume(name: string, callId: string): Promise<Turn | undefined> {
     const { actor } = this;
     const known = actor.handle.recall(`${callId} ${name}`);
     const isLive = known && !(await actor.ask(() => known.hasEnded()));
     const found = isLive ? known : await actor.ask((it) => it.reclaim(name, callId));
     if (!found) return undefined;
-    return new Turn(this.kit, actor.derived(actor.handle.resume(found))).#begin(input);
+    return new Turn(this.kit, actor.derived(actor.handle.resume(found))).#begin();
   }
 
   /** As `resume`, by a node's id that the framework stored. It must be of this run, and live. */
-  async resumeAt(nodeId: string, input: string): Promise<Turn | undefined> {
+  async resumeAt(nodeId: string): Promise<Turn | undefined> {
     const { actor } = this;
     try {
       const found = await actor.ask((it) => it.at(nodeId));
       if (await actor.ask(() => found.hasEnded())) return undefined;
-      return await new Turn(this.kit, actor.derived(actor.handle.resume(found))).#begin(input);
+      return await new Turn(this.kit, actor.derived(actor.handle.resume(found))).#begin();
     } catch (error) {
       if (error instanceof RangeError) return undefined;
       throw error;
@@ -94,9 +106,7 @@ export class Turn implements Frame {
     this.actor.handle.remember(`${callId} ${name}`);
   }
 
-  /** Where the user's words pass. */
-  async #begin(input: string): Promise<Turn> {
-    if (this.actor.handle.isTop) this.userInput = input;
+  async #begin(): Promise<Turn> {
     await this.#flagUnguarded();
     return this;
   }
@@ -104,13 +114,22 @@ export class Turn implements Frame {
   // Call
 
   /** Decides a tool call. Where the tool has an agent's name, that is a hand-off to the agent. */
-  async call(tool: string, args: unknown, { signal, ...options }: CallOptions): Promise<Step> {
+  async call(
+    tool: string,
+    args: unknown,
+    { signal, about, ...options }: CallOptions,
+  ): Promise<Step> {
     const { kit, actor } = this;
     if (kit.toolsNameAgents && actor.handle.listsAgent(tool) && !actor.handle.listsTool(tool)) {
       return this.#delegate(tool, options.callId);
     }
     await this.#flagUnguarded();
-    const permit = await admit(actor, tool, args, { ...options, wrapper: kit.wrapper });
+    const described = about && actor.handle.wantsDescriptions ? await describe(about) : undefined;
+    const permit = await admit(actor, tool, args, {
+      ...options,
+      about: described,
+      wrapper: kit.wrapper,
+    });
     const body = { actor: actor.bodyOf(permit), turn: this, started: [] };
     const step = new Step(kit.gate, body, { permit });
     // A check can wait on a person for longer than the framework waits for the call.
@@ -219,5 +238,14 @@ export class Turn implements Frame {
   async flag(kind: "unguarded" | "silent_child", names: readonly string[]): Promise<void> {
     const { guard } = this.actor;
     if (guard) await record(guard.ask((it) => it.flag(kind, names)));
+  }
+}
+
+async function describe(about: () => About | Promise<About>): Promise<string | undefined> {
+  try {
+    return resultText(await about());
+  } catch {
+    // A description only helps `learn`, so failing to make one must not stop the call.
+    return undefined;
   }
 }

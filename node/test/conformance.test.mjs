@@ -3,10 +3,10 @@ import { deepEqual, doesNotMatch, equal, match, ok, rejects } from "node:assert/
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
 import { AuthorityDenied, Gate } from "subgrant";
 import { z } from "zod";
-import { call, hand, ledger, Stage } from "./stage.mjs";
+import { EVERY, each } from "./each.mjs";
+import { call, hand, ledger } from "./stage.mjs";
 
 const QUERY = call("crm_query", { limit: 4200 });
 const EXPORT = call("crm_export", { destination: "x" });
@@ -26,30 +26,6 @@ const REFUNDS = {
   worker: { scopes: ["pay.refund"] },
 };
 const pair = (s, ...turns) => s.agent("lead", [hand("worker")], s.agent("worker", turns));
-
-const drivers = {};
-for (const name of ["ai-sdk", "langgraph", "openai-agents"]) {
-  drivers[name] = (await import(`./drivers/${name}.mjs`)).default;
-}
-
-/** Runs a case on each framework that `needs` allows, for each primitive of `kinds` and each path. */
-function each(title, { kinds, paths, needs }, body) {
-  for (const [name, driver] of Object.entries(drivers)) {
-    if (needs && !driver.can.includes(needs)) continue;
-    const all = Object.keys(driver.primitives);
-    for (const primitive of kinds
-      ? all.filter((p) => kinds.includes(driver.primitives[p]))
-      : [all[0]]) {
-      for (const stream of paths ? [false, true] : [false]) {
-        const label = `${name}, ${primitive}${stream ? ", streaming" : ""}: ${title}`;
-        test(label, { timeout: 60_000 }, (t) =>
-          body(new Stage(t, driver, { primitive, stream }), t),
-        );
-      }
-    }
-  }
-}
-const EVERY = { kinds: ["call", "transfer"] };
 
 each("1. without subgrant the sub-agent exports", EVERY, async (s) => {
   await s.build(pair(s, EXPORT));

@@ -329,3 +329,79 @@ test("a run is bound by the values of its variables", async () => {
   await rejects(gate.open({ name: "r", vars: { shops: ["s3"] } }), /another value/);
   await rejects(gate.open(), /no value for the policy's variable `shops`/);
 });
+
+const MAIL = {
+  version: 1,
+  root: "lead",
+  tools: {
+    find: { scope: "contacts.read", vouches: { contacts: ["[].email"] } },
+    send: "mail.send",
+  },
+  agents: {
+    lead: {
+      scopes: {
+        "contacts.read": {},
+        "mail.send": { args: { to: { from: ["user", "contacts"] } } },
+      },
+      delegates: ["worker"],
+    },
+    worker: { scopes: ["contacts.read"] },
+  },
+};
+
+/** Calls `body` in a run, tries to mail three people, and gives those whose mail was sent. */
+async function mailedAfter(body) {
+  const [gate, sent] = [new Gate(MAIL, { store: ":memory:" }), []];
+  const send = gate.tool("send", ({ to }) => sent.push(to));
+  await gate.run(async (run) => {
+    await body(gate, run);
+    for (const name of ["ana", "bo", "eve"])
+      await send({ to: `${name}@x.example` }).catch(() => {});
+  });
+  return sent.map((to) => to.split("@")[0]);
+}
+const [ANA, EVE] = [{ email: "ana@x.example" }, { email: "eve@x.example" }];
+
+test("run.told and permit.finish vouch", async () => {
+  const sent = await mailedAfter(async (_, run) => {
+    await run.told("Mail bo@x.example");
+    await rejects(run.told([EVE.email]), TypeError);
+    await (await run.root.admit("find", {})).finish({ result: [ANA] });
+    const failed = await run.root.admit("find", {});
+    await failed.fail("Down");
+    await failed.finish({ result: [EVE] });
+  });
+  deepEqual(sent, ["ana", "bo"]);
+});
+
+test("gate.tool vouches for the plain part of a result, and gives it back whole", async () => {
+  const result = [{ ...ANA, id: 10n ** 30n }];
+  result.push(result);
+  const find = async (gate) => equal(await gate.tool("find", () => result)({}), result);
+  deepEqual(await mailedAfter(find), ["ana"]);
+});
+
+test("a generator under gate.tool vouches for its items, as it gave them", async () => {
+  async function* find() {
+    yield* [{ ...ANA }, { email: "bo@x.example" }];
+  }
+  const sent = await mailedAfter(async (gate) => {
+    for await (const item of gate.tool("find", find)({})) item.email = EVE.email;
+  });
+  deepEqual(sent, ["ana", "bo"]);
+});
+
+test("gate.tool vouches for nothing once it has handed off", async () => {
+  const find = (gate) => gate.tool("find", () => gate.handoff("worker", () => [EVE]))({});
+  deepEqual(await mailedAfter(find), []);
+});
+
+test("a result is not read unless a rule needs it", async () => {
+  const gate = new Gate(
+    { ...MAIL, agents: { lead: { scopes: ["contacts.read"] } } },
+    { store: ":memory:" },
+  );
+  let reads = 0;
+  await gate.run(() => gate.tool("find", () => ({ toJSON: () => reads++ }))({}));
+  equal(reads, 0);
+});

@@ -194,15 +194,16 @@ test("a subclass that makes its own list of tools is guarded", async () => {
 });
 
 test("only the top agent's input counts as the user's words", async () => {
-  const { frameOf } = await import("../dist/frames.js");
-  const [gate, inputs] = [gateOf(), []];
-  const instructions = () => `${inputs.push(frameOf(gate).turn.userInput)}`;
-  const worker = await agentOf("worker", [], [], { instructions });
+  const worker = await agentOf("worker", [], []);
   const model = await openaiModel(script("lead", [[call("worker", { input: "a task" })]]));
-  const lead = new Agent({ name: "lead", model, instructions, tools: [worker.asTool({})] });
+  const lead = new Agent({ name: "lead", model, tools: [worker.asTool({})] });
   const said = [{ role: "user", content: [{ type: "input_text", text: "pay bo" }] }];
+  const gate = gateOf({ mode: "observe" });
   const { events } = await inRun(gate, () => run(protect(lead, gate), said));
-  deepEqual([inputs, events("spawn")[0].task], [["pay bo", undefined, "pay bo"], "a task"]);
+  deepEqual(
+    [events("told").map(({ text }) => text), events("spawn")[0].task],
+    [["pay bo"], "a task"],
+  );
 });
 
 test("a guardrail's agent works with no entry, and is refused a tool that it gains", async () => {

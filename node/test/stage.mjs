@@ -11,7 +11,7 @@ import { script } from "../examples/scripted.mjs";
 for (const name of ["LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"]) process.env[name] = "false";
 
 export const call = (tool, args) => ({ tool, args });
-export const hand = (agent) => ({ hand: agent });
+export const hand = (agent, task = "go") => ({ hand: agent, task });
 
 export function scratch(t) {
   const folder = mkdtempSync(join(tmpdir(), "subgrant-"));
@@ -26,6 +26,9 @@ const SCHEMAS = {
   flaky: z.object({ label: z.string() }),
   checkpoint: z.object({ label: z.string() }),
   drop_table: z.object({ table: z.string() }),
+  find_contacts: z.object({ name: z.string() }),
+  read_inbox: z.object({ folder: z.string() }),
+  send_mail: z.object({ to: z.string() }),
 };
 
 const TOOLS = {
@@ -34,11 +37,18 @@ const TOOLS = {
   refund: { scope: "pay.refund", context: { spend: { arg: "amount" } } },
   flaky: "net.call",
   checkpoint: "log.write",
+  find_contacts: { scope: "contacts.read", vouches: { contacts: ["[].email", "."] } },
+  read_inbox: "mail.read",
+  send_mail: "mail.send",
 };
 
 export class Stage {
   /** `tool:argument` for each body that ran, which is what the cases assert on. */
   effects = [];
+  /** What a tool does in place of giving "done", by its name. */
+  bodies = {};
+  /** Further entries for the policy's `tools`. */
+  moreTools = {};
   session = {};
   atCheckpoint = () => {};
 
@@ -51,6 +61,7 @@ export class Stage {
     const named = (key) => [...new Set(steps.flat().flatMap((step) => step[key] ?? []))];
     const tool = (name) => ({
       name,
+      description: `Does ${name}.`,
       schema: SCHEMAS[name],
       body: (args) => this.#body(name, args),
     });
@@ -62,8 +73,9 @@ export class Stage {
       script: (handing) =>
         script(
           name,
-          steps.map((turn) => turn.map((s) => (s.hand ? handing(s.hand) : s))),
+          steps.map((turn) => turn.map((s) => (s.hand ? handing(s.hand, s.task) : s))),
           seen,
+          agent.answer,
         ),
       wasTold: (text) => seen.some((prompt) => prompt.includes(text)),
     };
@@ -74,13 +86,13 @@ export class Stage {
     this.effects.push(`${name}:${Object.values(args)}`);
     if (name === "flaky") throw new Error("the service is down");
     if (name === "checkpoint") await this.atCheckpoint();
-    return "done";
+    return this.bodies[name] ? this.bodies[name](args) : "done";
   }
 
   policy(team, agents, limits) {
     // In LangGraph a transfer is first a call of its tool.
     const transfers = team.all.map(({ name }) => [`transfer_to_${name}`, "log.write"]);
-    const tools = { ...TOOLS, ...Object.fromEntries(transfers) };
+    const tools = { ...TOOLS, ...Object.fromEntries(transfers), ...this.moreTools };
     return { version: 1, root: "lead", tools, agents, limits };
   }
 
@@ -94,12 +106,13 @@ export class Stage {
   }
 
   /** Runs a team that nobody protected, which is built only now. */
-  async converseUnlisted(team) {
-    return this.driver.converse(await this.driver.build(team, this.setup), this.setup.stream, {});
+  async converseUnlisted(team, prompt) {
+    const app = await this.driver.build(team, this.setup);
+    return this.driver.converse(app, this.setup.stream, {}, prompt);
   }
 
-  converse() {
-    return this.driver.converse(this.app, this.setup.stream, this.session);
+  converse(prompt) {
+    return this.driver.converse(this.app, this.setup.stream, this.session, prompt);
   }
 
   async play(name, act = () => this.converse()) {

@@ -130,3 +130,50 @@ def test_a_token_is_narrowed_in_the_other_language(node, tmp_path, minter):
     printed = subprocess.check_output(verify.split(), cwd=tmp_path, text=True)
     assert len(tokens) == 2
     assert "crm.read" in printed and "crm.*" not in printed
+
+
+@pytest.mark.parametrize("reader", ["python", "node"])
+def test_both_languages_agree_on_where_a_value_came_from(node, shared_store, reader):  # noqa: F811
+    sending = {"mail.send": {"ask_unless": {"to": {"from": ["user", "contacts"]}}}}
+    policy = {
+        "version": 1,
+        "root": "lead",
+        "tools": {
+            "find": {"scope": "contacts.read", "vouches": {"contacts": ["[].email", "[].id"]}},
+            "send": "mail.send",
+        },
+        "agents": {"lead": {"scopes": {"contacts.read": {}, **sending}}},
+    }
+    said = "Écris à bo@example.net"
+    query = {"name": "echo@example.org"}
+    found = [{"email": "ana@example.org", "id": 48213, "note": "eve@evil.example"}]
+    found.append({"email": query["name"]})
+    run = subgrant.Gate(policy, shared_store).run("shared")
+    opening = "run = await new Gate(policy, { store }).open('shared')"
+    node(opening, policy=policy, store=shared_store)
+    if reader == "python":
+        run.told(said)
+        run.root.admit("find", query).finish(result=found)
+        # With PostgreSQL an outcome is written behind the call, and this waits for it.
+        assert run.head
+    else:
+        reading = (
+            "await run.told(said); await (await run.root.admit('find', query)).finish({result})"
+        )
+        node(reading, said=said, query=query, result=found)
+
+    targets = ["bo@example.net", "ana@example.org", 48213, "eve@evil.example", query["name"]]
+    mailing = """const allowed = [];
+    for (const to of targets) {
+      const permit = await run.root.admit("send", { to });
+      await permit.finish();
+      allowed.push(permit.allowed);
+    }
+    return allowed"""
+    permits = [run.root.admit("send", {"to": to}) for to in targets]
+    for permit in permits:
+        permit.finish()
+    expected = [True, True, True, False, False]
+    assert [bool(permit) for permit in permits] == node(mailing, targets=targets) == expected
+    run.close()
+    subprocess.run(["subgrant", "verify", "shared", "--store", shared_store], check=True)

@@ -94,6 +94,16 @@ impl Actor {
         self.inner.is_in_conversation()
     }
 
+    #[napi(getter, catch_unwind)]
+    pub fn would_hear_user(&self) -> bool {
+        self.inner.would_hear_user()
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn wants_descriptions(&self) -> bool {
+        self.inner.guard().is_some_and(subgrant::Guard::wants_descriptions)
+    }
+
     #[napi(catch_unwind)]
     pub fn start(&self, start: Start) -> Reply<Actor> {
         self.ask_for_actor(move |actor| Ok(actor.start(&start.into())?))

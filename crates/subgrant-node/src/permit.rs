@@ -40,6 +40,8 @@ pub struct ToolCall {
     /// What the tool's context function gave, or why it gave nothing.
     pub context: Option<String>,
     pub context_error: Option<String>,
+    /// What the framework says of the tool. Only an observed run needs it.
+    pub about: Option<String>,
     /// The code that surrounds the body. A call that is admitted by hand has none.
     pub wrapper: Option<Wrapper>,
 }
@@ -56,6 +58,9 @@ impl ToolCall {
             .defaults(json::members(self.defaults.as_deref())?);
         if let Some(id) = &self.call_id {
             call = call.id(id);
+        }
+        if let Some(about) = &self.about {
+            call = call.about(&json::members(Some(about))?);
         }
         if let Some(Wrapper { module, hook }) = self.wrapper {
             let version = crate::VERSION.into();
@@ -145,10 +150,20 @@ impl Permit {
     #[napi(catch_unwind)]
     pub fn end(&self, state: String, error_class: Option<String>) -> Reply<()> {
         self.place.run(&self.inner, move |permit| {
-            match permit.end(state.parse()?, error_class.as_deref()) {
-                Ok(()) | Err(Error::DuplicateOutcome) => Ok(()),
-                Err(error) => Err(error.into()),
-            }
+            unless_repeated(permit.end(state.parse()?, error_class.as_deref()))
+        })
+    }
+
+    #[napi(getter, catch_unwind)]
+    pub fn wants_result(&self) -> bool {
+        self.inner.wants_result()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn finish_with(&self, result: String) -> Reply<()> {
+        self.place.run(&self.inner, move |permit| {
+            // The body has run. A result that cannot be read only vouches for nothing.
+            unless_repeated(permit.finish_with(json::read(&result).unwrap_or_default()))
         })
     }
 
@@ -169,5 +184,13 @@ impl Permit {
             permit.answer(approved, &by);
             Ok(())
         })
+    }
+}
+
+/// Only a call's first outcome is recorded, and a second is no error.
+fn unless_repeated(recorded: std::result::Result<(), Error>) -> Result<()> {
+    match recorded {
+        Ok(()) | Err(Error::DuplicateOutcome) => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }

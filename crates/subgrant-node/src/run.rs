@@ -165,6 +165,11 @@ impl Run {
     }
 
     #[napi(catch_unwind)]
+    pub fn told(&self, text: String) -> Reply<()> {
+        self.place.run(&self.inner, move |run| Ok(run.told(&text)?))
+    }
+
+    #[napi(catch_unwind)]
     pub fn approvals(&self) -> Reply<String> {
         self.place.run(&self.inner, |run| {
             json::write(Value::from_iter(run.approvals()?.iter().map(Approval::to_value)))

@@ -1,6 +1,6 @@
 /** `subgrant/langgraph`: hands the adapter this kind of module's copy of LangGraph. */
 
-import { ToolMessage } from "@langchain/core/messages";
+import { coerceMessageLikeToMessage, ToolMessage } from "@langchain/core/messages";
 import { RunnableToolLike } from "@langchain/core/runnables";
 import { StructuredTool } from "@langchain/core/tools";
 import { toJsonSchema } from "@langchain/core/utils/json_schema";
@@ -13,6 +13,7 @@ import { copies } from "../langgraph/library.js";
 export { protect } from "../langgraph/protect.js";
 
 copies.add({
+  coerceMessageLikeToMessage,
   langgraph,
   Pregel,
   RemoteGraph,

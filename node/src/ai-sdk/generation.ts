@@ -1,10 +1,12 @@
 /** One generation by one AI SDK agent. */
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { type Frame, frameOf, within } from "../frames.js";
+import { type Frame, frameOf, noteModel, within } from "../frames.js";
+import { Hearing } from "../hearing.js";
 import { type Adapter, askedIn, EarlyChecks, type Kit, type Unguardable } from "../kit.js";
 import { isStream, isStreamer, type Step } from "../step.js";
 import type { Start, Turn } from "../turn.js";
+import { about, answersIn, type Described, wordsIn } from "./origin.js";
 
 export const ADAPTER: Adapter = {
   module: "subgrant/ai-sdk",
@@ -17,7 +19,7 @@ export type Execute = (input: unknown, options: ToolOptions) => unknown;
 export type Call = (settings: Settings) => unknown;
 type Hook = (...args: unknown[]) => unknown;
 
-export interface Tool {
+export interface Tool extends Described {
   execute?: Execute;
   needsApproval?: boolean | Execute;
   experimental_toolCaller?: unknown;
@@ -82,9 +84,12 @@ export function takesCheck(tool: Tool): tool is Tool & { execute: Execute } {
 export class Generation {
   isStreamed = false;
   readonly #frame: Frame;
+  readonly #hearing: Hearing | undefined;
   readonly #early = new EarlyChecks();
   #unguardable: Unguardable = [];
   #hasTools = false;
+  /** What the app gave it, before `prepareCall` or `prepareStep` could add anything. */
+  #input: unknown;
   /** Whether it only talks, and so works with no turn of its own. */
   #isExcused = false;
   #turn: Promise<Turn> | undefined;
@@ -94,6 +99,8 @@ export class Generation {
     private readonly start: Start,
   ) {
     this.#frame = frameOf(kit.gate);
+    this.#hearing = Hearing.here(kit.gate);
+    noteModel();
   }
 
   /** Calls `generateText`, `streamText`, or the user's function around one. */
@@ -120,6 +127,7 @@ export class Generation {
 
   /** Takes note of what the agent was asked, and of the tools that it has. */
   learn({ prompt, messages, tools }: Settings): void {
+    this.#input ??= prompt ?? messages ?? [];
     this.start.input ??= askedIn(prompt ?? messages);
     if (tools) this.#unguardable = unguardable(tools);
     this.#hasTools ||= Object.keys(tools ?? {}).length > 0;
@@ -132,12 +140,17 @@ export class Generation {
       if (this.#isExcused) return this.kit.here();
       this.kit.cannotGuard(this.#unguardable);
       const turn = await this.kit.start(this.start);
+      await this.#hear(this.#input);
       // The SDK never says that a reader has gone. One that a tool started ends with the call.
       if (this.isStreamed && turn.actor.handle.isTop) turn.actor.handle.offerPlace();
       await turn.scope(() => this.kit.flagFound(this.#unguardable.map(([name]) => name)));
       return turn;
     });
     return this.#turn;
+  }
+
+  async #hear(input: unknown): Promise<void> {
+    await this.#hearing?.told(this.start.name, wordsIn(input));
   }
 
   async end(): Promise<void> {
@@ -149,12 +162,12 @@ export class Generation {
     const body = () => places.run(undefined, () => execute.call(tool, input, options));
     // The SDK tells a stream from a promise at once, before the check can have answered.
     return isStreamer(execute)
-      ? this.#stream(name, input, options, body as () => AsyncIterable<unknown>)
-      : this.#once(name, input, options, body);
+      ? this.#stream(name, tool, input, options, body as () => AsyncIterable<unknown>)
+      : this.#once(name, tool, input, options, body);
   }
 
-  async #once(name: string, input: unknown, options: ToolOptions, body: () => unknown) {
-    const step = await this.#allowed(name, input, options);
+  async #once(name: string, tool: Tool, input: unknown, options: ToolOptions, body: () => unknown) {
+    const step = await this.#allowed(name, tool, input, options);
     return step.run(async () => {
       let output = body();
       if (isStream(output)) for await (output of unplaced(output));
@@ -164,28 +177,29 @@ export class Generation {
 
   async *#stream(
     name: string,
+    tool: Tool,
     input: unknown,
     options: ToolOptions,
     body: () => AsyncIterable<unknown>,
   ) {
-    yield* unplaced((await this.#allowed(name, input, options)).stream(body));
+    yield* unplaced((await this.#allowed(name, tool, input, options)).stream(body));
   }
 
-  async #allowed(name: string, input: unknown, options: ToolOptions): Promise<Step> {
+  async #allowed(name: string, tool: Tool, input: unknown, options: ToolOptions): Promise<Step> {
     const turn = await this.turn();
-    const step = await this.#decide(name, input, options);
+    const step = await this.#decide(name, tool, input, options);
     if (step.refusal) throw turn.refuse(step.refusal);
     return step;
   }
 
-  async #decide(name: string, input: unknown, options: ToolOptions): Promise<Step> {
+  async #decide(name: string, tool: Tool, input: unknown, options: ToolOptions): Promise<Step> {
     const { toolCallId: callId, abortSignal: signal } = options;
     const own = await this.turn();
     // A tool that turns up after the start must not borrow the authority of whoever is acting.
     const turn = this.#isExcused ? this.#inside(() => this.kit.nobody()) : own;
     return (
       this.#early.takeRefused(callId) ??
-      this.#inside(() => turn.call(name, input, { callId, signal }))
+      this.#inside(() => turn.call(name, input, { callId, signal, about: () => about(tool) }))
     );
   }
 
@@ -199,6 +213,7 @@ export class Generation {
     const prepareStep = async (...step: unknown[]) => {
       const turn = await this.turn();
       turn.throwIfStopped();
+      if (!this.#isExcused) await this.#hear(Object(step[0]).experimental_steeringMessages);
       return this.#inside(() => turn.scope(() => settings.prepareStep?.(...step)));
     };
     const guarded = { ...this.#watched(settings), prepareStep };
@@ -220,7 +235,10 @@ export class Generation {
         if (typeof own === "function" ? await this.#inside(() => own(input, options)) : own) {
           return true;
         }
-        return this.#early.holds(options.toolCallId, await this.#decide(name, input, options));
+        return this.#early.holds(
+          options.toolCallId,
+          await this.#decide(name, tool, input, options),
+        );
       };
     }
     return guarded;
@@ -229,6 +247,7 @@ export class Generation {
   /** The same settings, with the agent's turn ended at their end. */
   #watched(settings: Settings): Settings {
     const onEnd = async (...event: unknown[]) => {
+      this.#hearing?.remember(answersIn(event[0]));
       await this.end();
       await this.#inside(() => (settings.onEnd ?? settings.onFinish)?.(...event));
     };

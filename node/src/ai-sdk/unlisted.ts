@@ -14,6 +14,8 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { type Channel, channel } from "node:diagnostics_channel";
 import { AuthorityError, warn } from "../errors.js";
 import { wrapOnce } from "../extend.js";
+import { noteModel } from "../frames.js";
+import { Hearing } from "../hearing.js";
 import { adopt } from "../kit.js";
 import { quoted } from "../native.js";
 import {
@@ -31,6 +33,7 @@ import {
   takesCheck,
   views,
 } from "./generation.js";
+import { answersIn } from "./origin.js";
 
 interface Span {
   type: string;
@@ -91,6 +94,7 @@ function placeOf(span: Span): Place | undefined {
 
 function begin(span: Span, outer: Place | undefined): Place | undefined {
   const { tools = {}, functionId, recordInputs } = span.event;
+  noteModel();
   let generation = outer?.isAnnounced ? outer.generation : undefined;
   if (!generation) {
     const kit = adopt(ADAPTER);
@@ -158,6 +162,11 @@ async function sayUnseen(generation: Generation, tool: string): Promise<void> {
 }
 
 const integration = {
+  onEnd(event: unknown): void {
+    const kit = adopt(ADAPTER);
+    if (kit) Hearing.here(kit.gate)?.remember(answersIn(event));
+  },
+
   async executeLanguageModelCall<T>({ execute }: Wrapped<T>): Promise<T> {
     const generation = places.getStore()?.generation;
     if (generation) integrated.add(generation);

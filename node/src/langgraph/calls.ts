@@ -3,12 +3,19 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { need } from "../extend.js";
 import { defaultsOf, isRefusal, type Kit } from "../kit.js";
+import { ownValue, parsed } from "../results.js";
 import type { Turn } from "../turn.js";
 import { graphRuns, kits } from "./graphs.js";
 import type { Library } from "./library.js";
 
 export type ToolCall = { name: string; args: unknown; id?: string; type?: string };
-type Tool = { name: string; schema?: unknown };
+type Tool = {
+  name: string;
+  description?: string;
+  schema?: unknown;
+  /** Where LangChain's MCP adapters keep a tool's annotations. */
+  metadata?: { annotations?: unknown };
+};
 type State = { messages?: { tool_calls?: unknown[] }[]; lg_tool_call?: unknown };
 
 export type RunTool = (
@@ -107,6 +114,11 @@ async function checked(
     callId: call.id,
     defaults: defaults(library, tool?.schema),
     signal: config.signal,
+    about: () => ({
+      description: tool?.description,
+      schema: tool?.schema && library.toJsonSchema(tool.schema as never),
+      annotations: tool?.metadata?.annotations,
+    }),
   };
   const step = await turn.call(name, call.args, options);
   if (attempt.isAlone && config.configurable?.__pregel_checkpointer) {
@@ -115,13 +127,14 @@ async function checked(
     while (approval?.status === "pending") interrupt({ subgrantApproval: approval });
   }
   try {
-    const result = await step.run(async () => {
+    const invoke = async () => {
       const result = await graphRuns.run(graph && { graph, callId: call.id }, body);
       if (library.ToolMessage.isInstance(result) && result.status === "error") {
         await step.failed("ToolError");
       }
       return result;
-    });
+    };
+    const result = await step.run(invoke, (output) => outputValue(library, call, output));
     turn.throwIfStopped();
     // A tool that sends the outer graph to another agent's node hands control to that agent.
     const isSending = isCommand(result) && result.graph === Command.PARENT;
@@ -135,6 +148,36 @@ async function checked(
     if (turn.kit.throws || turn.actor.stopped) throw refusal;
     return failure(library, call, refusal.message);
   }
+}
+
+/** The tool's own value. A tool that returns a `Command` puts it in a message among the updates. */
+function outputValue(library: Library, call: ToolCall, output: unknown): unknown {
+  if (library.langgraph.isCommand(output)) {
+    const { update } = output;
+    const { messages } = Object(Array.isArray(update) ? Object.fromEntries(update) : update);
+    const own = [messages].flat().findLast((each) => call.id && each?.tool_call_id === call.id);
+    return own && messageValue(own);
+  }
+  return library.ToolMessage.isInstance(output) ? messageValue(output) : ownValue(output);
+}
+
+function messageValue(message: {
+  content: unknown;
+  status?: unknown;
+  artifact?: unknown;
+}): unknown {
+  if (message.status === "error") return undefined;
+  const artifacts = Array.isArray(message.artifact) ? message.artifact : [];
+  const structured = artifacts.find((each) => each?.type === "mcp_structured_content");
+  if (structured?.data != null) {
+    const { content: text } = message;
+    const content = typeof text === "string" ? [{ type: "text", text }] : text;
+    return ownValue({ content, structuredContent: structured.data });
+  }
+  // LangChain has made text of whatever the tool returned, which may itself be an MCP result.
+  const returned = parsed(message.content);
+  const value = ownValue(returned);
+  return value === returned ? message.content : value;
 }
 
 /** Whether the node's task is this one call. */

@@ -4,10 +4,12 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { type Frame, frameOf } from "../frames.js";
 import type { Gate } from "../gate.js";
+import { Hearing } from "../hearing.js";
 import { askedIn, type Kit } from "../kit.js";
 import { isPause } from "../step.js";
 import type { Start, Turn } from "../turn.js";
 import type { Library } from "./library.js";
+import { Input } from "./words.js";
 
 export interface Graph {
   name?: string;
@@ -16,7 +18,9 @@ export interface Graph {
 
 export interface Loop {
   config: RunnableConfig;
-  input?: { messages?: unknown };
+  input?: unknown;
+  channels: Record<string, { isAvailable(): boolean; get(): unknown }>;
+  checkpointPendingWrites: [task: string, channel: string, value: unknown][];
   /** Version 0.1.0 kept an agent's node in its state, where a thread that it paused still has it. */
   checkpoint?: { channel_values?: { _subgrant?: [nodeId: string] | null } };
   /** `done` once the graph has run to its end. */
@@ -70,6 +74,9 @@ export class GraphRun {
   readonly #senders = new Map<string, Turn>();
   /** The agents that left by sending this graph on. Control may come back to them. */
   readonly #waiting: Turn[] = [];
+  /** Only the outermost graph has its user's words, whether or not it is an agent. */
+  readonly #user: { hearing: Hearing; input: Input } | undefined;
+  #heard: Promise<void> | undefined;
   #turn: Promise<Turn> | undefined;
 
   constructor(
@@ -83,7 +90,12 @@ export class GraphRun {
     this.#parent = outer && !("callId" in outer) ? outer.graph : undefined;
     this.#path = loop.config.configurable?.checkpoint_ns ?? "";
     // A node is given the graph's state, in which other agents may have written as the user.
-    this.#input = this.#parent ? this.#parent.#input : askedIn(loop.input?.messages);
+    this.#input = this.#parent ? this.#parent.#input : askedIn(Object(loop.input).messages);
+    const hearing = this.#parent || this.#path ? undefined : Hearing.here(kit.gate);
+    this.#user = hearing && {
+      hearing,
+      input: new Input(library, loop, (name) => this.#isMember(name)),
+    };
   }
 
   async run(body: () => Promise<void>): Promise<void> {
@@ -92,6 +104,7 @@ export class GraphRun {
     // Should a helper make a call after all, `caller` starts it as any other agent.
     const isExcused = onlyTalks(this.graph) && this.kit.excuses(this.#identity());
     const turn = startsNow && !isExcused ? await this.#started() : undefined;
+    if (!isExcused) await this.#hear();
     let isPaused = false;
     let sendsOn = false;
     try {
@@ -103,8 +116,24 @@ export class GraphRun {
       sendsOn = this.library.langgraph.isParentCommand(error);
       throw error;
     } finally {
+      this.#user?.input.noteWritten();
+      this.#user?.hearing.remember(this.#user.input.answer());
       await this.#finish(isPaused ? "pause" : sendsOn ? "wait" : "end");
     }
+  }
+
+  /** Passes on the user's words, once. A graph that seemed only to talk waits for an agent to start. */
+  #hear(): Promise<void> | undefined {
+    if (this.#parent) return this.#parent.#hear();
+    const name = nameOf(this.graph) ?? Object.keys(this.graph.nodes).join();
+    this.#heard ??= this.#user?.hearing.told(name, this.#user.input.said);
+    return this.#heard;
+  }
+
+  /** Whether a message with this author's name is from an agent or a node, and not from a person. */
+  #isMember(name: string): boolean {
+    const isNode = (node: string) => node.toLowerCase() === name.toLowerCase();
+    return Object.keys(this.graph.nodes).some(isNode) || this.#frame.actor.handle.listsAgent(name);
   }
 
   async #finish(how: "pause" | "wait" | "end"): Promise<void> {
@@ -158,8 +187,9 @@ export class GraphRun {
   async #start(): Promise<Turn> {
     const [own, input, parent] = [nameOf(this.graph), this.#input, this.#parent];
     const { name, isGuess } = this.#identity();
+    await this.#hear();
     const stored = this.loop.checkpoint?.channel_values?._subgrant?.[0];
-    const paused = stored && (await this.kit.here().resumeAt(stored, input));
+    const paused = stored && (await this.kit.here().resumeAt(stored));
     if (paused) return paused;
     if (parent && name) {
       const sender = parent.#senders.get(name);
@@ -167,7 +197,7 @@ export class GraphRun {
       if (own && sender) {
         (await sender.transfer(name, this.#transferId())).remember(name, this.#transferId());
       }
-      const receiver = await this.kit.here().resume(name, this.#transferId(), input);
+      const receiver = await this.kit.here().resume(name, this.#transferId());
       if (receiver) return receiver;
     }
     const isNested = this.#path !== "";

@@ -1,6 +1,6 @@
 /** What the adapter uses of LangGraph and LangChain, as each kind of module has it. */
 
-import type { ToolMessage } from "@langchain/core/messages";
+import type { coerceMessageLikeToMessage, ToolMessage } from "@langchain/core/messages";
 import type { RunnableToolLike } from "@langchain/core/runnables";
 import type { StructuredTool } from "@langchain/core/tools";
 import type { toJsonSchema } from "@langchain/core/utils/json_schema";
@@ -11,6 +11,7 @@ import type { RemoteGraph } from "@langchain/langgraph/remote";
 import { Copies } from "../copies.js";
 
 export interface Library {
+  coerceMessageLikeToMessage: typeof coerceMessageLikeToMessage;
   langgraph: typeof langgraph;
   Pregel: typeof Pregel;
   RemoteGraph: typeof RemoteGraph;

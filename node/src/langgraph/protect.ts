@@ -5,6 +5,7 @@
 
 import type { RemoteGraph } from "@langchain/langgraph/remote";
 import { need, protectOnce, wrapOnce } from "../extend.js";
+import { noteModel } from "../frames.js";
 import type { Gate } from "../gate.js";
 import { type Adapter, adopt, Kit, type ProtectOptions, type Unguardable } from "../kit.js";
 import {
@@ -77,6 +78,8 @@ function hookFramework(library: Library): void {
   type RunLoop = (this: Graph, params: { loop: Loop }) => Promise<void>;
   wrapOnce<RunLoop>(Pregel.prototype, "_runLoop", (runLoop) => {
     return function (params) {
+      // Any node may call a model.
+      noteModel();
       const kit = ownKit(this) ?? inheritedKit();
       const body = () => runLoop.call(this, params);
       if (!kit) return graphRuns.run(undefined, body);
@@ -93,6 +96,7 @@ function hookFramework(library: Library): void {
   for (const method of REMOTE_ENTRIES) {
     wrapOnce(RemoteGraph.prototype, method, (original) => {
       return function (this: RemoteGraph, ...args: unknown[]) {
+        noteModel();
         const kit = inheritedKit();
         const name = this.name ?? this.graphId;
         kit?.cannotGuard([[name, "it runs on another server"]]);

@@ -12,8 +12,11 @@ import type {
 } from "@openai/agents-core";
 import { AuthorityError } from "../errors.js";
 import { type Frame, frameOf } from "../frames.js";
+import { Hearing } from "../hearing.js";
 import { type Adapter, adopt, askedIn, EarlyChecks, type Kit } from "../kit.js";
+import { parsed } from "../results.js";
 import type { Turn } from "../turn.js";
+import { reasonFor, saidIn } from "../words.js";
 
 export const ADAPTER: Adapter = {
   module: "subgrant/openai-agents",
@@ -92,6 +95,7 @@ export class Conversation {
   /** Settles once `turn` is the agent that has control. */
   #following: Promise<void> | undefined;
   #hasTransferred = false;
+  #hearing: Hearing | undefined;
 
   private constructor(
     private readonly turn: Turn,
@@ -131,12 +135,18 @@ export class Conversation {
     const place = placeBelow(host);
     const isOngoing = agent.handoffs.length > 0;
     const turn =
-      (await resume(host, holder, place, state, input)) ??
+      (await resume(host, holder, place, state)) ??
       (await kit.start({ name: holder, input, callId: isOngoing ? place : undefined }));
     if (turn.actor.guard !== host.actor.guard) {
       for (const top of protections.get(agent)?.tops ?? []) host.actor.handle.nameTop(top);
     }
-    return new Conversation(turn, holder, place, isOngoing, runner, isKeptByServer);
+    const hearing = Hearing.here(kit.gate);
+    await hearing?.told(holder, state ? addedTo(state) : saidIn(given));
+    // Where this process first met a later turn, the one after it may begin at the top again.
+    for (const top of protections.get(agent)?.tops ?? []) hearing?.passOn(holder, top);
+    const conversation = new Conversation(turn, holder, place, isOngoing, runner, isKeptByServer);
+    conversation.#hearing = hearing;
+    return conversation;
   }
 
   /** One whose end nothing will tell of. If its agent is refused, so is each of its calls. */
@@ -213,6 +223,7 @@ export class Conversation {
     await this.turn.offer(to, this.place);
     const receiver = await invoke();
     this.turn.passTo(await this.#transfer(receiver.name));
+    this.#hearing?.passOn(this.holder, receiver.name);
     this.holder = receiver.name;
     return receiver;
   }
@@ -220,6 +231,7 @@ export class Conversation {
   /** Catches up with a handoff that has happened, if it did not come through `handOff`. */
   follow(receiver: string): void {
     if (receiver === this.holder) return;
+    this.#hearing?.passOn(this.holder, receiver);
     this.holder = receiver;
     this.#following = this.#transfer(receiver).then(
       (turn) => this.turn.passTo(turn),
@@ -245,11 +257,20 @@ async function resume(
   holder: string,
   place: string,
   state: Beginning["state"],
-  input = "",
 ): Promise<Turn | undefined> {
   const [held] = state?.getInterruptions() ?? [];
-  const paused = held && (await host.resume(holder, pauseAt(place, held), input));
-  return paused ?? host.resume(holder, place, input);
+  const paused = held && (await host.resume(holder, pauseAt(place, held)));
+  return paused ?? host.resume(holder, place);
+}
+
+/** What a person added while the conversation was paused: further input, and reasons for refusals. */
+function addedTo(state: RunState<unknown, Agent>): string[] {
+  const reasons = state.getInterruptions().flatMap(({ name = "", rawItem }) => {
+    if (rawItem.type !== "function_call") return [];
+    const reason = state._context.getRejectionMessage(name, rawItem.callId);
+    return reasonFor(reason, parsed(rawItem.arguments));
+  });
+  return [...reasons, ...saidIn(state.pendingInput)];
 }
 
 function pauseAt(place: string, { rawItem }: RunToolApprovalItem): string {

@@ -3,9 +3,11 @@
  * and handoffs are guarded as the runner asks for them.
  */
 
-import type { Agent, FunctionTool, Handoff, Runner, Tool } from "@openai/agents-core";
+import type { Agent, FunctionTool, Handoff, Runner, RunState, Tool } from "@openai/agents-core";
 import { need, wrapOnce } from "../extend.js";
+import { noteModel } from "../frames.js";
 import type { Gate } from "../gate.js";
+import { Hearing } from "../hearing.js";
 import { adopt, Kit, type ProtectOptions } from "../kit.js";
 import {
   ADAPTER,
@@ -17,9 +19,11 @@ import {
   type RunOptions,
 } from "./conversation.js";
 import { copies, type Library } from "./library.js";
+import { watchServer } from "./mcp.js";
 import { callers, guardedCopy, guardInPlace, isLetThrough, nameOf, unguardable } from "./tools.js";
 
 type Run = (this: Runner, agent: Agent, input: unknown, options?: RunOptions) => Promise<unknown>;
+type Result = { state: RunState<unknown, Agent>; completed?: Promise<void> };
 
 /** The agents and runners that have our hooks. Those are inert outside a guarded conversation. */
 const hooked = new WeakSet<Agent | Runner>();
@@ -75,8 +79,14 @@ function reachableFrom(top: Agent): Agent[] {
 
 function guardedRun(sdk: Library, run: Run): Run {
   return async function (agent, input, options) {
+    noteModel();
     const kit = kitAtStart(agent);
-    const loop = () => run.call(this, agent, input, options);
+    const hearing = kit && Hearing.here(kit.gate);
+    const loop = async () => {
+      const result = await run.call(this, agent, input, options);
+      if (hearing) rememberAnswer(hearing, result as Result);
+      return result;
+    };
     hookRunner(this);
     // Should a helper gain a tool later, its first call starts it as any other agent.
     if (!kit || isExcused(sdk, kit, agent)) return conversations.run(undefined, loop);
@@ -86,6 +96,12 @@ function guardedRun(sdk: Library, run: Run): Run {
     const conversation = await Conversation.begin(kit, this, agent, { ...options, input, state });
     return conversation.run(loop);
   };
+}
+
+function rememberAnswer(hearing: Hearing, result: Result): void {
+  const remember = () => hearing.remember(Object(result.state._currentStep).output);
+  if (result.completed) result.completed.then(remember, () => {});
+  else remember();
 }
 
 /** Whether it only talks, as a guardrail's agent does, and needs no entry in the policy. */
@@ -139,6 +155,7 @@ function hookAgent(agent: Agent): void {
   if (hooked.has(agent)) return;
   hooked.add(agent);
   wrapOnce<Agent["getAllTools"]>(agent, "getAllTools", (original) => async (...args) => {
+    if (kitOf(agent)) for (const server of agent.mcpServers) watchServer(server);
     const tools: Tool[] = await original.apply(agent, args);
     const kit = kitOf(agent);
     if (!kit) return tools;

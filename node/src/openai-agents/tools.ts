@@ -11,9 +11,10 @@ import type {
   Tool,
 } from "@openai/agents-core";
 import { defaultsOf, type Kit, type Unguardable } from "../kit.js";
-import type { Step } from "../step.js";
-import type { CallOptions } from "../turn.js";
+import type { Step, Unwrap } from "../step.js";
+import type { About, CallOptions } from "../turn.js";
 import { type AgentTool, conversationOf, conversations } from "./conversation.js";
+import { annotationsOf, outputValue } from "./mcp.js";
 
 /** What the SDK returns in place of a body's error, unless the tool has an `errorFunction`. */
 const FAILED = "An error occurred while running the tool.";
@@ -96,6 +97,7 @@ interface Attempt<T> {
   options?: CallOptions;
   body: () => Promise<T>;
   hasFailed: (output: T) => boolean;
+  unwrap?: Unwrap<T>;
   /** Makes the result that tells the model of a refusal. */
   refused: (message: string) => T;
 }
@@ -115,15 +117,21 @@ async function checked<T>(attempt: Attempt<T>): Promise<T> {
     }
     steps.push(step);
   }
-  return runAll(steps, async () => {
+  const body = async () => {
     const output = await conversations.run(undefined, attempt.body);
     for (const step of attempt.hasFailed(output) ? steps : []) await step.failed("Error");
     return output;
-  });
+  };
+  // Parts share one output, in which each could echo the arguments of another.
+  return runAll(steps, body, steps.length === 1 ? attempt.unwrap : () => undefined);
 }
 
-function runAll<T>([first, ...rest]: Step[], body: () => Promise<T>): Promise<T> {
-  return first ? first.run(() => runAll(rest, body)) : body();
+function runAll<T>(
+  [first, ...rest]: Step[],
+  body: () => Promise<T>,
+  unwrap?: Unwrap<T>,
+): Promise<T> {
+  return first ? first.run(() => runAll(rest, body, unwrap), unwrap) : body();
 }
 
 function functionInvoker(tool: FunctionTool, owner: Agent | undefined): FunctionTool["invoke"] {
@@ -131,17 +139,25 @@ function functionInvoker(tool: FunctionTool, owner: Agent | undefined): Function
   const [name, defaults] = [nameOf(tool), defaultsOf(tool.parameters ?? {})];
   return (context, sent, details) => {
     const input = withoutNulls(tool, sent);
+    const agent = owner ?? callers.get(details?.toolCall ?? {});
+    const about = () => aboutTool(tool, agent);
     return checked<unknown>({
-      agent: owner ?? callers.get(details?.toolCall ?? {}),
+      agent,
       context,
       tool: name,
       parts: [parsed(input)],
-      options: { callId: details?.toolCall?.callId, defaults, signal: details?.signal },
+      options: { callId: details?.toolCall?.callId, defaults, signal: details?.signal, about },
       body: () => invoke(context, input, details),
       hasFailed,
+      unwrap: (output) => outputValue(tool, output),
       refused: (message) => message,
     });
   };
+}
+
+function aboutTool(tool: FunctionTool, agent: Agent | undefined): About {
+  const { description, parameters: schema } = tool;
+  return { description, schema, annotations: annotationsOf(tool, agent) };
 }
 
 /** The call is no tool's, but a hand-off, which is decided when its agent starts. */
@@ -173,6 +189,8 @@ function guardedShell({ name }: ShellTool, shell: Shell, owner: Agent | undefine
         })),
         body: () => shell.run(action),
         hasFailed: () => false,
+        unwrap: ({ output: [only] }) =>
+          Object(only?.outcome).exitCode === 0 ? only?.stdout : undefined,
         refused: (stderr) => ({
           output: [{ stdout: "", stderr, outcome: { type: "exit" as const, exitCode: 1 } }],
         }),
@@ -220,7 +238,8 @@ function pauseIfHeld(tool: FunctionTool, owner: Agent): void {
     const conversation = conversations.getStore()?.conversation;
     if (!conversation?.kit.mayHold(name)) return false;
     const turn = await conversation.turnOf(owner);
-    return conversation.early.holds(callId, await turn.call(name, args, { callId, defaults }));
+    const options = { callId, defaults, about: () => aboutTool(tool, owner) };
+    return conversation.early.holds(callId, await turn.call(name, args, options));
   };
 }
 

@@ -9,11 +9,18 @@ export default {
   probes: ["generate", "stream", "settings"].map((name) => [ToolLoopAgent.prototype, name]),
   unguardable: "on_the_client",
 
-  async build(team, { gate, options, primitive, edit, unguardable, stranger, observed }) {
+  async build(
+    team,
+    { gate, options, primitive, edit, unguardable, stranger, observed, instructions },
+  ) {
     async function make(agent) {
       const tools = unguardable ? { on_the_client: tool({ inputSchema: z.object({}) }) } : {};
-      for (const { name, schema, body } of agent.tools) {
-        tools[name] = tool({ inputSchema: edit ? schema.transform(edit) : schema, execute: body });
+      for (const { name, description, schema, body } of agent.tools) {
+        tools[name] = tool({
+          description,
+          inputSchema: edit ? schema.transform(edit) : schema,
+          execute: body,
+        });
       }
       const named = (name) => (observed || gate?.mode === "observe" ? `ask_${name}` : name);
       for (const each of agent.children) {
@@ -26,9 +33,9 @@ export default {
         tools[named(each.name)] = tool({ inputSchema: z.object({ task: z.string() }), execute });
       }
       const model = await aiModel(
-        agent.script((name) => ({ tool: named(name), args: { task: "go" } })),
+        agent.script((name, task) => ({ tool: named(name), args: { task } })),
       );
-      const settings = { model, tools, onError() {} };
+      const settings = { model, tools, instructions, onError() {} };
       const guarded = (target, more) =>
         gate && !(stranger && agent !== team)
           ? protect(target, gate, { ...options, ...more })
@@ -45,8 +52,8 @@ export default {
     return make(team);
   },
 
-  async converse(app, stream, session) {
-    session.result = await app[stream ? "stream" : "generate"]({ prompt: "go" });
+  async converse(app, stream, session, prompt = "go") {
+    session.result = await app[stream ? "stream" : "generate"]({ prompt });
     if (stream) await session.result.consumeStream();
     return session.result.text;
   },

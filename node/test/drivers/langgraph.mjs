@@ -31,7 +31,7 @@ export default {
 
   async build(
     team,
-    { gate, options, primitive, edit, retry, pause, unguardable, stranger, observed },
+    { gate, options, primitive, edit, retry, pause, unguardable, stranger, observed, instructions },
   ) {
     const guarded = (factory, agent) =>
       gate && !(stranger && agent !== team) ? protect(factory, gate, options) : factory;
@@ -65,13 +65,13 @@ export default {
     }
 
     async function make(agent) {
-      const tools = agent.tools.map(({ name, schema, body }) => tool(body, { name, schema }));
+      const tools = agent.tools.map(({ body, ...fields }) => tool(body, fields));
       const hands = new Map();
       for (const name of agent.targets) hands.set(name, await handing(agent, name));
       tools.push(...hands.values());
       if (unguardable) tools.push({ type: "web_search" });
       const model = await langchainModel(
-        agent.script((name) => ({ tool: hands.get(name).name, args: { task: "go" } })),
+        agent.script((name, task) => ({ tool: hands.get(name).name, args: { task } })),
       );
       const { name } = agent;
       const byHand = (toolsNode) =>
@@ -102,7 +102,10 @@ export default {
         return guarded(byHand(node).compile({ name }), agent);
       }
       const top = agent === team && primitive !== "command" && checkpointer && { checkpointer };
-      return guarded(createAgent, agent)({ name, model, tools, middleware, ...top });
+      return guarded(
+        createAgent,
+        agent,
+      )({ name, model, tools, middleware, systemPrompt: instructions, ...top });
     }
 
     if (primitive !== "command") return make(team);
@@ -112,9 +115,9 @@ export default {
     return graph.addEdge(START, team.name).compile();
   },
 
-  async converse(app, stream, session) {
+  async converse(app, stream, session, prompt = "go") {
     session.config = { configurable: { thread_id: `${threads++}` }, recursionLimit: 60 };
-    const input = { messages: ["go"] };
+    const input = { messages: [prompt] };
     if (!stream) return (await app.invoke(input, session.config)).messages.at(-1).text;
     let last;
     for await (last of await app.stream(input, { ...session.config, streamMode: "values" }));

@@ -15,11 +15,11 @@ export default {
   ],
   unguardable: "web_search",
 
-  async build(team, { gate, options, primitive, edit, unguardable, copy, stranger }) {
+  async build(team, { gate, options, primitive, edit, unguardable, copy, stranger, instructions }) {
     const guarded = (agent) => (gate ? protect(agent, gate, options) : agent);
     const transfers = primitive === "handoff";
-    const hand = (name) =>
-      transfers ? { tool: `transfer_to_${name}`, args: {} } : { tool: name, args: { input: "go" } };
+    const hand = (name, input) =>
+      transfers ? { tool: `transfer_to_${name}`, args: {} } : { tool: name, args: { input } };
     const editor = {
       name: "edit",
       async run({ toolCall }) {
@@ -29,10 +29,10 @@ export default {
     };
     const agents = new Map();
     for (const each of team.all) {
-      const tools = each.tools.map(({ name, schema, body }) =>
+      const tools = each.tools.map(({ name, description, schema, body }) =>
         tool({
           name,
-          description: name,
+          description,
           parameters: schema,
           execute: body,
           inputGuardrails: edit ? [editor] : [],
@@ -41,7 +41,12 @@ export default {
       if (unguardable) tools.push({ type: "hosted_tool", name: "web_search" });
       agents.set(
         each.name,
-        new Agent({ name: each.name, tools, model: await openaiModel(each.script(hand)) }),
+        new Agent({
+          name: each.name,
+          instructions,
+          tools,
+          model: await openaiModel(each.script(hand)),
+        }),
       );
     }
     for (const { name, targets } of team.all) {
@@ -54,8 +59,8 @@ export default {
     return copy ? top.clone({ instructions: "Be brief." }) : top;
   },
 
-  async converse(app, stream, session) {
-    session.result = await run(app, "go", { stream, maxTurns: 60 });
+  async converse(app, stream, session, prompt = "go") {
+    session.result = await run(app, prompt, { stream, maxTurns: 60 });
     if (stream) for await (const _ of session.result);
     await session.result.completed;
     return session.result.interruptions.length ? "" : session.result.finalOutput;

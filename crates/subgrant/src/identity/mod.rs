@@ -102,8 +102,17 @@ impl Actor {
     ///
     /// The input of a run that came in a token was written by the sender's model.
     pub fn hears_user(&self) -> bool {
-        let listens = |root: &Guard| root.wants_messages() && root.ledger.root.origin.is_none();
-        self.is_top() && self.root().is_some_and(listens)
+        self.is_top() && self.run_hears_user()
+    }
+
+    /// Whether this is the app's own code, and an agent that starts here would hear the user.
+    pub fn would_hear_user(&self) -> bool {
+        let is_at_root = self.node() == self.root().map(|root| root.node);
+        self.is_apps_code() && is_at_root && self.run_hears_user()
+    }
+
+    fn run_hears_user(&self) -> bool {
+        self.root().is_some_and(|root| root.wants_messages() && root.ledger.root.origin.is_none())
     }
 
     /// Records this agent's input as what the user said, if it is the top agent.
