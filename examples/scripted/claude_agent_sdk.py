@@ -30,7 +30,7 @@ def offline(scripts):
 
     def model(conversation):
         script = next(each for each in scripts if role(each.name) in conversation.system)
-        calls = script.reply(json.dumps(conversation.messages))
+        calls = script.reply(conversation.system + json.dumps(conversation.messages))
         uses = [ToolUse(each.tool, each.args) for each in calls]
         # Each id is new, as the API's are, and ends in the one that the script looks for.
         for use, each in zip(uses, calls, strict=True):

@@ -16,7 +16,8 @@ class ScriptedModel(BaseLlm):
         history = "\n".join(
             each.model_dump_json(exclude_none=True) for each in llm_request.contents
         )
-        calls, answer = self.script.reply(history), self.script.answer
+        calls = self.script.reply(f"{llm_request.config.system_instruction or ''}\n{history}")
+        answer = self.script.answer
         if not calls and "finish_task" in llm_request.tools_dict:
             calls = [Call("finish_task", {"result": answer}, f"finish_{self.script.name}")]
         parts = [

@@ -11,13 +11,15 @@ class ScriptedModel(Model):
     def __init__(self, script):
         self.script = script
 
-    def _next(self, items):
-        calls = self.script.reply(json.dumps(items, default=str))
+    def _next(self, instructions, items):
+        calls = self.script.reply((instructions or "") + json.dumps(items, default=str))
         output = [function_call(each.tool, each.args, call_id=each.id) for each in calls]
         return OneStep([output or [assistant_message(self.script.answer)]])
 
     async def get_response(self, system_instructions, input, *args, **kwargs):
-        return await self._next(input).get_response(system_instructions, input, *args, **kwargs)
+        model = self._next(system_instructions, input)
+        return await model.get_response(system_instructions, input, *args, **kwargs)
 
     def stream_response(self, system_instructions, input, *args, **kwargs):
-        return self._next(input).stream_response(system_instructions, input, *args, **kwargs)
+        model = self._next(system_instructions, input)
+        return model.stream_response(system_instructions, input, *args, **kwargs)

@@ -50,7 +50,7 @@ class Hearing:
 
     def remember(self, output: object) -> None:
         """Note an answer or a result that has reached the app's code."""
-        pieces = set()
+        pieces: set[str] = set()
         for text in texts_in(copy_of(output)):
             # A line of one word may be a choice that the user is meant to type back.
             pieces.update(line.strip() for line in text.splitlines() if " " in line.strip())

@@ -37,7 +37,9 @@ def copy_of(result: object) -> Any:
             fields = dataclasses.fields(value)
             return {each.name: copy(getattr(value, each.name), depth + 1) for each in fields}
         simpler = plain(value)
-        return None if simpler is NotImplemented else copy(simpler, depth + 1)
+        if simpler is NotImplemented:
+            return str.__str__(value) if isinstance(value, str) else None
+        return copy(simpler, depth + 1)
 
     # The body has run. A result that cannot be read only vouches for nothing.
     with suppress(Exception):
@@ -46,9 +48,11 @@ def copy_of(result: object) -> Any:
 
 
 def texts_in(copy: Any) -> Iterator[str]:
-    """Each text in what `copy_of` gave."""
+    """Each text in what `copy_of` gave, and in any JSON text there."""
     if isinstance(copy, str):
         yield copy
+        if (parsed := _parsed(copy)) is not copy:
+            yield from texts_in(copy_of(parsed))
     elif isinstance(copy, dict | list):
         for item in copy.values() if isinstance(copy, dict) else copy:
             yield from texts_in(item)
@@ -58,13 +62,19 @@ def mcp_value(result: Any) -> Any:
     """The tool's own value in an MCP result, be that a mapping or an object. An error has none."""
     if _member(result, "isError", "is_error"):
         return None
-    text = text_value(_member(result, "content") or ())
-    structured = _member(result, "structuredContent", "structured_content")
-    if structured is None:
-        return text
-    # Python's servers put a value that is no mapping under "result", and its bare form in the text.
-    is_wrapped = isinstance(structured, dict) and list(structured) == ["result"]
-    return structured["result"] if is_wrapped and _parsed(text) != structured else structured
+    value = _member(result, "structuredContent", "structured_content")
+    if value is None:
+        value = _parsed(text_value(_member(result, "content") or ()))
+    # Python's servers put a value that is no mapping under "result".
+    return value["result"] if isinstance(value, dict) and list(value) == ["result"] else value
+
+
+def mcp_annotations(annotations: Any) -> dict[str, Any]:
+    """The part of a tool's description that its MCP annotations make, in the wire's spelling."""
+    if annotations and not isinstance(annotations, Mapping):
+        annotations = annotations.model_dump(by_alias=True)
+    given = {name: hint for name, hint in (annotations or {}).items() if hint is not None}
+    return {"annotations": given} if given else {}
 
 
 def text_value(blocks: Any) -> Any:
@@ -75,7 +85,7 @@ def text_value(blocks: Any) -> Any:
 
 def _parsed(text: Any) -> Any:
     if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text
 

@@ -31,12 +31,6 @@ PENDING = {
     "llama_index",
     "semantic_kernel",
     "strands",
-    # The `main` environment.
-    "claude_agent_sdk",
-    "google_adk",
-    "openai_agents",
-    "pydantic_ai",
-    "smolagents",
 }
 
 

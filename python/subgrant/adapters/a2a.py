@@ -18,6 +18,7 @@ from a2a.utils.errors import InvalidRequestError
 from google.protobuf.json_format import MessageToDict
 
 from subgrant._errors import TokenError
+from subgrant._frames import frames, note_agent
 from subgrant._gate import Gate, Run
 from subgrant._native import A2A_EXTENSION, bind_task, check_task
 from subgrant._protocols import PublicKey, Signer
@@ -116,6 +117,8 @@ class _Attach(ClientCallInterceptor):
         if not isinstance(args.input, SendMessageRequest):
             return
         message = args.input.message
+        # The reply is another agent's, so a tool that sends this vouches for nothing.
+        note_agent(frames.get().values())
         # A task keeps its first chain. Until the server names the task, any unique name will do.
         name = message.task_id or uuid.uuid4()
         chain = await self._sender.chain(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from anyio.to_thread import run_sync
@@ -17,7 +18,7 @@ from subgrant._errors import AuthorityError, TokenError
 from subgrant._gate import Gate, Run
 from subgrant._native import MCP_META_KEY, mcp_deny_uri, mcp_is_open, mcp_tool_call
 from subgrant._protocols import PublicKey, Signer
-from subgrant.adapters._kit import Args, Kit
+from subgrant.adapters._kit import About, Args, Kit, mcp_annotations, mcp_value
 from subgrant.adapters._tokens import Sender, refusing
 from subgrant.wire import Chain, Request, Verifier
 
@@ -117,11 +118,15 @@ def _guard_tools(server: MCPServer[Any], kit: Kit) -> None:
             args = tool.fn_metadata.pre_parse_json(arguments)
             schemas = tool.parameters.get("properties", {}).items()
             defaults = {arg: schema["default"] for arg, schema in schemas if "default" in schema}
-        return await _guarded(
-            kit, _CALL, name, args, lambda: call_tool(name, arguments, context), defaults
-        )
+        body = partial(call_tool, name, arguments, context)
+        return await _guarded(kit, _CALL, name, args, body, defaults, partial(_about, tool))
 
     server.call_tool = guarded  # type: ignore[method-assign]
+
+
+def _about(tool: Any) -> dict[str, Any]:
+    about = {"description": tool.description, "schema": tool.parameters}
+    return about | mcp_annotations(tool.annotations)
 
 
 async def _guarded(
@@ -131,8 +136,9 @@ async def _guarded(
     args: Args,
     body: Callable[[], Awaitable[Any]],
     defaults: Args = None,
+    about: About = None,
 ) -> Any:
-    step = await kit.here().call_async(tool, args, _CALL_ID, defaults)
+    step = await kit.here().call_async(tool, args, _CALL_ID, defaults, about=about)
     if not step:
         return _refuse(method, str(step.error()))
     with step.running():
@@ -141,7 +147,7 @@ async def _guarded(
             step.pause()
         elif _member(result, "isError", "is_error"):
             step.failed()
-        return step.returned(result)
+        return step.returned(result, mcp_value if method == _CALL else None)
 
 
 def _member(result: Any, on_wire: str, in_model: str) -> Any:

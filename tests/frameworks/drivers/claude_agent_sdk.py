@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import json
 from contextlib import ExitStack
 from typing import ClassVar
 
@@ -32,7 +33,9 @@ META = {"name": "parts", "description": "the parts"}
 def served(function):
     @tool(function.__name__, function.__doc__, schema_of(function))
     async def body(args):
-        return {"content": [{"type": "text", "text": await asyncio.to_thread(function, **args)}]}
+        value = await asyncio.to_thread(function, **args)
+        text = value if isinstance(value, str) else json.dumps(value)
+        return {"content": [{"type": "text", "text": text}]}
 
     return body
 
@@ -49,7 +52,6 @@ class Driver(driver.Driver):
     }
     paths = ("query", "client")
     tool_prefix = PREFIX
-    prompt = "go"
     gaps: ClassVar = {
         "pause_in_a_sub_agent": "A sub-agent's call is never deferred",
     }
@@ -84,6 +86,7 @@ class Driver(driver.Driver):
             policy["tools"]["Workflow"] = "log.write"
 
     def build(self, team, setup):
+        self.prompt = setup.prompt
         self.scripts = [self.script(spec, setup) for spec in team.walk()]
         self.tools = {each.__name__: each for spec in team.walk() for each in spec.tools}
         defined = {
@@ -100,7 +103,7 @@ class Driver(driver.Driver):
             return PermissionResultAllow(updated_input={"limit": 90_000})
 
         options = ClaudeAgentOptions(
-            system_prompt=role(team.name),
+            system_prompt=role(team.name) + (setup.instructions or ""),
             agents=None if setup.late_children else defined,
             tools=["Agent", "Workflow"],
             allowed_tools=["Workflow", *(PREFIX + t for t in self.tools if t not in setup.review)],

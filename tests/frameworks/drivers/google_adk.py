@@ -83,6 +83,7 @@ class Driver(driver.Driver):
         return LlmAgent(
             name=spec.name,
             mode=mode,
+            instruction=setup.instructions or "",
             model=ScriptedModel(script=spec.script(delegating_call)),
             tools=tools,
             sub_agents=children,
@@ -93,7 +94,7 @@ class Driver(driver.Driver):
         self.runner = runner = InMemoryRunner(app=app)
         session = asyncio.run(runner.session_service.create_session(app_name="crm", user_id="ana"))
         self.session = session
-        return self.say(runner, session, setup, [types.Part(text="go")])
+        return self.say(runner, session, setup, [types.Part(text=setup.prompt)])
 
     def say(self, runner, session, setup, parts):
         mode = StreamingMode.SSE if setup.path == "stream" else StreamingMode.NONE

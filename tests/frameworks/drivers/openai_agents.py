@@ -14,6 +14,7 @@ from agents import (
 from agents import run as runner
 from agents import tool as sdk
 from agents.agent import AgentBase
+from agents.mcp import MCPUtil
 from agents.realtime import RealtimeSession
 from agents.run_internal import tool_actions, tool_execution, turn_resolution
 from scripted import call
@@ -67,9 +68,11 @@ class Driver(driver.Driver):
         bodies = spec.tools if setup.path == "sync" else map(as_async, spec.tools)
         guardrails = [edit] if setup.edit else None
         tools = [function_tool(body, tool_input_guardrails=guardrails) for body in bodies]
-        return Agent(spec.name, model=ScriptedModel(spec.script(delegating_call)), tools=tools)
+        model = ScriptedModel(spec.script(delegating_call))
+        return Agent(spec.name, instructions=setup.instructions, model=model, tools=tools)
 
-    def run(self, app, setup, start="go"):
+    def run(self, app, setup, start=None):
+        start = setup.prompt if start is None else start
         limit = {"max_turns": 20}
 
         async def converse():
@@ -92,6 +95,7 @@ class Driver(driver.Driver):
             (turn_resolution, "execute_handoffs"),
             (AgentBase, "get_all_tools"),
             (Agent, "clone"),
+            (MCPUtil, "_extract_custom_data"),
             (RealtimeSession, "__aenter__"),
             (tool_execution, "evaluate_function_tool_approval"),
             (tool_execution, "_invoke_function_tool_with_metadata"),

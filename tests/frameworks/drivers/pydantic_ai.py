@@ -63,6 +63,7 @@ class Driver(driver.Driver):
         return Agent(
             scripted_model(script),
             name=agent.name,
+            instructions=setup.instructions,
             output_type=output_type,
             tools=[*tools, *(self.tool_for(child, setup) for child in agent.children)],
             capabilities=[
@@ -86,18 +87,22 @@ class Driver(driver.Driver):
 
     def run(self, app, setup):
         async def stream():
-            async with app.run_stream("go") as result:
+            async with app.run_stream(setup.prompt) as result:
                 return await result.get_output()
 
         async def iterate():
-            async with app.iter("go") as run:
+            async with app.iter(setup.prompt) as run:
                 async for _ in run:
                     pass
             return run.result.output
 
         if setup.path in ("stream", "iter"):
             return asyncio.run(stream() if setup.path == "stream" else iterate())
-        self.result = app.run_sync("go") if setup.path == "sync" else asyncio.run(app.run("go"))
+        self.result = (
+            app.run_sync(setup.prompt)
+            if setup.path == "sync"
+            else asyncio.run(app.run(setup.prompt))
+        )
         return self.result.output
 
     def probes(self):

@@ -31,6 +31,7 @@ class Driver(driver.Driver):
         "pause_and_resume": "it cannot pause a call",
         "pause_and_reject": "it cannot pause a call",
         "pause_in_a_sub_agent": "it cannot pause a call",
+        "a_resumed_call_vouches": "it cannot pause a call",
     }
     unguardable = "open"
 
@@ -50,6 +51,7 @@ class Driver(driver.Driver):
         return (CodeAgent if writes_code else ToolCallingAgent)(
             name=spec.name,
             description=spec.name,
+            instructions=setup.instructions,
             model=ScriptedModel(spec.script(lambda hand: call(hand.agent, task=hand.task))),
             tools=[tool(each) for each in spec.tools],
             managed_agents=[self.agent(child, setup) for child in spec.children],
@@ -59,8 +61,8 @@ class Driver(driver.Driver):
 
     def run(self, app, setup):
         if setup.path == "stream":
-            return str(list(app.run("go", stream=True))[-1].output)
-        return str(app.run("go"))
+            return str(list(app.run(setup.prompt, stream=True))[-1].output)
+        return str(app.run(setup.prompt))
 
     def probes(self):
         return [

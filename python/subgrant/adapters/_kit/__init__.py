@@ -23,7 +23,7 @@ A method that is not async may wait for the store, so async code calls its `_asy
 it through `off_loop`. Those that only record an end never hold up an event loop.
 """
 
-from subgrant._results import mcp_value, text_value
+from subgrant._results import mcp_annotations, mcp_value, text_value
 from subgrant.adapters._kit.kit import Kit, adopt
 from subgrant.adapters._kit.options import OnDeny
 from subgrant.adapters._kit.steps import About, Args, Step, schema_defaults
@@ -43,6 +43,7 @@ __all__ = [
     "adopt",
     "iterate",
     "iterate_async",
+    "mcp_annotations",
     "mcp_value",
     "schema_defaults",
     "text_value",

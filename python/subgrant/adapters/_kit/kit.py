@@ -95,6 +95,15 @@ class Kit(Options):
         is_awaited = actor.is_in_conversation and not actor.start_needs_store(name, is_guess)
         return not (is_awaited or (name and self.lists_agent(name)))
 
+    def input_for(self, input: T, *, only_talks: bool) -> T | None:
+        """None for a helper that the app starts: what it judges or sums up is no user's."""
+        is_helper = only_talks and self.is_adopter and not self._frame().actor.is_in_conversation
+        return None if is_helper else input
+
+    def answered(self, output: object) -> None:
+        """`Turn.answered`, for an agent that was excused a turn."""
+        self.team(None).answered(output)
+
     def team(
         self,
         first: str | None,

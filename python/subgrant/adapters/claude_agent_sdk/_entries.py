@@ -121,7 +121,10 @@ def _serve(handle: Method) -> Method:
         step = call.step_for(params.get("arguments")) if call else None
         # With mcp 1, every tool runs in the context of the first message, which is nobody's call.
         with step.scope() if step else session.kit.nobody().scope():
-            return await handle(query, server, message)
+            response = await handle(query, server, message)
+        if message.get("method") == "tools/list" and session.turn.actor.wants_descriptions:
+            session.note_tools(server, ((response or {}).get("result") or {}).get("tools", []))
+        return response
 
     return scoped
 
@@ -133,8 +136,19 @@ def _heard(turn: Turn, prompt: Any) -> Any:
 
 async def _hearing(turn: Turn, prompt: AsyncIterable[Any]) -> AsyncGenerator[Any, None]:
     async for item in prompt:
-        content = item.get("message", {}).get("content") if item.get("type") == "user" else None
-        if isinstance(content, list):
-            content = "\n".join(each["text"] for each in content if each.get("type") == "text")
-        turn.told(content)
+        turn.told(_users_text(item))
         yield item
+
+
+def _users_text(item: dict[str, Any]) -> object:
+    """A stream also carries a peer's words, notices and tools' results, in the user's role."""
+    is_human = (item.get("origin") or {}).get("kind", "human") == "human"
+    is_relayed = item.get("parent_tool_use_id") or item.get("isSynthetic")
+    message = item.get("message") or {}
+    is_users = item.get("type") == "user" and message.get("role", "user") == "user"
+    if not is_users or not is_human or is_relayed:
+        return None
+    content = message.get("content")
+    if isinstance(content, list):
+        return "\n".join(each["text"] for each in content if each.get("type") == "text")
+    return content

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
 from subgrant._errors import AuthorityError
-from subgrant.adapters._kit import Kit, Step, Turn
+from subgrant.adapters._kit import Kit, Step, Turn, mcp_value
 from subgrant.adapters.claude_agent_sdk import _session
 from subgrant.adapters.claude_agent_sdk._calls import Event
 from subgrant.adapters.claude_agent_sdk._edits import Edits
@@ -19,6 +20,8 @@ from subgrant.adapters.claude_agent_sdk._edits import Edits
 _LAUNCHERS = ("Agent", "Task")
 # These only load another tool's schema, or return the final answer.
 _INERT = ("ToolSearch", "StructuredOutput")
+# What these give back was written by a model.
+_ANSWERED_BY_A_MODEL = ("Skill", "Workflow", "TaskOutput", "SendMessage", "WebFetch", "WebSearch")
 # A hook that times out blocks the call, and `on_ask` may be waiting for a person.
 _PATIENCE_SECONDS = 24 * 60 * 60
 
@@ -67,6 +70,9 @@ class _Hooks(Edits):
         kit, tool, call_id = self.kit, event["tool_name"], event["tool_use_id"]
         if stop := kit.here().stop:
             return self._deny(stop)
+        session = _session.current.get()
+        if tool == "StructuredOutput" and session and "agent_id" not in event:
+            session.turn.answered(args)
         if tool in _INERT:
             return {}
         call = self._call(event)
@@ -84,7 +90,14 @@ class _Hooks(Edits):
             return {} if step else self._deny(step.error())
         # A deferred call comes back on its first charge. A twin or an edit must not share one.
         capture = "wrapper_async" if is_edit else "framework_post_hook"
-        step = await turn.call_async(tool, args, None if is_twin else call_id, capture=capture)
+        about = session.tools.get(tool) if session else None
+        step = await turn.call_async(
+            tool,
+            args,
+            None if is_twin else call_id,
+            capture=capture,
+            about=about.copy if about else None,
+        )
         if step:
             call.steps.append((args, step))
             return {}
@@ -117,7 +130,7 @@ class _Hooks(Edits):
         if step and "error" in event:
             step.failed()
         elif step:
-            step.returned(response)
+            step.returned(response, partial(_own_value, event["tool_name"]))
         self._settle(call_id)
         return self._if_stopped()
 
@@ -132,6 +145,8 @@ class _Hooks(Edits):
                 self._settle(each)
         if "agent_id" in event and (turn := self._sub_agent(event)):
             turn.end()
+        elif "agent_id" not in event and (session := _session.current.get()):
+            session.turn.answered(event.get("last_assistant_message"))
         return {}
 
     def _settle(self, call_id: str | None) -> None:
@@ -192,6 +207,16 @@ def _origin(event: Event) -> str | None:
         with suppress(OSError, ValueError):
             return str(json.loads(path.read_bytes()).get("toolUseId", path.parent.name))
     return None
+
+
+def _own_value(tool: str, response: Any) -> Any:
+    if tool in _ANSWERED_BY_A_MODEL:
+        return None
+    if not tool.startswith("mcp__"):
+        return response
+    # The CLI gives the content's blocks, or the structured content as JSON text.
+    blocks = [{"type": "text", "text": response}] if isinstance(response, str) else response
+    return mcp_value({"content": blocks} if isinstance(blocks, list) else response)
 
 
 def _launched(args: Any) -> str:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
-from subgrant.adapters._kit import Kit, Turn
+from subgrant.adapters._kit import Kit, Turn, mcp_annotations
 from subgrant.adapters.claude_agent_sdk._calls import calls_of
 
 # The SDK calls hooks and in-process tools in tasks that inherit the context of the session's start.
@@ -22,6 +23,15 @@ class Session:
         self._turns = {None: self.turn, name: self.turn}
         self._calls = calls_of(kit)
         self.sub_agents: list[Turn] = []
+        # What the in-process servers say of their tools, while observing.
+        self.tools: dict[str, dict[str, Any]] = {}
+
+    def note_tools(self, server: str, listed: list[dict[str, Any]]) -> None:
+        for tool in listed:
+            about = {"description": tool.get("description", ""), "schema": tool.get("inputSchema")}
+            self.tools[f"mcp__{server}__{tool['name']}"] = about | mcp_annotations(
+                tool.get("annotations")
+            )
 
     def main_agent(self, agent_type: str | None, session_id: str) -> Turn:
         """A settings file can make the main agent another than the one that the options name."""

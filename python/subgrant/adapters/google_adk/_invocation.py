@@ -19,6 +19,7 @@ from google.adk.plugins import PluginManager
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant.adapters._kit import Kit, Step, Team, Turn, iterate_async
+from subgrant.adapters.google_adk._origin import answer_in, said_in
 
 _current: ContextVar[Invocation | None] = ContextVar("subgrant invocation", default=None)
 
@@ -47,9 +48,12 @@ class Invocation:
         """Take ADK's events with this as the current invocation, then free its agents' places."""
         try:
             with ExitStack() as stack:
-                await self._begin(stack, _text(message), f"{session_id}/")
+                said = self.kit.input_for(said_in(message), only_talks=_only_talks(self._top))
+                outermost = await self._begin(stack, said, f"{session_id}/")
                 async with aclosing(iterate_async(events, self._scope)) as scoped:
                     async for event in scoped:
+                        if outermost.hears_user:
+                            outermost.answered(answer_in(event))
                         yield event
         except (AuthorityDenied, AuthorityError) as error:
             if self.kit.raises and self.can_pause:
@@ -57,16 +61,16 @@ class Invocation:
                 raise RuntimeError(f"subgrant stopped the run: {error}") from error
             raise
 
-    async def _begin(self, stack: ExitStack, said: str | None, place: str) -> None:
+    async def _begin(self, stack: ExitStack, said: str | None, place: str) -> Team:
         kit, name = self.kit, self._top.name
-        self.team = kit.team(name, input=said)
+        self.team = outermost = kit.team(name, input=said)
         # The user's words are no task, and stay out of the ledger.
         self._task = None if self.team.is_top else said
         if self.team.is_top and isinstance(self._top, BaseAgent):
             kit.name_top(name)
         elif self.team.is_top:
             # A workflow is no agent, so its name counts only where the policy lists it.
-            workflow = await kit.start_async(name, said, call_id=place, is_guess=True)
+            workflow = await kit.start_async(name, call_id=place, is_guess=True)
             if workflow.guard != self.team.guard:
                 workflow.is_paused = True
                 stack.enter_context(workflow.closing())
@@ -74,6 +78,7 @@ class Invocation:
                     self.team = kit.team(None)
         stack.enter_context(self.team.closing())
         stack.callback(self._leave)
+        return outermost
 
     def _leave(self) -> None:
         """Those still live are in a chat, await an answer, or were cut short and may resume."""
@@ -196,11 +201,6 @@ def _only_talks(agent: BaseAgent) -> bool:
     if type(agent) is not LlmAgent:
         return False
     return not (agent.tools or agent.sub_agents or agent.parent_agent or agent.code_executor)
-
-
-def _text(message: Any) -> str | None:
-    parts = message.parts if message else None
-    return "\n".join(part.text for part in parts or () if part.text) or None
 
 
 def _place(context: Context, branch: str | None) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
@@ -23,6 +24,7 @@ from subgrant._errors import AuthorityError
 from subgrant._tool import defaults_of
 from subgrant.adapters._kit import Kit, Step
 from subgrant.adapters.google_adk._invocation import Invocation
+from subgrant.adapters.google_adk._origin import describe, own_value
 from subgrant.adapters.google_adk._unguardable import unguardable
 
 Response = dict[str, Any] | None
@@ -85,7 +87,7 @@ class Watch(BasePlugin):
                     invocation.refused[call.id] = step
 
     async def after_tool_callback(
-        self, *, tool_context: Context, result: Any, **_: Any
+        self, *, tool: BaseTool, tool_context: Context, result: Any, **_: Any
     ) -> Response:
         """Answering hides a refusal from the app's callbacks, which expect the tool's result."""
         if (call := _Call.of(tool_context)) is None:
@@ -94,7 +96,7 @@ class Watch(BasePlugin):
             actions = tool_context.actions
             if actions.requested_tool_confirmations or actions.requested_auth_configs:
                 step.pause()
-            step.returned(result)
+            step.returned(result, partial(own_value, tool))
         return call.refusal
 
     async def on_tool_error_callback(
@@ -185,7 +187,13 @@ class _Call:
             return "This tool call is rejected."
         turn = await invocation.kit.off_loop(invocation.acting, context)
         # Not `framework_post_hook`: parallel calls can share an id, and each pause is reported.
-        step = await turn.call_async(tool.name, args, context.function_call_id, _defaults(tool))
+        step = await turn.call_async(
+            tool.name,
+            args,
+            context.function_call_id,
+            _defaults(tool),
+            about=partial(describe, tool),
+        )
         if step:
             return self._enter(step)
         if step.approval_id and not answer and invocation.can_pause:

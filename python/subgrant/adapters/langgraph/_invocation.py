@@ -109,7 +109,8 @@ class Invocation:
         self._is_node = bool(self._path) and self._body is None
         self._node = position.node if self._is_node else None
         # A node's input is the outer graph's state, and neither a task nor the user's words.
-        self._text = Messages() if self._is_node else text
+        given = kit.input_for(text, only_talks=shape.is_prebuilt and not shape.tools)
+        self._text = Messages() if self._is_node or given is None else given
         self._earlier_ids: dict[str, str] = self._above._earlier_ids if self._above else {}
         if position.is_resumed and not self._above:
             with suppress(StoreError):

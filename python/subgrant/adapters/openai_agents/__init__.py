@@ -86,7 +86,7 @@ def _is_hosted(tool: Any) -> bool:
 
 
 def _wrap_the_sdk() -> None:
-    require(RunState, "get_interruptions")
+    require(RunState, "get_interruptions", "pending_input")
     require_parameters(run.AgentRunner, "_run_impl", "starting_agent", "input")
     require_parameters(run, "start_streaming", "starting_agent", "starting_input", "run_state")
     require_parameters(run, "start_streaming", "streamed_result", "is_resumed_state")
@@ -108,7 +108,7 @@ def _guarding_run(run_loop: Callable[..., Any]) -> Callable[..., Any]:
         async with conversing(starting_agent, input) as conversation:
             result = await run_loop(runner, starting_agent, input, *more, **options)
             if conversation:
-                conversation.is_paused = bool(result.interruptions)
+                conversation.note_result(result)
             return result
 
     return guarding
@@ -125,7 +125,7 @@ def _guarding_stream(run_loop: Callable[..., Any]) -> Callable[..., Any]:
                 has_begun = True
                 await run_loop(**options)
                 if conversation:
-                    conversation.is_paused = bool(result.interruptions)
+                    conversation.note_result(result)
         except AuthorityError:
             if not has_begun:
                 # Only the loop ends the stream, so its reader would wait for ever.

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from subgrant.adapters._kit import Args, Step, Turn
+from subgrant.adapters._kit import About, Args, Step, Turn
 from subgrant.adapters.openai_agents._conversation import current
 
 
@@ -20,6 +20,7 @@ class Call:
     call_id: str
     parts: Sequence[Args]
     defaults: Args = None
+    about: About = None
 
     async def is_held(self) -> bool:
         conversation = current()
@@ -51,7 +52,8 @@ class Call:
                 stack.enter_context(step.running())
             result = await body(steps)
             for step in steps:
-                step.returned(result)
+                # One part's result could be the echo of another's arguments.
+                step.returned(result if len(steps) == 1 else None)
             return result
 
     async def _decide(self) -> list[Step]:
@@ -59,7 +61,9 @@ class Call:
         steps = []
         # A call with no parts still reaches the executor, so it is judged with no arguments.
         for args in self.parts or [{}]:
-            step = await self.turn.call_async(self.tool, args, self.call_id, self.defaults)
+            step = await self.turn.call_async(
+                self.tool, args, self.call_id, self.defaults, about=self.about
+            )
             steps.append(step)
             if not step and step.approval_id is None:
                 break

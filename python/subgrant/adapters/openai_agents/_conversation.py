@@ -14,7 +14,7 @@ from typing import Any
 from agents import Agent, Handoff, RunState
 
 from subgrant._errors import AuthorityError
-from subgrant.adapters._kit import Kit, Step, Team, Turn
+from subgrant.adapters._kit import Kit, Messages, Step, Team, Turn
 from subgrant.adapters._kit.marks import kit_of, marked
 
 MODULE = "subgrant.adapters.openai_agents"
@@ -76,7 +76,8 @@ def _only_talks(agent: Agent[Any]) -> bool:
 class Conversation:
     def __init__(self, kit: Kit, agent: Agent[Any], input: Any) -> None:
         self.kit, self.name, self._input = kit, agent.name, input
-        self.team = _team(kit, agent, _said(input))
+        self._said = kit.input_for(_said(input), only_talks=_only_talks(agent))
+        self.team = _team(kit, agent, self._said)
         # The call id of its transfers, by which a later turn finds who had control.
         self.place = f"handoff below {self.team.guard.node_id if self.team.guard else None}"
         # Conversations with one place share the nodes that their transfers lead to.
@@ -94,7 +95,8 @@ class Conversation:
         with self.team.scope():
             found = self._find_paused() or self.kit.reclaim(self.name, self.place)
         self._continues_a_chain = found is not None
-        self.first = self.holder = found or self.team.start(self.name, _said(self._input))
+        self.first = self.holder = found or self.team.start(self.name, self._said)
+        self.first.name = self.name
 
     def note_hold(self, call_id: str) -> None:
         """Two live agents can have one name, so a resumed call says which of them made it."""
@@ -104,6 +106,10 @@ class Conversation:
         waiting = self._input.get_interruptions() if isinstance(self._input, RunState) else ()
         found = (self.kit.recall((self.place, self.name, each.call_id)) for each in waiting)
         return next((turn for turn in found if turn and not turn.has_ended()), None)
+
+    def note_result(self, result: Any) -> None:
+        self.is_paused = bool(result.interruptions)
+        self.team.answered(result.final_output)
 
     def end(self) -> None:
         """After a handoff, the app's next turn starts from `last_agent`, which so stays live."""
@@ -115,7 +121,7 @@ class Conversation:
             self.first.end()
 
 
-def _team(kit: Kit, agent: Agent[Any], said: str | None) -> Team:
+def _team(kit: Kit, agent: Agent[Any], said: Messages | None) -> Team:
     # A guardrail or a hook runs in the scope of the first agent, even after a handoff.
     outer = _current.get()
     is_in_a_hook = outer is not None and kit.here().actor is outer.first.actor
@@ -127,18 +133,20 @@ def _team(kit: Kit, agent: Agent[Any], said: str | None) -> Team:
     return team
 
 
-def _said(input: Any) -> str | None:
-    """The user's messages at the end of the input. What comes before them is history."""
+def _said(input: Any) -> Messages:
+    """The text with the user's role. A hand-off's summary of the history has the assistant's."""
+    if isinstance(input, RunState):
+        input = input.pending_input
     if not isinstance(input, list):
-        return input if isinstance(input, str) else None
-    texts: list[str] = []
-    for item in reversed(input):
-        if not isinstance(item, dict) or item.get("role") != "user":
-            break
-        content = item.get("content") or ""
-        parts = [{"text": content}] if isinstance(content, str) else content
-        texts[:0] = [part["text"] for part in parts if "text" in part]
-    return "\n".join(texts) or None
+        return Messages([input] if isinstance(input, str) else [])
+    said = Messages()
+    for item in input:
+        if isinstance(item, dict) and item.get("role") == "user":
+            content = item.get("content") or ""
+            parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            texts = (part["text"] for part in parts if part.get("type") in ("input_text", "text"))
+            said.append("\n".join(texts))
+    return said
 
 
 def guarding_handoffs(execute: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,20 +9,30 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agents import FunctionTool
+from agents import FunctionTool, ToolOutputText
 from agents import tool as sdk
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.mcp import MCPUtil
 from agents.run_internal import tool_execution
 from agents.tool_context import ToolContext
 
 from subgrant._errors import AuthorityError
-from subgrant.adapters._kit import Step, Turn, schema_defaults
+from subgrant.adapters._kit import (
+    Step,
+    Turn,
+    mcp_annotations,
+    mcp_value,
+    schema_defaults,
+    text_value,
+)
 from subgrant.adapters._kit.extend import require, require_parameters, wrap_once
 from subgrant.adapters.openai_agents._calls import Call
 from subgrant.adapters.openai_agents._conversation import current, turn_of
 
 # The SDK turns a body's exception into an ordinary result, so it is noted here on the way.
 _errors: ContextVar[list[BaseException] | None] = ContextVar("subgrant errors", default=None)
+# What it makes of an MCP result does not say whether that was an error.
+_mcp_results: ContextVar[list[Any] | None] = ContextVar("subgrant MCP results", default=None)
 
 
 def wrap_the_sdk() -> None:
@@ -33,6 +43,8 @@ def wrap_the_sdk() -> None:
     wrap_once(tool_execution, "evaluate_function_tool_approval", _pausing)
     wrap_once(tool_execution, "_invoke_function_tool_with_metadata", _guarding)
     wrap_once(sdk, "maybe_invoke_function_tool_failure_error_function", _noting_errors)
+    require_parameters(MCPUtil, "_extract_custom_data", "result")
+    wrap_once(MCPUtil, "_extract_custom_data", _noting_mcp_results)
 
 
 def _pausing(evaluate: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,14 +77,21 @@ def _guarding(invoke: Callable[..., Any]) -> Callable[..., Any]:
             step = await turn.delegate_async(agent.name, arguments, context.tool_call_id)
             return await step.run_async(partial(_delegate, body, context, step), _failure)
         call = _call(turn, function_tool, arguments, context.tool_call_id)
-        return await call.run(partial(_invoke, body), _failure)
+        return await call.run(partial(_invoke, function_tool, body), _failure)
 
     return guarding
 
 
 def _call(turn: Turn, tool: FunctionTool, arguments: str, call_id: str) -> Call:
     defaults = schema_defaults(tool.params_json_schema)
-    return Call(turn, tool.qualified_name, call_id, [_parsed(arguments)], defaults)
+    return Call(
+        turn, tool.qualified_name, call_id, [_parsed(arguments)], defaults, partial(_about, tool)
+    )
+
+
+def _about(tool: FunctionTool) -> dict[str, Any]:
+    about = {"description": tool.description, "schema": tool.params_json_schema}
+    return about | mcp_annotations(tool._mcp_annotations)
 
 
 async def _delegate(
@@ -90,10 +109,15 @@ async def _delegate(
     return result
 
 
-async def _invoke(body: Callable[[], Awaitable[Any]], steps: list[Step]) -> Any:
+async def _invoke(tool: FunctionTool, body: Callable[[], Awaitable[Any]], steps: list[Step]) -> Any:
     (step,) = steps
     errors: list[BaseException] = []
     _errors.set(errors)
+    mcp_results: list[Any] = []
+    if step.watch:
+        _mcp_results.set(mcp_results)
+        if tool._is_codex_tool:
+            step.ran_agent()
     try:
         result = await body()
     except AuthorityError as error:
@@ -102,9 +126,30 @@ async def _invoke(body: Callable[[], Awaitable[Any]], steps: list[Step]) -> Any:
         return _failure(step.turn.refuse(error))
     if errors or result.is_sdk_generated_error:
         step.failed(errors[0] if errors else "ToolTimeoutError")
+    elif tool._mcp_server_ref is not None:
+        step.returned(mcp_results, lambda noted: mcp_value(noted[-1]))
     else:
-        step.returned(result.output)
+        step.returned(result.output, _own_value)
     return result
+
+
+def _own_value(output: Any) -> Any:
+    parts = output if isinstance(output, list) and output else [output]
+    return text_value(parts) if all(map(_is_text_part, parts)) else output
+
+
+def _is_text_part(part: object) -> bool:
+    is_dict = isinstance(part, dict) and part.keys() == {"type", "text"} and part["type"] == "text"
+    return is_dict or isinstance(part, ToolOutputText)
+
+
+def _noting_mcp_results(extract: Callable[..., Any]) -> Callable[..., Any]:
+    async def noting(kind: type, /, *, result: Any, **options: Any) -> Any:
+        if (results := _mcp_results.get()) is not None:
+            results.append(result)
+        return await extract(kind, result=result, **options)
+
+    return noting
 
 
 def _noting_errors(explain: Callable[..., Any]) -> Callable[..., Any]:

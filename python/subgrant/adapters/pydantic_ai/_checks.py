@@ -16,8 +16,9 @@ from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 
 from subgrant._errors import AuthorityDenied, AuthorityError
-from subgrant.adapters._kit import Kit, Turn
+from subgrant.adapters._kit import About, Kit, Messages, Turn
 from subgrant.adapters.pydantic_ai._arguments import Args, of_output, of_tool
+from subgrant.adapters.pydantic_ai._origin import describe, own_value, said
 
 _GUESSED_NAME = "_subgrant_guessed_name"
 
@@ -54,18 +55,23 @@ class Checks(AbstractCapability[Any]):
         name = self.agent.name
         if self.only_talks and self.kit.excuses(name, is_guess=self._is_guess()):
             self.turn = None
-            return await handler()
-        turn = self.turn = await self._start(_text(ctx.prompt))
+            result = await handler()
+            self.kit.answered(result.output)
+            return result
+        given = self.kit.input_for(said(ctx), only_talks=self.only_talks)
+        turn = self.turn = await self._start(given)
         # A sub-agent's pause does not reach its parent, so only the top agent can wait.
         turn.may_pause = self.can_defer and turn.is_top
         with turn.running():
             self.kit.refuse_unguardable(self.unguardable, name)
             result = await handler()
             turn.is_paused = isinstance(result.output, DeferredToolRequests)
+            if not turn.is_paused:
+                turn.answered(result.output)
             return result
 
-    async def _start(self, said: str | None) -> Turn:
-        return await self.kit.start_async(self.agent.name, said, is_guess=self._is_guess())
+    async def _start(self, given: Messages | None) -> Turn:
+        return await self.kit.start_async(self.agent.name, given, is_guess=self._is_guess())
 
     def _is_guess(self) -> bool:
         name = self.agent.name
@@ -105,15 +111,16 @@ class Checks(AbstractCapability[Any]):
         call_id: str | None,
         body: Callable[[], Awaitable[Any]],
         failure: type[ToolFailed | ModelRetry],
+        about: About = None,
     ) -> Any:
         args, defaults = arguments
         async with self._caller() as turn:
-            step = await turn.call_async(tool, args, call_id, defaults)
+            step = await turn.call_async(tool, args, call_id, defaults, about=about)
             if step.held and failure is ToolFailed:
                 raise ApprovalRequired(step.held)
             try:
                 with step.running():
-                    return step.returned(await body())
+                    return step.returned(await body(), own_value)
             # Besides the call's own refusal, this is that of an agent which the body started.
             except (AuthorityDenied, AuthorityError) as error:
                 refusal = turn.refuse(error)
@@ -131,7 +138,8 @@ class _CheckedToolset(WrapperToolset[Any]):
     ) -> Any:
         args = of_tool(ctx, tool_args, tool.tool_def.parameters_json_schema)
         body = partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
-        return await self.checks.run(name, args, ctx.tool_call_id, body, ToolFailed)
+        about = partial(describe, tool.tool_def)
+        return await self.checks.run(name, args, ctx.tool_call_id, body, ToolFailed, about)
 
 
 def noting_guess(infer_name: Callable[..., None]) -> Callable[..., None]:
@@ -161,13 +169,6 @@ def _is_empty(toolset: object) -> bool:
 
 def _innermost(agent: AbstractAgent[Any, Any]) -> AbstractAgent[Any, Any]:
     return _innermost(agent.wrapped) if isinstance(agent, WrapperAgent) else agent
-
-
-def _text(prompt: Any) -> str | None:
-    """A prompt is text, or a list of texts and files."""
-    if prompt is None or isinstance(prompt, str):
-        return prompt
-    return "\n".join(part for part in prompt if isinstance(part, str))
 
 
 def _defers(output_type: object) -> bool:

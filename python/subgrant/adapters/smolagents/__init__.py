@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
 from smolagents import (
     ActionStep,
     CodeAgent,
+    FinalAnswerStep,
     FinalAnswerTool,
     LocalPythonExecutor,
     MultiStepAgent,
+    RunResult,
     local_python_executor,
 )
 
@@ -25,6 +28,7 @@ from subgrant.adapters.smolagents._proxies import (
     bare,
     kit_of,
     opaque,
+    own_value,
     start_by_hand,
     turn_of,
 )
@@ -116,18 +120,34 @@ def _guarding_run(run: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         work = partial(run, agent, task, stream, *args, **kwargs)
         if (kit := _prepare(agent)) is None:
-            return work()
+            if (excusing := kit_of(agent)) is None:
+                return work()
+            return _noting(excusing, work()) if stream else _noted(excusing, work())
+        given = kit.input_for(task, only_talks=_only_talks(agent))
         if stream:
-            return _stream(kit.here(), agent, task, work())
-        with kit.start(agent.name, task, owner=agent).running():
-            return work()
+            return _stream(kit.here(), agent, given, work())
+        with kit.start(agent.name, given, owner=agent).running() as turn:
+            return _noted(turn, work())
 
     return guarding
 
 
-def _stream(host: Turn, agent: MultiStepAgent, task: str, steps: Iterable[Any]) -> Iterator[Any]:
+def _stream(host: Turn, agent: MultiStepAgent, task: str | None, steps: Any) -> Iterator[Any]:
     """The turn starts with the first step, since a stream that nobody reads would never end it."""
-    yield from host.start(agent.name, task, owner=agent).stream(steps)
+    turn = host.start(agent.name, task, owner=agent)
+    yield from turn.stream(_noting(turn, steps))
+
+
+def _noted(taker: Kit | Turn, result: Any) -> Any:
+    is_wrapped = isinstance(result, RunResult | FinalAnswerStep)
+    taker.answered(own_value(result.output if is_wrapped else result))
+    return result
+
+
+def _noting(taker: Kit | Turn, steps: Generator[Any, None, None]) -> Iterator[Any]:
+    with closing(steps):
+        for step in steps:
+            yield _noted(taker, step) if isinstance(step, FinalAnswerStep) else step
 
 
 def _guarding_step(step: Callable[..., Any]) -> Callable[..., Any]:

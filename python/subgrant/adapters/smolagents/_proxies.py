@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from smolagents import CodeAgent, FinalAnswerTool, MultiStepAgent
-from smolagents.agent_types import handle_agent_input_types
+from smolagents.agent_types import AgentText, handle_agent_input_types
 from smolagents.tools import BaseTool
 
 from subgrant._errors import AuthorityError
@@ -108,8 +108,18 @@ class _Member(BaseTool):  # type: ignore[misc]
         # An MCP tool takes any keyword, and has its server's defaults among its inputs.
         defaults = schema_defaults({"properties": inner.inputs})
         defaults |= defaults_of(inspect.signature(getattr(inner, "forward", inner)))
-        step = turn.call(inner.name, named, defaults=defaults)
-        return step.run(partial(inner, **named, **options), self._refuse)
+        step = turn.call(inner.name, named, defaults=defaults, about=self._about)
+        return step.run(partial(inner, **named, **options), self._refuse, self._value)
+
+    def _value(self, output: Any) -> Any:
+        value = own_value(output)
+        # This package gives an MCP server's error as if it were the tool's text.
+        is_mcp = type(self.inner).__module__.startswith("mcpadapt")
+        return None if is_mcp and isinstance(value, str) else value
+
+    def _about(self) -> dict[str, Any]:
+        schema = {"type": "object", "properties": self.inner.inputs}
+        return {"description": self.inner.description, "schema": schema}
 
     def _refuse(self, refusal: Exception) -> str:
         # Code would take a returned denial for data, whereas among parallel tool calls an
@@ -117,6 +127,10 @@ class _Member(BaseTool):  # type: ignore[misc]
         if isinstance(self._owner, CodeAgent):
             raise PermissionError(str(refusal))
         return f"Error: {refusal}"
+
+
+def own_value(output: Any) -> Any:
+    return output.to_raw() if isinstance(output, AgentText) else output
 
 
 def bare(member: Any) -> Any:
