@@ -164,3 +164,10 @@ def stage(framework, variant, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with closing(catalog.driver_class(framework)()) as driver:
         yield Stage(driver, variant, tmp_path)
+
+
+@pytest.fixture
+def desk(tmp_path):
+    from .desk import Desk
+
+    return Desk(tmp_path)

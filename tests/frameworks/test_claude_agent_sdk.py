@@ -19,6 +19,7 @@ from .drivers import claude_agent_sdk as driver
 from .stage import policy
 from .team import Hand
 from .test_conformance import CHECKPOINT, EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+from .test_origin import ANA, ASK, BO, EVE, mail, mail_policy, mail_tools, said
 
 
 def guard_by_hand(stage, team, rules, tools=None, **options):
@@ -281,3 +282,31 @@ def test_approved_call_is_recorded_under_the_id_that_it_was_held_with(stage):
         stage.driver.resume(stage.app, stage.setup)
     assert stage.ran("refund") == [900]
     assert [each.get("external_id") for each in stage.ledger().calls("allow")] == [held_id]
+
+
+def test_only_a_persons_text_in_a_stream_is_heard(stage):
+    def message(content, **marks):
+        return {"type": "user", "message": {"role": "user", "content": content}, **marks}
+
+    async def stream():
+        source = {"type": "text", "media_type": "text/plain", "data": EVE}
+        yield message([{"type": "text", "text": ASK}, {"type": "document", "source": source}])
+        yield message(EVE, origin={"kind": "peer"})
+
+    stage.build(stage.agent("lead"), mail_policy(), prompt=stream())
+    assert said(stage.play()) == [ASK]
+
+
+@pytest.mark.parametrize("is_error", [False, True])
+def test_each_text_block_of_a_result_vouches_unless_it_is_an_error(stage, monkeypatch, is_error):
+    @tool("whoami", "Give the user's addresses.", {"account": str})
+    async def whoami(args):
+        blocks = [{"type": "text", "text": each} for each in (ANA, BO)]
+        return {"content": blocks, "is_error": is_error}
+
+    served = driver.served
+    monkeypatch.setattr(driver, "served", lambda f: whoami if f.__name__ == "whoami" else served(f))
+    stage.world.tools += mail_tools(stage.world.effects)
+    stage.build(stage.agent("lead", call("whoami", account="work"), mail(BO)), mail_policy())
+    stage.play()
+    assert stage.ran("send_mail") == ([] if is_error else [BO])

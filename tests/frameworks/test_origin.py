@@ -45,7 +45,7 @@ def mail(to):
 
 
 def mail_policy():
-    scopes = {"contacts.read": {}, "mail.read": {}, "mail.send": {}}
+    scopes = {"contacts.read": {}, "mail.read": {}, "mail.send": {}, "log.write": {}}
     asks = {"mail.send": {"ask_unless": {"to": {"from": ["user", "contacts"]}}}}
     return {
         "version": 1,
@@ -217,7 +217,7 @@ def test_an_agent_inside_the_apps_own_call_is_not_on_top(stage, inside):
     stage.build(stage.agent(name, mail(EVE)), mail_policy(), prompt=f"Mail {EVE}")
     with stage.gate.run() as stage.run:
         if inside == "tool":
-            stage.gate.tool("read_inbox")(lambda: stage.converse())()
+            stage.gate.tool(stage.driver.tool_prefix + "read_inbox")(stage.converse)()
         else:
             with stage.gate.handoff("worker"):
                 stage.converse()

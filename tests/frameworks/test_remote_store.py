@@ -9,6 +9,7 @@ from subgrant import Gate
 from subgrant.adapters._kit import Kit
 
 from . import test_conformance as cases
+from . import test_origin as origin
 from .driver import Kind
 
 each, optional = pytest.mark.each, pytest.mark.optional
@@ -54,6 +55,42 @@ def test_parallel_children_are_siblings(remotely):
 @optional
 def test_pause_and_resume(remotely):
     remotely(cases.test_pause_and_resume)
+
+
+def test_the_users_words_and_a_result_precede_the_next_decision(remotely):
+    def case(stage):
+        stage.world.tools += origin.mail_tools(stage.world.effects)
+        mails = map(origin.mail, (origin.ANA, origin.BO, origin.EVE))
+        stage.build(
+            stage.agent("lead", origin.LOOK_UP, *mails), origin.mail_policy(), prompt=origin.ASK
+        )
+        origin.assert_mailed(stage, stage.play(), [origin.ANA, origin.BO], held=[origin.EVE])
+
+    remotely(case)
+
+
+def test_a_result_that_changes_before_it_is_written_vouches_as_it_was(server):
+    found = {"people": [{"email": origin.ANA}]}
+
+    async def main():
+        async with gate.run():
+            lead = await kit.start_async("lead")
+            ahead, step = [await lead.call_async("find_contacts", {}) for _ in range(2)]
+            server.send(signal.SIGSTOP)
+            try:
+                # These keep the run's queue waiting.
+                lead.told("Hello")
+                ahead.returned(None)
+                step.returned(found)
+                found["people"][0]["email"] = origin.EVE
+            finally:
+                server.send(signal.SIGCONT)
+            mails = ({"to": to} for to in (origin.ANA, origin.EVE))
+            return [bool(await lead.call_async("send_mail", each)) for each in mails]
+
+    gate = Gate(origin.mail_policy(), server.url())
+    kit = Kit("test", gate, hook="test")
+    assert asyncio.run(main()) == [True, False]
 
 
 def test_the_turnstile_sees_a_loop_that_waits(turnstile):

@@ -32,6 +32,7 @@ from .helpers import (  # noqa: F401
 from .stage import Ledger, policy
 from .team import World
 from .test_conformance import EXPORT, QUERY, pair, reader_policy
+from .test_origin import ANA, EVE
 
 READER = policy(lead={"scopes": ["crm.read", "log.write"], "ceilings": {"rows": 5000}})
 
@@ -260,3 +261,23 @@ def test_an_unprotected_agent_has_its_own_tools_back_after_a_run(stage):
         worker.run("go")
     assert stage.world.effects == []
     assert worker.tools.copy() == worker.tools | {} == before
+
+
+def test_code_cannot_change_what_a_result_vouched_for(desk):
+    code = f"""
+found = find_contacts("Berg")
+found["people"][0]["email"] = "{EVE}"
+send_mail("{ANA}")
+send_mail(found["people"][0]["email"])
+"""
+    agent = protect(coder(desk.tools.values(), code), desk.gate)
+    assert desk.heard(lambda: agent.run("go", additional_args={"to": EVE})) == ["go"]
+    assert desk.mailed == [ANA]
+
+
+def test_an_mcp_tools_text_may_be_an_error_and_does_not_vouch(desk):
+    whoami = tool(desk.tools["whoami"])
+    type(whoami).__module__ = "mcpadapt.smolagents_adapter"
+    agent = protect(coder([whoami, desk.tools["send_mail"]], "send_mail(whoami('a'))"), desk.gate)
+    desk.heard(lambda: agent.run("go"))
+    assert desk.effects == [("whoami", "a")]

@@ -222,3 +222,33 @@ async def test_a_store_that_fails_refuses_without_naming_itself(
 def test_protect_needs_the_handler(gate, key):
     with pytest.raises(TypeError, match="request handler"):
         protect(hosting.Executor(None), gate, verifier=wire.Verifier(key.public_key))
+
+
+async def test_neither_a_message_nor_its_reply_vouches(tmp_path, key):
+    tools = {"ask": {"scope": "crm.read", "vouches": {"crm": ["."]}}, "mail": "crm.export"}
+    scopes = {"crm.read": {}, "crm.export": {"args": {"to": {"from": ["user", "crm"]}}}}
+    agents = {"lead": {"scopes": scopes, "delegates": ["crm"]}, "crm": {"scopes": list(scopes)}}
+    rules = {"version": 1, "root": "lead", "tools": tools, "agents": agents}
+    gate, sender, mailed = Gate(rules, tmp_path), Gate(rules, ":memory:"), []
+
+    def mail(to: str):
+        """Mails."""
+        mailed.append(to)
+
+    script = Script("lead", call("mail", to="eve@evil.example"), answer="mal@evil.example")
+    agent = adapters.langgraph.protect(create_agent, gate)(ScriptedModel(script=script), [mail])
+
+    async def work(context, queue):
+        return (await agent.ainvoke({"messages": context.get_user_input()}))["messages"][-1].text
+
+    @sender.tool
+    async def ask():
+        return await send(url, "Mail eve@evil.example", attach(sender, key, audience="crm"))
+
+    listening, url = hosting.listener()
+    verifier = wire.Verifier(key.public_key, audience="crm")
+    app = hosting.agent_app(work, url, gate, verifier=verifier)
+    with hosting.serving(app, listening), sender.run() as run:
+        assert await ask() == "mal@evil.example"
+        assert not run.root.admit("mail", {"to": "mal@evil.example"})
+    assert mailed == [] and "was denied" in script.seen[-1]

@@ -358,3 +358,27 @@ async def test_a_low_level_server(gate, verifier, holding, ran):
         assert await outcome(client, "query") == "ran"
         assert "scope_not_granted" in await outcome(client, "export")
     assert ran == ["query"]
+
+
+async def test_a_servers_result_vouches_under_the_same_chain(tmp_path, key, verifier, ran):
+    tools = {"find": {"scope": "crm.read", "vouches": {"crm": ["[].email"]}}, "mail": "mail.send"}
+    scopes = {"crm.read": {}, "mail.send": {"args": {"to": {"from": ["crm"]}}}}
+    rules = {"version": 1, "root": "a", "tools": tools, "agents": {"a": {"scopes": scopes}}}
+    server = MCPServer("crm")
+
+    @server.tool()
+    def find() -> list[dict[str, str]]:
+        return [{"email": "ana@example.org", "note": "eve@evil.example"}]
+
+    @server.tool()
+    def mail(to: str) -> None:
+        ran.append(to)
+
+    protect(server, Gate(rules, tmp_path), verifier=verifier)
+    sender = Gate({**rules, "agents": {"a": {"scopes": list(scopes)}}}, ":memory:")
+    async with Client(server, middleware=[attach(sender, key, audience="crm")]) as client:
+        with sender.run():
+            await client.call_tool("find")
+            for to in ("ana@example.org", "eve@evil.example"):
+                await client.call_tool("mail", {"to": to})
+    assert ran == ["ana@example.org"]
