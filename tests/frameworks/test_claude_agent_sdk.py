@@ -78,9 +78,9 @@ def test_error_in_the_check_denies(stage, monkeypatch):
 def test_file_named_in_the_prompt_is_not_read(stage):
     secret = stage.folder / "pay.txt"
     secret.write_text("the salaries")
-    stage.driver.prompt, team = f"look at @{secret}", stage.agent("lead")
+    prompt, team = f"look at @{secret}", stage.agent("lead")
     for unguarded in ([], ["@file"]):
-        stage.build(team, reader_policy(), options={"unguarded": unguarded})
+        stage.build(team, reader_policy(), options={"unguarded": unguarded}, prompt=prompt)
         stage.play()
         assert team.was_told("the salaries") == bool(unguarded)
 
