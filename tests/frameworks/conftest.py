@@ -171,3 +171,19 @@ def desk(tmp_path):
     from .desk import Desk
 
     return Desk(tmp_path)
+
+
+@pytest.fixture
+def remotely(stage, turnstile, server):  # noqa: F811
+    """Plays a case of the suite through the turnstile, by default on an async path."""
+
+    def play(case):
+        server.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        stage.store = turnstile.url
+        case(stage)
+        assert turnstile.requests
+        assert not turnstile.stalls, "\n".join(dict.fromkeys(turnstile.stalls))
+
+    if "async" in stage.driver.paths:
+        stage.variant.setdefault("path", "async")
+    return play

@@ -311,6 +311,15 @@ def test_a_resumed_call_vouches(stage):
     assert_mailed(stage, stage.ledger(), [ANA])
 
 
+def test_on_postgresql_the_words_and_a_result_precede_the_next_decision(remotely):
+    def case(stage):
+        lead = stage.agent("lead", LOOK_UP, mail(ANA), mail(BO), mail(EVE))
+        stage.build(lead, mail_policy(), prompt=ASK)
+        assert_mailed(stage, stage.play(), [ANA, BO], held=[EVE])
+
+    remotely(case)
+
+
 # Observing
 
 

@@ -15,22 +15,6 @@ from .driver import Kind
 each, optional = pytest.mark.each, pytest.mark.optional
 
 
-@pytest.fixture
-def remotely(stage, turnstile, server):
-    """Plays a case of the suite through the turnstile, by default on an async path."""
-
-    def play(case):
-        server.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-        stage.store = turnstile.url
-        case(stage)
-        assert turnstile.requests
-        assert not turnstile.stalls, "\n".join(dict.fromkeys(turnstile.stalls))
-
-    if "async" in stage.driver.paths:
-        stage.variant.setdefault("path", "async")
-    return play
-
-
 @each("path")
 def test_poisoned_summariser(remotely):
     remotely(cases.test_poisoned_summariser)
@@ -55,18 +39,6 @@ def test_parallel_children_are_siblings(remotely):
 @optional
 def test_pause_and_resume(remotely):
     remotely(cases.test_pause_and_resume)
-
-
-def test_the_users_words_and_a_result_precede_the_next_decision(remotely):
-    def case(stage):
-        stage.world.tools += origin.mail_tools(stage.world.effects)
-        mails = map(origin.mail, (origin.ANA, origin.BO, origin.EVE))
-        stage.build(
-            stage.agent("lead", origin.LOOK_UP, *mails), origin.mail_policy(), prompt=origin.ASK
-        )
-        origin.assert_mailed(stage, stage.play(), [origin.ANA, origin.BO], held=[origin.EVE])
-
-    remotely(case)
 
 
 def test_a_result_that_changes_before_it_is_written_vouches_as_it_was(server):
