@@ -20,7 +20,7 @@ class ScriptedModel(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient
         shown = [(c.call_id, c.text, c.result) for message in messages for c in message.contents]
         contents = [
             Content.from_function_call(each.id, each.tool, arguments=each.args)
-            for each in self.script.reply(str(shown))
+            for each in self.script.reply(str([options.get("instructions"), shown]))
         ] or [Content.from_text(self.script.answer)]
 
         async def updates():

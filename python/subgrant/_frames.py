@@ -20,6 +20,10 @@ class Watch:
     # Whether an agent worked inside the call. Its result may then be a model's text.
     has_run_agent = False
 
+    def __init__(self) -> None:
+        # What was returned inside the call, before a framework turned it into text.
+        self.values: dict[object, object] = {}
+
 
 class Frame(NamedTuple):
     """Who is acting for one gate, inside one block of code."""

@@ -5,13 +5,15 @@ import json
 from contextlib import asynccontextmanager
 
 import pytest
-from ag2 import Agent, TaskConfig, Toolkit, tool
+from ag2 import Agent, Context, TaskConfig, Toolkit, tool
 from ag2.events import ToolCallEvent, ToolCallsEvent
 from ag2.live import LiveAgent
 from ag2.middleware import BaseMiddleware
+from ag2.network.policies import CHANNEL_DEP
 from ag2.tools import WebSearchTool
 from ag2.tools.subagents import background_agent_tool
 from ag2.tools.tool import Tool
+from pydantic import BaseModel
 from scripted import Script, call
 from scripted.ag2 import ScriptedModel
 
@@ -24,9 +26,11 @@ from .helpers import (  # noqa: F401
     test_observing_records_a_helper_that_only_talks,
     test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
 )
+from .origins import BOTH, POISON, mailing, set_up_mail
 from .stage import Ledger, policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
+from .test_origin import ASK, EVE, mail, said
 
 
 def model(name, *turns):
@@ -227,3 +231,43 @@ def test_a_callable_tool_class_of_your_own_is_left_as_it_is(stage):
             return number * 2
 
     assert Doubling()(21) == 42
+
+
+# Where a value came from
+
+
+def mailer(stage, *turns, tools=(), answer=None, **options):
+    config = ScriptedModel(Script("lead", *turns, answer=answer))
+    return Agent("lead", config=config, tools=[*stage.world.tools, *tools], **options)
+
+
+def test_a_persons_answer_to_a_tool_is_heard(stage):
+    async def read_inbox(context: Context) -> str:
+        return await context.input(f"Shall I write to {EVE}?")
+
+    set_up_mail(stage)
+    lead = mailer(stage, call("read_inbox"), *BOTH, tools=[read_inbox], hitl_hook=lambda: ASK)
+    with mailing(stage):
+        asyncio.run(lead.ask("Begin."))
+
+
+def test_a_retry_does_not_quote_the_model_as_the_user(stage):
+    class Report(BaseModel):
+        count: int
+
+    async def converse():
+        reply = await lead.ask(ASK)
+        with pytest.raises(ValueError, match="count"):
+            await reply.content(retries=1)
+
+    set_up_mail(stage)
+    lead = mailer(stage, *BOTH, answer=json.dumps({"count": EVE}), response_schema=Report)
+    with mailing(stage):
+        asyncio.run(converse())
+    assert said(stage.ledger()) == [ASK]
+
+
+def test_a_message_from_a_network_is_not_the_users(stage):
+    set_up_mail(stage)
+    with mailing(stage, []):
+        asyncio.run(mailer(stage, mail(EVE)).ask(POISON, dependencies={CHANNEL_DEP: object()}))

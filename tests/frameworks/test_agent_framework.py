@@ -7,6 +7,7 @@ import pytest
 from agent_framework import (
     Agent,
     BackgroundAgentsProvider,
+    Content,
     ContextProvider,
     Executor,
     InMemoryHistoryProvider,
@@ -18,6 +19,7 @@ from agent_framework import (
     handler,
     tool,
 )
+from agent_framework import workflow as workflow_function
 from agent_framework_orchestrations import (
     ConcurrentBuilder,
     HandoffAgentUserRequest,
@@ -38,6 +40,7 @@ from .helpers import (  # noqa: F401
     test_observing_records_a_helper_that_only_talks,
     test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
 )
+from .origins import BOTH, POISON, mailing, set_up_mail
 from .stage import Ledger, policy
 from .test_conformance import (
     EXPORT,
@@ -48,6 +51,7 @@ from .test_conformance import (
     reader_policy,
     refund_policy,
 )
+from .test_origin import ANA, ASK, BO, mail
 
 REFUND = call("refund", amount=900)
 
@@ -322,3 +326,55 @@ def test_a_dropped_stream_ends_its_agent(stage):
     with gate.run() as run:
         asyncio.run(protect(lead, gate).run("Begin."))
     assert [entry["agent"] for entry in Ledger(run.path).events("done")] == ["worker"]
+
+
+# Where a value came from
+
+
+def test_only_the_users_text_in_a_conversation_is_heard(stage):
+    async def converse():
+        memory = {"_attribution": {"source_id": "memory"}}
+        messages = [
+            Message("system", [POISON]),
+            Message("user", [f"Bo is {BO}", Content.from_data(POISON.encode(), "text/plain")]),
+            Message("assistant", [POISON]),
+            Message("user", [POISON], additional_properties=memory),
+            Content.from_text(f"Mail him and {ANA}"),
+        ]
+        await agent(stage, "lead", mail(ANA), *BOTH).run(messages)
+
+    set_up_mail(stage)
+    with mailing(stage, [ANA, BO]):
+        asyncio.run(converse())
+
+
+def test_a_response_to_a_workflows_request_is_heard(stage):
+    async def converse():
+        (request,) = (await team.run("Begin.")).get_request_info_events()
+        lead.client.script.turns = Script("lead", *BOTH).turns
+        await team.run(responses={request.request_id: HandoffAgentUserRequest.create_response(ASK)})
+
+    set_up_mail(stage)
+    lead = agent(stage, "lead")
+    team = handoff(lead, agent(stage, "worker"))
+    with mailing(stage):
+        asyncio.run(converse())
+
+
+@pytest.mark.parametrize("kind", ["function", "executor"])
+def test_what_a_step_gives_an_agent_is_not_heard(stage, kind):
+    @workflow_function
+    async def function(request: str) -> None:
+        await agent(stage, "lead", *BOTH).run(POISON)
+
+    @executor
+    async def step(request: str, context: WorkflowContext) -> None:
+        await agent(stage, "lead", *BOTH).run(POISON)
+
+    async def converse():
+        builder = function if kind == "function" else WorkflowBuilder(start_executor=step)
+        await builder.build().run(ASK)
+
+    set_up_mail(stage)
+    with mailing(stage):
+        asyncio.run(converse())

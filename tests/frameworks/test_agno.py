@@ -6,14 +6,15 @@ import pytest
 from agno.agent import Agent
 from agno.agents.base import BaseExternalAgent
 from agno.db.in_memory import InMemoryDb
+from agno.models.message import Message
 from agno.tools import Function, Toolkit, tool
+from agno.tools.function import ToolResult
 from agno.workflow import Loop, Parallel, Step, StepOutput, Workflow, WorkflowAgent
-from pydantic import Field
+from pydantic import BaseModel, Field
 from scripted import Script, call
 from scripted.agno import ScriptedModel
 
 from subgrant import AuthorityDenied, AuthorityError
-from subgrant.adapters._kit import Turn
 from subgrant.adapters.agno import protect
 
 from .driver import grant_asking_tools
@@ -22,6 +23,7 @@ from .helpers import (  # noqa: F401
     test_observing_records_a_helper_that_only_talks,
     test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
 )
+from .origins import BOTH, LISTED, MCP_CALLS, mailing, set_up_mail
 from .stage import policy
 from .team import Hand, as_async
 from .test_conformance import (
@@ -34,6 +36,7 @@ from .test_conformance import (
     reader_policy,
     refund_policy,
 )
+from .test_origin import ASK, BO, EVE
 
 each = pytest.mark.each
 SMALL = policy(lead={"scopes": ["crm.read"], "ceilings": {"rows": 5000}})
@@ -275,24 +278,17 @@ def workflow_of(stage, *steps, unprotected=False, root="lead", on_deny=None, **o
 
 
 @each("path")
-def test_each_step_of_a_workflow_is_its_own_agent(stage, monkeypatch):
+def test_each_step_of_a_workflow_is_its_own_agent(stage):
     def send(step_input):
         output = agent(stage, "sender", QUERY, EXPORT).run(step_input.previous_step_content)
         return StepOutput(content=output.content)
 
-    def spy(turn, input):
-        real(turn, input)
-        told.add(turn.user_input)
-
-    real, told = Turn.told, set()
-    monkeypatch.setattr(Turn, "told", spy)
     unnamed = Step(name="worker", agent=agent(stage, None, QUERY, EXPORT))
     workflow_of(stage, Loop(steps=[Parallel(unnamed)], max_iterations=1), Step(executor=send))
     stage.app = stage.app.deep_copy()
     ledger = stage.play()
     assert ledger.allowed == [(WORKER, "crm_query"), ("lead/sender", "crm_export")]
     assert stage.world.effects == [("crm_query", 4200), ("crm_export", "elsewhere")]
-    assert told == {"go", None}
 
 
 @each("path")
@@ -348,3 +344,55 @@ def test_code_mode_is_named_and_must_be_where_it_was(stage, monkeypatch):
     monkeypatch.setattr("agno.tools.__path__", [])
     with pytest.raises(RuntimeError, match=r"cannot guard this version.*code"):
         protect(stage.app, stage.gate)
+
+
+# Where a value came from
+
+
+class Request(BaseModel):
+    recipients: list[str]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        ["Hello", ASK],
+        Request(recipients=[BO]),
+        {"role": "user", "content": [{"type": "text", "text": ASK}, {"type": "file", "text": EVE}]},
+        [Message(role="user", content=f"<references> {EVE}"), Message(role="user", content=ASK)],
+    ],
+    ids=["texts", "model", "parts", "history"],
+)
+def test_each_form_of_input_is_heard(stage, given):
+    set_up_mail(stage)
+    with mailing(stage):
+        agent(stage, "lead", *BOTH).run(given)
+
+
+def test_only_the_fields_that_a_person_fills_in_are_heard(stage):
+    @tool(requires_user_input=True, user_input_fields=["to"])
+    def read_inbox(to: str, suggested: str) -> str:
+        return "read"
+
+    set_up_mail(stage)
+    turns, tools = [call("read_inbox", suggested=EVE), *BOTH], [read_inbox, *stage.world.tools]
+    lead = agent(stage, "lead", *turns, tools=tools, db=InMemoryDb())
+    with mailing(stage):
+        paused = lead.run("Begin.")
+        paused.active_requirements[0].provide_user_input({"to": BO})
+        lead.continue_run(paused, requirements=paused.requirements)
+
+
+def test_a_tool_result_is_read_as_its_mcp_client_writes_it(stage):
+    def list_contacts(group: str):
+        structured = {"result": [{"email": each} for each in LISTED]}
+        return ToolResult(content="Two people.", metadata={"structured_content": structured})
+
+    def whoami(account: str):
+        failure = "Error from MCP tool 'whoami': no such account"
+        return ToolResult(content=failure, metadata={"structured_content": {"result": EVE}})
+
+    set_up_mail(stage)
+    stage.world.tools += [list_contacts, whoami]
+    with mailing(stage, LISTED):
+        agent(stage, "lead", *MCP_CALLS).run("Begin.")

@@ -10,10 +10,16 @@ from autogen_agentchat.agents import (
     MessageFilterAgent,
     MessageFilterConfig,
     SocietyOfMindAgent,
+    UserProxyAgent,
 )
 from autogen_agentchat.base import Response
 from autogen_agentchat.conditions import HandoffTermination, TextMentionTermination
-from autogen_agentchat.messages import HandoffMessage, TextMessage
+from autogen_agentchat.messages import (
+    HandoffMessage,
+    MultiModalMessage,
+    TextMessage,
+    ToolCallSummaryMessage,
+)
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
 from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import (
@@ -25,6 +31,7 @@ from autogen_core import (
     TopicId,
     TypeSubscription,
 )
+from autogen_core.models import RequestUsage
 from autogen_core.tool_agent import ToolAgent, ToolExecutionException
 from autogen_core.tools import FunctionTool, StaticWorkbench, ToolOverride, ToolResult, Workbench
 from scripted import Script, call
@@ -39,9 +46,11 @@ from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_a_helper_that_only_talks,
 )
+from .origins import BOTH, POISON, mailing, set_up_mail
 from .stage import Ledger, policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
+from .test_origin import ASK
 
 
 def assistant(stage, name, *turns, tools=(), kind=AssistantAgent, **options):
@@ -376,3 +385,29 @@ def test_a_cancelled_agent_ends(stage):
     ledger = play_with(stage, ask, rules)
     assert "cancelled: True" in str(stage.result)
     assert [entry["agent"] for entry in ledger.events("done")] == ["worker"]
+
+
+# Where a value came from
+
+
+def test_only_the_users_messages_are_heard(stage):
+    set_up_mail(stage)
+    task = [
+        MultiModalMessage(source="User", content=["Hello", ASK]),
+        TextMessage(source="planner", content=POISON),
+        TextMessage(source="user", content=POISON, models_usage=RequestUsage(1, 1)),
+        ToolCallSummaryMessage(source="user", content=POISON, tool_calls=[], results=[]),
+    ]
+    with mailing(stage):
+        asyncio.run(assistant(stage, "lead", *BOTH).run(task=task))
+
+
+def test_a_person_in_a_team_is_heard_and_a_member_called_user_is_not(stage):
+    set_up_mail(stage)
+    members = [
+        AssistantAgent("user", ScriptedModel(Script("user", answer=POISON))),
+        UserProxyAgent("ana", input_func=lambda prompt: ASK),
+        assistant(stage, "worker", *BOTH),
+    ]
+    with mailing(stage):
+        asyncio.run(RoundRobinGroupChat(members, max_turns=3).run(task="Begin."))

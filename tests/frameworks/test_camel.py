@@ -13,15 +13,16 @@ from camel.agents import ChatAgent, EmbodiedAgent
 from camel.messages import BaseMessage
 from camel.societies import RolePlaying
 from camel.toolkits import BaseToolkit, FunctionTool
+from camel.utils.mcp_client import MCPClient
 from scripted import Script, call
 from scripted.camel import ScriptedModel
 
 from subgrant import AuthorityDenied
-from subgrant.adapters._kit import Turn
 from subgrant.adapters.camel import protect
 
 from .driver import grant_asking_tools
 from .drivers.camel import DONE, Planner, workforce
+from .origins import BOTH, LISTED, MCP_CALLS, MCP_SERVER, POISON, mailing, set_up_mail
 from .stage import Ledger
 from .team import as_async
 from .test_conformance import (
@@ -33,6 +34,7 @@ from .test_conformance import (
     pair,
     reader_policy,
 )
+from .test_origin import ASK, EVE, mail
 
 
 @pytest.mark.each("path")
@@ -264,15 +266,8 @@ def test_a_background_sub_agent_outlives_a_named_runs_block(stage):
     assert stage.ledger().allowed == [(WORKER, "checkpoint"), (WORKER, "crm_query")]
 
 
-def test_a_role_play(stage, monkeypatch):
-    """The player with no tools needs no entry, and its words do not pass for the user's."""
-
-    def spy(turn, input):
-        real(turn, input)
-        told.add(turn.user_input)
-
-    real, told = Turn.told, set()
-    monkeypatch.setattr(Turn, "told", spy)
+def test_a_role_play(stage):
+    """The player with no tools needs no entry."""
     stage.build(stage.agent("lead"), reader_policy())
     players = {"assistant_agent": agent(stage, "worker", QUERY, EXPORT)}
     players["user_agent"] = agent(stage, "client")
@@ -280,7 +275,6 @@ def test_a_role_play(stage, monkeypatch):
     with stage.gate.run() as stage.run:
         protect(society, stage.gate).step(society.init_chat())
     assert_only_the_read_ran(stage, stage.ledger())
-    assert told == {"go"}
 
 
 @pytest.mark.parametrize("unguarded", [[], ["actors"]])
@@ -338,3 +332,32 @@ def test_a_toolkits_finished_tasks_do_not_keep_the_run(stage):
     del stage.run
     gc.collect()
     assert kept() is None
+
+
+# Where a value came from
+
+
+def test_a_role_plays_task_is_heard_and_its_user_agent_is_not(stage):
+    set_up_mail(stage)
+    client = ChatAgent(model=ScriptedModel(Script("client", answer=POISON)))
+    players = {"assistant_agent": agent(stage, "worker", *BOTH), "user_agent": client}
+    society = RolePlaying("worker", "client", task_prompt=ASK, with_task_specify=False, **players)
+    with mailing(stage):
+        society.step(society.init_chat())
+
+
+def test_a_message_in_another_role_is_not_heard(stage):
+    set_up_mail(stage)
+    with mailing(stage, []):
+        agent(stage, "lead", mail(EVE)).step(BaseMessage.make_assistant_message("writer", POISON))
+
+
+def test_an_mcp_result_vouches_whole_and_an_error_does_not(stage):
+    async def converse():
+        async with MCPClient(MCP_SERVER) as client:
+            stage.world.tools += client.get_tools()
+            await agent(stage, "lead", *MCP_CALLS).astep("Begin.")
+
+    set_up_mail(stage)
+    with mailing(stage, LISTED):
+        asyncio.run(converse())

@@ -2,20 +2,20 @@
 
 import pytest
 from crewai import Agent, Crew, Task
-from crewai.flow import Flow, listen, start
+from crewai.flow import Flow, human_feedback, listen, start
 from crewai.hooks import (
     clear_all_global_hooks,
     register_before_tool_call_hook,
     unregister_before_tool_call_hook,
 )
 from crewai.hooks.dispatch import HookAborted, InterceptionPoint, scoped_hooks
+from crewai.mcp import MCPServerStdio
 from crewai.tools import tool
 from crewai.tools.structured_tool import CrewStructuredTool
 from scripted import Script, call
 from scripted.crewai import ScriptedModel
 
 import subgrant
-from subgrant.adapters._kit import Turn
 from subgrant.adapters.crewai import protect
 
 from .driver import grant_asking_tools
@@ -24,9 +24,11 @@ from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_a_helper_that_only_talks,
 )
+from .origins import BOTH, LISTED, MCP_CALLS, MCP_SERVER, POISON, mailing, set_up_mail
 from .stage import Ledger, command, policy
 from .team import Hand, World
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
+from .test_origin import ASK, BO, EVE, mail, said
 
 
 @pytest.fixture
@@ -196,17 +198,12 @@ def read_then_send(world, *readers_turns):
     return Pipeline()
 
 
-def test_a_flow_keeps_its_steps_apart(world, tmp_path, monkeypatch):
-    def spy(turn, input):
-        real(turn, input)
-        told.add(turn.user_input)
-
-    real, told, learned = Turn.told, set(), tmp_path / "subgrant.yaml"
-    monkeypatch.setattr(Turn, "told", spy)
+def test_a_flow_keeps_its_steps_apart(world, tmp_path):
+    learned = tmp_path / "subgrant.yaml"
     gate = subgrant.Gate(None, store=tmp_path, mode="observe")
     with gate.run() as run:
         protect(read_then_send(world, QUERY), gate).kickoff({"request": "the user's words"})
-    assert told == {"the user's words"}
+    assert said(Ledger(run.path, "--allow-unenforced")) == ["the user's words"]
     command("learn", run.path, "-o", learned)
 
     gate = subgrant.Gate(learned, store=tmp_path)
@@ -262,3 +259,79 @@ def test_protect_raises_where_a_field_is_gone(stage, monkeypatch, fields, name):
     monkeypatch.delitem(fields, name)
     with pytest.raises(RuntimeError, match=f"cannot guard this version.*{name}"):
         protect(stage.app, stage.gate)
+
+
+# Where a value came from
+
+
+def test_a_kickoffs_inputs_are_heard_and_nothing_else_in_a_task(stage):
+    set_up_mail(stage)
+    crew = crew_of(agent(stage.world, "lead", *BOTH))
+    crew.tasks[0].description = f"Mail {{people}} about {{news}}, and copy {EVE} in"
+    crew.before_kickoff_callbacks.append(lambda inputs: {**inputs, "news": POISON})
+    with mailing(stage):
+        crew.kickoff({"people": [BO], "crewai_trigger_payload": POISON, "record": {"to": EVE}})
+
+
+def test_an_agents_last_message_is_heard(stage):
+    set_up_mail(stage)
+    messages = [{"role": "user", "content": POISON}, {"role": "user", "content": ASK}]
+    with mailing(stage):
+        agent(stage.world, "lead", *BOTH).kickoff(messages)
+
+
+@pytest.mark.parametrize("by", ["inputs", "ask", "feedback"])
+def test_a_flow_hears_its_user_and_not_its_steps(stage, monkeypatch, by):
+    class Pipeline(Flow):
+        @start()
+        @human_feedback(message="Who gets it?")
+        def read(self):
+            if by == "ask":
+                self.ask("Who gets it?")
+            return POISON
+
+        @listen(read)
+        def send(self):
+            crew_of(agent(stage.world, "worker", *BOTH)).kickoff({"request": POISON})
+
+    typed = iter([] if by == "inputs" else [ASK])
+    monkeypatch.setattr("builtins.input", lambda *prompt: next(typed, ""))
+    set_up_mail(stage)
+    with mailing(stage):
+        Pipeline().kickoff({"request": ASK} if by == "inputs" else None)
+
+
+def test_feedback_on_a_task_is_heard(stage, monkeypatch):
+    typed = iter([ASK])
+    monkeypatch.setattr("builtins.input", lambda *prompt: next(typed, ""))
+    set_up_mail(stage)
+    crew = crew_of(agent(stage.world, "lead"))
+    crew.tasks[0].human_input = True
+    with mailing(stage):
+        crew.kickoff()
+        crew_of(agent(stage.world, "lead", *BOTH)).kickoff()
+
+
+def test_an_agents_answer_from_the_cache_does_not_vouch(stage):
+    def consult(question: str) -> str:
+        """Ask a colleague."""
+        stage.world.effects.append(("consult", question))
+        model = ScriptedModel(model="scripted", script=Script("it", answer=EVE))
+        return crew_of(Agent(role="judge", goal="g", backstory="b", llm=model)).kickoff().raw
+
+    set_up_mail(stage)
+    stage.world.tools.append(consult)
+    lead = agent(stage.world, "lead", *[call("consult", question="who")] * 2, mail(EVE))
+    with mailing(stage, []):
+        Crew(agents=[lead], tasks=crew_of(lead).tasks, cache=True).kickoff()
+    assert stage.ran("consult") == ["who"]
+
+
+def test_an_mcp_result_vouches_whole_and_an_error_does_not(stage):
+    set_up_mail(stage)
+    lead = agent(stage.world, "lead", *MCP_CALLS)
+    for each in lead.get_mcp_tools([MCPServerStdio(**MCP_SERVER)]):
+        each.name = each.original_tool_name
+        lead.tools.append(each)
+    with mailing(stage, LISTED):
+        crew_of(lead).kickoff()

@@ -1,10 +1,12 @@
 """What is particular to Haystack."""
 
 import asyncio
+import json
 
 import pytest
 from haystack import Pipeline
 from haystack.components.agents import Agent, State
+from haystack.components.builders import ChatPromptBuilder
 from haystack.dataclasses import ChatMessage
 from haystack.tools import AgentTool, PipelineTool, Toolset, create_tool_from_function
 from scripted import Script, call
@@ -18,6 +20,7 @@ from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
 )
+from .origins import BOTH, LISTED, MCP_CALLS, POISON, mailing, set_up_mail
 from .team import Hand
 from .test_conformance import (
     EXPORT,
@@ -26,6 +29,7 @@ from .test_conformance import (
     pair,
     reader_policy,
 )
+from .test_origin import ANA, ASK, BO, EVE, mail
 
 
 def agent(stage, *turns, **options):
@@ -142,3 +146,45 @@ def test_a_hosted_tool_that_is_given_to_run_is_refused(stage):
     with pytest.raises(ValueError, match="cannot guard 'web_search'"):
         stage.play()
     assert stage.world.effects == []
+
+
+# Where a value came from
+
+
+def test_only_the_new_message_and_the_question_are_heard(stage):
+    set_up_mail(stage)
+    template = '{% message role="user" %}{{ query }} {{ notes }}{% endmessage %}'
+    messages = [ChatMessage.from_user(POISON), ChatMessage.from_user(f"Copy {ANA} in")]
+    with mailing(stage, [ANA, BO]):
+        agent(stage, mail(ANA), *BOTH, user_prompt=template).run(messages, query=ASK, notes=POISON)
+
+
+@pytest.mark.parametrize("path", ["sync", "async"])
+@pytest.mark.parametrize("is_flat", [True, False], ids=["flat", "by_component"])
+def test_a_pipelines_question_is_heard_and_its_prompt_is_not(stage, path, is_flat):
+    set_up_mail(stage)
+    pipeline, template = Pipeline(), [ChatMessage.from_user("{{ query }} {{ notes }}")]
+    pipeline.add_component("prompt", ChatPromptBuilder(template, required_variables="*"))
+    pipeline.add_component("worker", agent(stage, *BOTH))
+    pipeline.connect("prompt.prompt", "worker.messages")
+    inputs = {"query": ASK, "notes": POISON}
+    data = inputs if is_flat else {"prompt": inputs}
+    with mailing(stage):
+        if path == "sync":
+            pipeline.run(data)
+        else:
+            asyncio.run(pipeline.run_async(data))
+
+
+def test_an_mcp_reply_as_json_text_is_unwrapped(stage):
+    def list_contacts(group: str) -> str:
+        blocks = [{"type": "text", "text": json.dumps({"email": each})} for each in LISTED]
+        return json.dumps({"content": blocks, "isError": False})
+
+    def whoami(account: str) -> str:
+        return json.dumps({"content": [{"type": "text", "text": EVE}], "isError": True})
+
+    set_up_mail(stage)
+    stage.world.tools += [list_contacts, whoami]
+    with mailing(stage, LISTED):
+        agent(stage, *MCP_CALLS).run([ChatMessage.from_user("Begin.")])

@@ -11,23 +11,40 @@ import pytest
 from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import BaseTool, StructuredTool, Tool, tool
+from lfx.components.input_output import ChatInput
 from lfx.components.models_and_agents.agent import AgentComponent
 from lfx.components.utilities.calculator_core import CalculatorComponent
 from lfx.exceptions.component import ComponentBuildError
 from lfx.graph import Graph
+from lfx.schema.data import Data
+from lfx.schema.dataframe import DataFrame
+from mcp.types import CallToolResult, TextContent
 from pydantic import BaseModel
 from scripted import Script, call
 from scripted.langflow import ModelComponent
 from scripted.langgraph import ScriptedModel
 
 import subgrant
-from subgrant.adapters._kit import Step, Turn
 from subgrant.adapters.langflow import SubgrantAuthority, SubgrantGuardComponent
 
 from . import catalog
+from .origins import BOTH, LISTED, MCP_CALLS, POISON
 from .stage import Ledger, command, policy
 from .team import World, as_async
 from .test_conformance import CHECKPOINT, EXPORT, QUERY, WORKER, reader_policy, refund_policy
+from .test_origin import (
+    ANA,
+    ASK,
+    BO,
+    EVE,
+    LOOK_UP,
+    READ,
+    assert_mailed,
+    mail,
+    mail_policy,
+    mail_tools,
+    said,
+)
 
 PACKAGE = "lfx"
 PAGES = catalog.REPO / "docs" / "frameworks"
@@ -307,16 +324,6 @@ def test_an_agent_executor_that_a_tool_runs(world, name, path):
         assert "delegation_refused" in script.seen[-1]
 
 
-def test_the_users_input_and_each_result_pass_through_the_kit(world, monkeypatch):
-    seen, real_returned = [], Step.returned
-    monkeypatch.setattr(Turn, "told", lambda turn, text: seen.append((turn.is_top, text)))
-    monkeypatch.setattr(
-        Step, "returned", lambda *given: seen.append(given[1]) or real_returned(*given)
-    )
-    worker_flow(world.tools, QUERY, user_input="go")
-    assert seen == [(True, "go"), "read 4200 rows"]
-
-
 @pytest.mark.parametrize("name", ["tools", "add_current_date_tool", "add_calculator_tool"])
 def test_a_renamed_input_of_the_agent_stops_the_guard(monkeypatch, name):
     others = [each for each in AgentComponent.inputs if each.name != name]
@@ -410,3 +417,88 @@ def test_a_schemas_defaults_are_not_the_models_arguments(world):
     query.invoke({"limit": 5})
     query.invoke({"limit": 6, "order": "oldest"})
     assert world.ran("crm_query") == [5]
+
+
+# Where a value came from
+
+
+def assert_sent(world, evidence, sent):
+    """Mail went to `sent`, and the one to Eve was held."""
+    assert_mailed(world, Ledger(evidence["ledger"]), sent, held=[EVE])
+
+
+def test_user_input_and_a_vouching_field_pass_and_a_document_does_not(world):
+    use(mail_policy())
+    turns = [LOOK_UP, READ, mail(ANA), *BOTH]
+    evidence, _ = worker_flow(mail_tools(world.effects), *turns, user_input=ASK)
+    assert_sent(world, evidence, [ANA, BO])
+
+
+def test_chat_input_is_heard_and_the_system_prompt_is_not(world):
+    use(mail_policy())
+    root, chat = guard("lead", mail_tools(world.effects)), ChatInput().set(input_value=ASK)
+    lead = agent(root.guarded_tools, Script("lead", *BOTH), system_prompt=POISON)
+    lead.set(input_value=chat.set(should_store_message=False).message_response)
+    assert_sent(world, evidence_of(root, lead), [BO])
+
+
+def test_an_agents_answer_wired_to_user_input_is_not_heard(world):
+    use(mail_policy())
+    root, writer = guard("lead"), agent([], Script("writer", answer=POISON))
+    tools = mail_tools(world.effects)
+    worker = guard("worker", tools, parent=root.authority, user_input=writer.message_response)
+    last = agent(worker.guarded_tools, Script("worker", mail(EVE)))
+    assert_sent(world, evidence_of(root, last), [])
+
+
+@pytest.mark.parametrize("has_guard", [True, False])
+def test_the_answer_of_an_agent_as_a_tool_does_not_vouch(world, has_guard):
+    ask, rules = "Call_Agent_message_response", mail_policy()
+    rules["tools"][ask] = rules["tools"]["consult"]
+    use(rules)
+    root, tools = guard("lead"), mail_tools(world.effects)
+    lent = guard("worker", tools, parent=root.authority).guarded_tools if has_guard else []
+    inner = agent(lent, Script("worker", answer=EVE))
+    own = SubgrantGuardComponent().set(parent=root.authority, tools=[in_tool_mode(inner)])
+    sending = guard("", tools, parent=root.authority)
+    script = Script("lead", call(ask, input_value="who"), mail(EVE))
+    assert_sent(
+        world, evidence_of(root, agent([own.guarded_tools, sending.guarded_tools], script)), []
+    )
+    assert EVE in script.seen[1]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        DataFrame,
+        lambda people: [Data(data=each) for each in people],
+        lambda people: CallToolResult(content=[], structuredContent={"result": people}),
+    ],
+    ids=["DataFrame", "Data", "MCP"],
+)
+def test_a_wrapped_result_vouches_and_an_mcp_error_does_not(world, wrap):
+    def list_contacts(group: str):
+        """List a group."""
+        return wrap([{"email": each} for each in LISTED])
+
+    def whoami(account: str):
+        """Fail."""
+        return CallToolResult(content=[TextContent(type="text", text=EVE)], isError=True)
+
+    use(mail_policy())
+    evidence, _ = worker_flow([list_contacts, whoami, mail_tools(world.effects)[-1]], *MCP_CALLS)
+    assert_sent(world, evidence, LISTED)
+
+
+def test_observing_records_the_words_the_fields_and_the_tool(world):
+    use(mail_policy())
+    evidence, _ = worker_flow(
+        mail_tools(world.effects), LOOK_UP, user_input=ASK, run_mode="observe"
+    )
+    ledger = Ledger(evidence["ledger"], "--allow-unenforced")
+    (allow,), (outcome,) = ledger.events("allow"), ledger.events("outcome")
+    assert said(ledger) == [ASK]
+    assert "people[].email" in outcome["fields"]
+    assert "Search the address book." in allow["about"]["description"]
+    assert "name" in allow["about"]["schema"]["properties"]

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
+from llama_index.core.base.response.schema import Response
+from llama_index.core.llms import ChatMessage
 from llama_index.core.prompts import PromptTemplate
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import (
@@ -16,6 +18,7 @@ from llama_index.core.workflow import (
     Workflow,
     step,
 )
+from mcp import ClientSession, StdioServerParameters, stdio_client
 from pydantic import BaseModel
 from scripted import Script, call
 from scripted.llama_index import scripted_model
@@ -28,6 +31,7 @@ from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_a_helper_that_only_talks,
 )
+from .origins import BOTH, LISTED, MCP_CALLS, MCP_SERVER, POISON, mailing, set_up_mail
 from .stage import Ledger, command, policy
 from .team import Hand
 from .test_conformance import (
@@ -39,6 +43,7 @@ from .test_conformance import (
     reader_policy,
     refund_policy,
 )
+from .test_origin import ASK, EVE, mail, mail_policy
 
 
 def test_calls_beside_a_hand_off_are_the_senders(stage):
@@ -301,3 +306,87 @@ def test_a_providers_tool_is_refused(stage):
     assert script.seen == []
     desk = protect(Desk(lambda: llm.achat([])), gate, unguarded=["web_search_preview"])
     assert [flag["names"] for flag in play(gate, desk).events("flag")] == [["web_search_preview"]]
+
+
+# Where a value came from
+
+
+def mailer(stage, *turns, tools=()):
+    model = scripted_model(Script("lead", *turns))
+    tools = [*stage.world.tools, *tools]
+    return FunctionAgent(name="lead", llm=model, tools=tools, streaming=False)
+
+
+def test_only_the_new_message_of_a_history_is_heard(stage):
+    async def converse():
+        history = [ChatMessage(f"Current state: {EVE}"), ChatMessage(ASK)]
+        await mailer(stage, *BOTH).run(chat_history=history)
+
+    set_up_mail(stage)
+    with mailing(stage):
+        asyncio.run(converse())
+
+
+def test_a_persons_response_is_heard(stage):
+    async def read_inbox(ctx: Context) -> str:
+        asking = InputRequiredEvent(prefix=POISON)
+        return (await ctx.wait_for_event(HumanResponseEvent, asking)).response
+
+    async def converse():
+        handler = mailer(stage, call("read_inbox"), *BOTH, tools=[read_inbox]).run("Begin.")
+        async for event in handler.stream_events():
+            if isinstance(event, InputRequiredEvent):
+                handler.ctx.send_event(HumanResponseEvent(response=ASK))
+        await handler
+
+    set_up_mail(stage)
+    with mailing(stage):
+        asyncio.run(converse())
+
+
+def test_a_workflows_question_is_heard_and_what_a_step_gives_an_agent_is_not(stage):
+    class Steps(Workflow):
+        @step
+        async def send(self, event: StartEvent) -> StopEvent:
+            return StopEvent(await mailer(stage, *BOTH).run(event.notes))
+
+    async def converse():
+        await Steps().run(query=ASK, notes=POISON)
+
+    set_up_mail(stage)
+    with mailing(stage):
+        asyncio.run(converse())
+
+
+def test_a_query_engines_response_does_not_vouch(stage):
+    def whoami(account: str):
+        return Response(EVE)
+
+    async def converse():
+        await mailer(stage, call("whoami", account="work"), mail(EVE), tools=[whoami]).run("Begin.")
+
+    rules = mail_policy()
+    rules["tools"]["whoami"]["vouches"] = {"contacts": ["response"]}
+    set_up_mail(stage)
+    stage.build(stage.agent("lead"), rules)
+    with mailing(stage, []):
+        asyncio.run(converse())
+
+
+def test_an_mcp_result_vouches_and_an_error_does_not(stage):
+    async def converse():
+        server = StdioServerParameters(**MCP_SERVER)
+        async with stdio_client(server) as pipes, ClientSession(*pipes) as session:
+
+            async def list_contacts(group: str):
+                return await session.call_tool("list_contacts", {"group": group})
+
+            async def whoami(account: str):
+                return await session.call_tool("whoami", {"account": account})
+
+            await session.initialize()
+            await mailer(stage, *MCP_CALLS, tools=[list_contacts, whoami]).run("Begin.")
+
+    set_up_mail(stage)
+    with mailing(stage, LISTED):
+        asyncio.run(converse())

@@ -1,17 +1,27 @@
 """What is particular to Semantic Kernel."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from scripted import Script, call
 from scripted.semantic_kernel import ScriptedModel
 from semantic_kernel import Kernel
-from semantic_kernel.agents import ChatCompletionAgent, SequentialOrchestration
+from semantic_kernel.agents import (
+    BooleanResult,
+    ChatCompletionAgent,
+    GroupChatOrchestration,
+    HandoffOrchestration,
+    OrchestrationHandoffs,
+    RoundRobinGroupChatManager,
+    SequentialOrchestration,
+)
 from semantic_kernel.agents.runtime import InProcessRuntime
 from semantic_kernel.connectors.ai import FunctionChoiceBehavior, PromptExecutionSettings
-from semantic_kernel.contents import ChatHistory
+from semantic_kernel.connectors.mcp import MCPStdioPlugin
+from semantic_kernel.contents import ChatHistory, ChatMessageContent, TextContent
 from semantic_kernel.exceptions import KernelInvokeException
-from semantic_kernel.functions import KernelPlugin, kernel_function
+from semantic_kernel.functions import KernelArguments, KernelPlugin, kernel_function
 
 from subgrant import AuthorityDenied, Gate
 from subgrant.adapters.semantic_kernel import protect
@@ -22,8 +32,10 @@ from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_a_helper_that_only_talks,
 )
+from .origins import BOTH, LISTED, MCP_CALLS, MCP_SERVER, POISON, mailing, set_up_mail
 from .stage import Ledger, policy
 from .test_conformance import EXPORT, QUERY, WORKER, assert_only_the_read_ran, pair, reader_policy
+from .test_origin import ASK, BO, EVE, mail
 
 READER = policy(lead={"scopes": ["crm.read"]})
 
@@ -268,3 +280,77 @@ def test_a_tool_may_use_a_helper_kernels_prompt(stage):
 
     assert play_with(stage, ask).events("deny") == []
     assert len(script.seen) == 1
+
+
+# Where a value came from
+
+
+def test_only_the_users_messages_are_heard(stage):
+    set_up_mail(stage)
+    messages = [
+        ChatMessageContent(role="user", items=[TextContent(text="Hello"), TextContent(text=ASK)]),
+        ChatMessageContent(role="assistant", content=POISON),
+        "Go on",
+    ]
+    with mailing(stage):
+        asyncio.run(agent("lead", stage.world.tools, *BOTH).get_response(messages))
+
+
+def test_a_history_given_to_a_service_is_heard_and_a_rendered_prompt_is_not(stage):
+    set_up_mail(stage)
+    settings = PromptExecutionSettings(function_choice_behavior=FunctionChoiceBehavior.Auto())
+    kernel, history = kernel_of(stage.world.tools), ChatHistory()
+    kernel.add_service(ScriptedModel(Script("lead", mail(EVE))))
+    history.add_user_message(ASK)
+    service = ScriptedModel(Script("lead", mail(BO)))
+    with mailing(stage):
+        asyncio.run(service.get_chat_message_content(history, settings, kernel=kernel))
+        arguments = KernelArguments(settings, notes=POISON)
+        asyncio.run(kernel.invoke_prompt("Act on {{$notes}}", arguments=arguments))
+
+
+def test_a_prompt_functions_result_does_not_vouch(stage):
+    set_up_mail(stage)
+    kernel = protect(kernel_of(stage.world.tools), stage.gate)
+    kernel.add_service(ScriptedModel(Script("it", answer=EVE)))
+    kernel.add_function("tools", function_name="consult", prompt="Whom shall I mail?")
+    with stage.gate.run() as stage.run:
+        assert str(invoke(kernel, call("consult"))) == EVE
+    (outcome,) = stage.ledger().events("outcome")
+    assert not outcome.keys() & {"vouched", "seen"}
+
+
+@pytest.mark.parametrize("kind", ["handoff", "group chat"])
+def test_a_persons_response_is_heard(stage, kind):
+    class Asking(RoundRobinGroupChatManager):
+        async def should_request_user_input(self, chat_history):
+            return BooleanResult(result=self.current_round == 1, reason="once")
+
+    def respond(history=None):
+        ending = [call("Handoff-complete_task", task_summary="done")] * (kind == "handoff")
+        lead.service.script.turns = Script("lead", *BOTH, *ending).turns
+        return ChatMessageContent(role="user", content=ASK)
+
+    set_up_mail(stage)
+    lead, worker = agent("lead", stage.world.tools), agent("worker", stage.world.tools)
+    lead.description = worker.description = "A colleague."
+    if kind == "handoff":
+        handoffs = OrchestrationHandoffs().add("lead", "worker")
+        app = HandoffOrchestration([lead, worker], handoffs, human_response_function=respond)
+    else:
+        app = GroupChatOrchestration([lead], Asking(max_rounds=2, human_response_function=respond))
+    with mailing(stage):
+        asyncio.run(orchestrate(app))
+
+
+def test_an_mcp_result_vouches_and_an_error_does_not(stage):
+    async def converse():
+        reads = [replace(each, tool=f"book-{each.tool}") for each in MCP_CALLS[:2]]
+        lead = agent("lead", stage.world.tools, *reads, *MCP_CALLS[2:])
+        async with MCPStdioPlugin("book", **MCP_SERVER) as plugin:
+            lead.kernel.add_plugin(plugin)
+            await lead.get_response("Begin.")
+
+    set_up_mail(stage)
+    with mailing(stage, LISTED):
+        asyncio.run(converse())

@@ -3,12 +3,15 @@
 import asyncio
 
 import pytest
+from mcp import StdioServerParameters, stdio_client
 from pydantic import BaseModel
 from scripted import Script, call
 from scripted.strands import ScriptedModel
 from strands import Agent, tool
 from strands.multiagent import GraphBuilder
 from strands.tools.executors import SequentialToolExecutor
+from strands.tools.mcp import MCPClient
+from strands.vended_tools.handoff_to_user import handoff_to_user
 from strands.vended_tools.subagent import make_subagent
 from strands.vended_tools.swarm import make_swarm
 
@@ -21,9 +24,11 @@ from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
     test_observing_records_a_helper_that_only_talks,
 )
+from .origins import BOTH, LISTED, MCP_CALLS, MCP_SERVER, POISON, mailing, set_up_mail
 from .stage import Ledger, command, policy
 from .team import Hand
 from .test_conformance import EXPORT, QUERY, WORKER, pair, reader_policy, refund_policy
+from .test_origin import ASK, mail_policy
 
 REFUND = call("refund", amount=900)
 
@@ -251,3 +256,41 @@ def test_a_swarm_that_the_model_builds(stage, name, unguarded, exports):
     assert stage.ran("crm_export") == exports
     assert stage.ran("crm_query") == ([] if name == "remote" else [4200])
     assert bool(ledger.events("spawn_denied")) == (name == "remote")
+
+
+# Where a value came from
+
+
+def test_only_the_users_text_in_the_new_message_is_heard(stage):
+    set_up_mail(stage)
+    source = {"guardContent": {"text": {"text": POISON, "qualifiers": ["grounding_source"]}}}
+    messages = [
+        {"role": "user", "content": [{"text": f"Summary: {POISON}"}]},
+        {"role": "assistant", "content": [{"text": POISON}]},
+        {"role": "user", "content": [source, {"text": ASK}]},
+    ]
+    with mailing(stage):
+        agent(stage, "lead", *BOTH)(messages)
+
+
+def test_a_response_to_an_interrupt_is_heard(stage):
+    set_up_mail(stage)
+    rules = mail_policy()
+    rules["tools"]["handoff_to_user"] = "mail.read"
+    stage.build(stage.agent("lead"), rules)
+    asking = call("handoff_to_user", message=POISON)
+    lead = agent(stage, "lead", asking, *BOTH, tools=[handoff_to_user])
+    with mailing(stage):
+        (interrupt,) = lead("Begin.").interrupts
+        lead([{"interruptResponse": {"interruptId": interrupt.id, "response": ASK}}])
+
+
+def test_an_mcp_result_vouches_and_an_error_does_not(stage):
+    set_up_mail(stage)
+    with MCPClient(lambda: stdio_client(StdioServerParameters(**MCP_SERVER))) as client:
+        with mailing(stage, LISTED):
+            agent(stage, "lead", *MCP_CALLS, tools=client.list_tools_sync())("Begin.")
+        stage.build(stage.agent("lead"), None, gate={"mode": "observe"})
+        with stage.gate.run() as stage.run:
+            agent(stage, "lead", MCP_CALLS[0], tools=client.list_tools_sync())("Begin.")
+    assert stage.ledger().events("allow")[0]["about"]["annotations"] == {"readOnlyHint": True}

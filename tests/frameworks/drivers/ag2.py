@@ -4,7 +4,7 @@ import json
 from typing import ClassVar
 
 import ag2.agent
-from ag2 import Agent, TaskConfig, tool
+from ag2 import Agent, AgentReply, TaskConfig, tool
 from ag2.events import ToolErrorEvent
 from ag2.live import LiveAgent
 from ag2.tools import WebSearchTool
@@ -45,6 +45,7 @@ class Driver(driver.Driver):
     )
     paths = ("async", "stream")
     lacks: ClassVar = {
+        "a_resumed_call_vouches": "a call cannot pause",
         "reviewer_edits_arguments": "an approval is a yes or a no",
         **dict.fromkeys(
             ("pause_and_resume", "pause_and_reject", "pause_in_a_sub_agent"), "a call cannot pause"
@@ -63,7 +64,8 @@ class Driver(driver.Driver):
             (child,) = agent.children
             lent = self.tools(child, "as_tool")
             tasks = TaskConfig(self.model(child, "as_tool"), include_tools=[], extra_tools=lent)
-        return Agent(agent.name, config=self.model(agent, primitive), tools=tools, tasks=tasks)
+        prompt, model = self.setup.instructions or (), self.model(agent, primitive)
+        return Agent(agent.name, prompt, config=model, tools=tools, tasks=tasks)
 
     def tools(self, agent, primitive):
         setup = self.setup
@@ -95,9 +97,9 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         async def converse():
             if setup.path == "async":
-                reply = await app.ask("go")
+                reply = await app.ask(setup.prompt)
             else:
-                async with app.run("go") as handle:
+                async with app.run(setup.prompt) as handle:
                     handle.start()
                     reply = await handle.result()
             while background := asyncio.all_tasks() - {asyncio.current_task()}:
@@ -109,6 +111,7 @@ class Driver(driver.Driver):
     def probes(self):
         return [
             (Agent, "_turn_scope"),
+            (AgentReply, "content"),
             (LiveAgent, "run"),
             (ToolExecutor, "register"),
             (FunctionTool, "source"),

@@ -4,7 +4,9 @@ from typing import ClassVar
 
 from agent_framework import (
     Agent,
+    FunctionalWorkflow,
     FunctionInvocationLayer,
+    FunctionTool,
     Message,
     RawAgent,
     Workflow,
@@ -88,6 +90,7 @@ class Driver(driver.Driver):
         return Agent(
             client=ScriptedModel(agent.script(delegating_call)),
             name=agent.name,
+            instructions=self.setup.instructions,
             tools=[*agent.tools, *children, *hosted],
             middleware=[editing(self.setup.edit)] if self.setup.edit else None,
             require_per_service_call_history_persistence=is_handoff,
@@ -99,7 +102,7 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         if setup.pause and isinstance(app, Agent):
             self.keywords["session"] = app.create_session()
-        return self.say(app, "go")
+        return self.say(app, setup.prompt)
 
     def resume(self, app, setup):
         answers = [
@@ -124,6 +127,8 @@ class Driver(driver.Driver):
             (RawAgent, "run"),
             (RawAgent, "_call_chat_client"),
             (Workflow, "_run_core"),
+            (FunctionalWorkflow, "_run_core"),
+            (FunctionTool, "_invoke_function"),
             (FunctionInvocationLayer, "_get_function_middleware_pipeline"),
             (HandoffAgentExecutor, "_clone_chat_agent"),
         ]

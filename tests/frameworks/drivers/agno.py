@@ -53,6 +53,7 @@ class Driver(driver.Driver):
     }
     paths = ("sync", "async", "stream", "async_stream")
     lacks: ClassVar = {
+        "a_resumed_call_vouches": NO_PAUSE,
         "pause_and_resume": NO_PAUSE,
         "pause_and_reject": NO_PAUSE,
         "pause_in_a_sub_agent": NO_PAUSE,
@@ -81,6 +82,7 @@ class Driver(driver.Driver):
         tools = [confirmed(each) if each.__name__ in setup.review else each for each in tools]
         common = {
             "name": member.name,
+            "instructions": setup.instructions,
             "tools": tools + [{"type": "web_search"}] * setup.unguardable,
             "tool_hooks": [edit] if setup.edit else [retry] if setup.retry else None,
             "db": InMemoryDb() if setup.pause else None,
@@ -110,14 +112,14 @@ class Driver(driver.Driver):
         whole = {} if isinstance(app, Workflow) else {"yield_run_output": True}
 
         async def stream():
-            return [each async for each in app.arun("go", stream=True, **whole)]
+            return [each async for each in app.arun(setup.prompt, stream=True, **whole)]
 
         if setup.path == "sync":
-            self.output = app.run("go")
+            self.output = app.run(setup.prompt)
         elif setup.path == "async":
-            self.output = asyncio.run(app.arun("go"))
+            self.output = asyncio.run(app.arun(setup.prompt))
         elif setup.path == "stream":
-            self.output = list(app.run("go", stream=True, **whole))[-1]
+            self.output = list(app.run(setup.prompt, stream=True, **whole))[-1]
         else:
             self.output = asyncio.run(stream())[-1]
         return self.output.content

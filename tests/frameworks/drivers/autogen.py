@@ -3,7 +3,7 @@ import copy
 import threading
 from typing import ClassVar
 
-from autogen_agentchat.agents import AssistantAgent, BaseChatAgent
+from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, UserProxyAgent
 from autogen_agentchat.base import ChatAgent, TaskResult
 from autogen_agentchat.conditions import TextMentionTermination
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
@@ -62,6 +62,7 @@ class Driver(driver.Driver):
         "so arguments that it changes are not checked again."
     }
     lacks: ClassVar = {
+        "a_resumed_call_vouches": "a call cannot pause",
         "one_agent_twice_at_once": "an agent has one history, and may not run twice at once",
         "reviewer_edits_arguments": "there is no approval step",
         "retry_is_counted": "there is no retry",
@@ -103,6 +104,7 @@ class Driver(driver.Driver):
             ScriptedModel(agent.script(delegating_call)),
             workbench=EditingWorkbench(tools, edit) if edit else StaticStreamWorkbench(tools),
             handoffs=handoffs,
+            system_message=self.setup.instructions,
             model_context=Conversation(),
             model_client_stream=self.setup.path == "stream",
             max_tool_iterations=10,
@@ -118,8 +120,8 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         async def converse():
             if setup.path == "async":
-                return await app.run(task="go")
-            events = [event async for event in app.run_stream(task="go")]
+                return await app.run(task=setup.prompt)
+            events = [event async for event in app.run_stream(task=setup.prompt)]
             return next(event for event in events if isinstance(event, TaskResult))
 
         Conversation.local.histories = {}
@@ -129,6 +131,7 @@ class Driver(driver.Driver):
         return [
             (AssistantAgent, "_execute_tool_call"),
             (AssistantAgent, "_check_and_handle_handoff"),
+            (UserProxyAgent, "_get_input"),
             (ChatAgent, "on_messages"),
             (ChatAgent, "on_messages_stream"),
         ]

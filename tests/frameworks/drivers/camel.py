@@ -76,6 +76,7 @@ class Driver(driver.Driver):
     # A sub-agent has its parent's tools, all of them and no others.
     baseline_escalates = False
     lacks: ClassVar = {
+        "a_resumed_call_vouches": NO_PAUSE,
         "hook_edits_arguments": "there are no tool hooks",
         "reviewer_edits_arguments": NO_PAUSE,
         "retry_is_counted": "a failed tool goes back to the model",
@@ -97,7 +98,7 @@ class Driver(driver.Driver):
         scripts = [each.script(hand) for each in team.walk()]
         toolkit = AgentToolkit()
         return ChatAgent(
-            BaseMessage.make_assistant_message(team.name, "You lead."),
+            BaseMessage.make_assistant_message(team.name, setup.instructions or "You lead."),
             model=ScriptedModel(*scripts, stream="stream" in setup.path),
             tools=[
                 *(map(as_async, tools) if setup.path == "async" else tools),
@@ -110,15 +111,15 @@ class Driver(driver.Driver):
 
     def run(self, app, setup):
         async def converse():
-            response = await app.astep("go")
+            response = await app.astep(setup.prompt)
             return await response if "stream" in setup.path else response
 
         if isinstance(app, Workforce):
-            return app.process_task(Task(content="Do the work.", id="0")).result
+            return app.process_task(Task(content=setup.prompt, id="0")).result
         if app.memory.retrieve()[1:]:
             # An agent holds one conversation, so another takes a clone, as CAMEL's own pool does.
             app = app.clone()
-        response = asyncio.run(converse()) if "async" in setup.path else app.step("go")
+        response = asyncio.run(converse()) if "async" in setup.path else app.step(setup.prompt)
         return response.msg.content
 
     def copy(self, app):

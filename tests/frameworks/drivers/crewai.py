@@ -53,6 +53,7 @@ class Driver(driver.Driver):
     }
     paths = ("sync", "async", "stream", "ReAct")
     lacks: ClassVar = {
+        "a_resumed_call_vouches": "it cannot pause a call",
         "parallel_calls[ReAct]": "ReAct text holds one call at a time",
         "parallel_children_are_siblings[ReAct]": "ReAct text holds one call at a time",
         "one_agent_twice_at_once": "an agent refuses a second task while it is busy",
@@ -72,9 +73,9 @@ class Driver(driver.Driver):
             return protect(flow, setup.gate, **setup.options) if setup.gate else flow
         specs = [] if setup.late_children else team.children
         top, *children = (self.agent(spec, setup) for spec in (team, *specs))
-        task = Task(description="go", expected_output="a report", agent=top)
+        task = Task(description="{request}", expected_output="a report", agent=top)
         if setup.primitive == "manager":
-            task = Task(description="go", expected_output="a report", tools=top.tools)
+            task = Task(description="{request}", expected_output="a report", tools=top.tools)
             top.tools = []
             crew = Crew(
                 agents=children, tasks=[task], process=Process.hierarchical, manager_agent=top
@@ -110,7 +111,8 @@ class Driver(driver.Driver):
         if spec.name != "lead" and spec.children:
             tools += AgentTools([self.agent(child, setup) for child in spec.children]).tools()
         model = ScriptedModel(model="scripted", script=spec.script(delegating_call), native=native)
-        return Agent(role=spec.name, goal="work", backstory="none", llm=model, tools=tools)
+        backstory = setup.instructions or "none"
+        return Agent(role=spec.name, goal="work", backstory=backstory, llm=model, tools=tools)
 
     def run(self, app, setup):
         def edit(context):
@@ -128,9 +130,10 @@ class Driver(driver.Driver):
                 self.busy.release()
 
     def kickoff(self, crew, setup):
+        inputs = {"request": setup.prompt}
         if setup.path == "async":
-            return asyncio.run(crew.akickoff()).raw
-        output = crew.kickoff()
+            return asyncio.run(crew.akickoff(inputs)).raw
+        output = crew.kickoff(inputs)
         if setup.path == "stream":
             list(output)
             return output.result.raw
@@ -147,6 +150,9 @@ class Driver(driver.Driver):
             (import_module("crewai.hooks.dispatch"), "_resolve_hooks"),
             (FlowRuntime, "kickoff_async"),
             (FlowRuntime, "resume_async"),
+            (FlowRuntime, "ask"),
+            (FlowRuntime, "_finalize_human_feedback"),
+            (Crew, "akickoff"),
             (BaseAgentTool, "_get_coworker"),
             (BaseAgentTool, "sanitize_agent_name"),
         ]

@@ -33,6 +33,7 @@ class Driver(driver.Driver):
     primitives: ClassVar = {"AgentTool": Kind.CALL, "Pipeline": Kind.WORKFLOW}
     paths = ("sync", "async", "stream")
     lacks: ClassVar = {
+        "a_resumed_call_vouches": NO_PAUSE,
         "reviewer_edits_arguments": NO_PAUSE,
         "retry_is_counted": "a failed tool goes back to the model",
         "pause_and_resume": NO_PAUSE,
@@ -54,6 +55,7 @@ class Driver(driver.Driver):
         hooks = {"before_tool": [ConfirmationHook({"*": Reviewer(setup.edit)})]}
         return Agent(
             chat_generator=model,
+            system_prompt=setup.instructions,
             tools=tools if setup.late_children else tools + children,
             hooks=hooks if setup.edit else None,
         )
@@ -72,7 +74,7 @@ class Driver(driver.Driver):
         return protect(app, setup.gate, name=name, **setup.options) if setup.gate else app
 
     def run(self, app, setup):
-        inputs = {"messages": [ChatMessage.from_user("go")], **self.late}
+        inputs = {"messages": [ChatMessage.from_user(setup.prompt)], **self.late}
         if isinstance(app, Pipeline):
             run = (
                 (lambda data: asyncio.run(app.run_async(data)))
@@ -98,6 +100,8 @@ class Driver(driver.Driver):
         return [
             (Agent, "run_async"),
             (Agent, "clone"),
+            (Pipeline, "run"),
+            (Pipeline, "run_async_generator"),
             (tool_calling, "_make_context_bound_invoke"),
             (tool_calling, "_make_bounded_invoke_async"),
         ]

@@ -16,6 +16,7 @@ from llama_index.core.tools import FunctionTool, calling
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, step
 from scripted import Script, call
 from scripted.llama_index import scripted_model
+from workflows.context.external_context import ExternalContext
 
 from subgrant.adapters.llama_index import protect
 
@@ -71,6 +72,7 @@ class Driver(driver.Driver):
                 llm=scripted_model(each.script(hand)),
                 tools=[as_async(tool) if streams else tool for tool in each.tools],
                 streaming=streams,
+                system_prompt=setup.instructions,
             )
             for each in team.walk()
         }
@@ -93,7 +95,7 @@ class Driver(driver.Driver):
 
     def run(self, app, setup):
         async def converse():
-            return await self.follow(app.run(user_msg="go"), setup)
+            return await self.follow(app.run(user_msg=setup.prompt), setup)
 
         return asyncio.run(converse())
 
@@ -110,6 +112,7 @@ class Driver(driver.Driver):
         return [
             *((kind, name) for kind in (AgentWorkflow, BaseWorkflowAgent) for name in WRAPPED),
             (AgentWorkflow, "init_run"),
+            (ExternalContext, "send_event"),
             (calling, "call_tool"),
             (calling, "acall_tool"),
             (FunctionCallingLLM, "_prepare_chat_with_tools"),

@@ -11,8 +11,11 @@ from semantic_kernel.agents import (
     OrchestrationHandoffs,
     SequentialOrchestration,
 )
+from semantic_kernel.agents.orchestration.group_chat import GroupChatManagerActor
+from semantic_kernel.agents.orchestration.handoffs import HandoffAgentActor
 from semantic_kernel.agents.orchestration.orchestration_base import OrchestrationBase
 from semantic_kernel.agents.runtime import InProcessRuntime
+from semantic_kernel.contents import ChatHistory
 from semantic_kernel.filters.kernel_filters_extension import KernelFilterExtension
 from semantic_kernel.functions import KernelPlugin, kernel_function
 
@@ -69,6 +72,7 @@ class Driver(driver.Driver):
     }
     paths = ("get_response", "invoke", "invoke_stream")
     lacks: ClassVar = {
+        "a_resumed_call_vouches": "a call cannot pause",
         "reviewer_edits_arguments": "there is no approval step",
         **dict.fromkeys(
             ("pause_and_resume", "pause_and_reject", "pause_in_a_sub_agent"), "a call cannot pause"
@@ -108,7 +112,10 @@ class Driver(driver.Driver):
         hosted = [ServiceAgent(name="hosted")] if self.setup.unguardable else []
         model = HandoffModel if self.setup.primitive == "HandoffOrchestration" else ScriptedModel
         made = ChatCompletionAgent(
-            service=model(script), name=agent.name, plugins=[tools, *children, *hosted]
+            service=model(script),
+            name=agent.name,
+            instructions=self.setup.instructions,
+            plugins=[tools, *children, *hosted],
         )
         self.agents.append(made)
         return made
@@ -119,10 +126,10 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         async def converse():
             if not isinstance(app, Agent):
-                return await orchestrate(app)
+                return await orchestrate(app, setup.prompt)
             if setup.path == "get_response":
-                return await app.get_response("go")
-            return "".join([str(item) async for item in getattr(app, setup.path)("go")])
+                return await app.get_response(setup.prompt)
+            return "".join([str(item) async for item in getattr(app, setup.path)(setup.prompt)])
 
         return str(asyncio.run(converse()))
 
@@ -132,6 +139,9 @@ class Driver(driver.Driver):
             (Kernel, "clone"),
             (OrchestrationBase, "invoke"),
             (OrchestrationBase, "_set_types"),
+            (ChatHistory, "from_rendered_prompt"),
+            (GroupChatManagerActor, "_call_human_response_function"),
+            (HandoffAgentActor, "_call_human_response_function"),
             (Agent, "get_response"),
             (Agent, "invoke"),
             (Agent, "invoke_stream"),
@@ -141,10 +151,10 @@ class Driver(driver.Driver):
         return app.model_copy(update={"kernel": app.kernel.clone()})
 
 
-async def orchestrate(orchestration):
+async def orchestrate(orchestration, prompt="go"):
     runtime = InProcessRuntime()
     runtime.start()
     try:
-        return await (await orchestration.invoke("go", runtime)).get(timeout=30)
+        return await (await orchestration.invoke(prompt, runtime)).get(timeout=30)
     finally:
         await runtime.stop_when_idle()

@@ -12,6 +12,7 @@ from strands.middleware import ExecuteToolStage
 from strands.middleware._registry import MiddlewareRegistry
 from strands.multiagent import GraphBuilder, Swarm
 from strands.multiagent.graph import Graph
+from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool
 from strands.vended_tools.subagent import make_subagent
 
@@ -130,6 +131,7 @@ class Driver(driver.Driver):
             name=agent.name,
             tools=[*map(tool, agent.tools), *children],
             callback_handler=None,
+            system_prompt=setup.instructions,
         )
         self.agents.append(made)
         return made
@@ -152,7 +154,7 @@ class Driver(driver.Driver):
     def run(self, app, setup):
         if isinstance(app, Agent):
             app.messages.clear()
-        return self.say(app, "go")
+        return self.say(app, setup.prompt)
 
     def resume(self, app, setup):
         return self.review(app, setup, "answered")
@@ -179,6 +181,7 @@ class Driver(driver.Driver):
         return [
             *((runner, "stream_async") for runner in (Agent, Swarm, Graph)),
             (MiddlewareRegistry, "invoke"),
+            (DecoratedFunctionTool, "_wrap_tool_result"),
             (AgentTool, "tool_type"),
             (_AgentAsTool, "agent"),
             (agent_module, "_DEFAULT_AGENT_NAME"),

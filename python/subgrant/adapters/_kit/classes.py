@@ -15,6 +15,7 @@ from subgrant._frames import frames
 from subgrant.adapters._kit import Args, Kit, Step, Turn, adopt
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.marks import mark, marked
+from subgrant.adapters._kit.workflows import listener
 
 Wrap = Callable[[Any], Any]
 
@@ -64,6 +65,8 @@ def excused(kit: Kit, agent: object, name: str | None) -> Turn | None:
         return None
     turn = kit.nobody()
     turn.owner = agent
+    # Its input is not told, but the app may pass its answer on to an agent whose input is.
+    turn.hears_user = listener(kit, name).hears_user
     return turn
 
 

@@ -16,7 +16,7 @@ from subgrant._gate import Gate
 from subgrant.adapters._kit import OnDeny
 from subgrant.adapters._kit.extend import walk
 from subgrant.adapters._kit.marks import mark
-from subgrant.adapters.ag2 import _calls, _tools, _turns
+from subgrant.adapters.ag2 import _calls, _tools, _turns, _words
 
 __all__ = ["protect"]
 
@@ -51,6 +51,7 @@ def protect(
     _tools.probe()
     _turns.install()
     _calls.install()
+    _words.install()
     walk([target, *kit.agents], partial(_mark, kit))
     kit.guard_unlisted()
     return target

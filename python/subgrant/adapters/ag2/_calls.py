@@ -16,8 +16,9 @@ from subgrant.adapters._kit import Kit, Step, Turn, schema_defaults
 from subgrant.adapters._kit.classes import caller, delegate_to, wrap_subclasses
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.marks import marked
+from subgrant.adapters._kit.values import texts_value
 from subgrant.adapters.ag2._tools import BACKGROUND, DYNAMIC, SUBTASK, child_of, is_seen, source_of
-from subgrant.adapters.ag2._turns import MODULE
+from subgrant.adapters.ag2._words import MODULE
 
 
 class SubtaskKit(Kit):
@@ -86,7 +87,13 @@ async def _decide(turn: Turn, tool: Any, event: ToolCallEvent) -> Step:
         return await turn.delegate_async(name, args, event.id)
     function = getattr(getattr(tool, "schema", None), "function", None)
     defaults = schema_defaults(function.parameters if function else None)
-    return await turn.call_async(tool.name, args, event.id, defaults)
+    return await turn.call_async(
+        tool.name, args, event.id, defaults, about=lambda: _about(function)
+    )
+
+
+def _about(function: Any) -> dict[str, Any]:
+    return {"description": function.description, "schema": function.parameters}
 
 
 async def _run(step: Step, body: Callable[[], Any]) -> Any:
@@ -95,18 +102,16 @@ async def _run(step: Step, body: Callable[[], Any]) -> Any:
         if isinstance(outcome, ToolErrorEvent):
             step.failed(outcome.error)
         elif isinstance(outcome, ToolResultEvent):
-            step.returned(_value_of(outcome))
+            step.returned(outcome, _value_of)
     return outcome
 
 
 def _value_of(outcome: ToolResultEvent) -> Any:
     """What the tool returned, without AG2's wrapping."""
-    values = [
-        part.content if isinstance(part, TextInput) else part.data
-        for part in outcome.result.parts
-        if isinstance(part, (TextInput, DataInput))
-    ]
-    return values[0] if len(values) == 1 else values
+    parts = outcome.result.parts
+    if data := [part.data for part in parts if isinstance(part, DataInput)]:
+        return data[0] if len(data) == 1 else data
+    return texts_value(part.content for part in parts if isinstance(part, TextInput))
 
 
 async def _start_in_background(step: Step, body: Callable[[], Any]) -> Any:

@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from ag2 import Agent, Context
-from ag2.events import ModelRequest, TextInput
 from ag2.live import LiveAgent
 from ag2.middleware import BaseMiddleware
 from ag2.tools.executor import ToolExecutor
@@ -17,8 +16,7 @@ from subgrant.adapters._kit.classes import current_turn, excused
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.marks import kit_of
 from subgrant.adapters.ag2 import _tools
-
-MODULE = "subgrant.adapters.ag2"
+from subgrant.adapters.ag2._words import MODULE, Listening, said_in
 
 # The name that AG2 makes up for a subtask, which says nothing of who it is.
 _SUBTASK_NAME = re.compile(r"subtask-[0-9a-f]{8}")
@@ -51,12 +49,15 @@ def _starting(turn_scope: Callable[..., Any]) -> Callable[..., Any]:
         name = None if _SUBTASK_NAME.fullmatch(agent.name) else agent.name
         kit.refuse_unguardable(remote(agent, options.get("config") or agent.config), name)
         turn = excused(kit, agent, name) if _only_talks(agent, options) else None
-        turn = turn or await kit.start_async(name, _text_of(event), owner=agent)
-        options["additional_middleware"] = (*options.get("additional_middleware", ()), _Stopping)
+        turn = turn or await kit.start_async(name, said_in(event, options["context"]), owner=agent)
+        ours = (_Stopping, Listening) if turn.hears_user else (_Stopping,)
+        options["additional_middleware"] = (*options.get("additional_middleware", ()), *ours)
 
         async def drive_as_agent() -> Any:
             with turn.running():
-                return await drive()
+                reply = await drive()
+                turn.answered(reply.body)
+                return reply
 
         with turn.closing():
             async with AsyncExitStack() as stack:
@@ -110,8 +111,3 @@ class _Stopping(BaseMiddleware):
         if turn := current_turn(MODULE):
             turn.raise_if_stopped()
         return await call_next(events, context)
-
-
-def _text_of(event: Any) -> str | None:
-    parts = event.parts if isinstance(event, ModelRequest) else ()
-    return "\n".join(part.content for part in parts if isinstance(part, TextInput)) or None

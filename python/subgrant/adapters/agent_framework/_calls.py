@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from agent_framework import (
@@ -17,10 +19,11 @@ from agent_framework import (
 from agent_framework._middleware import FunctionMiddlewarePipeline
 from agent_framework_orchestrations._handoff import get_handoff_tool_name
 
-from subgrant.adapters._kit import Step, Turn, adopt, schema_defaults
+from subgrant.adapters._kit import Step, Turn, adopt, mcp_value, schema_defaults, text_value
 from subgrant.adapters._kit.classes import current_turn, delegate_to, has_started
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.fields import validated_defaults
+from subgrant.adapters._kit.values import note_value, noted_value
 from subgrant.adapters.agent_framework._parts import child_of
 from subgrant.adapters.agent_framework._turns import MODULE
 
@@ -30,6 +33,18 @@ Decide = Callable[[Turn, FunctionInvocationContext], Awaitable[Step]]
 
 def install() -> None:
     wrap_once(FunctionInvocationLayer, "_get_function_middleware_pipeline", _adding_checks)
+    wrap_once(FunctionTool, "_invoke_function", _noting_values)
+
+
+def _noting_values(invoke: Callable[..., Any]) -> Callable[..., Any]:
+    """Middleware sees a value only as text, which for a dataclass is its `repr`."""
+
+    async def noting(tool: Any, *args: Any, **kwargs: Any) -> Any:
+        value = await invoke(tool, *args, **kwargs)
+        note_value(id(tool), value)
+        return value
+
+    return noting
 
 
 def _adding_checks(gather: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,7 +83,7 @@ class _Check(FunctionMiddleware):
             if step:
                 with step.running():
                     await call_next()
-                    step.returned(_value_of(context.result))
+                    step.returned(context, lambda _: _value_of(step, context))
             elif held := step.held:
                 turn.is_paused = True
                 context.result = _approval_request(context, held)
@@ -103,7 +118,12 @@ async def _decide_call(turn: Turn, context: FunctionInvocationContext) -> Step:
         return await delegate_to(turn, child, child.name or tool.name, args, call_id)
     # The body is passed only what was given, so its own defaults come before its schema's.
     own = validated_defaults(tool.func) if tool.func else {}
-    return await turn.call_async(tool.name, args, call_id, schema_defaults(tool.parameters()) | own)
+    defaults = schema_defaults(tool.parameters()) | own
+    return await turn.call_async(tool.name, args, call_id, defaults, about=lambda: _about(tool))
+
+
+def _about(tool: FunctionTool) -> dict[str, Any]:
+    return {"description": tool.description, "schema": tool.parameters()}
 
 
 def _arguments(context: FunctionInvocationContext) -> dict[str, Any]:
@@ -111,12 +131,18 @@ def _arguments(context: FunctionInvocationContext) -> dict[str, Any]:
     return dict(given) if isinstance(given, Mapping) else given.model_dump(exclude_unset=True)
 
 
-def _value_of(result: Any) -> Any:
+def _value_of(step: Step, context: FunctionInvocationContext) -> Any:
     """What the tool returned, without the framework's wrapping."""
-    if not (isinstance(result, list) and all(isinstance(each, Content) for each in result)):
-        return result
-    texts = [each.text for each in result if each.type == "text"]
-    return texts[0] if len(texts) == 1 else texts
+    value = noted_value(step, id(context.function), context.result)
+    blocks = value if isinstance(value, list) else [value]
+    if not (blocks and all(isinstance(each, Content) for each in blocks)):
+        return value
+    text = text_value(blocks)
+    # An MCP tool's structured content arrives as the text of one block.
+    if (context.function.additional_properties or {}).get("_mcp_is_tool"):
+        with suppress(TypeError, ValueError):
+            return mcp_value({"structuredContent": json.loads(text)})
+    return text
 
 
 def _approval_request(context: FunctionInvocationContext, held: dict[str, Any]) -> Content:

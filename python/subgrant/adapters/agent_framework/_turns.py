@@ -11,15 +11,15 @@ from typing import Any
 from agent_framework import (
     AgentExecutor,
     BaseAgent,
+    FunctionalWorkflow,
     FunctionTool,
-    Message,
     RawAgent,
     ResponseStream,
     Workflow,
 )
 from agent_framework_orchestrations import HandoffAgentExecutor
 
-from subgrant.adapters._kit import Kit, Team, Turn
+from subgrant.adapters._kit import Kit, Messages, Team, Turn, adopt, iterate_async
 from subgrant.adapters._kit.classes import (
     current_turn,
     excused,
@@ -29,7 +29,9 @@ from subgrant.adapters._kit.classes import (
 )
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters._kit.workflows import listener, unheard
 from subgrant.adapters.agent_framework import _parts
+from subgrant.adapters.agent_framework._words import said_in, said_to_workflow
 
 MODULE = "subgrant.adapters.agent_framework"
 
@@ -50,6 +52,7 @@ def install() -> None:
     wrap_subclasses(BaseAgent, "run", _starting)
     wrap_once(RawAgent, "_call_chat_client", _refusing_hosted_tools)
     wrap_once(Workflow, "_run_core", _starting_workflow)
+    wrap_once(FunctionalWorkflow, "_run_core", _starting_function)
     wrap_once(HandoffAgentExecutor, "_clone_chat_agent", _cloning)
 
 
@@ -69,8 +72,15 @@ def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
 
 
 async def _respond(start: Callable[[], Any], run: Callable[[], Any]) -> Any:
-    with (await start()).running():
-        return await run()
+    with (await start()).running() as turn:
+        return _answered(turn, await run())
+
+
+def _answered(turn: Turn, response: Any) -> Any:
+    top = turn.team or turn
+    if top.hears_user:
+        top.answered(getattr(response, "text", None))
+    return response
 
 
 async def _stream(start: Callable[[], Any], run: Callable[[], Any]) -> Any:
@@ -79,6 +89,8 @@ async def _stream(start: Callable[[], Any], run: Callable[[], Any]) -> Any:
         stream = run()
     if not isinstance(stream, ResponseStream):
         return turn.stream_async(stream)
+    if (turn.team or turn).hears_user:
+        stream = stream.with_result_hook(partial(_answered, turn))
     # A stream that its reader drops runs no cleanup hook.
     weakref.finalize(stream, turn.end).atexit = False
     return stream.with_pull_context_manager(partial(_pulling, turn)).with_cleanup_hook(turn.end)
@@ -98,7 +110,7 @@ async def _start(kit: Kit, agent: Any, messages: Any, options: dict[str, Any]) -
     kit.refuse_unguardable(found, name)
     if not found and _parts.only_talks(agent, options) and (turn := excused(kit, agent, name)):
         return turn
-    turn = await kit.start_async(name, _user_text(messages), owner=agent)
+    turn = await kit.start_async(name, said_in(messages), owner=agent)
     wants_pause = isinstance(kit, PausingKit) and kit.pause and not kit.is_adopter
     turn.may_pause = wants_pause and options.get("session") is not None and _reaches_the_app(kit)
     return turn
@@ -130,10 +142,12 @@ def _refusing_hosted_tools(call: Callable[..., Any]) -> Callable[..., Any]:
 
 def _starting_workflow(run: Callable[..., Any]) -> Callable[..., Any]:
     async def starting(workflow: Workflow, *args: Any, **options: Any) -> AsyncIterator[Any]:
-        said = [*args[:1], options.get("message"), *(options.get("responses") or {}).values()]
+        said = said_to_workflow(args, options)
         events = run(workflow, *args, **options)
         if team := _team(workflow, said):
             events = team.stream_async(events)
+        else:
+            events = _as_plain_code(workflow, said, events)
         async with aclosing(events):
             async for event in events:
                 yield event
@@ -141,7 +155,23 @@ def _starting_workflow(run: Callable[..., Any]) -> Callable[..., Any]:
     return starting
 
 
-def _team(workflow: Workflow, said: Any) -> Team | None:
+def _starting_function(run: Callable[..., Any]) -> Callable[..., Any]:
+    def starting(workflow: Any, *args: Any, **options: Any) -> Any:
+        said = said_to_workflow(args, options)
+        return _as_plain_code(workflow, said, run(workflow, *args, **options))
+
+    return starting
+
+
+def _as_plain_code(workflow: Any, said: Messages, events: Any) -> Any:
+    """Its steps may run agents, on whatever an earlier step gave."""
+    if (kit := adopt(MODULE)) is None:
+        return events
+    top = listener(kit, type(workflow).__name__, said)
+    return iterate_async(events, unheard(top)) if top.hears_user else events
+
+
+def _team(workflow: Workflow, said: Messages) -> Team | None:
     if (kit := kit_of(workflow, MODULE)) is None:
         return None
     executors = workflow.get_executors_list()
@@ -153,7 +183,7 @@ def _team(workflow: Workflow, said: Any) -> Team | None:
     if (first := _parts.first_agent(workflow)) is None:
         return None
     peers = [each.id for each in executors if isinstance(each, HandoffAgentExecutor)]
-    team = kit.team(first.name or first.id, peers, workflow.id, _user_text(said))
+    team = kit.team(first.name or first.id, peers, workflow.id, said)
     team.may_pause = _reaches_the_app(kit)
     # The user's next response goes to the peer that has control, who must keep its chain.
     team.is_paused = bool(peers)
@@ -165,12 +195,3 @@ def _cloning(clone: Callable[..., Any]) -> Callable[..., Any]:
         return keeping_mark(partial(clone, executor))(agent)
 
     return cloning
-
-
-def _user_text(messages: Any) -> str | None:
-    """What the user said in an input, which is text, a message or a list of those."""
-    if isinstance(messages, list | tuple):
-        return "\n".join(filter(None, map(_user_text, messages))) or None
-    if isinstance(messages, Message):
-        return messages.text if messages.role == "user" else None
-    return messages if isinstance(messages, str) else None

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 from agno.agent import Agent
 from agno.exceptions import RunCancelledException
-from agno.models.message import Message
 from agno.run.agent import RunContentEvent, RunOutput
 from agno.run.base import RunStatus
 from agno.team import Team
@@ -23,7 +22,9 @@ from subgrant._errors import AuthorityError
 from subgrant.adapters._kit import Kit, Turn
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters._kit.workflows import listener
 from subgrant.adapters.agno._members import MODULE, runner_of, steps_of, unguardable_tools
+from subgrant.adapters.agno._words import answers_in, note_questions, noting_answer, said_in
 
 T = TypeVar("T")
 
@@ -46,7 +47,7 @@ def _taking_a_turn(original: Any) -> Any:
     def run(runner: Any, *args: Any, **kwargs: Any) -> Any:
         kit = kit_of(runner, MODULE)
         if kit is None or _needs_no_turn(kit, runner):
-            return original(runner, *args, **kwargs)
+            return _without_a_turn(kit, runner, original(runner, *args, **kwargs))
         start = Start(kit, runner, args, kwargs)
         streams = runner.stream if kwargs.get("stream") is None else kwargs["stream"]
         if streams and not isinstance(runner, Workflow):
@@ -68,7 +69,7 @@ def _taking_an_async_turn(original: Any) -> Any:
     def arun(runner: Any, *args: Any, **kwargs: Any) -> Any:
         kit = kit_of(runner, MODULE)
         if kit is None or _needs_no_turn(kit, runner):
-            return original(runner, *args, **kwargs)
+            return _without_a_turn(kit, runner, original(runner, *args, **kwargs))
         start = Start(kit, runner, args, kwargs)
         # Nothing runs until this is awaited or read, and the hand-off waits for the same moment.
         later = original(runner, *args, **kwargs)
@@ -86,13 +87,21 @@ class Start:
         self._kit, self._runner = kit, runner
         self._host, self._sender, self._frame = kit.here(), kit.turn(), kit.carry()
         first = args[0] if args else kwargs.get("run_response")
-        self._input = _text(kwargs.get("input", first))
+        # What `continue_run` is given first is the paused run's output, and no input.
+        self._input = said_in(kwargs.get("input", first))
+        self._paused, self._options = first, kwargs
         # A member that paused keeps its run id, and so resumes as the same node.
         self._run_id = kwargs.get("run_id") or getattr(first, "run_id", None)
         if not isinstance(runner, Workflow):
             kit.refuse_unguardable(unguardable_tools(runner.tools), runner.name)
 
     def turn(self) -> Turn:
+        turn = self._begin()
+        if turn.hears_user:
+            turn.told(answers_in(turn, self._paused, self._options))
+        return turn
+
+    def _begin(self) -> Turn:
         runner, workflow = self._runner, self._host.team
         if isinstance(runner, Workflow):
             with self._frame():
@@ -160,6 +169,7 @@ async def _awaited(start: Start, pending: Any) -> Any:
 
 def _ending(turn: Turn, result: Any) -> Any:
     """`result`, which ends the turn when it is complete."""
+    result = noting_answer(turn.team or turn, result)
     if isinstance(result, AsyncIterator):
         return turn.stream_async(_noting_pauses_async(turn, result))
     if isinstance(result, Iterator):
@@ -185,7 +195,14 @@ def _note_pause(turn: Turn, output: T) -> T:
     is_unfinished = getattr(output, "status", None) in (RunStatus.pending, RunStatus.running)
     if is_unfinished or getattr(output, "is_paused", False) is True:
         turn.is_paused = True
+        if turn.hears_user:
+            note_questions(turn, output)
     return output
+
+
+def _without_a_turn(kit: Kit | None, runner: Any, result: Any) -> Any:
+    """A helper's input is not told, but the app may pass its answer on."""
+    return noting_answer(listener(kit, runner.name), result) if kit else result
 
 
 def _needs_no_turn(kit: Kit, runner: Any) -> bool:
@@ -201,14 +218,3 @@ def _needs_no_turn(kit: Kit, runner: Any) -> bool:
 def _step_name(workflow: Any, runner: Any) -> str | None:
     steps = steps_of(workflow.steps) if isinstance(workflow, Workflow) else ()
     return next((s.name for s in steps if isinstance(s, Step) and runner_of(s) is runner), None)
-
-
-def _text(input: object) -> str | None:
-    """The words of an input: a string, a message, or messages of which the last is new."""
-    if isinstance(input, list) and input:
-        input = input[-1]
-    if isinstance(input, Message):
-        input = input.content if input.role == "user" else None
-    elif isinstance(input, dict):
-        input = input.get("content") if input.get("role") == "user" else None
-    return input if isinstance(input, str) else None

@@ -12,9 +12,10 @@ from typing import Any
 
 from agno.exceptions import AgentRunException
 from agno.tools import Function, FunctionCall
+from agno.tools.function import ToolResult
 
 from subgrant._errors import AuthorityError
-from subgrant.adapters._kit import Kit, Step, Turn, iterate, iterate_async
+from subgrant.adapters._kit import Kit, Step, Turn, iterate, iterate_async, mcp_value
 from subgrant.adapters._kit.extend import require, require_fields, wrap_once
 from subgrant.adapters._kit.fields import validated_defaults
 from subgrant.adapters._kit.marks import kit_of
@@ -143,7 +144,12 @@ class _Check:
         # The body gets the call's own arguments, whatever the hooks pass to each other.
         function, args = self._call.function, self._call.arguments or {}
         defaults = validated_defaults(function.entrypoint)
-        return {"tool": function.name, "args": args, "defaults": defaults}
+        return {"tool": function.name, "args": args, "defaults": defaults, "about": self._about}
+
+    def _about(self) -> dict[str, Any]:
+        function = self._call.function
+        about = {"description": function.description or "", "schema": function.parameters}
+        return about | ({"annotations": function.annotations} if function.annotations else {})
 
 
 # Agno inspects each hook ten times for each call.
@@ -173,7 +179,17 @@ def _returned(step: Step, result: Any) -> Any:
         return _yielded(step, result)
     if inspect.isasyncgen(result):
         return _yielded_async(step, result)
-    return step.returned(result)
+    return step.returned(result, _value_of)
+
+
+def _value_of(result: Any) -> Any:
+    if not isinstance(result, ToolResult):
+        return result
+    # Agno reports the failure of an MCP tool only as text.
+    is_error = result.content.startswith(("Error from MCP tool '", "MCP tool '", "Error: "))
+    structured = (result.metadata or {}).get("structured_content")
+    content = [{"type": "text", "text": result.content}]
+    return mcp_value({"isError": is_error, "structuredContent": structured, "content": content})
 
 
 def _yielded(step: Step, items: Iterator[Any]) -> Iterator[Any]:

@@ -21,6 +21,7 @@ from subgrant.adapters._kit import Step, Turn, schema_defaults
 from subgrant.adapters._kit.classes import caller, current_turn, delegate_to, wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters.autogen._turns import MODULE
+from subgrant.adapters.autogen._values import about, value_of
 
 # The call whose body is running, so that an override's `super()` does not decide it again.
 _decided: ContextVar[FunctionCall | None] = ContextVar("subgrant autogen call", default=None)
@@ -55,7 +56,7 @@ def _deciding(execute: Callable[..., Any]) -> Callable[..., Any]:
                     # AutoGen keeps only the error's text, which may hold anything.
                     step.failed()
                 else:
-                    step.returned(result.content)
+                    step.returned(result, partial(value_of, step, call.id))
             return call, result
         except Exception as error:
             return call, _failure(call, error)
@@ -78,7 +79,7 @@ async def _decide(turn: Turn, call: FunctionCall) -> Step:
     if isinstance(tool, AgentTool | TeamTool):
         return await delegate_to(turn, tool._task_runner, tool.name, args, call.id)
     defaults = schema_defaults(schema.get("parameters"))
-    return await turn.call_async(call.name, args, call.id, defaults)
+    return await turn.call_async(call.name, args, call.id, defaults, about=lambda: about(schema))
 
 
 async def _decide_handoff(turn: Turn, target: str) -> Step:

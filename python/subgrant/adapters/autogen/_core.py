@@ -12,7 +12,9 @@ from autogen_core.tools import BaseTool, StaticWorkbench, TextResultContent, Too
 from subgrant.adapters._kit import Scope, Turn, adopt, schema_defaults
 from subgrant.adapters._kit.classes import current_turn, wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
+from subgrant.adapters._kit.values import without_mcp
 from subgrant.adapters.autogen._turns import MODULE, current_handler, handlers
+from subgrant.adapters.autogen._values import about, from_tool, from_workbench, value_in
 
 Method = Callable[..., Any]
 
@@ -70,12 +72,16 @@ def _deciding_for_tool(run_json: Method) -> Method:
         tool: Any, args: Any, cancellation_token: Any, call_id: str | None = None
     ) -> Any:
         if (turn := await _start()) is None:
-            return await run_json(tool, args, cancellation_token, call_id)
+            return from_tool(call_id, await run_json(tool, args, cancellation_token, call_id))
         with turn.running():
-            defaults = schema_defaults(tool.schema.get("parameters"))
-            step = await turn.call_async(tool.name, args, call_id, defaults)
+            schema = tool.schema
+            defaults = schema_defaults(schema.get("parameters"))
+            step = await turn.call_async(
+                tool.name, args, call_id, defaults, about=lambda: about(schema)
+            )
             with step.running():
-                return step.returned(await run_json(tool, args, cancellation_token, call_id))
+                value = await run_json(tool, args, cancellation_token, call_id)
+                return step.returned(value, without_mcp)
 
     return deciding
 
@@ -86,12 +92,18 @@ def _deciding_for_workbench(call_tool: Method) -> Method:
     async def deciding(
         bench: Any, name: str, arguments: Any = None, *args: Any, **options: Any
     ) -> Any:
+        call_id = options.get("call_id")
         if isinstance(bench, StaticWorkbench) or (turn := await _start()) is None:
-            return await call_tool(bench, name, arguments, *args, **options)
+            return from_workbench(
+                call_id, await call_tool(bench, name, arguments, *args, **options)
+            )
         with turn.running():
             schemas: dict[str, Any] = {each["name"]: each for each in await bench.list_tools()}
-            defaults = schema_defaults(schemas.get(name, {}).get("parameters"))
-            step = await turn.call_async(name, arguments or {}, options.get("call_id"), defaults)
+            schema = schemas.get(name, {})
+            defaults = schema_defaults(schema.get("parameters"))
+            step = await turn.call_async(
+                name, arguments or {}, call_id, defaults, about=lambda: about(schema)
+            )
             if not step:
                 told = TextResultContent(content=str(step.refusal()))
                 return ToolResult(name=name, result=[told], is_error=True)
@@ -100,7 +112,7 @@ def _deciding_for_workbench(call_tool: Method) -> Method:
                 if result.is_error:
                     step.failed()
                 else:
-                    step.returned(result.to_text())
+                    step.returned(result, value_in)
             return result
 
     return deciding

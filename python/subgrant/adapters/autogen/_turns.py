@@ -14,11 +14,12 @@ from autogen_agentchat.agents import (
     UserProxyAgent,
 )
 from autogen_agentchat.base import ChatAgent, Response, TaskResult
+from autogen_agentchat.messages import BaseChatMessage, ToolCallSummaryMessage
 from autogen_agentchat.teams import BaseGroupChat, Swarm
 from autogen_core import AgentId, CancellationToken, MessageHandlerContext
 from autogen_core.tools import StaticWorkbench
 
-from subgrant.adapters._kit import Team, Turn
+from subgrant.adapters._kit import Messages, Team, Turn
 from subgrant.adapters._kit.classes import excused, has_started, wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import kit_of
@@ -36,6 +37,7 @@ def install() -> None:
     wrap_subclasses(ChatAgent, "on_messages", _starting)
     wrap_subclasses(ChatAgent, "on_messages_stream", _starting_stream)
     wrap_once(BaseGroupChat, "run_stream", _starting_team)
+    wrap_once(UserProxyAgent, "_get_input", _asking_a_person)
 
 
 def unguardable(agent: Any) -> dict[str, str]:
@@ -93,7 +95,7 @@ def _team(chat: Any, task: Any) -> Team | None:
         return None
     names = [member.name for member in chat._participants]
     peers = names if isinstance(chat, Swarm) else ()
-    team = kit.team(names[0], peers, chat._team_id, _user_text(task))
+    team = kit.team(names[0], peers, chat._team_id, _said_in(task))
     # However a swarm stops, its next run starts at the same speaker, who must keep its chain.
     team.is_paused = bool(peers)
     return team
@@ -104,7 +106,7 @@ def _starting(on_messages: Callable[..., Any]) -> Callable[..., Any]:
         if (turn := await _start(agent, [*args, *options.values()])) is None:
             return await on_messages(agent, *args, **options)
         with turn.running():
-            return await _call_with_plain_token(on_messages, agent, args, options)
+            return _answered(turn, await _call_with_plain_token(on_messages, agent, args, options))
 
     return starting
 
@@ -119,6 +121,7 @@ def _starting_stream(stream: Callable[..., Any]) -> Callable[..., Any]:
             async for event in events:
                 # Callers stop reading at the response.
                 if turn and isinstance(event, Response):
+                    _answered(turn, event)
                     turn.close()
                 yield event
 
@@ -142,7 +145,7 @@ async def _start(agent: Any, given: list[Any]) -> Turn | None:
             return None
         kit.refuse_unguardable(unguardable(agent), agent.name)
         turn = excused(kit, agent, agent.name) if _only_talks(agent) else None
-        turn = turn or await kit.start_async(agent.name, _user_text(messages), owner=agent)
+        turn = turn or await kit.start_async(agent.name, _said_in(messages), owner=agent)
     handlers[turn] = current_handler()
     return turn
 
@@ -153,10 +156,33 @@ def _only_talks(agent: Any) -> bool:
     return all(isinstance(each, StaticWorkbench) and not each._tools for each in agent._workbench)
 
 
-def _user_text(task: Any) -> str | None:
+def _said_in(task: Any) -> Messages:
     """What the user said in a task, which is text, a message or a list of messages."""
-    if task is None or isinstance(task, str):
-        return task
+    if isinstance(task, str):
+        return Messages([task])
     messages = task if isinstance(task, list | tuple) else [task]
-    said = [each.to_text() for each in messages if getattr(each, "source", None) == "user"]
-    return "\n".join(said) or None
+    return Messages(each.to_text() for each in messages if _is_users(each))
+
+
+def _is_users(message: Any) -> bool:
+    """A message has no role but its source, and an agent too can be called "user"."""
+    if not isinstance(message, BaseChatMessage) or isinstance(message, ToolCallSummaryMessage):
+        return False
+    return message.source.lower() == "user" and message.models_usage is None
+
+
+def _answered(turn: Turn, response: Any) -> Any:
+    top = turn.team or turn
+    if top.hears_user and isinstance(response, Response):
+        top.answered(response.chat_message.to_text())
+    return response
+
+
+def _asking_a_person(get_input: Callable[..., Any]) -> Callable[..., Any]:
+    async def asking(proxy: Any, prompt: str, cancellation_token: Any) -> Any:
+        answer = await get_input(proxy, prompt, cancellation_token)
+        if isinstance(cancellation_token, _TeamToken):
+            cancellation_token.team.told(answer)
+        return answer
+
+    return asking

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from camel.agents import ChatAgent, EmbodiedAgent, MCPAgent
 from camel.agents.chat_agent import AsyncStreamingChatAgentResponse, StreamingChatAgentResponse
+from camel.messages import BaseMessage
 from camel.societies import RolePlaying
 from camel.societies.workforce import Workforce
 from camel.societies.workforce.worker import Worker
 from camel.toolkits import AgentToolkit
+from camel.types import RoleType
 
 from subgrant.adapters._kit import Kit, Turn
 from subgrant.adapters._kit.extend import require, require_own, wrap_once
 from subgrant.adapters._kit.marks import kit_of, mark, marked
+from subgrant.adapters._kit.workflows import listener
 from subgrant.adapters.camel._calls import MODULE, Stop, guard_tools
 
 NAME = "_subgrant_name"
@@ -66,9 +70,11 @@ def _taking_a_turn(original: Any) -> Any:
             guard_tools(agent)
             response = original(agent, input_message, *args, **kwargs)
         if not isinstance(response, StreamingChatAgentResponse):
+            _answered(turn, [response])
             turn.close()
             return response
-        stream = StreamingChatAgentResponse(_ending_if_unread(turn, turn.stream(_chunks(response))))
+        chunks = turn.stream(_chunks(turn, agent, response))
+        stream = StreamingChatAgentResponse(_ending_if_unread(turn, chunks))
         if handed:
             # The toolkit reads this from two threads at once, and would report a failure.
             list(stream)
@@ -87,8 +93,9 @@ def _taking_an_async_turn(original: Any) -> Any:
             guard_tools(agent)
             response = await original(agent, input_message, *args, **kwargs)
         if isinstance(response, AsyncStreamingChatAgentResponse):
-            chunks = turn.stream_async(_chunks_async(response))
+            chunks = turn.stream_async(_chunks_async(turn, agent, response))
             return AsyncStreamingChatAgentResponse(_ending_if_unread(turn, chunks))
+        _answered(turn, [response])
         turn.close()
         return response
 
@@ -106,8 +113,10 @@ def _start(kit: Kit, agent: Any, message: Any) -> Turn:
         return turn
     if not (agent.tool_dict or found) and kit.excuses(name):
         # A helper that only talks, such as a task specifier or a critic, needs no policy.
-        return kit.nobody()
-    return kit.start(name, _text(kit, message), owner=agent)
+        turn = kit.nobody()
+        turn.hears_user = listener(kit, name).hears_user
+        return turn
+    return kit.start(name, _text(kit, agent, message), owner=agent)
 
 
 def _acts_as(outer: Any, agent: Any) -> bool:
@@ -117,13 +126,31 @@ def _acts_as(outer: Any, agent: Any) -> bool:
     return isinstance(outer, Worker)
 
 
-def _text(kit: Kit, message: Any) -> str | None:
-    society = _role_play.get()
-    if society is None or kit.turn() is not None:
-        return str(getattr(message, "content", message))
+def _text(kit: Kit, agent: Any, message: Any) -> str | None:
+    """A sub-agent's task, or else the user's words."""
+    text = str(getattr(message, "content", message))
+    if kit.turn() is not None:
+        return text
+    if (society := _role_play.get()) is None:
+        is_users = not isinstance(message, BaseMessage) or message.role_type == RoleType.USER
+        return text if is_users and not _writes_its_own_input(agent) else None
     # The players' messages are each other's words, and a model may have rewritten the task too.
     is_rewritten = society.specified_task_prompt or society.planned_task_prompt
     return None if is_rewritten else str(society.task_prompt)
+
+
+def _writes_its_own_input(agent: Any) -> bool:
+    """CAMEL's special agents step on a prompt that they build, from search results for one."""
+    if isinstance(agent, MCPAgent):
+        return not agent.function_calling_available
+    kinds = type(agent).__mro__
+    return any(kind.__module__.startswith("camel.") for kind in kinds[: kinds.index(ChatAgent)])
+
+
+def _answered(turn: Turn, responses: list[Any]) -> None:
+    """`responses` are the parts of one answer."""
+    if turn.hears_user:
+        turn.answered("".join(each.msgs[0].content or "" for each in responses if each.msgs))
 
 
 def _unguardable(agent: Any, name: str | None) -> dict[str, str]:
@@ -142,16 +169,29 @@ def _ending_if_unread(turn: Turn, chunks: Any) -> Any:
     return chunks
 
 
-def _chunks(response: Any) -> Iterator[Any]:
-    with _stopping():
-        yield from response
+def _chunks(turn: Turn, agent: Any, response: Any) -> Iterator[Any]:
+    with _stopping(), _gathering(turn, agent) as keep, closing(iter(response)) as chunks:
+        for chunk in chunks:
+            keep(chunk)
+            yield chunk
 
 
-async def _chunks_async(response: Any) -> AsyncIterator[Any]:
-    with _stopping():
+async def _chunks_async(turn: Turn, agent: Any, response: Any) -> AsyncIterator[Any]:
+    with _stopping(), _gathering(turn, agent) as keep:
         async with aclosing(aiter(response)) as chunks:
             async for chunk in chunks:
+                keep(chunk)
                 yield chunk
+
+
+@contextmanager
+def _gathering(turn: Turn, agent: Any) -> Iterator[Callable[[Any], None]]:
+    """Each chunk holds the whole answer so far or, without `stream_accumulate`, its next piece."""
+    kept: deque[Any] = deque(maxlen=1 if agent.stream_accumulate else None)
+    try:
+        yield kept.append
+    finally:
+        _answered(turn, list(kept))
 
 
 @contextmanager

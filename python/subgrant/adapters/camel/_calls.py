@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from camel.toolkits import AgentToolkit, FunctionTool
+from camel.utils.tool_result import ToolResult
 
 from subgrant._frames import frames
 from subgrant._tool import defaults_of
@@ -17,6 +18,7 @@ from subgrant.adapters._kit import Kit, Step, Turn, adopt, schema_defaults
 from subgrant.adapters._kit.extend import require
 from subgrant.adapters._kit.marks import marked
 from subgrant.adapters._kit.threads import inherited
+from subgrant.adapters._kit.values import follow_mcp, mcp_reply
 
 MODULE = "subgrant.adapters.camel"
 
@@ -73,7 +75,8 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
         with _acting(kit) as turn:
             step = Step(turn) if self._delegates else turn.call(**self._request(args))
             with step.running():
-                return step.returned(self._inner(**args))
+                unwrap = self._unwrap(step)
+                return step.returned(self._inner(**args), unwrap)
 
     async def async_call(self, /, *positional: Any, **args: Any) -> Any:
         kit, args = self._kit or adopt(MODULE), self._by_name(positional, args)
@@ -82,7 +85,8 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
         with _acting(kit) as turn:
             step = Step(turn) if self._delegates else await turn.call_async(**self._request(args))
             with step.running():
-                return step.returned(await self._call_inner(args))
+                unwrap = self._unwrap(step)
+                return step.returned(await self._call_inner(args), unwrap)
 
     async def _call_inner(self, args: dict[str, Any]) -> Any:
         if hasattr(self._inner.func, "async_call"):
@@ -101,7 +105,22 @@ class CheckedTool(FunctionTool):  # type: ignore[misc,unused-ignore]
     def _request(self, args: dict[str, Any]) -> dict[str, Any]:
         # Not `get_function_name`, which validates the whole schema each time.
         name = self.openai_tool_schema["function"]["name"]
-        return {"tool": name, "args": args, "defaults": self._defaults}
+        return {"tool": name, "args": args, "defaults": self._defaults, "about": self._about}
+
+    def _about(self) -> dict[str, Any]:
+        function = self.openai_tool_schema["function"]
+        return {"description": function.get("description", ""), "schema": function["parameters"]}
+
+    def _unwrap(self, step: Step) -> Callable[[Any], Any]:
+        if getattr(self._inner.func, "__module__", None) != "camel.utils.mcp_client":
+            return _value_of
+        # CAMEL gives only the first block of an MCP result, even of an error.
+        follow_mcp(step)
+        return lambda _: mcp_reply(step)
+
+
+def _value_of(result: Any) -> Any:
+    return result.text if isinstance(result, ToolResult) else result
 
 
 @contextmanager

@@ -68,7 +68,9 @@ def _taking_a_turn(original: Any) -> Any:
         with _callers.get(id(task), nullcontext)():
             turn = await kit.start_async(vars(workforce).get(NAME), task.content, owner=workforce)
             with turn.running():
-                return await original(workforce, task, *args, **kwargs)
+                done = await original(workforce, task, *args, **kwargs)
+                turn.answered(done.result)
+                return done
 
     return process_task_async
 

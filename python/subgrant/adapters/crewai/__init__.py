@@ -14,7 +14,7 @@ from crewai.flow.runtime import Flow
 
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny
-from subgrant.adapters.crewai import _agents, _hooks, _marks, _work
+from subgrant.adapters.crewai import _agents, _hooks, _marks, _words, _work
 
 __all__ = ["protect"]
 
@@ -35,6 +35,7 @@ def protect(
     kit = Kit(__name__, gate, hook="before_tool_call", on_deny=on_deny, unguarded=unguarded)
     _hooks.require_names()
     _agents.install()
+    _words.install()
     members: list[Any] = list(agents) if isinstance(target, Flow) else [target, *agents]
     if isinstance(target, Crew):
         members += [*target.agents, target.manager_agent, *(task.agent for task in target.tasks)]

@@ -13,14 +13,17 @@ from crewai.hooks.dispatch import HookAborted
 from crewai.lite_agent import LiteAgent
 
 from subgrant._errors import AuthorityDenied, AuthorityError
+from subgrant.adapters._kit import Messages, adopt
 from subgrant.adapters._kit.extend import require_own, wrap_once
 from subgrant.adapters.crewai._calls import current_call
 from subgrant.adapters.crewai._marks import marked_flow
+from subgrant.adapters.crewai._words import answered, listening, said_to_agent, said_to_flow
 from subgrant.adapters.crewai._work import (
-    RunningFlow,
+    MODULE,
     Work,
     current_work,
     kit_for,
+    role_of,
     running_flow,
     work_of,
 )
@@ -55,11 +58,11 @@ def _inside(block: Callable[..., Any], original: Any) -> Any:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with block(*args, **kwargs):
-            return original(*args, **kwargs)
+            return answered(original(*args, **kwargs))
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         with block(*args, **kwargs):
-            return await original(*args, **kwargs)
+            return answered(await original(*args, **kwargs))
 
     return call_async if inspect.iscoroutinefunction(original) else call
 
@@ -67,30 +70,32 @@ def _inside(block: Callable[..., Any], original: Any) -> Any:
 def _on_a_task(agent: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
     # An agent that was restored from a checkpoint may have only its crew's id.
     crew = agent.crew if isinstance(agent.crew, Crew) else None
-    is_crews = crew is not None and any(each is task for each in crew.tasks)
-    return _working(agent, crew, _asked_of(crew) if is_crews else task.description)
+    return _working(agent, crew, task.description, None)
 
 
 def _on_messages(agent: Any, messages: Any = None, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(messages, list):
-        last = messages[-1] if messages else {}
-        messages = last.get("content") if last.get("role") == "user" else None
     agent = getattr(agent, "original_agent", None) or agent
-    return _working(agent, None, messages if isinstance(messages, str) else None)
+    said = said_to_agent(messages)
+    return _working(agent, None, "\n".join(said), said)
 
 
 @contextmanager
-def _working(agent: Any, crew: Any, input: str | None) -> Iterator[None]:
+def _working(agent: Any, crew: Any, task: str, said: Messages | None) -> Iterator[None]:
     kit = kit_for(agent, crew)
     # CrewAI retries a task by calling `execute_task` again, inside the first call.
     is_retry = work_of(agent) is not None and current_call.get() is None
     if kit is None or is_retry:
         yield
         return
-    work = Work(kit, agent, crew, input)
+    with listening(kit, role_of(agent), said), _as_current(Work(kit, agent, crew, task)):
+        yield
+
+
+@contextmanager
+def _as_current(work: Work) -> Iterator[None]:
     work_token, call_token = current_work.set(work), current_call.set(None)
     try:
-        if kit.gate.mode == "observe":
+        if work.kit.gate.mode == "observe":
             # Observing records even an agent that only talks. A refusal waits for its first call.
             with suppress(AuthorityError):
                 work.turn()
@@ -116,24 +121,10 @@ def _close(work: Work) -> None:
 
 @contextmanager
 def _in_a_flow(flow: Any, inputs: Any = None, *args: Any, **kwargs: Any) -> Iterator[None]:
-    kit, outer = marked_flow(flow), running_flow.get()
-    if kit is None:
-        yield
-        return
-    token = running_flow.set(RunningFlow(kit, outer.user_input if outer else _texts(inputs)))
+    kit = marked_flow(flow)
+    token = running_flow.set(kit or running_flow.get())
     try:
-        yield
+        with listening(kit or adopt(MODULE), type(flow).__name__, said_to_flow(flow, inputs)):
+            yield
     finally:
         running_flow.reset(token)
-
-
-def _asked_of(crew: Any) -> str | None:
-    """A crew's tasks, with its inputs filled in. Planning adds a model's words to them."""
-    if crew.planning:
-        return _texts(getattr(crew, "_inputs", None))
-    return "\n".join(task.description for task in crew.tasks)
-
-
-def _texts(inputs: object) -> str | None:
-    values = inputs.values() if isinstance(inputs, dict) else [inputs]
-    return "\n".join(each for each in values if isinstance(each, str)) or None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +28,8 @@ class Call:
     # Who a refusal must stop, where the agent's own turn ends with this call.
     host: Turn | None = None
     attempts: int = 0
+    # The tool as the app made it.
+    tool: Any = None
     scope: ExitStack = field(default_factory=ExitStack)
 
     def take(self, step: Step) -> None:
@@ -64,14 +66,18 @@ def counting(body: Any) -> Any:
         if call is None or call.admit is None or call.step is None:
             return body(*args, **kwargs)
         call.attempts += 1
+        # The first attempt is in its step's scope already.
+        scope: AbstractContextManager[None] = nullcontext()
         if call.attempts > 1 or call.drop_unsent(kwargs):
             call.step.failed()
             call.step = call.admit()
             if not call.step:
                 return ToolFailure(message=str(call.step.refusal()))
+            scope = call.step.scope()
         try:
-            result = body(*args, **kwargs)
-            return asyncio.run(result) if asyncio.iscoroutine(result) else result
+            with scope:
+                result = body(*args, **kwargs)
+                return asyncio.run(result) if asyncio.iscoroutine(result) else result
         except Exception as error:
             call.step.failed(error)
             raise

@@ -18,8 +18,9 @@ from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure
 
 from subgrant._errors import AuthorityError
-from subgrant.adapters._kit import Kit, Turn
+from subgrant.adapters._kit import Kit, Step, Turn
 from subgrant.adapters._kit.extend import require, require_fields, wrap_once
+from subgrant.adapters._kit.values import follow_mcp, mcp_reply
 from subgrant.adapters.crewai._calls import Call, counting, current_call
 from subgrant.adapters.crewai._marks import was_ever_marked
 from subgrant.adapters.crewai._work import Work, kit_for, role_of, unguardable, work_of
@@ -27,6 +28,7 @@ from subgrant.adapters.crewai._work import Work, kit_for, role_of, unguardable, 
 # The package has a function of the same name, which hides this module.
 dispatch = import_module("crewai.hooks.dispatch")
 _lock = threading.Lock()
+_RUNS_AGENTS = "_subgrant_runs_agents"
 
 
 def require_names() -> None:
@@ -127,10 +129,24 @@ def _decide(kit: Kit, call: Call, context: ToolCallHookContext) -> None:
     fields = tool.args_schema.model_fields if tool and tool.args_schema else {}
     defaults = {name: each.default for name, each in fields.items() if not each.is_required()}
     options: dict[str, Any] = {"defaults": defaults, "capture": "framework_post_hook"}
-    call.admit = partial(turn.call, context.tool_name, call.args, **options)
+    call.admit = partial(
+        turn.call, context.tool_name, call.args, about=lambda: _about(tool), **options
+    )
+    call.tool = tool._original_tool if tool else None
     if tool and not hasattr(tool.func, "counts_attempts"):
         tool.func = counting(tool.func)
-    call.take(call.admit())
+    call.take(step := call.admit())
+    if _is_mcp(call.tool):
+        follow_mcp(step)
+
+
+def _about(tool: Any) -> dict[str, Any]:
+    return {"description": tool.description, "schema": tool.args_schema.model_json_schema()}
+
+
+def _is_mcp(tool: Any) -> bool:
+    """CrewAI keeps only the text of an MCP result, and not always its error flag."""
+    return type(tool).__module__.startswith("crewai.tools.mcp_")
 
 
 def _delegate(turn: Turn, call: Call, tool: BaseAgentTool) -> None:
@@ -170,4 +186,14 @@ def _record(call: Call, result: Any) -> None:
     elif isinstance(result, ToolFailure) or text.startswith("Error executing tool:"):
         call.step.failed()
     else:
-        call.step.returned(result)
+        _mind_the_cache(call.step, call.tool)
+        call.step.returned(mcp_reply(call.step) if _is_mcp(call.tool) else result)
+
+
+def _mind_the_cache(step: Step, tool: Any) -> None:
+    """A tool that once ran an agent may give that answer again from the cache, and run none."""
+    if step.watch is None or tool is None:
+        return
+    if step.watch.has_run_agent or _RUNS_AGENTS in vars(tool):
+        vars(tool)[_RUNS_AGENTS] = True
+        step.ran_agent()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from crewai import Agent
@@ -18,26 +17,17 @@ from subgrant.adapters.crewai._marks import marked
 MODULE = "subgrant.adapters.crewai"
 
 
-@dataclass(frozen=True)
-class RunningFlow:
-    kit: Kit
-    # The flow's own inputs. What its steps pass to their crews may be a model's words.
-    user_input: str | None
-
-
 class Work:
     """Its turn starts at its first tool call, so an agent that only talks needs no policy.
 
     CrewAI makes such agents by itself, to plan and to judge a guardrail.
     """
 
-    def __init__(self, kit: Kit, agent: Any, crew: Any, input: str | None) -> None:
-        self.kit, self.agent = kit, agent
+    def __init__(self, kit: Kit, agent: Any, crew: Any, task: str | None) -> None:
+        self.kit, self.agent, self._task = kit, agent, task
         self.host = kit.here()
         self.is_sub_agent = self.host.actor.is_in_conversation
-        flow = running_flow.get()
-        self._input = flow.user_input if flow and not self.is_sub_agent else input
-        self._is_nested = flow is not None or _takes_turns(crew)
+        self._is_nested = running_flow.get() is not None or _takes_turns(crew)
         self._turn: Turn | None = None
         self._refusal: AuthorityError | None = None
         # Parallel calls ask for the turn from several threads.
@@ -76,13 +66,14 @@ class Work:
         call_id = None if self.is_sub_agent else "crew"
         name = role_of(self.agent)
         try:
-            return self.host.start(name, self._input, call_id=call_id, nested=self._is_nested)
+            return self.host.start(name, self._task, call_id=call_id, nested=self._is_nested)
         except AuthorityError as error:
             self._refusal = error
             raise
 
 
-running_flow: ContextVar[RunningFlow | None] = ContextVar("subgrant flow", default=None)
+# The kit of the protected flow that this code runs in.
+running_flow: ContextVar[Kit | None] = ContextVar("subgrant flow", default=None)
 current_work: ContextVar[Work | None] = ContextVar("subgrant work", default=None)
 
 
@@ -93,7 +84,7 @@ def work_of(agent: Any) -> Work | None:
 
 def kit_for(agent: Any, crew: Any) -> Kit | None:
     flow = running_flow.get()
-    return marked(agent, crew) or (flow.kit.adopter if flow else adopt(MODULE))
+    return marked(agent, crew) or (flow.adopter if flow else adopt(MODULE))
 
 
 def role_of(agent: Any) -> str:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from haystack import Pipeline
 from haystack.components.agents import Agent
 from haystack.tools import ComponentTool
 from haystack.tools.tool import Tool
@@ -17,7 +16,7 @@ from haystack.tools.tool import Tool
 from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny
 from subgrant.adapters._kit.marks import mark
-from subgrant.adapters.haystack import _calls, _turns
+from subgrant.adapters.haystack import _calls, _turns, _words
 
 __all__ = ["protect"]
 
@@ -48,12 +47,13 @@ def protect(
         agents=agents,
         tools_name_agents=True,
     )
-    if not isinstance(target, Agent) and _pipeline_of(target) is None:
+    if not isinstance(target, Agent) and _words.pipeline_of(target) is None:
         raise TypeError(f"expected an Agent or a Pipeline, not {type(target).__name__}")
     if not all(isinstance(tool, ComponentTool) for tool in kit.agents):
         raise TypeError("an Agent has no name, so list it as AgentTool(agent, name=...)")
     _turns.install()
     _calls.install()
+    _words.install()
     seen: set[int] = set()
     _mark(kit, target, _turns.Place(name, is_nested=False), seen)
     for tool in kit.agents:
@@ -63,7 +63,7 @@ def protect(
 
 
 def _mark(kit: Kit, component: Any, place: _turns.Place, seen: set[int]) -> None:
-    if pipeline := _pipeline_of(component):
+    if pipeline := _words.pipeline_of(component):
         for name, inner in pipeline.walk():
             _mark(kit, inner, _turns.Place(name, is_nested=True), seen)
     if not isinstance(component, Agent):
@@ -78,9 +78,3 @@ def _mark(kit: Kit, component: Any, place: _turns.Place, seen: set[int]) -> None
     for tool in component.tools if isinstance(component.tools, list) else ():
         if isinstance(tool, Tool):
             _mark(kit, _calls.component_of(tool), _turns.Place(tool.name, is_nested=True), seen)
-
-
-def _pipeline_of(component: Any) -> Any:
-    """A pipeline, or the one inside a `SuperComponent`."""
-    pipeline = getattr(component, "pipeline", component)
-    return pipeline if isinstance(pipeline, Pipeline) else None

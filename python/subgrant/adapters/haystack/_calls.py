@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -13,10 +14,12 @@ from haystack.tools import ComponentTool
 from haystack.tools.errors import ToolInvocationError
 
 from subgrant._tool import defaults_of
-from subgrant.adapters._kit import Step, Turn
+from subgrant.adapters._kit import Step, Turn, mcp_value
 from subgrant.adapters._kit.classes import caller, is_let_through
 from subgrant.adapters._kit.extend import require, wrap_once
-from subgrant.adapters.haystack._turns import MODULE, places_of
+from subgrant.adapters._kit.values import without_mcp
+from subgrant.adapters.haystack._turns import places_of
+from subgrant.adapters.haystack._words import MODULE
 
 
 def install() -> None:
@@ -49,9 +52,9 @@ def _invoke(turn: Turn, tool: Any, /, **args: Any) -> Any:
     if _delegates(turn, tool):
         step = _delegate(turn, tool, args)
     else:
-        step = turn.call(tool.name, _plain(args), defaults=_defaults(tool))
+        step = turn.call(tool.name, _plain(args), None, _defaults(tool), about=lambda: _about(tool))
     try:
-        return step.run(partial(tool.invoke, **args), partial(_refuse, tool))
+        return step.run(partial(tool.invoke, **args), partial(_refuse, tool), _value_of)
     finally:
         # Haystack makes a result of a tool's own error, but lets any other out.
         turn.raise_if_stopped()
@@ -64,9 +67,12 @@ async def _invoke_async(turn: Turn, tool: Any, /, **args: Any) -> Any:
     if _delegates(turn, tool):
         step = await turn.off_loop(_delegate, turn, tool, args)
     else:
-        step = await turn.call_async(tool.name, _plain(args), defaults=_defaults(tool))
+        step = await turn.call_async(
+            tool.name, _plain(args), None, _defaults(tool), about=lambda: _about(tool)
+        )
     try:
-        return await step.run_async(partial(tool.invoke_async, **args), partial(_refuse, tool))
+        body = partial(tool.invoke_async, **args)
+        return await step.run_async(body, partial(_refuse, tool), _value_of)
     finally:
         turn.raise_if_stopped()
 
@@ -87,6 +93,18 @@ def _delegate(turn: Turn, tool: Any, args: dict[str, Any]) -> Step:
     places = places_of(agent) if isinstance(agent, Agent) else ()
     known_as = places[0].name if places else None
     return turn.delegate(tool.name, " ".join(_texts(args)), known_as=known_as, must_start=True)
+
+
+def _about(tool: Any) -> dict[str, Any]:
+    return {"description": tool.description, "schema": tool.parameters}
+
+
+def _value_of(result: Any) -> Any:
+    """Haystack's MCP tools give the server's whole reply, as JSON text."""
+    if isinstance(result, str) and result.startswith("{") and '"isError"' in result:
+        reply = json.loads(result)
+        return mcp_value(reply) if {"content", "isError"} <= reply.keys() else reply
+    return without_mcp(result)
 
 
 def _refuse(tool: Any, refusal: Exception) -> NoReturn:

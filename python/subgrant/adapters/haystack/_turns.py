@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from haystack.components.agents import Agent
-from haystack.dataclasses import ChatMessage
 
 from subgrant.adapters._kit import Kit, Turn
 from subgrant.adapters._kit.classes import (
@@ -18,8 +17,7 @@ from subgrant.adapters._kit.classes import (
 )
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import kit_of
-
-MODULE = "subgrant.adapters.haystack"
+from subgrant.adapters.haystack._words import MODULE, answered, said_in
 
 
 class Place(NamedTuple):
@@ -60,8 +58,8 @@ def hosted_tools(generator: Any, given: Any = None) -> dict[str, str]:
 def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
     def starting(agent: Any, *args: Any, **options: Any) -> Any:
         kit = _kit_to_start(agent)
-        with _start(kit, agent, args, options).running() if kit else nullcontext():
-            return run(agent, *args, **options)
+        with _start(kit, agent, args, options).running() if kit else nullcontext() as turn:
+            return answered(turn, run(agent, *args, **options))
 
     return starting
 
@@ -71,7 +69,7 @@ def _starting_async(run: Callable[..., Any]) -> Callable[..., Any]:
         kit = _kit_to_start(agent)
         turn = await kit.off_loop(_start, kit, agent, args, options) if kit else None
         with turn.running() if turn else nullcontext():
-            return await run(agent, *args, **options)
+            return answered(turn, await run(agent, *args, **options))
 
     return starting
 
@@ -88,11 +86,8 @@ def _start(kit: Kit, agent: Any, args: tuple[Any, ...], options: dict[str, Any])
     only_talks = not (agent.tools or options.get("tools") or hosted)
     if only_talks and (turn := excused(kit, agent, name)):
         return turn
-    text = _user_text(args[0] if args else options.get("messages"))
-    # A pipeline may have built a component's messages from documents, so they are not the user's.
-    if is_nested and not here.actor.is_in_conversation:
-        text = None
-    return here.start(name, text, owner=agent, nested=is_nested)
+    said = said_in({**options, "messages": args[0]} if args else options)
+    return here.start(name, said, owner=agent, nested=is_nested)
 
 
 def _place(here: Turn, agent: Any) -> Place:
@@ -113,8 +108,3 @@ def _cloning(clone: Callable[..., Any]) -> Callable[..., Any]:
         return made
 
     return cloning
-
-
-def _user_text(messages: Any) -> str | None:
-    said = (each for each in messages or () if isinstance(each, ChatMessage))
-    return "\n".join(each.text for each in said if each.is_from("user") and each.text) or None

@@ -24,11 +24,14 @@ from subgrant._native import Guard
 from subgrant._remote import settle
 from subgrant.adapters._kit import Kit, Step, schema_defaults
 from subgrant.adapters._kit.fields import validated_defaults
+from subgrant.adapters._kit.workflows import listener
+from subgrant.adapters.langflow._values import about, value_of
 from subgrant.adapters.langflow._wiring import (
     agents_with_no_guard,
     is_wired,
     refuse_agents_with_no_guard,
     require_probes,
+    said_in,
     ways_round,
 )
 from subgrant.adapters.langgraph._hooks import install, make_kit
@@ -103,7 +106,7 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
             name="user_input",
             display_name="User Input",
             advanced=True,
-            info="What the user said. Connect Chat Input to it on the flow's first guard.",
+            info="What the user said, if the flow has no Chat Input. Connect an input component.",
         ),
         MessageTextInput(name="principal", display_name="Principal", advanced=True),
         StrInput(
@@ -175,9 +178,9 @@ class SubgrantGuardComponent(Component):  # type: ignore[misc]
         if found := agents_with_no_guard(self.get_vertex()):
             kit.cannot_guard(found)
             kit.flag_unguarded(parent.guard)
-        if self.user_input:
+        if said := said_in(self.get_vertex(), self.user_input, is_first=not self.parent):
             with parent.run._gate._within(parent.run, parent.guard):
-                kit.start(None, self.user_input).end()
+                listener(kit, None, said)
 
     def _kit(self, run: Run) -> Kit:
         accepted = filter(None, self.unguarded or ())
@@ -210,17 +213,20 @@ def _checked(acting: Callable[[], AbstractContextManager[Kit]], tool: Any) -> An
         given = dict(zip(list(tool.args)[: len(args)], args, strict=True))
         return given | {name: value for name, value in kwargs.items() if name not in injected}
 
+    options: dict[str, Any] = {"defaults": defaults, "about": functools.partial(about, tool)}
+    unwrap = functools.partial(value_of, tool)
+
     def call(*args: Any, **kwargs: Any) -> Any:
         with acting() as kit:
-            step = kit.here().call(tool.name, named(args, kwargs), defaults=defaults)
+            step = kit.here().call(tool.name, named(args, kwargs), **options)
             with _running(step, tool):
-                return step.returned(tool.func(*args, **kwargs))
+                return step.returned(tool.func(*args, **kwargs), unwrap)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         with acting() as kit:
-            step = await kit.here().call_async(tool.name, named(args, kwargs), defaults=defaults)
+            step = await kit.here().call_async(tool.name, named(args, kwargs), **options)
             with _running(step, tool):
-                return step.returned(await tool.coroutine(*args, **kwargs))
+                return step.returned(await tool.coroutine(*args, **kwargs), unwrap)
 
     setattr(call, LANGFLOW_GUARD, True)
     setattr(call_async, LANGFLOW_GUARD, True)
@@ -233,8 +239,13 @@ def _checked(acting: Callable[[], AbstractContextManager[Kit]], tool: Any) -> An
 
 
 def _with_functions(tool: BaseTool) -> StructuredTool:
+    # The new tool handles errors in its place, so that the text of one is not taken for a result.
+    raising = (
+        tool.model_copy(update={"handle_tool_error": False}) if tool.handle_tool_error else tool
+    )
+
     async def run_async(**args: Any) -> Any:
-        return await tool.ainvoke(args)
+        return await raising.ainvoke(args)
 
     return StructuredTool(
         name=tool.name,
@@ -243,7 +254,8 @@ def _with_functions(tool: BaseTool) -> StructuredTool:
         return_direct=tool.return_direct,
         tags=tool.tags,
         metadata=tool.metadata,
-        func=lambda **args: tool.invoke(args),
+        handle_tool_error=tool.handle_tool_error,
+        func=lambda **args: raising.invoke(args),
         coroutine=run_async,
     )
 

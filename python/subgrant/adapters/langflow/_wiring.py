@@ -1,4 +1,4 @@
-"""Reads a flow's graph, for the tools and agents that its guards would not see."""
+"""Reads a flow's graph, for its user's words, and for what its guards would not see."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from langchain_core.tools import BaseTool
 from lfx.custom.custom_component.component import Component
 from lfx.graph.vertex.base import Vertex
 
+from subgrant.adapters._kit import Messages
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.options import refuse_unless_accepted
 from subgrant.adapters.langgraph._marks import LANGFLOW_GUARD
@@ -25,6 +26,22 @@ _NO_GUARD = "its tools pass through no guard"
 
 def is_wired(vertex: Any, name: str) -> bool:
     return bool(vertex and any(edge.target_param == name for edge in vertex.incoming_edges))
+
+
+def said_in(guard: Any, user_input: Any, *, is_first: bool) -> Messages:
+    """The text of the flow's Chat Input, and a User Input that no agent or prompt has written."""
+    vertices = guard.graph.vertices if guard and is_first else ()
+    chats = (each for each in vertices if each.data.get("type") == "ChatInput" and _is_input(each))
+    said = [each.params.get("input_value") for each in chats]
+    edges = guard.incoming_edges if guard else ()
+    sources = (edge.source_id for edge in edges if edge.target_param == "user_input")
+    if all(_is_input(guard.graph.get_vertex(source)) for source in sources):
+        said.append(user_input)
+    return Messages(text for text in said if isinstance(text, str) and text)
+
+
+def _is_input(vertex: Any) -> bool:
+    return bool(vertex.is_input) and not vertex.incoming_edges
 
 
 def ways_round(guard: Any) -> dict[str, str]:

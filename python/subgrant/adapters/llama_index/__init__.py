@@ -15,7 +15,7 @@ from workflows.runtime.types.results import WaitingForEvent
 from subgrant._gate import Gate
 from subgrant.adapters._kit import OnDeny
 from subgrant.adapters._kit.marks import mark
-from subgrant.adapters.llama_index import _calls, _direct, _models, _turns
+from subgrant.adapters.llama_index import _calls, _direct, _models, _turns, _words
 
 __all__ = ["protect"]
 
@@ -58,6 +58,7 @@ def protect(
     _turns.install_for_own_workflows()
     _direct.install()
     _models.install()
+    _words.install()
     for each in workflows:
         mark(each, kit)
     kit.guard_unlisted()

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, get_args
 
 from llama_index.core.agent.workflow.multi_agent_workflow import handoff
+from llama_index.core.base.response.schema import RESPONSE_TYPE
 from llama_index.core.tools import FunctionTool, ToolOutput
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 
@@ -15,6 +16,7 @@ from subgrant.adapters._kit import Kit, Step
 from subgrant.adapters._kit.classes import wrap_subclasses
 from subgrant.adapters._kit.extend import require
 from subgrant.adapters._kit.fields import validated_defaults
+from subgrant.adapters._kit.values import without_mcp
 from subgrant.adapters.llama_index._conversation import Conversation, name_of
 from subgrant.adapters.llama_index._places import Body, inside
 from subgrant.adapters.llama_index._turns import PausingKit, call_id, conversation_of, kit_of
@@ -69,8 +71,17 @@ def finish(step: Step, output: Any) -> Any:
     elif output.is_error:
         step.failed(output.exception or "ToolError")
     else:
-        step.returned(output.raw_output)
+        step.returned(output.raw_output, _value_of)
     return output
+
+
+def _value_of(raw: Any) -> Any:
+    # A query engine's response is written by a model.
+    return None if isinstance(raw, get_args(RESPONSE_TYPE)) else without_mcp(raw)
+
+
+def about(tool: Any) -> dict[str, Any]:
+    return {"description": tool.metadata.description, "schema": tool.metadata.get_parameters_dict()}
 
 
 async def _decide(talk: Conversation, ctx: Context, tool: Any, args: dict[str, Any]) -> Step:
@@ -80,7 +91,9 @@ async def _decide(talk: Conversation, ctx: Context, tool: Any, args: dict[str, A
     if _is_listed_agent(talk.kit, name) or turn.names_agent(name):
         task = " ".join(each for each in args.values() if isinstance(each, str))
         return await turn.delegate_async(name, task, call_id.get(), must_start=True)
-    step = await turn.call_async(name, args, call_id.get(), defaults_of(tool))
+    step = await turn.call_async(
+        name, args, call_id.get(), defaults_of(tool), about=lambda: about(tool)
+    )
     if not step and step.approval_id and _may_pause(talk):
         talk.may_continue = True
         await _wait_for_answer(ctx, step.approval_id, str(step.error()))

@@ -16,7 +16,7 @@ from subgrant._tool import CHECKED_BY
 from subgrant.adapters._kit import Step, adopt
 from subgrant.adapters._kit.classes import wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
-from subgrant.adapters.llama_index._calls import defaults_of, finish, refusal_of
+from subgrant.adapters.llama_index._calls import about, defaults_of, finish, refusal_of
 from subgrant.adapters.llama_index._places import (
     MODULE,
     Body,
@@ -106,12 +106,13 @@ def _steps_that_call(tool: Any) -> Steps | None:
 
 
 def _decide(steps: Steps, tool: Any, args: dict[str, Any]) -> Step:
-    return steps.caller().call(tool.metadata.get_name(), args, None, defaults_of(tool))
+    turn, name = steps.caller(), tool.metadata.get_name()
+    return turn.call(name, args, None, defaults_of(tool), about=lambda: about(tool))
 
 
 async def _decide_async(steps: Steps, tool: Any, args: dict[str, Any]) -> Step:
-    turn = await steps.kit.off_loop(steps.caller)
-    return await turn.call_async(tool.metadata.get_name(), args, None, defaults_of(tool))
+    turn, name = await steps.kit.off_loop(steps.caller), tool.metadata.get_name()
+    return await turn.call_async(name, args, None, defaults_of(tool), about=lambda: about(tool))
 
 
 @contextmanager

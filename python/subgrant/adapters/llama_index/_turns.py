@@ -7,16 +7,17 @@ from contextvars import ContextVar
 from typing import Any
 
 from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, CodeActAgent, ToolCall
-from llama_index.core.llms import ChatMessage
-from llama_index.core.workflow import Context, StartEvent, Workflow
+from llama_index.core.workflow import Context, Workflow
 
 from subgrant.adapters._kit import Kit, adopt
 from subgrant.adapters._kit.classes import wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import marked
+from subgrant.adapters._kit.workflows import asked_in, listener, unheard
 from subgrant.adapters.llama_index._conversation import Conversation
 from subgrant.adapters.llama_index._models import hosted_tools
 from subgrant.adapters.llama_index._places import MODULE, OwnWorkflow, Steps, inside
+from subgrant.adapters.llama_index._words import inputs_of, listen_to, said_to_agent
 
 _conversation: ContextVar[Conversation | None] = ContextVar("subgrant conversation", default=None)
 # The model's id for the tool call of this step.
@@ -69,7 +70,7 @@ def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
     def starting(workflow: Any, *args: Any, **options: Any) -> Any:
         if (kit := kit_of(workflow)) is None:
             return run(workflow, *args, **options)
-        talk = Conversation(kit, workflow, _user_text(args, options))
+        talk = Conversation(kit, workflow, said_to_agent(args, options))
         talk.may_continue = any(isinstance(each, Context) for each in (*args, options.get("ctx")))
         kit.refuse_unguardable(unguardable(workflow), talk.name)
         # `run` is a plain function on the loop, so a start that must wait is left to a step.
@@ -82,6 +83,7 @@ def _starting(run: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             _conversation.reset(token)
         handler._result_task.add_done_callback(lambda _: talk.end())
+        listen_to(handler, listener(kit, talk.name))
         return handler
 
     return starting
@@ -93,10 +95,13 @@ def _starting_own(run: Callable[..., Any]) -> Callable[..., Any]:
         if is_agent or (kit := kit_of(workflow)) is None:
             return run(workflow, *args, **options)
         steps, scope = OwnWorkflow(kit, workflow), kit.carry()
-        with scope(), inside(steps):
+        top = listener(kit, steps.name, asked_in(inputs_of(args, options)))
+        # What a step gives to an agent may be an earlier step's output.
+        with scope(), unheard(top)(), inside(steps):
             handler = run(workflow, *args, **options)
         require(handler, "_result_task")
         handler._result_task.add_done_callback(lambda _: steps.end())
+        listen_to(handler, top)
         return handler
 
     return starting
@@ -137,18 +142,3 @@ def _noting_call_id(step: Callable[..., Any]) -> Callable[..., Any]:
 def _argument(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A step's parameters are told by their types, and a subclass may name them as it likes."""
     return next(each for each in (*args, *kwargs.values()) if isinstance(each, kind))
-
-
-def _user_text(args: tuple[Any, ...], options: dict[str, Any]) -> str | None:
-    """The new message, or else the user's last one in the history, as LlamaIndex reads them."""
-    events = [each for each in (*args, *options.values()) if isinstance(each, StartEvent)]
-    started = dict(events[0].items()) if events else {}
-    positional = dict(zip(("user_msg", "chat_history"), args, strict=False))
-    given = {**started, **positional, **options}
-    history = given.get("chat_history")
-    for message in (given.get("user_msg"), *reversed(history if isinstance(history, list) else [])):
-        if isinstance(message, str):
-            return message
-        if isinstance(message, ChatMessage) and message.role == "user":
-            return message.content
-    return None

@@ -18,7 +18,7 @@ from subgrant._gate import Gate
 from subgrant.adapters._kit import Kit, OnDeny
 from subgrant.adapters._kit.extend import require, walk
 from subgrant.adapters._kit.marks import mark
-from subgrant.adapters.semantic_kernel import _calls, _turns
+from subgrant.adapters.semantic_kernel import _calls, _turns, _words
 
 __all__ = ["protect"]
 
@@ -48,6 +48,7 @@ def protect(
     )
     _turns.install()
     _calls.install()
+    _words.install()
     walk([target, *kit.agents], partial(_mark, kit))
     kit.guard_unlisted()
     return target

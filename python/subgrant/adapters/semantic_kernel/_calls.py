@@ -12,6 +12,9 @@ from typing import Any
 from semantic_kernel import Kernel
 from semantic_kernel.agents import Agent
 from semantic_kernel.agents.orchestration.handoffs import HANDOFF_PLUGIN_NAME, HandoffAgentActor
+from semantic_kernel.connectors.ai.function_calling_utils import (
+    kernel_function_metadata_to_function_call_format,
+)
 from semantic_kernel.filters import FilterTypes
 from semantic_kernel.filters.kernel_filters_extension import KernelFilterExtension
 from semantic_kernel.functions import FunctionResult, KernelFunctionFromMethod
@@ -20,11 +23,14 @@ from subgrant.adapters._kit import Kit, Step, Turn, adopt
 from subgrant.adapters._kit.classes import current_turn, delegate_to, keeping_mark
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.marks import marked
+from subgrant.adapters._kit.values import follow_mcp, mcp_reply
 from subgrant.adapters.semantic_kernel._turns import MODULE
+from subgrant.adapters.semantic_kernel._words import said_in
 
 Handler = Callable[[Any], Awaitable[None]]
 
 _INJECTED = ("kernel", "service", "execution_settings", "arguments")
+_MCP_MODULE = "semantic_kernel.connectors.mcp"
 # The model's call that is under way: its context among the auto function invocation filters.
 _asked: ContextVar[Any] = ContextVar("subgrant model call", default=None)
 
@@ -68,6 +74,8 @@ async def _model_call(kit: Kit, stack: Handler, context: Any) -> None:
     # A model that the app calls with no agent around it is an agent with no name.
     if not turn.actor.is_in_conversation:
         turn = await kit.start_async(None)
+        if turn.hears_user:
+            turn.told(said_in(context.chat_history))
     token = _asked.set(context)
     try:
         with turn.running():
@@ -98,13 +106,19 @@ async def _call(kit: Kit, body: Handler, context: Any) -> None:
         return
     if not step and not turn.actor.is_in_conversation:
         raise step.error()
+    # Semantic Kernel drops the error flag and the structured content of an MCP result.
+    is_mcp = step.watch is not None and _is_mcp(function)
+    if is_mcp:
+        follow_mcp(step)
+    if function.is_prompt:
+        step.ran_agent()
     with step.running():
         await body(context)
         value = context.result.value if context.result else None
         if inspect.isasyncgen(value) or inspect.isgenerator(value):
             step.defer()
         else:
-            step.returned(value)
+            step.returned(mcp_reply(step) if is_mcp else value)
 
 
 async def _decide(turn: Turn, context: Any, call_id: str | None) -> Step:
@@ -115,7 +129,18 @@ async def _decide(turn: Turn, context: Any, call_id: str | None) -> Step:
     if child := child_of(function):
         return await delegate_to(turn, child, child.name, _arguments(context), call_id)
     defaults = {p.name: p.default_value for p in function.parameters if not p.is_required}
-    return await turn.call_async(_name(turn.kit, context), _arguments(context), call_id, defaults)
+    name, args = _name(turn.kit, context), _arguments(context)
+    return await turn.call_async(name, args, call_id, defaults, about=lambda: _about(function))
+
+
+def _about(function: Any) -> dict[str, Any]:
+    shown = kernel_function_metadata_to_function_call_format(function.metadata)["function"]
+    return {"description": shown["description"], "schema": shown["parameters"]}
+
+
+def _is_mcp(function: Any) -> bool:
+    method = getattr(function, "method", None)
+    return getattr(getattr(method, "func", None), "__module__", None) == _MCP_MODULE
 
 
 def _is_handoff(function: Any) -> bool:

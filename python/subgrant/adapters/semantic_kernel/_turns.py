@@ -10,13 +10,14 @@ from typing import Any
 
 from semantic_kernel.agents import Agent, ChatCompletionAgent, HandoffOrchestration
 from semantic_kernel.agents.orchestration.orchestration_base import OrchestrationBase
-from semantic_kernel.contents import AuthorRole, ChatMessageContent
+from semantic_kernel.contents.streaming_content_mixin import StreamingContentMixin
 
 from subgrant._errors import AuthorityDenied, AuthorityError
 from subgrant.adapters._kit import Team, Turn
 from subgrant.adapters._kit.classes import excused, has_started, wrap_subclasses
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters.semantic_kernel._words import listen_to, said_in
 
 MODULE = "subgrant.adapters.semantic_kernel"
 
@@ -26,7 +27,7 @@ _watchers: set[asyncio.Task[None]] = set()
 
 def install() -> None:
     require(Agent, "get_response", "invoke", "invoke_stream")
-    require(OrchestrationBase, "_set_types")
+    require(OrchestrationBase, "_set_types", "_prepare")
     wrap_subclasses(Agent, "get_response", _starting)
     wrap_subclasses(Agent, "invoke", _starting_stream)
     wrap_subclasses(Agent, "invoke_stream", _starting_stream)
@@ -43,7 +44,9 @@ def _starting(get_response: Callable[..., Any]) -> Callable[..., Any]:
     async def starting(agent: Any, *args: Any, **options: Any) -> Any:
         turn = await _start(agent, args, options)
         with turn.running() if turn else nullcontext():
-            return await get_response(agent, *args, **options)
+            response = await get_response(agent, *args, **options)
+            _answered(turn, [response])
+            return response
 
     return starting
 
@@ -54,11 +57,24 @@ def _starting_stream(invoke: Callable[..., Any]) -> Callable[..., Any]:
         items = invoke(agent, *args, **options)
         if turn:
             items = turn.stream_async(items)
-        async with aclosing(items) if hasattr(items, "aclose") else nullcontext():
-            async for item in items:
-                yield item
+        seen = []
+        try:
+            async with aclosing(items) if hasattr(items, "aclose") else nullcontext():
+                async for item in items:
+                    seen.append(item)
+                    yield item
+        finally:
+            _answered(turn, seen)
 
     return starting
+
+
+def _answered(turn: Turn | None, items: list[Any]) -> None:
+    """`items` are whole messages, or the chunks of a stream."""
+    top = turn and (turn.team or turn)
+    if top and top.hears_user:
+        is_stream = any(isinstance(getattr(e, "message", e), StreamingContentMixin) for e in items)
+        top.answered(("" if is_stream else "\n").join(map(str, items)))
 
 
 async def _start(agent: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Turn | None:
@@ -77,7 +93,7 @@ async def _start(agent: Any, args: tuple[Any, ...], options: dict[str, Any]) -> 
         if only_talks and (turn := excused(kit, agent, name)):
             return turn
         messages = args[0] if args else options.get("messages")
-        return await kit.start_async(name, _user_text(messages), owner=agent)
+        return await kit.start_async(name, said_in(messages), owner=agent)
 
 
 def _has_functions(kernel: Any) -> bool:
@@ -90,7 +106,7 @@ def _starting_orchestration(invoke: Callable[..., Any]) -> Callable[..., Any]:
             return await invoke(orchestration, task, runtime)
         names = [member.name for member in orchestration._members]
         peers = names if isinstance(orchestration, HandoffOrchestration) else ()
-        team = kit.team(names[0], peers, input=_user_text(task))
+        team = kit.team(names[0], peers, input=said_in(task))
         result = await invoke(_with_members_in(team, orchestration), task, runtime)
         _watchers.add(watcher := asyncio.create_task(_close_with_result(team, result)))
         watcher.add_done_callback(_watchers.discard)
@@ -108,6 +124,8 @@ def _with_members_in(team: Team, orchestration: Any) -> Any:
     copied._members = [copy.copy(member) for member in orchestration._members]
     for member in copied._members:
         vars(member)["_subgrant_team"] = team
+    if team.hears_user:
+        listen_to(copied, team)
     return copied
 
 
@@ -117,12 +135,3 @@ async def _close_with_result(team: Team, result: Any) -> None:
             await result.event.wait()
     except (AuthorityDenied, AuthorityError) as stop:
         result.exception, result.value = stop, None
-
-
-def _user_text(messages: Any) -> str | None:
-    """What the user said in an input, which is text, a message or a list of those."""
-    if isinstance(messages, list | tuple):
-        return "\n".join(filter(None, map(_user_text, messages))) or None
-    if isinstance(messages, ChatMessageContent):
-        return messages.content if messages.role == AuthorRole.USER else None
-    return messages if isinstance(messages, str) else None

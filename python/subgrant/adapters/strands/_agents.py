@@ -10,13 +10,16 @@ from importlib import import_module
 from typing import Any
 
 from strands import Agent
+from strands.agent import AgentResult
 from strands.agent import agent as agent_module
 from strands.multiagent import MultiAgentBase, Swarm
 from strands.multiagent.graph import Graph
 
-from subgrant.adapters._kit import Kit, Turn, adopt
+from subgrant._frames import frames, note_agent
+from subgrant.adapters._kit import Kit, Messages, Turn, adopt
 from subgrant.adapters._kit.extend import require, require_own, wrap_once
 from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters._kit.workflows import listener
 
 MODULE = "subgrant.adapters.strands"
 PAUSES = "_subgrant_pauses"
@@ -76,7 +79,8 @@ async def start(kit: Kit, agent: Any, prompt: object = None) -> Turn:
         name = name or _node_id(here.team.owner, agent)
         # Strands' `swarm` and `graph` tools build a team as the model describes it.
         named_by_model = not here.team.is_top
-    turn = await here.start_async(name, _text(prompt), owner=agent, named_by_model=named_by_model)
+    said = _said_in(prompt)
+    turn = await here.start_async(name, said, owner=agent, named_by_model=named_by_model)
     turn.may_pause = may_pause
     return turn
 
@@ -84,11 +88,16 @@ async def start(kit: Kit, agent: Any, prompt: object = None) -> Turn:
 def _taking_a_turn(original: Any) -> Any:
     async def stream_async(agent: Any, prompt: Any = None, *args: Any, **kwargs: Any) -> Events:
         kit, events = kit_of(agent, MODULE), original(agent, prompt, *args, **kwargs)
+        top = None
         if kit and not _only_talks(kit, agent):
             turn = await start(kit, agent, prompt)
-            events = turn.stream_async(_noting_the_result(turn, events))
+            events, top = turn.stream_async(_noting_the_result(turn, events)), turn.team or turn
+        elif kit:
+            top = listener(kit, name_of(agent))
         async with aclosing(events):
             async for event in events:
+                if top and top.hears_user and isinstance(event.get("result"), AgentResult):
+                    _answered(top, event["result"])
                 yield event
 
     return stream_async
@@ -100,7 +109,7 @@ def _hosting_a_team(original: Any) -> Any:
         if kit and not _lets_through(kit, _caller(kit)):
             kit.refuse_unguardable(unguardable(node.executor for node in runner.nodes.values()))
             peers = list(runner.nodes) if isinstance(runner, Swarm) else []
-            team = kit.team(_first_member(runner), peers, id(runner), _text(task))
+            team = kit.team(_first_member(runner), peers, id(runner), _said_in(task))
             team.owner = runner
             events = team.stream_async(_noting_the_result(team, events))
         async with aclosing(events):
@@ -112,6 +121,8 @@ def _hosting_a_team(original: Any) -> Any:
 
 def _refusing(original: Any) -> Any:
     def send_message(agent: Any, *args: Any, **kwargs: Any) -> Any:
+        # A remote agent's answer is a model's text, as any other's is.
+        note_agent(frames.get().values())
         if (kit := adopt(MODULE)) and not _lets_through(kit, _caller(kit)):
             kit.refuse_unguardable(unguardable([agent]))
         return original(agent, *args, **kwargs)
@@ -126,6 +137,11 @@ async def _noting_the_result(turn: Turn, events: Events) -> Events:
                 turn.raise_if_stopped()
                 turn.is_paused = bool(event["result"].interrupts)
             yield event
+
+
+def _answered(top: Turn, result: AgentResult) -> None:
+    texts = [block.get("text") for block in result.message.get("content", ())]
+    top.answered([*texts, result.structured_output])
 
 
 def _caller(kit: Kit) -> Caller | None:
@@ -163,11 +179,25 @@ def _node_id(runner: Any, agent: Any) -> str | None:
     return next((node_id for node_id, node in nodes.items() if node.executor is agent), None)
 
 
-def _text(prompt: object) -> str | None:
-    """The words of a prompt: a string, content blocks, or messages of which the last is new."""
+def _said_in(prompt: object) -> Messages:
+    """The words of a prompt: a string, content blocks, responses to interrupts, or messages.
+
+    Of messages only the last counts, since Strands keeps its summaries in the user's role.
+    """
     if not isinstance(prompt, list):
-        return prompt if isinstance(prompt, str) else None
+        return Messages([prompt] if isinstance(prompt, str) else [])
     blocks = [each for each in prompt if isinstance(each, dict)]
     if blocks and "role" in blocks[-1]:
-        return _text(blocks[-1].get("content")) if blocks[-1]["role"] == "user" else None
-    return "\n".join(each["text"] for each in blocks if isinstance(each.get("text"), str)) or None
+        return _said_in(blocks[-1].get("content") if blocks[-1]["role"] == "user" else None)
+    # Such a message is the agent's own, with whatever text stands beside the result.
+    if any("toolResult" in block for block in blocks):
+        return Messages()
+    return Messages(text for text in map(_text_of, blocks) if isinstance(text, str))
+
+
+def _text_of(block: dict[str, Any]) -> object:
+    if response := block.get("interruptResponse"):
+        return response.get("response")
+    if guarded := block.get("guardContent", {}).get("text"):
+        return None if "grounding_source" in guarded.get("qualifiers", ()) else guarded.get("text")
+    return block.get("text")

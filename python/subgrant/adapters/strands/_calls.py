@@ -17,11 +17,13 @@ from strands.middleware import (
     ToolResultEvent,
 )
 from strands.middleware._registry import MiddlewareRegistry
+from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool
 
-from subgrant.adapters._kit import Kit, Step, Turn, iterate_async, schema_defaults
+from subgrant.adapters._kit import Kit, Step, Turn, iterate_async, mcp_value, schema_defaults
 from subgrant.adapters._kit.extend import require, wrap_once
 from subgrant.adapters._kit.marks import kit_of
+from subgrant.adapters._kit.values import note_value, noted_value
 from subgrant.adapters.strands._agents import MODULE, Caller, Events, caller, name_of, start
 
 
@@ -29,10 +31,25 @@ def install() -> None:
     require(AgentTool, "tool_type")
     require(_AgentAsTool, "agent")
     wrap_once(MiddlewareRegistry, "invoke", _checking)
+    wrap_once(DecoratedFunctionTool, "_wrap_tool_result", _noting_values)
 
 
 def child_of(tool: Any) -> Any:
     return tool.agent if isinstance(tool, _AgentAsTool) else None
+
+
+def _noting_values(original: Any) -> Any:
+    """Middleware sees a value only as text, which for a dataclass or a date is not JSON."""
+
+    def wrap_tool_result(
+        tool: Any, tool_use_id: str, result: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        event = original(tool, tool_use_id, result, *args, **kwargs)
+        if event.tool_result is not result:
+            note_value(tool_use_id, result)
+        return event
+
+    return wrap_tool_result
 
 
 def _checking(original: Any) -> Any:
@@ -86,7 +103,15 @@ async def _decide(turn: Turn, context: ExecuteToolContext) -> Step:
         is_peer = isinstance(target, str) and target in turn.team.peers
         return await turn.offer_async(str(target)) if is_peer else Step(turn)
     defaults = schema_defaults(tool.tool_spec["inputSchema"].get("json"))
-    return await turn.call_async(tool.tool_name, args, call_id, defaults)
+    return await turn.call_async(
+        tool.tool_name, args, call_id, defaults, about=lambda: _about(tool)
+    )
+
+
+def _about(tool: AgentTool) -> dict[str, Any]:
+    spec: Any = tool.tool_spec
+    about = {"description": spec["description"], "schema": spec["inputSchema"]["json"]}
+    return about | ({"annotations": spec["annotations"]} if "annotations" in spec else {})
 
 
 async def _run(step: Step, context: ExecuteToolContext, run_tool: Any) -> Events:
@@ -112,10 +137,19 @@ def _record(step: Step, event: ToolResultEvent) -> None:
     if event.tool_result["status"] == "error":
         step.failed(event.exception or "ToolError")
         return
-    # Strands puts what a tool returned in a block, as text or as JSON.
-    blocks = event.tool_result.get("content") or []
-    values = [block.get("text", block.get("json")) for block in blocks]
-    step.returned(values[0] if len(values) == 1 else values)
+    step.returned(event.tool_result, partial(_value_of, step))
+
+
+def _value_of(step: Step, result: Any) -> Any:
+    """What a function returned, or else what the blocks of the tool's own result hold."""
+    if (value := noted_value(step, result["toolUseId"])) is not None:
+        return value
+    blocks = result.get("content") or []
+    data = [block["json"] for block in blocks if "json" in block]
+    if data and "structuredContent" not in result:
+        return data[0] if len(data) == 1 else data
+    texts = [{"type": "text", **block} for block in blocks if "text" in block]
+    return mcp_value({**result, "content": texts})
 
 
 @contextmanager
