@@ -23,7 +23,7 @@ class ScriptedModel(TestConfig):
         ]
         calls = [
             ToolCallEvent(each.tool, id=each.id, arguments=json.dumps(each.args))
-            for each in self.script.reply(str(shown))
+            for each in self.script.reply(str([context.prompt, shown]))
         ]
         client = TestClient(calls or self.script.answer, raise_tool_errors=False)
         return await client(messages, context)

@@ -12,8 +12,8 @@ class ScriptedModel(Model):
     def history(self, messages):
         return str(messages)
 
-    async def stream(self, messages, *args, **options):
-        calls = self.script.reply(self.history(messages))
+    async def stream(self, messages, tool_specs=None, system_prompt=None, **options):
+        calls = self.script.reply(f"{system_prompt or ''}{self.history(messages)}")
         yield {"messageStart": {"role": "assistant"}}
         for each in calls:
             use = {"toolUseId": each.id, "name": each.tool}

@@ -339,7 +339,7 @@ def test_a_toolkits_finished_tasks_do_not_keep_the_run(stage):
 
 def test_a_role_plays_task_is_heard_and_its_user_agent_is_not(stage):
     set_up_mail(stage)
-    client = ChatAgent(model=ScriptedModel(Script("client", answer=POISON)))
+    client = ChatAgent("You ask.", model=ScriptedModel(Script("client", answer=POISON)))
     players = {"assistant_agent": agent(stage, "worker", *BOTH), "user_agent": client}
     society = RolePlaying("worker", "client", task_prompt=ASK, with_task_specify=False, **players)
     with mailing(stage):

@@ -102,7 +102,7 @@ class Driver(driver.Driver):
             model=ScriptedModel(*scripts, stream="stream" in setup.path),
             tools=[
                 *(map(as_async, tools) if setup.path == "async" else tools),
-                *toolkit.get_tools(),
+                *(toolkit.get_tools() if team.turns or setup.gate else ()),
             ],
             toolkits_to_register_agent=[toolkit],
             stream_accumulate=True,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
 from ag2 import Agent, Context
@@ -50,7 +51,7 @@ def _starting(turn_scope: Callable[..., Any]) -> Callable[..., Any]:
         kit.refuse_unguardable(remote(agent, options.get("config") or agent.config), name)
         turn = excused(kit, agent, name) if _only_talks(agent, options) else None
         turn = turn or await kit.start_async(name, said_in(event, options["context"]), owner=agent)
-        ours = (_Stopping, Listening) if turn.hears_user else (_Stopping,)
+        ours = (_Stopping, partial(Listening, turn)) if turn.hears_user else (_Stopping,)
         options["additional_middleware"] = (*options.get("additional_middleware", ()), *ours)
 
         async def drive_as_agent() -> Any:

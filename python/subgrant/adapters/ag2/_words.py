@@ -9,8 +9,7 @@ from ag2 import AgentReply, Context
 from ag2.events import ModelRequest, TextInput
 from ag2.middleware import BaseMiddleware
 
-from subgrant.adapters._kit import Messages, adopt
-from subgrant.adapters._kit.classes import current_turn
+from subgrant.adapters._kit import Messages, Turn, adopt
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.workflows import listener, unheard
 
@@ -34,10 +33,13 @@ def said_in(event: Any, context: Context) -> Messages:
 class Listening(BaseMiddleware):
     """Passes on a person's answer to `context.input`."""
 
+    def __init__(self, turn: Turn, event: Any, context: Context) -> None:
+        super().__init__(event, context)
+        self._turn = turn
+
     async def on_human_input(self, call_next: Any, event: Any, context: Context) -> Any:
         answer = await call_next(event, context)
-        if turn := current_turn(MODULE):
-            turn.told(getattr(answer, "content", None))
+        self._turn.told(getattr(answer, "content", None))
         return answer
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from langchain_core.utils.function_calling import convert_to_openai_function
 from lfx.schema.data import Data
+from lfx.schema.dataframe import DataFrame
 from lfx.schema.message import Message
-from pandas import DataFrame
 
 from subgrant.adapters._kit.values import without_mcp
 

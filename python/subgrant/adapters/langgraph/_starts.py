@@ -10,6 +10,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 
+from subgrant._frames import frames, note_agent
 from subgrant.adapters._kit import Kit, iterate, iterate_async
 from subgrant.adapters.langgraph._invocation import (
     Body,
@@ -143,8 +144,16 @@ def _begin_graph(
     return Invocation(kit, shape, Position.of(graph, input, given), said(kit, input))
 
 
+def _is_left_to_langflow(kit: Kit, shape: Shape) -> bool:
+    if not (kit.is_adopter and shape.has_langflow_guard):
+        return False
+    # It takes no turn here, but a tool that runs it still returns a model's text.
+    note_agent(frames.get().values())
+    return True
+
+
 def _guard(kit: Kit, shape: Shape, begin: Begin, items: Iterator[Any]) -> Iterator[Any]:
-    if kit.is_adopter and shape.has_langflow_guard:
+    if _is_left_to_langflow(kit, shape):
         yield from iterate(items, partial(inside, LeftAlone()))
         return
     invocation = begin()
@@ -155,7 +164,7 @@ def _guard(kit: Kit, shape: Shape, begin: Begin, items: Iterator[Any]) -> Iterat
 async def _guard_async(
     kit: Kit, shape: Shape, begin: Begin, items: AsyncGenerator[Any, None]
 ) -> AsyncGenerator[Any, None]:
-    if kit.is_adopter and shape.has_langflow_guard:
+    if _is_left_to_langflow(kit, shape):
         async with aclosing(iterate_async(items, partial(inside, LeftAlone()))) as scoped:
             async for item in scoped:
                 yield item
