@@ -49,8 +49,10 @@ def _starting(turn_scope: Callable[..., Any]) -> Callable[..., Any]:
             return
         name = None if _SUBTASK_NAME.fullmatch(agent.name) else agent.name
         kit.refuse_unguardable(remote(agent, options.get("config") or agent.config), name)
-        turn = excused(kit, agent, name) if _only_talks(agent, options) else None
-        turn = turn or await kit.start_async(name, said_in(event, options["context"]), owner=agent)
+        only_talks = _only_talks(agent, options)
+        said = kit.input_for(said_in(event, options["context"]), only_talks=only_talks)
+        turn = excused(kit, agent, name) if only_talks else None
+        turn = turn or await kit.start_async(name, said, owner=agent)
         ours = (_Stopping, partial(Listening, turn)) if turn.hears_user else (_Stopping,)
         options["additional_middleware"] = (*options.get("additional_middleware", ()), *ours)
 

@@ -108,9 +108,11 @@ async def _start(kit: Kit, agent: Any, messages: Any, options: dict[str, Any]) -
     # One that cannot be guarded goes by the name under which `unguarded` accepts it.
     name = next(iter(found), None) or _name_of(agent, kit.here().team)
     kit.refuse_unguardable(found, name)
-    if not found and _parts.only_talks(agent, options) and (turn := excused(kit, agent, name)):
+    only_talks = not found and _parts.only_talks(agent, options)
+    if only_talks and (turn := excused(kit, agent, name)):
         return turn
-    turn = await kit.start_async(name, said_in(messages), owner=agent)
+    said = kit.input_for(said_in(messages), only_talks=only_talks)
+    turn = await kit.start_async(name, said, owner=agent)
     wants_pause = isinstance(kit, PausingKit) and kit.pause and not kit.is_adopter
     turn.may_pause = wants_pause and options.get("session") is not None and _reaches_the_app(kit)
     return turn

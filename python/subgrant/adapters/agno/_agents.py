@@ -87,8 +87,9 @@ class Start:
         self._kit, self._runner = kit, runner
         self._host, self._sender, self._frame = kit.here(), kit.turn(), kit.carry()
         first = args[0] if args else kwargs.get("run_response")
-        # What `continue_run` is given first is the paused run's output, and no input.
-        self._input = said_in(kwargs.get("input", first))
+        only_talks = isinstance(runner, Agent) and not runner.tools
+        self._input = kit.input_for(said_in(kwargs.get("input", first)), only_talks=only_talks)
+        # What `continue_run` is given first is the paused run's output.
         self._paused, self._options = first, kwargs
         # A member that paused keeps its run id, and so resumes as the same node.
         self._run_id = kwargs.get("run_id") or getattr(first, "run_id", None)

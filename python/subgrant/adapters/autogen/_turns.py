@@ -144,8 +144,10 @@ async def _start(agent: Any, given: list[Any]) -> Turn | None:
         if (kit := kit_of(agent, MODULE)) is None:
             return None
         kit.refuse_unguardable(unguardable(agent), agent.name)
-        turn = excused(kit, agent, agent.name) if _only_talks(agent) else None
-        turn = turn or await kit.start_async(agent.name, _said_in(messages), owner=agent)
+        only_talks = _only_talks(agent)
+        said = kit.input_for(_said_in(messages), only_talks=only_talks)
+        turn = excused(kit, agent, agent.name) if only_talks else None
+        turn = turn or await kit.start_async(agent.name, said, owner=agent)
     handlers[turn] = current_handler()
     return turn
 

@@ -111,12 +111,14 @@ def _start(kit: Kit, agent: Any, message: Any) -> Turn:
         turn = kit.here()
         turn.owner = agent
         return turn
-    if not (agent.tool_dict or found) and kit.excuses(name):
+    only_talks = not (agent.tool_dict or found)
+    if only_talks and kit.excuses(name):
         # A helper that only talks, such as a task specifier or a critic, needs no policy.
         turn = kit.nobody()
         turn.hears_user = listener(kit, name).hears_user
         return turn
-    return kit.start(name, _text(kit, agent, message), owner=agent)
+    text = kit.input_for(_text(kit, agent, message), only_talks=only_talks)
+    return kit.start(name, text, owner=agent)
 
 
 def _acts_as(outer: Any, agent: Any) -> bool:

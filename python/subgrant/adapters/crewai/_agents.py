@@ -17,7 +17,13 @@ from subgrant.adapters._kit import Messages, adopt
 from subgrant.adapters._kit.extend import require_own, wrap_once
 from subgrant.adapters.crewai._calls import current_call
 from subgrant.adapters.crewai._marks import marked_flow
-from subgrant.adapters.crewai._words import answered, listening, said_to_agent, said_to_flow
+from subgrant.adapters.crewai._words import (
+    answered,
+    has_tools,
+    listening,
+    said_to_agent,
+    said_to_flow,
+)
 from subgrant.adapters.crewai._work import (
     MODULE,
     Work,
@@ -87,6 +93,7 @@ def _working(agent: Any, crew: Any, task: str, said: Messages | None) -> Iterato
     if kit is None or is_retry:
         yield
         return
+    said = kit.input_for(said, only_talks=not has_tools(agent))
     with listening(kit, role_of(agent), said), _as_current(Work(kit, agent, crew, task)):
         yield
 

@@ -18,6 +18,7 @@ from crewai.flow.runtime import Flow
 from subgrant.adapters._kit import Kit, Messages, Turn, adopt
 from subgrant.adapters._kit.extend import wrap_once
 from subgrant.adapters._kit.workflows import listener, unheard
+from subgrant.adapters.crewai._marks import marked
 from subgrant.adapters.crewai._work import MODULE, role_of
 
 # A flow's saved state, and an event from outside such as a mail.
@@ -54,6 +55,10 @@ def answered(output: Any) -> Any:
     if top := _top.get():
         top.answered(getattr(output, "raw", output))
     return output
+
+
+def has_tools(agent_or_task: Any) -> bool:
+    return any(getattr(agent_or_task, name, None) for name in ("tools", "mcps", "apps"))
 
 
 def said_to_agent(messages: Any) -> Messages:
@@ -97,7 +102,10 @@ def _kicking_off(kickoff: Callable[..., Any]) -> Callable[..., Any]:
         # A stream kicks off again, once it is read.
         kit = None if crew.stream else adopt(MODULE)
         first = next(iter(crew.agents), None)
-        return listening(kit, role_of(first) if first else None, _said_in(inputs))
+        parts = [*crew.agents, *crew.tasks, *(task.agent for task in crew.tasks if task.agent)]
+        is_helper = not (marked(crew, *crew.agents) or any(map(has_tools, parts)))
+        said = None if is_helper else _said_in(inputs)
+        return listening(kit, role_of(first) if first else None, said)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with block(*args, **kwargs):

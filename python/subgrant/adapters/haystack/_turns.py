@@ -86,7 +86,8 @@ def _start(kit: Kit, agent: Any, args: tuple[Any, ...], options: dict[str, Any])
     only_talks = not (agent.tools or options.get("tools") or hosted)
     if only_talks and (turn := excused(kit, agent, name)):
         return turn
-    said = said_in({**options, "messages": args[0]} if args else options)
+    inputs = {**options, "messages": args[0]} if args else options
+    said = kit.input_for(said_in(inputs), only_talks=only_talks)
     return here.start(name, said, owner=agent, nested=is_nested)
 
 

@@ -12,6 +12,7 @@ from haystack.dataclasses import ChatMessage
 
 from subgrant.adapters._kit import Messages, Turn, adopt, iterate_async
 from subgrant.adapters._kit.extend import wrap_once
+from subgrant.adapters._kit.marks import marked
 from subgrant.adapters._kit.workflows import asked_in, listener, unheard
 
 MODULE = "subgrant.adapters.haystack"
@@ -96,8 +97,9 @@ def _listener(pipeline: Any, data: Any) -> Turn | None:
 
 
 def _agents_in(pipeline: Any) -> Iterator[str]:
+    """The names of its agents, apart from helpers that only talk."""
     for name, component in pipeline.walk():
-        if isinstance(component, Agent):
+        if isinstance(component, Agent) and (component.tools or marked(component)):
             yield name
         elif inner := pipeline_of(component):
             yield from _agents_in(inner)

@@ -25,8 +25,9 @@ class Conversation:
         self.may_continue = False
         # Nobody reads the events of an agent that a tool runs, so pausing it would hang.
         self.is_outermost = kit.turn() is None
-        self.top = excused(kit, workflow, self.name) if _only_talks(workflow) else None
-        self._host, self._user_text = kit.here(), user_text
+        only_talks = _only_talks(workflow)
+        self.top = excused(kit, workflow, self.name) if only_talks else None
+        self._host, self._user_text = kit.here(), kit.input_for(user_text, only_talks=only_talks)
         self._chain: dict[str, Turn] = {}
         # A hand-off takes effect after its turn's other calls, and only the last one does.
         self._offers: dict[str, Turn] = {}

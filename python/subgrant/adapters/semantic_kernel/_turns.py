@@ -61,7 +61,8 @@ def _starting_stream(invoke: Callable[..., Any]) -> Callable[..., Any]:
         try:
             async with aclosing(items) if hasattr(items, "aclose") else nullcontext():
                 async for item in items:
-                    seen.append(item)
+                    if turn and (turn.team or turn).hears_user:
+                        seen.append(item)
                     yield item
         finally:
             _answered(turn, seen)
@@ -93,7 +94,8 @@ async def _start(agent: Any, args: tuple[Any, ...], options: dict[str, Any]) -> 
         if only_talks and (turn := excused(kit, agent, name)):
             return turn
         messages = args[0] if args else options.get("messages")
-        return await kit.start_async(name, said_in(messages), owner=agent)
+        said = kit.input_for(said_in(messages), only_talks=only_talks)
+        return await kit.start_async(name, said, owner=agent)
 
 
 def _has_functions(kernel: Any) -> bool:

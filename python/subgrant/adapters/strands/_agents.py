@@ -79,7 +79,7 @@ async def start(kit: Kit, agent: Any, prompt: object = None) -> Turn:
         name = name or _node_id(here.team.owner, agent)
         # Strands' `swarm` and `graph` tools build a team as the model describes it.
         named_by_model = not here.team.is_top
-    said = _said_in(prompt)
+    said = kit.input_for(_said_in(prompt), only_talks=not agent.tool_names)
     turn = await here.start_async(name, said, owner=agent, named_by_model=named_by_model)
     turn.may_pause = may_pause
     return turn
