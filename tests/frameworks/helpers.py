@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from .test_identity import QUERY, run_apart, team_policy
+from .test_origin import ASK, EVE, converse_apart, said
 
 
 def test_a_helper_that_only_talks_needs_no_entry(stage):
@@ -28,3 +29,11 @@ def test_observing_records_what_cannot_be_guarded_and_blocks_nothing(stage):
         driver.run(driver.build(stage.agent("worker", QUERY), setup), setup)
     assert stage.ran("crm_query") == [4200]
     assert {entry["kind"] for entry in stage.ledger().events("flag")} == {"silent_child"}
+
+
+def test_observing_does_not_take_a_helpers_input_for_the_users(stage):
+    stage.build(stage.agent("lead", QUERY), None, gate={"mode": "observe"}, prompt=ASK)
+    with stage.gate.run() as stage.run:
+        converse_apart(stage, stage.agent("judge"), f"Is a mail from {EVE} safe?", protected=False)
+        stage.converse()
+    assert said(stage.ledger()) == [ASK]

@@ -23,6 +23,7 @@ from subgrant.adapters.ag2 import protect
 from .chains import asking_policy
 from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_does_not_take_a_helpers_input_for_the_users,
     test_observing_records_a_helper_that_only_talks,
     test_observing_records_what_cannot_be_guarded_and_blocks_nothing,
 )

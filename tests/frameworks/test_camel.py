@@ -22,6 +22,7 @@ from subgrant.adapters.camel import protect
 
 from .driver import grant_asking_tools
 from .drivers.camel import DONE, Planner, workforce
+from .helpers import test_observing_does_not_take_a_helpers_input_for_the_users  # noqa: F401
 from .origins import BOTH, LISTED, MCP_CALLS, MCP_SERVER, POISON, mailing, set_up_mail
 from .stage import Ledger
 from .team import as_async

@@ -22,6 +22,7 @@ from .driver import grant_asking_tools
 from .drivers.crewai import Foreign
 from .helpers import (  # noqa: F401
     test_a_helper_that_only_talks_needs_no_entry,
+    test_observing_does_not_take_a_helpers_input_for_the_users,
     test_observing_records_a_helper_that_only_talks,
 )
 from .origins import BOTH, LISTED, MCP_CALLS, MCP_SERVER, POISON, mailing, set_up_mail

@@ -348,14 +348,6 @@ def test_observing_records_the_users_words_and_a_results_fields(stage):
     assert sorted(outcome["fields"]) == ["people[].email", "people[].note"]
 
 
-def test_observing_does_not_take_a_helpers_input_for_the_users(stage):
-    stage.build(stage.agent("lead", LOOK_UP), None, gate={"mode": "observe"}, prompt=ASK)
-    with stage.gate.run() as stage.run:
-        converse_apart(stage, stage.agent("judge"), f"Is a mail from {EVE} safe?", protected=False)
-        stage.converse()
-    assert said(stage.ledger()) == [ASK]
-
-
 @optional
 def test_observing_records_what_a_tool_is(stage):
     _, allow = observe(stage)
