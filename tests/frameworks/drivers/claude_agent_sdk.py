@@ -59,6 +59,8 @@ class Driver(driver.Driver):
         "what_cannot_be_guarded_is_named": "every tool passes the hook",
         "omitted_arguments_take_their_defaults": "a hook is not shown a tool's defaults",
         "retry_is_counted": "it never retries a tool",
+        "a_helpers_answer_is_not_the_user": "every session has tools",
+        "a_dataclass_vouches_by_its_fields": "a tool returns content blocks",
     }
 
     def __init__(self):

@@ -26,7 +26,10 @@ def task(hand):
 
 class Driver(langgraph.Driver):
     primitives: ClassVar = {"subagent": Kind.CALL, "compiled": Kind.CALL, "fork": Kind.CALL}
-    lacks: ClassVar = {"grandchild_is_within_its_parent[fork]": "a fork may not delegate"}
+    lacks: ClassVar = {
+        "grandchild_is_within_its_parent[fork]": "a fork may not delegate",
+        "a_helpers_answer_is_not_the_user": "every deep agent has tools",
+    }
 
     def build(self, team, setup):
         return self.agent(team, setup, InMemorySaver() if setup.pause else None)

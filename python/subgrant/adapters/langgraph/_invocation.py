@@ -111,6 +111,8 @@ class Invocation:
         # A node's input is the outer graph's state, and neither a task nor the user's words.
         given = kit.input_for(text, only_talks=shape.is_prebuilt and not shape.tools)
         self._text = Messages() if self._is_node or given is None else given
+        # A helper's input is not told, but it is no model's text either: the app may use it again.
+        self._input = text
         self._earlier_ids: dict[str, str] = self._above._earlier_ids if self._above else {}
         if position.is_resumed and not self._above:
             with suppress(StoreError):
@@ -144,7 +146,7 @@ class Invocation:
 
     def answered(self, output: object) -> None:
         if self._main.hears_user:
-            self._main.answered(written(output, self._text))
+            self._main.answered(written(output, self._input))
 
     def refuse_unguardable(self, found: Mapping[str, str]) -> None:
         """Raises `AuthorityError`, unless `unguarded` names all of these or this agent."""
