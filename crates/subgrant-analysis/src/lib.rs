@@ -16,6 +16,7 @@
 mod check;
 mod diff;
 mod error;
+mod fingerprint;
 mod learn;
 mod recording;
 mod scenarios;

@@ -411,26 +411,35 @@ fn resolve_paths(
     let ruled = authority.blocks_on(&call.scope).flat_map(|block| block.rules.all());
     let ruled: Vec<_> = ruled.filter(|(_, rule)| rule.reads_path()).collect();
     let rules: Vec<&PathRule> = ruled.iter().flat_map(|(_, rule)| path_rules(rule)).collect();
-    let mut of_folder = PathFacts::default();
+    let (mut of_folder, listings) = (PathFacts::default(), &paths::Listings::default());
     for (field, rule) in ruled {
         let pattern = paths::pattern::of(call.tool.as_deref(), field, named);
-        let mut place = Place { cwd, elsewhere, recursive, protected, rules: &rules, pattern };
+        let mut place =
+            Place { cwd, elsewhere, recursive, protected, rules: &rules, pattern, listings };
         let mut facts = &mut call.facts.paths;
         if let Some(outside) = setting.outside.filter(|outside| outside.tool.is_cwd_arg(field)) {
             (place.cwd, place.elsewhere, facts) = (outside.cwd, outside.elsewhere, &mut of_folder);
         }
         let values = values_at(field, rule, &call.args);
+        if recursive {
+            paths::note_search(rule, &values, facts);
+        }
         for path_rule in path_rules(rule) {
-            for value in values.iter() {
-                paths::observe(path_rule, value, &place, facts);
-            }
+            paths::observe(path_rule, &values, &place, facts);
         }
     }
     call.facts.paths.merge(of_folder);
     let wanted = authority.files_to_find(call);
     if !wanted.is_empty() {
-        let place =
-            Place { cwd, elsewhere, recursive: false, protected, rules: &[], pattern: None };
+        let place = Place {
+            cwd,
+            elsewhere,
+            recursive: false,
+            protected,
+            rules: &[],
+            pattern: None,
+            listings,
+        };
         paths::line::observe(&wanted, &place, &mut call.facts.files);
     }
 }
@@ -445,7 +454,8 @@ fn path_rules(rule: &ArgRule) -> impl Iterator<Item = &PathRule> {
 /// that unread.
 fn values_at<'a>(field: &FieldPath, rule: &ArgRule, args: &'a Object) -> Cow<'a, [Value]> {
     if !field.is_nested() {
-        return Cow::Borrowed(std::slice::from_ref(args.get(field).unwrap_or(&Value::Null)));
+        let value = std::slice::from_ref(args.get(field).unwrap_or(&Value::Null));
+        return Cow::Borrowed(if rule.check_size(value.iter()).is_ok() { value } else { &[] });
     }
     match field.find(args, &NO_ARGUMENTS, Search::default()) {
         Ok(found) if rule.check_size(found.values().flatten()).is_ok() => {

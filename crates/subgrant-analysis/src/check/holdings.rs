@@ -6,6 +6,7 @@ use subgrant::Authority;
 use subgrant_core::policy::Policy;
 
 use super::Holding;
+use crate::fingerprint::Fingerprint;
 
 /// Chains multiply with depth, so only this many hand-offs are tried.
 const MAX_HANDOFFS: usize = 20_000;
@@ -13,7 +14,7 @@ const MAX_HANDOFFS: usize = 20_000;
 /// The holdings, shallowest first, and whether that is all of them.
 pub(super) fn walk(policy: &Policy) -> (Vec<Holding>, bool) {
     let Some(root) = policy.agents.get(&policy.root) else { return (Vec::new(), true) };
-    let mut seen = HashSet::from([(&policy.root, root.request.canonical().to_owned())]);
+    let mut seen = HashSet::from([(&policy.root, Fingerprint::of(&root.request))]);
     let mut found = vec![Holding {
         chain: vec![policy.root.clone()],
         authority: Authority(root.request.clone()),
@@ -27,7 +28,7 @@ pub(super) fn walk(policy: &Policy) -> (Vec<Holding>, bool) {
         {
             let Some(child) = policy.agents.get(name) else { continue };
             let authority = parent.authority.0.meet(&child.request);
-            if seen.insert((name, authority.canonical().to_owned())) {
+            if seen.insert((name, Fingerprint::of(&authority))) {
                 let chain = parent.chain.iter().chain([name]).cloned().collect();
                 children.push(Holding { chain, authority: Authority(authority) });
             }

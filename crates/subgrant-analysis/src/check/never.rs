@@ -1,10 +1,12 @@
 //! Rules that no call can pass, alone or beside an ancestor's, and those that an ancestor's outdo.
 
+use std::path::PathBuf;
+
 use subgrant::{Policy, Value};
 use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Mapping};
 use subgrant_core::field::FieldPath;
 use subgrant_core::origin::Grounds;
-use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts, SqlRule};
+use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts, RemotePaths, SqlRule, remote_path};
 
 use super::lint::{Lint, list_of, place_in};
 use super::{Holding, folders};
@@ -100,46 +102,75 @@ pub(super) fn under_parent(
         (parent.agent(), parent.authority.0.passed_down().collect());
     for own in &request.parts().blocks {
         for theirs in inherited.iter().filter(|block| block.applies_to(own.scope.as_str())) {
-            // What one mapping of a list refuses, another may pass.
-            let ([ours], [theirs]) = (own.rules.args.as_slice(), theirs.rules.args.as_slice())
-            else {
-                continue;
-            };
-            for (name, rule) in ours.rules() {
-                let place = [list_of(own), own.scope.as_str(), BlockKey::Args.as_str(), name];
-                let Some(bound) = theirs.rule_on(name) else {
-                    if refuses(theirs, name) && is_needed(rule) {
-                        let message = format!(
-                            "this rule can never pass: `{above}` allows no argument `{name}`"
-                        );
-                        lint.warn(CODE, agent, &place, message);
-                    }
-                    continue;
-                };
-                if are_disjoint(lint.policy, rule, bound) {
-                    let message =
-                        format!("the rule on `{name}` can never pass: `{above}` demands {bound}");
-                    lint.warn(CODE, agent, &place, message);
-                } else if is_looser(lint.policy, rule, bound) {
-                    let message = format!(
-                        "`{agent}` asks for {name}: {rule}, which will be trimmed: `{above}` demands {bound}"
-                    );
-                    lint.warn("trimmed", agent, &place, message);
+            for (at, ours) in own.rules.args.iter().enumerate() {
+                let index = place_in(&own.rules.args, at);
+                for Finding { code, name, message } in
+                    under_list(lint.policy, (agent, ours), (above, &theirs.rules.args))
+                {
+                    let mut place = vec![list_of(own), own.scope.as_str(), BlockKey::Args.as_str()];
+                    place.extend(index.as_deref().into_iter().chain(name));
+                    lint.warn(code, agent, &place, message);
                 }
-            }
-            if let Some(name) = left_out(ours, theirs) {
-                let message = format!(
-                    "these rules can never pass: they refuse `{name}`, which `{above}` demands"
-                );
-                lint.warn(
-                    CODE,
-                    agent,
-                    &[list_of(own), own.scope.as_str(), BlockKey::Args.as_str()],
-                    message,
-                );
             }
         }
     }
+}
+
+/// A warning about one mapping of `args`, or about its rule on `name`.
+struct Finding<'a> {
+    code: &'static str,
+    name: Option<&'a str>,
+    message: String,
+}
+
+/// What a parent's `args` takes from one mapping of its child's.
+fn under_list<'a>(
+    policy: &Policy,
+    ours: (&str, &'a Mapping),
+    (above, list): (&str, &[Mapping]),
+) -> Vec<Finding<'a>> {
+    let each = list.iter().map(|theirs| under_mapping(policy, ours, (above, theirs)));
+    let (closed, mut open): (Vec<_>, Vec<_>) =
+        each.partition(|found| found.iter().any(|finding| finding.code == CODE));
+    match open.len() {
+        0 => closed.into_iter().min_by_key(Vec::len).unwrap_or_default(),
+        1 => open.pop().unwrap_or_default(),
+        // What one of these refuses, another may pass.
+        _ => Vec::new(),
+    }
+}
+
+fn under_mapping<'a>(
+    policy: &Policy,
+    (agent, ours): (&str, &'a Mapping),
+    (above, theirs): (&str, &Mapping),
+) -> Vec<Finding<'a>> {
+    let mut found = Vec::new();
+    for (name, rule) in ours.rules() {
+        let (code, message) = match theirs.rule_on(name) {
+            None if refuses(theirs, name) && is_needed(rule) => {
+                (CODE, format!("this rule can never pass: `{above}` allows no argument `{name}`"))
+            }
+            Some(bound) if bound == rule => continue,
+            Some(bound) if are_disjoint(policy, rule, bound) => {
+                (CODE, format!("the rule on `{name}` can never pass: `{above}` demands {bound}"))
+            }
+            Some(bound) if is_looser(policy, rule, bound) => (
+                "trimmed",
+                format!(
+                    "`{agent}` asks for {name}: {rule}, which will be trimmed: `{above}` demands {bound}"
+                ),
+            ),
+            None | Some(_) => continue,
+        };
+        found.push(Finding { code, name: Some(name.as_str()), message });
+    }
+    if let Some(name) = left_out(ours, theirs) {
+        let message =
+            format!("these rules can never pass: they refuse `{name}`, which `{above}` demands");
+        found.push(Finding { code: CODE, name: None, message });
+    }
+    found
 }
 
 fn is_needed(rule: &ArgRule) -> bool {
@@ -200,11 +231,13 @@ fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
         }
         Condition::AnyOf(rules) => part_if(rules.iter().any(|it| is_looser(policy, it, other))),
         Condition::Under(ours) => refused_folders(policy, ours, other),
+        Condition::Remote(ours) => refused_remotely(ours, other),
         Condition::Sql(ours) => refused_sql(ours, other),
         Condition::NotOneOf(_)
         | Condition::Prefix(_)
         | Condition::Matches(_)
         | Condition::Except(_)
+        | Condition::ExceptedHosts(_)
         | Condition::Host(_)
         | Condition::EmailDomain(_)
         | Condition::From(_)
@@ -245,6 +278,19 @@ fn refused_sql(ours: &SqlRule, other: &ArgRule) -> Refused {
 fn refused_folders(policy: &Policy, ours: &[String], other: &ArgRule) -> Refused {
     let ours = folders::real(policy, ours);
     let theirs = folders::real(policy, folders::written(other).unwrap_or_default());
+    refused_outside(&ours, &theirs)
+}
+
+fn refused_remotely(ours: &RemotePaths, other: &ArgRule) -> Refused {
+    // Relative folders get a first name of their own, so that `.` holds them and `/` does not.
+    let tidied = |paths: Option<&RemotePaths>| -> Vec<PathBuf> {
+        let folders = paths.and_then(RemotePaths::under).unwrap_or_default().iter();
+        folders.filter_map(|it| Some(PathBuf::from("top").join(remote_path(it)?))).collect()
+    };
+    refused_outside(&tidied(Some(ours)), &tidied(other.remote_paths()))
+}
+
+fn refused_outside(ours: &[PathBuf], theirs: &[PathBuf]) -> Refused {
     if theirs.is_empty() || ours.iter().all(|own| theirs.iter().any(|top| own.starts_with(top))) {
         return Refused::Nothing;
     }

@@ -133,7 +133,8 @@ struct Restraints<'a> {
     /// The globs of all the rules.
     globs: Vec<&'a str>,
     reads_path: bool,
-    lists_values: bool,
+    /// Whether a rule lists its values, or says that its paths are on another machine.
+    names_no_file: bool,
 }
 
 impl<'a> Restraints<'a> {
@@ -145,7 +146,7 @@ impl<'a> Restraints<'a> {
                 Condition::Shell(commands) => found.commands.push(commands),
                 Condition::Under(folders) => found.folders.push(folders),
                 Condition::Except(globs) => found.globs.extend(globs),
-                Condition::OneOf(_) => found.lists_values = true,
+                Condition::OneOf(_) | Condition::Remote(_) => found.names_no_file = true,
                 // `Demand` tries each alternative in turn.
                 Condition::AnyOf(_) => {}
                 Condition::Min(_)
@@ -155,6 +156,7 @@ impl<'a> Restraints<'a> {
                 | Condition::MaxLength(_)
                 | Condition::Matches(_)
                 | Condition::Host(_)
+                | Condition::ExceptedHosts(_)
                 | Condition::EmailDomain(_)
                 | Condition::From(_)
                 | Condition::Links(_)
@@ -169,7 +171,11 @@ impl<'a> Restraints<'a> {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let overlaps = |top: &PathBuf| path.starts_with(top) || top.starts_with(path);
         self.folders.iter().all(|under| folders::real(policy, under).iter().any(overlaps))
-            && !self.globs.iter().any(|glob| glob.contains(name))
+            && self
+                .globs
+                .iter()
+                .rfind(|glob| glob.contains(name))
+                .is_none_or(|it| it.starts_with('!'))
     }
 }
 
@@ -190,7 +196,7 @@ fn reaches(
     }
     if !restraints.reads_path {
         let how = "with no `under` or `shell` rule, so it could reach the store or the policy file";
-        return (is_local && !restraints.lists_values).then(|| how.into());
+        return (is_local && !restraints.names_no_file).then(|| how.into());
     }
     let (what, path) = guarded.iter().find(|(_, path)| restraints.lead_to(policy, path))?;
     Some(format!(

@@ -258,7 +258,12 @@ fn keeps_each_key(rules: &[&ArgRule], bound: &ArgRule) -> bool {
             let keeps_presence = |rule: &ArgRule| bound.is_optional() || !rule.is_optional();
             return rules.iter().any(|rule| rule.keeps_commands_of(bound) && keeps_presence(rule));
         }
-        let keys = [(key, bound.written(key).into()), (Key::Optional, bound.is_optional().into())];
+        let mut keys =
+            vec![(key, bound.written(key).into()), (Key::Optional, bound.is_optional().into())];
+        // With no `host` beside it, `except` would list files.
+        if let Condition::ExceptedHosts(_) = condition {
+            keys.push((Key::Host, "*".into()));
+        }
         ArgRule::from_keys(&keys).is_ok_and(|part| rules.iter().any(|rule| rule.implies(&part)))
     };
     // A bound with no condition demands only that the argument is given, which `implies` has judged.

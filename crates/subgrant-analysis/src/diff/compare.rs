@@ -5,13 +5,14 @@ use std::collections::{HashSet, VecDeque};
 use subgrant::Value;
 use subgrant_core::Text;
 use subgrant_core::authority::{Authority, Bound, Ceiling, Parts};
-use subgrant_core::policy::{Limits, Policy, Tool};
+use subgrant_core::policy::{Agent, Limits, Policy, Tool};
 use subgrant_core::scope::{Scope, ScopeSet};
 
 use super::calls::{self, Demands};
 use super::example::Example;
 use super::limits;
 use super::tools::{self, Pair};
+use crate::fingerprint::Fingerprint;
 
 /// Chains multiply with depth. Past this many, what is left counts as wider.
 const MAX_CHAINS: usize = 20_000;
@@ -46,6 +47,9 @@ impl Widening {
 pub(super) fn widenings(tight: &Policy, loose: &Policy) -> Vec<Widening> {
     let mut found = limits::widenings(&tight.limits, &loose.limits);
     let tools = tools::pairs(tight, loose);
+    if no_agent_asks_for_more(tight, loose, &tools) {
+        return found;
+    }
     let request =
         |policy: &Policy, name: &Text| policy.agents.get(name).map(|agent| agent.request.clone());
     let before = request(tight, &loose.root).filter(|_| tight.root == loose.root);
@@ -67,11 +71,7 @@ pub(super) fn widenings(tight: &Policy, loose: &Policy) -> Vec<Widening> {
             let met = before.as_ref().filter(|_| has_edge).zip(request(tight, name));
             let before = met.map(|(parent, request)| parent.meet(&request));
             let after = after.meet(&request(loose, name).unwrap_or_default());
-            if seen.insert((
-                name,
-                before.as_ref().map(|a| a.canonical().to_owned()),
-                after.canonical().to_owned(),
-            )) {
+            if seen.insert((name, before.as_ref().map(Fingerprint::of), Fingerprint::of(&after))) {
                 waiting.push_back((
                     [chain.as_slice(), std::slice::from_ref(name)].concat(),
                     before,
@@ -83,18 +83,29 @@ pub(super) fn widenings(tight: &Policy, loose: &Policy) -> Vec<Widening> {
             told.insert((agent.clone(), change.ability.clone(), change.bounds.clone()))
         });
         found.extend(changes.into_iter().map(|change| Widening { chain: chain.clone(), ..change }));
-        if seen.len() > MAX_CHAINS && !tight.has_same_rules(loose) {
+        if seen.len() > MAX_CHAINS {
             let example = Example::told("a call at the end of a long chain");
             found.push(
                 Widening::new("do more, in chains too many to compare".into(), example)
                     .certain_if(false),
             );
-        }
-        if seen.len() > MAX_CHAINS {
             break;
         }
     }
     found
+}
+
+/// Whether each agent, taken alone, gains nothing. Then none does at the end of any chain, since
+/// it holds there the meet of what those in the chain ask for.
+fn no_agent_asks_for_more(tight: &Policy, loose: &Policy, tools: &[Pair<'_>]) -> bool {
+    let gains_nothing = |(name, after): (&Text, &Agent)| {
+        tight.agents.get(name).is_some_and(|before| {
+            after.delegates.iter().all(|child| before.delegates.contains(child))
+                && holding((tight, Some(&before.request)), (loose, &after.request), tools)
+                    .is_empty()
+        })
+    };
+    tight.root == loose.root && tight.tools == loose.tools && loose.agents.iter().all(gains_nothing)
 }
 
 fn holding(

@@ -6,7 +6,9 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use serde::Serialize;
 use subgrant::{Object, Value};
 use subgrant_core::Text;
-use subgrant_core::rule::{ArgRule, Condition, PathFact, PathFacts, READ_ONLY};
+use subgrant_core::rule::{
+    ArgRule, Condition, PathFact, PathFacts, PathRule, READ_ONLY, RemotePaths,
+};
 
 use super::sql;
 
@@ -113,21 +115,26 @@ pub(super) fn take_as_real(value: &Value, facts: &mut PathFacts) {
 
 fn candidates(rules: &[&ArgRule], bound: Option<&ArgRule>) -> impl Iterator<Item = Value> {
     let all = rules.iter().flat_map(|rule| rule.with_alternatives());
-    let folders = all.filter_map(|rule| rule.path_rule()?.under()).flatten();
-    let folders: Vec<&str> =
-        folders.map(|folder| folder.trim_end_matches('/')).chain(["/other"]).collect();
+    let folders: Vec<&str> = all.flat_map(folders_of).chain(["/other"]).collect();
     let mut found = Vec::new();
     for condition in bound.into_iter().flat_map(in_written_order) {
         found.extend(breaking(&condition, &folders));
     }
     for condition in rules.iter().copied().flat_map(in_written_order) {
-        found.extend(keeping(&condition));
+        found.extend(keeping(&condition, &folders));
     }
     // The least surprising number comes first, where the rules allow it.
     let usual = bound.is_none() && found.iter().any(|value| value.as_number().is_some());
     let strangers =
         STRANGERS.iter().copied().map(Value::from).chain([0.into(), true.into(), false.into()]);
     usual.then(|| 1.into()).into_iter().chain(found).chain(strangers)
+}
+
+fn folders_of(rule: &ArgRule) -> impl Iterator<Item = &str> {
+    let local = rule.path_rule().and_then(PathRule::under).unwrap_or_default();
+    let remote = rule.remote_paths().and_then(RemotePaths::under).unwrap_or_default();
+    let all = local.iter().map(String::as_str).chain(remote.iter().map(Text::as_str));
+    all.map(|folder| folder.trim_end_matches('/'))
 }
 
 /// A rule's conditions in the order of its JSON form, which decides the example that is shown.
@@ -137,8 +144,8 @@ fn in_written_order(rule: &ArgRule) -> Vec<Condition<'_>> {
     conditions
 }
 
-/// Values that are likely to pass `condition`.
-fn keeping(condition: &Condition<'_>) -> Vec<Value> {
+/// Values that are likely to pass `condition`. A path is looked for in `folders`.
+fn keeping(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
     match condition {
         Condition::Min(limit) | Condition::Max(limit) => vec![(*limit).into()],
         Condition::OneOf(values) => values.to_vec(),
@@ -150,9 +157,12 @@ fn keeping(condition: &Condition<'_>) -> Vec<Value> {
             Ok(hir) => (0..3).map(|nth| matching(&hir, nth).into()).collect(),
             Err(_) => Vec::new(),
         },
-        Condition::Under(folders) => each(folders, |folder| {
-            vec![format!("{}/example.txt", folder.trim_end_matches('/')), folder.into()]
-        }),
+        Condition::Under(under) => each(under, paths_in),
+        Condition::Except(globs) => each(globs, |glob| paths_taken_back(glob, folders)),
+        Condition::Remote(remote) => {
+            let taken_back = each(remote.except(), |glob| paths_taken_back(glob, folders));
+            [each(remote.under().unwrap_or_default(), paths_in), taken_back].concat()
+        }
         Condition::Host(hosts) => each(hosts.written(), urls_on),
         Condition::EmailDomain(domains) => {
             each(domains.written(), |domain| vec![format!("someone@{}", name_within(domain))])
@@ -163,11 +173,11 @@ fn keeping(condition: &Condition<'_>) -> Vec<Value> {
         }),
         Condition::Sql(rule) => sql::keeping(rule),
         Condition::AnyOf(rules) => {
-            rules.iter().flat_map(in_written_order).flat_map(|it| keeping(&it)).collect()
+            rules.iter().flat_map(in_written_order).flat_map(|it| keeping(&it, folders)).collect()
         }
         // Most values pass these, so a stranger will do.
         Condition::NotOneOf(_)
-        | Condition::Except(_)
+        | Condition::ExceptedHosts(_)
         | Condition::From(_)
         | Condition::Links(_) => Vec::new(),
     }
@@ -181,6 +191,8 @@ fn breaking(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
         Condition::NotOneOf(values) => values.to_vec(),
         Condition::MaxLength(most) => vec!["a".repeat((*most).min(MAX_LENGTH) + 1).into()],
         Condition::Except(globs) => each(globs, |glob| paths_matching(glob, folders)),
+        Condition::Remote(remote) => each(remote.except(), |glob| paths_matching(glob, folders)),
+        Condition::ExceptedHosts(hosts) => each(hosts.written(), urls_on),
         Condition::Shell(commands) => {
             let excepted: Vec<&str> = commands.excepted().collect();
             each(&excepted, |pattern| vec![pattern.replace('*', "example")])
@@ -215,7 +227,18 @@ fn name_within(pattern: &str) -> String {
     pattern.replace("*.", "sub.").replace('*', "other.example")
 }
 
+fn paths_in(folder: &str) -> Vec<String> {
+    vec![format!("{}/example.txt", folder.trim_end_matches('/')), folder.into()]
+}
+
+fn paths_taken_back(glob: &str, folders: &[&str]) -> Vec<String> {
+    glob.strip_prefix('!').map(|glob| paths_matching(glob, folders)).unwrap_or_default()
+}
+
 fn paths_matching(glob: &str, folders: &[&str]) -> Vec<String> {
+    if glob.starts_with('!') {
+        return Vec::new();
+    }
     let name = glob.trim_start_matches("**/").replace("**", "*").replace('?', "a");
     let mut paths = Vec::new();
     for name in [name.replace('*', ""), name.replace('*', "example")] {
@@ -223,6 +246,7 @@ fn paths_matching(glob: &str, folders: &[&str]) -> Vec<String> {
             paths.push(name.replace('\\', ""));
         } else {
             paths.extend(folders.iter().map(|folder| format!("{folder}/{name}")));
+            paths.push(name);
         }
     }
     paths

@@ -9,8 +9,8 @@ use subgrant_core::call::{CUT_MARK, JudgedCall};
 use subgrant_core::field::FieldPath;
 use subgrant_core::mask::holds_mask;
 use subgrant_core::rule::{
-    ArgRule, Cause, Condition, Key, MAX_SQL_BYTES, SqlKey, argv_line, mail_domains, shell_commands,
-    url_host,
+    ArgRule, Cause, Condition, Key, MAX_SQL_BYTES, MAX_STEPS, SqlKey, argv_line, mail_domains,
+    remote_path, shell_commands, url_host,
 };
 
 use super::origin::{Origin, Scene};
@@ -93,8 +93,12 @@ fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
         (Cause::Unnamed, _) => Some(format!("add `{name}: any` to `args`")),
         (_, None) => Some(format!("add `{}: true` to `{name}`", Key::Optional)),
         (Cause::Required, Some(_)) => None,
-        // No key lifts the limit on SQL.
-        (Cause::Size, Some(_)) if reason.limit == MAX_SQL_BYTES.into() => None,
+        // No key lifts these limits.
+        (Cause::Size, Some(_))
+            if [MAX_SQL_BYTES, MAX_STEPS].map(Value::from).contains(&reason.limit) =>
+        {
+            None
+        }
         (Cause::Size, Some(_)) => {
             Some(format!("give `{name}` a `{}` that takes in the value", Key::MaxLength))
         }
@@ -191,6 +195,14 @@ fn widened(
             "`{name}` is judged by the `{key}` scope: grant {} with a `path` rule that admits the file",
             limit.as_str()?
         )),
+        // A rule on a remote path has no facts.
+        Key::Under if texts()?.iter().all(|path| call.facts.paths.get(path).is_none()) => {
+            let rule =
+                ArgRule::from_keys(&[(key, limit.clone()), (Key::Remote, true.into())]).ok()?;
+            let outside =
+                items.iter().filter(|it| rule.check(Some(it), &Default::default()).is_err());
+            add(outside.map(|it| Some(remote_path(it.as_str()?)?.into())).collect::<Option<_>>()?)
+        }
         Key::Under => {
             let facts = texts()?
                 .into_iter()
@@ -213,7 +225,7 @@ fn widened(
             let item = refused().next().unwrap_or(value);
             Some(format!("add a rule that takes in {item} to the `{key}` of `{name}`"))
         }
-        Key::Optional => None,
+        Key::Remote | Key::Optional => None,
     }
 }
 

@@ -1,5 +1,6 @@
 //! `subgrant check`: what is wrong or doubtful in a policy, and what each agent ends up holding.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -12,6 +13,9 @@ use subgrant_core::authority::{Binds, Parts};
 use crate::failure::{Failure, Result};
 use crate::options::Shared;
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD, inert, inert_lines};
+
+/// The most chains of hand-offs that are each shown in full.
+const MOST_SHOWN: usize = 40;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -48,9 +52,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
         let report = json!({"ok": is_ok, "errors": [], "warnings": warnings, "agents": agents});
         writeln!(out, "{report:#}")?;
     } else {
-        for holding in &holdings {
-            show(&mut out, holding, &policy)?;
-        }
+        show_all(&mut out, &holdings, &policy)?;
         if !is_complete {
             writeln!(
                 out,
@@ -91,6 +93,29 @@ fn refuse(error: &PolicyError, as_json: bool) -> Result {
 fn described(code: &str, Fault { file, at, message, .. }: &Fault) -> Value {
     let (line, column) = at.map(|at| (at.line, at.column)).unzip();
     json!({"code": code, "file": file, "line": line, "column": column, "message": message})
+}
+
+/// Past [`MOST_SHOWN`], each agent is shown once, by its shortest chain.
+fn show_all(out: &mut impl Write, holdings: &[Holding], policy: &Policy) -> Result {
+    if holdings.len() <= MOST_SHOWN {
+        return holdings.iter().try_for_each(|holding| show(out, holding, policy));
+    }
+    let mut chains: HashMap<&str, usize> = HashMap::new();
+    for holding in holdings {
+        *chains.entry(holding.agent()).or_default() += 1;
+    }
+    for holding in holdings {
+        let Some(count) = chains.remove(holding.agent()) else { continue };
+        show(out, holding, policy)?;
+        if count > 1 {
+            let more = count - 1;
+            writeln!(
+                out,
+                "  {DIM}Other chains that give it something else: {more}. `--json` lists them.{DIM:#}"
+            )?;
+        }
+    }
+    Ok(())
 }
 
 fn show(out: &mut impl Write, holding: &Holding, policy: &Policy) -> Result {

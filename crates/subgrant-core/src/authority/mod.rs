@@ -193,6 +193,11 @@ impl Authority {
             return Some(format!("`after` takes a new run, as this one is in the format {format}"));
         }
         let rules = || self.parts().blocks.iter().flat_map(|block| block.rules.all());
+        if rules().any(|(_, rule)| rule.has_newer_exceptions()) {
+            return Some(format!(
+                "an `except` of hosts, commands or `!` globs takes a new run, as this one is in the format {format}"
+            ));
+        }
         let mut newer = Key::ALL.iter().filter(|key| key.since() > format);
         let key = newer.find(|&&key| rules().any(|(_, rule)| rule.written(key).is_some()))?;
         Some(format!("the rule `{key}` takes a new run, as this one is in the format {format}"))

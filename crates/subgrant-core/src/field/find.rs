@@ -109,7 +109,7 @@ fn after<'a>(name: &str, steps: &'a [Step]) -> Option<&'a [Step]> {
 
 impl<'a> Found<'a> {
     /// Each value, or None where the field is left out.
-    pub fn values(&self) -> impl ExactSizeIterator<Item = Option<&'a Value>> {
+    pub fn values(&self) -> impl ExactSizeIterator<Item = Option<&'a Value>> + Clone {
         self.values.iter().map(|(value, _)| *value)
     }
 

@@ -101,6 +101,8 @@ impl ArgRule {
             Condition::Matches(_)
             | Condition::Under(_)
             | Condition::Except(_)
+            | Condition::Remote(_)
+            | Condition::ExceptedHosts(_)
             | Condition::Host(_)
             | Condition::EmailDomain(_)
             | Condition::Sql(_)

@@ -1,31 +1,16 @@
 //! The side of an argument rule that deals with command lines, and with the files in them.
 
+use super::remote::Depth;
 use super::shell::{Lists, Touched};
-use super::{Access, ArgRule, Condition, Doubt, FileUse, Key, PathFact, ShellCommands};
+use super::{Access, ArgRule, Condition, FileUse, PathFact, Reach, RemotePaths, ShellCommands};
 use crate::Format;
 use crate::json::Value;
+use crate::reason::quoted;
 
 impl ArgRule {
     /// The part that reads a command line.
     pub fn commands(&self) -> Option<&ShellCommands> {
         self.shell.as_ref().map(|(commands, _)| &**commands)
-    }
-
-    /// What in it does not do what it seems to.
-    pub fn doubts(&self) -> Vec<Doubt> {
-        let Some(commands) = self.commands() else { return Vec::new() };
-        let mut found = commands.doubts();
-        if self.tests.iter().any(|test| test.key == Key::NotOneOf) {
-            let message = "`not_one_of` compares whole lines and has no wildcards, so `cd src && ...` \
-                           gets past it: beside `shell`, list commands in `except`";
-            found.push(Doubt::binds_nothing(Key::NotOneOf, message.into()));
-        }
-        if self.written(Key::Under).is_some() {
-            let message = "`under` takes the whole line for one path: to confine its files, use \
-                           `reads` and `writes`";
-            found.push(Doubt::binds_nothing(Key::Under, message.into()));
-        }
-        found
     }
 
     /// Whether all that passes this passes the `shell` of `other`. Never wrongly true.
@@ -59,6 +44,7 @@ impl ArgRule {
     pub(crate) fn admits_every_file(&self) -> bool {
         self.tests.is_empty()
             && self.shell.is_none()
+            && self.remote_paths().is_none()
             && self.path_rule().is_none_or(|path| path.admits_every_file())
             && (self.any_of.is_empty() || self.any_of.iter().any(ArgRule::admits_every_file))
     }
@@ -90,16 +76,36 @@ impl ArgRule {
                 return fault;
             }
         }
+        if let Some(fault) = self.remote_paths().and_then(|remote| remote_fault(remote, file)) {
+            return Some(fault);
+        }
         if file.access == Access::Mention || self.tests.is_empty() && self.shell.is_none() {
             return None;
         }
         // Keys such as `prefix` read a path's text, so they can judge only one that is written out.
         let is_one_file =
-            file.reach == super::Reach::Itself && file.into.is_none() && self.shell.is_none();
+            file.reach == Reach::Itself && file.into.is_none() && self.shell.is_none();
         let Some(text) = file.path.literal().filter(|_| is_one_file) else {
             return Some("which must be one file, with its path written out".into());
         };
         let miss = self.tests.iter().find_map(|test| test.check(format, &text.into()).err())?;
         Some(format!("which {}", miss.message))
     }
+}
+
+/// No disk can say what a wildcard stands for on another machine, so a path must be written out.
+fn remote_fault(remote: &RemotePaths, file: &FileUse) -> Option<String> {
+    let text = file.path.literal();
+    if file.access == Access::Mention {
+        return Some(format!("a file that {} excepts", quoted(remote.exception_named(text?)?)));
+    }
+    let depth = match file.reach {
+        Reach::Itself => Some(Depth::Itself),
+        Reach::Below | Reach::ThroughLinks | Reach::Tracked => Some(Depth::Below),
+        Reach::Repository => None,
+    };
+    let Some((text, depth)) = text.zip(depth).filter(|_| file.into.is_none()) else {
+        return Some("which is remote, and so must be one path that is written out".into());
+    };
+    Some(format!("which {}", remote.check(&text.into(), depth).err()?.message))
 }

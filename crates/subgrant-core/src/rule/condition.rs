@@ -3,7 +3,7 @@
 //! Match [`Key`] and [`Condition`] with no wildcard arm. A new kind of rule then fails to compile
 //! in each place that must know of it.
 
-use super::{ArgRule, EmailDomains, Hosts, ShellCommands, SqlRule};
+use super::{ArgRule, EmailDomains, ExceptedHosts, Hosts, RemotePaths, ShellCommands, SqlRule};
 use crate::json::{Number, Value};
 use crate::{Format, Text};
 
@@ -26,8 +26,10 @@ named_enum! {
         Matches = "matches",
         /// See [`Condition::Under`].
         Under = "under",
-        /// See [`Condition::Except`].
+        /// See [`Condition::Except`], [`Condition::ExceptedHosts`] and [`Condition::Shell`].
         Except = "except",
+        /// See [`Condition::Remote`].
+        Remote = "remote",
         /// See [`Condition::Host`].
         Host = "host",
         /// See [`Condition::EmailDomain`].
@@ -55,9 +57,13 @@ impl Key {
     /// The first format whose readers know this key. A run in an earlier one must not record it.
     pub fn since(self) -> Format {
         match self {
-            Key::Reads | Key::Writes | Key::Sql | Key::From | Key::Links | Key::AnyOf => {
-                Format::Two
-            }
+            Key::Remote
+            | Key::Reads
+            | Key::Writes
+            | Key::Sql
+            | Key::From
+            | Key::Links
+            | Key::AnyOf => Format::Two,
             Key::Min
             | Key::Max
             | Key::OneOf
@@ -85,6 +91,7 @@ impl Key {
             | Key::Prefix
             | Key::MaxLength
             | Key::Under
+            | Key::Remote
             | Key::Host
             | Key::EmailDomain
             | Key::Reads
@@ -117,8 +124,12 @@ pub enum Condition<'a> {
     Matches(&'a str),
     /// A path in one of these folders.
     Under(&'a [String]),
-    /// A path that matches none of these globs.
+    /// A path that matches none of these globs, unless one that starts with `!` takes it back.
     Except(Vec<&'a str>),
+    /// A path on another machine that passes this `under` and `except`.
+    Remote(&'a RemotePaths),
+    /// A URL on none of these hosts.
+    ExceptedHosts(&'a ExceptedHosts),
     /// A URL on one of these hosts.
     Host(&'a Hosts),
     /// Addresses at these domains.
@@ -148,7 +159,8 @@ impl Condition<'_> {
             Condition::MaxLength(_) => Key::MaxLength,
             Condition::Matches(_) => Key::Matches,
             Condition::Under(_) => Key::Under,
-            Condition::Except(_) => Key::Except,
+            Condition::Except(_) | Condition::ExceptedHosts(_) => Key::Except,
+            Condition::Remote(_) => Key::Remote,
             Condition::Host(_) => Key::Host,
             Condition::EmailDomain(_) => Key::EmailDomain,
             Condition::Shell(_) => Key::Shell,

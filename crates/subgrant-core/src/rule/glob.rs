@@ -11,12 +11,19 @@ use super::spelling::folded;
 /// A glob over real paths. One that matches a folder matches all that the folder holds.
 #[derive(Debug)]
 pub(super) struct Glob {
+    /// With its `!`, if it has one.
     pub(super) written: String,
-    /// Parsed on first use: a hook process reads every glob of its run, and meets few.
-    source: String,
+    exact: Matcher,
+    /// What a folded path is matched with. None where `exact` serves for that too.
+    loose: OnceLock<Option<Matcher>>,
+}
+
+/// A valid glob for a whole real path.
+#[derive(Debug)]
+struct Matcher {
+    glob: String,
+    /// Built on first use: a hook process reads every glob of its run, and meets few.
     regex: OnceLock<Result<Regex, String>>,
-    /// What a folded path is matched with. None where `regex` serves for that too.
-    loose: OnceLock<Option<Result<Regex, String>>>,
 }
 
 impl PartialEq for Glob {
@@ -29,48 +36,47 @@ impl Eq for Glob {}
 
 impl Glob {
     pub(super) fn read(written: &str) -> Result<Glob, String> {
-        if written.is_empty() || written.contains('\0') {
+        let pattern = written.strip_prefix('!').unwrap_or(written);
+        if pattern.is_empty() || pattern.contains('\0') || pattern.starts_with('!') {
             return Err("is not a glob".into());
         }
-        if written == "~" || written.starts_with("~/") {
+        if pattern == "~" || pattern.starts_with("~/") {
             return Err("starts with `~`, which is not expanded: write the folder in full".into());
         }
-        if written.starts_with('!') {
-            return Err(
-                "starts with `!`, and `except` has no negation: write `\\!` for a name".into()
-            );
-        }
-        let text = in_full(written);
-        let source = expression(&text)?;
+        let mut text = in_full(pattern);
+        expression(&text)?;
         let mut classes = text.split('[').skip(1).filter_map(|rest| rest.split_once(']'));
         if classes.any(|(class, _)| !class.is_ascii()) {
             return Err("has a letter beyond ASCII in `[...]`: list such letters in `{...}`".into());
         }
-        let (regex, loose) = Default::default();
-        let read = Glob { written: written.into(), source, regex, loose };
-        // Only groups and classes can make an expression that does not parse.
-        if text.contains(['{', '[']) {
-            read.regex()?;
+        if pattern != written {
+            text = with_groups_as_names(&text);
         }
-        Ok(read)
+        let exact = Matcher::new(text);
+        // Only groups and classes can make an expression that does not parse.
+        if exact.glob.contains(['{', '[']) {
+            exact.regex()?;
+        }
+        Ok(Glob { written: written.into(), exact, loose: OnceLock::new() })
     }
 
-    fn regex(&self) -> Result<&Regex, &String> {
-        self.regex.get_or_init(|| Regex::from_glob(&by_character(&self.source))).as_ref()
+    /// Whether it starts with `!`, and so takes names back out of its list.
+    pub(super) fn takes_back(&self) -> bool {
+        self.written.starts_with('!')
     }
 
-    fn loose_regex(&self) -> Result<&Regex, &String> {
-        let loose = self.loose.get_or_init(|| {
-            let exact = in_full(&self.written);
-            let loose = with_groups_as_names(&folded(&exact));
-            (loose != exact).then(|| Regex::from_glob(&by_character(&expression(&loose)?)))
-        });
-        loose.as_ref().map_or_else(|| self.regex(), Result::as_ref)
+    /// What is written, without a `!`.
+    pub(super) fn pattern(&self) -> &str {
+        self.written.strip_prefix('!').unwrap_or(&self.written)
+    }
+
+    pub(super) fn is_everything(&self) -> bool {
+        matches!(self.pattern(), "*" | "**" | "**/*" | "/**")
     }
 
     /// Why, as a person wrote it, it would quietly except nothing.
     pub(super) fn slip(&self) -> Option<&'static str> {
-        let written = self.written.as_str();
+        let written = self.pattern();
         let escapes_oddly = written.replace("\\\\", "").split('\\').skip(1).any(|escaped| {
             !escaped.starts_with(['?', '[', ']', '{', '}', '!', '$', '%', ',', ' '])
         });
@@ -94,42 +100,94 @@ impl Glob {
 
     /// Whether it matches at any depth, as `**/.env*` and `*.pem` do, or from one folder.
     pub(super) fn floats(&self) -> bool {
-        floats(&self.written)
+        floats(self.pattern())
     }
 
-    /// Whether it matches `path`, or a folder above `path` whose name is longer than `floor` bytes.
+    /// Whether it matches `path` or a folder above it. If it floats, the folders in the first
+    /// `floor` bytes do not count.
     pub(super) fn matches_below(&self, floor: usize, path: &str) -> bool {
-        matches_below(self.regex().ok(), floor, path)
+        self.is_deep_enough(floor, self.exact.longest_match(path))
     }
 
     /// The same for a folded path, where brackets and braces may also be part of a name.
     pub(super) fn matches_folded_below(&self, floor: usize, path: &str) -> bool {
-        matches_below(self.loose_regex().ok(), floor, path)
+        let loose = self.loose.get_or_init(|| {
+            let loose = with_groups_as_names(&folded(&self.exact.glob));
+            (loose != self.exact.glob).then(|| Matcher::new(loose))
+        });
+        self.is_deep_enough(floor, loose.as_ref().unwrap_or(&self.exact).longest_match(path))
+    }
+
+    /// An expression that could not be built matches everything, so that it excepts too much.
+    fn is_deep_enough(&self, floor: usize, found: Result<Option<usize>, Unbuilt>) -> bool {
+        match found {
+            Ok(end) => end.is_some_and(|end| end > if self.floats() { floor } else { 0 }),
+            Err(Unbuilt) => true,
+        }
+    }
+
+    /// Whether, as a `!` glob, it takes `path` back. It takes what a folder holds only if it says so.
+    pub(super) fn names(&self, floor: usize, path: &str) -> bool {
+        let Ok(end) = self.exact.longest_match(path) else { return false };
+        self.is_deep_enough(floor, Ok(end)) && (self.names_contents() || end == Some(path.len()))
+    }
+
+    fn names_contents(&self) -> bool {
+        self.written.ends_with('/') || self.written.ends_with("/**")
     }
 
     /// Its leading segments that hold no wildcard, and the rest.
     pub(super) fn split(&self) -> (&str, &str) {
-        let written = self.written.as_str();
+        let written = self.pattern();
         let Some(wild) = written.find(['*', '?', '[', '{', '\\']) else { return (written, "") };
         let before = written.get(..wild).unwrap_or_default();
         written.split_at(before.rfind('/').map_or(0, |slash| slash + 1))
     }
 
-    /// The glob for `rest`, taken from the real path `folder`.
-    pub(super) fn from_folder(folder: &str, rest: &str) -> Result<Glob, String> {
+    /// The same glob, with the real path `folder` for its leading segments.
+    pub(super) fn placed_in(&self, folder: &str) -> Result<Glob, String> {
+        let rest = match self.split().1 {
+            "" if self.takes_back() && self.names_contents() => "**",
+            rest => rest,
+        };
         let mut written = escaped(folder);
         if !rest.is_empty() {
             written = [written.trim_end_matches('/'), rest].join("/");
+        }
+        if self.takes_back() {
+            written.insert(0, '!');
         }
         Glob::read(&written)
     }
 }
 
-/// An expression that could not be built matches everything, so that it excepts too much.
-fn matches_below(regex: Option<&Regex>, floor: usize, path: &str) -> bool {
-    let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
-    let mut names = ends.filter(|end| *end > floor).filter_map(|end| path.get(..end));
-    names.any(|name| regex.and_then(|regex| regex.is_match(name)).unwrap_or(true))
+/// A glob's expression is too large to run.
+struct Unbuilt;
+
+impl Matcher {
+    fn new(glob: String) -> Matcher {
+        Matcher { glob, regex: OnceLock::new() }
+    }
+
+    /// An expression that ends with any name of a path, so that one pass tries each folder.
+    fn regex(&self) -> Result<&Regex, &String> {
+        let build = || {
+            let whole = by_character(&expression(&self.glob)?);
+            Regex::from_glob(&format!("{}(?:/|$)", whole.strip_suffix('$').unwrap_or(&whole)))
+        };
+        self.regex.get_or_init(build).as_ref()
+    }
+
+    /// The length of the longest start of `path` that it matches, by whole names.
+    fn longest_match(&self, path: &str) -> Result<Option<usize>, Unbuilt> {
+        // Most paths lack some of its plain text, and then no expression need be compiled.
+        let plain = self.glob.split(['{', '[', '\\']).next().unwrap_or_default();
+        if !plain.rsplit(['*', '?', '/']).all(|text| path.contains(text)) {
+            return Ok(None);
+        }
+        let end = self.regex().ok().and_then(|regex| regex.longest_match(path)).ok_or(Unbuilt)?;
+        Ok(end.map(|end| if end == path.len() { end } else { end.saturating_sub(1) }))
+    }
 }
 
 /// The glob that a whole real path is matched with.

@@ -23,7 +23,13 @@ impl Kind for OneOf {
     }
 
     fn check(&self, _: Format, value: &Value) -> Result<(), Unmet> {
-        Unmet::unless(self.0.iter().any(|one| reads_as(value, one)))
+        let mut number = None;
+        let is_listed = |one: &Value| match one {
+            // Parsed at most once, as the text and the list may both be long.
+            Value::Number(one) => *number.get_or_insert_with(|| value.to_number()) == Some(*one),
+            _ => value == one,
+        };
+        Unmet::unless(self.0.iter().any(is_listed))
     }
 
     fn demand(&self, bound: &str) -> String {
@@ -85,6 +91,8 @@ fn passes_spellings(condition: &Condition<'_>) -> bool {
         | Condition::Matches(_)
         | Condition::Under(_)
         | Condition::Except(_)
+        | Condition::Remote(_)
+        | Condition::ExceptedHosts(_)
         | Condition::Host(_)
         | Condition::EmailDomain(_)
         | Condition::Shell(_)
@@ -121,11 +129,15 @@ fn reads_as(value: &Value, listed: &Value) -> bool {
 
 /// A value of a type that the list does not have could be a listed one in disguise.
 fn is_none_of(value: &Value, banned: &[Value]) -> bool {
+    let number = value.to_number();
     let is_like = |one: &Value| match one {
-        Value::Number(_) => value.to_number().is_some(),
+        Value::Number(_) => number.is_some(),
         _ => same_type(value, one),
     };
-    let is_banned = |one: &Value| reads_as(value, one) || reads_as(one, value);
+    let is_banned = |one: &Value| match one {
+        Value::Number(one) => number == Some(*one),
+        _ => reads_as(one, value),
+    };
     is_scalar(value)
         && (banned.is_empty() || banned.iter().any(is_like))
         && !banned.iter().any(is_banned)

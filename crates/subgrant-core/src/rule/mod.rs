@@ -5,15 +5,20 @@
 mod any_of;
 mod commands;
 mod condition;
+mod effort;
 mod email;
+mod exceptions;
 mod from;
 mod glob;
 mod host;
 mod links;
 mod list;
 mod number;
+mod pairs;
 mod path;
+mod paths;
 mod regex;
+mod remote;
 mod shell;
 pub mod spelling;
 mod sql;
@@ -26,15 +31,19 @@ use std::sync::Arc;
 pub use any_of::MAX_ALTERNATIVES;
 pub(crate) use any_of::share_limits;
 pub use condition::{Cause, Condition, Doubt, Key};
+pub use effort::MAX_STEPS;
 pub use email::{EmailDomains, mail_domains};
-pub use host::{Hosts, url_host};
+pub use host::{ExceptedHosts, Hosts, url_host};
 pub use path::{PathFact, PathFacts, PathRule, starts_with_variable};
+pub use remote::{RemotePaths, remote_path};
 pub use shell::{
     Access, FileUse, NamePattern, PathStep, READ_ONLY, Reach, ShellCommands, ShellPath, argv_line,
     shell_commands,
 };
 pub use sql::{MAX_SQL_BYTES, SqlDialect, SqlKey, SqlKind, SqlRule};
 
+use self::effort::{Rates, Size};
+use self::paths::Paths;
 use self::shell::Lists;
 use self::test::Test;
 use crate::call::bounded;
@@ -60,11 +69,12 @@ pub(crate) const MAX_LIST_DEPTH: usize = 8;
 pub struct ArgRule {
     optional: bool,
     tests: Arc<[Test]>,
-    path: Option<Arc<PathRule>>,
+    path: Option<Arc<Paths>>,
     shell: Option<(Arc<ShellCommands>, Lists)>,
     any_of: Vec<ArgRule>,
     /// How many alternatives share the limit on text with it, itself included.
     sharers: usize,
+    rates: Rates,
 }
 
 /// A rule cannot be read.
@@ -127,6 +137,7 @@ impl ArgRule {
                     shell: None,
                     any_of: Vec::new(),
                     sharers: 1,
+                    rates: Rates::default(),
                 });
             }
             Value::Object(members) if !members.is_empty() => members,
@@ -157,9 +168,10 @@ impl ArgRule {
             tests.extend(Test::read(key, value)?);
         }
         tests.sort_by_key(|test| test.key);
+        tests.extend(Test::of_excepted_hosts(members)?);
         let shell = ShellCommands::read(members, PathRule::is_in(members))?;
         let shell = shell.map(|commands| (Arc::new(commands), Lists::Lines));
-        let path = PathRule::read(members)?.map(Arc::new);
+        let path = Paths::read(members)?.map(Arc::new);
         let any_of = members.get(Key::AnyOf.as_str()).map_or(Ok(Vec::new()), any_of::read)?;
         if let Some(at) = any_of.iter().position(ArgRule::is_optional).filter(|_| !optional) {
             // A missing value passes that alternative, and so the rule, if nothing else demands one.
@@ -169,7 +181,10 @@ impl ArgRule {
             }
             optional = true;
         }
-        Ok(ArgRule { optional, tests: tests.into(), path, shell, any_of, sharers: 1 })
+        let (tests, rates) = (tests.into(), Rates::default());
+        let mut rule = ArgRule { optional, tests, path, shell, any_of, sharers: 1, rates };
+        rule.rates = Rates::of(&rule);
+        Ok(rule)
     }
 
     /// The rule as it stands on the argument `name`, which tells what a list of words there is.
@@ -262,8 +277,11 @@ impl ArgRule {
             let needs_folder = self.reads_path() && facts.needs_folder();
             return if self.optional && !needs_folder { Ok(()) } else { Err(self.missing()) };
         };
-        self.check_size([value].into_iter())?;
         let grounds = grounds.into();
+        let size = self.size_of([value].into_iter())?;
+        if grounds.format >= Format::Two {
+            self.check_effort([value].into_iter(), size)?;
+        }
         if let Some((commands, lists)) = &self.shell {
             commands.check(grounds.format, *lists, value)?;
         }
@@ -272,17 +290,29 @@ impl ArgRule {
 
     /// Whether `values` are small enough, taken together, to be judged.
     #[inline]
-    pub fn check_size<'a>(&self, mut values: impl Iterator<Item = &'a Value>) -> Result<(), Miss> {
-        let mut room = (MAX_ITEMS, self.most_bytes());
-        if !values.all(|value| fits(value, &mut room, MAX_LIST_DEPTH)) {
-            let most = self.most_bytes();
+    pub fn check_size<'a>(
+        &self,
+        values: impl Iterator<Item = &'a Value> + Clone,
+    ) -> Result<(), Miss> {
+        self.check_effort(values.clone(), self.size_of(values)?)
+    }
+
+    #[inline]
+    fn size_of<'a>(&self, values: impl Iterator<Item = &'a Value>) -> Result<Size, Miss> {
+        let most = self.most_bytes();
+        let (mut room, mut count) = ((MAX_ITEMS, most), 0);
+        for value in values {
+            count += 1;
+            if fits(value, &mut room, MAX_LIST_DEPTH) {
+                continue;
+            }
             let message = format!(
                 "is too large to judge: the most is {most} bytes and {MAX_ITEMS} items, in lists \
                  {MAX_LIST_DEPTH} deep"
             );
             return Err(Miss::new(Cause::Size, &most.into(), message));
         }
-        Ok(())
+        Ok(Size { items: count + MAX_ITEMS - room.0, bytes: most - room.1 })
     }
 
     fn check_each(
@@ -423,14 +453,27 @@ impl ArgRule {
         self.path.is_some() || self.any_of.iter().any(ArgRule::reads_path)
     }
 
-    /// The part that reads a path, apart from those of its alternatives.
+    /// The part that reads a path on this machine, apart from those of its alternatives.
     pub fn path_rule(&self) -> Option<&PathRule> {
-        self.path.as_deref()
+        self.path.as_ref()?.local()
+    }
+
+    /// The part that reads a path on another machine, apart from those of its alternatives.
+    pub fn remote_paths(&self) -> Option<&RemotePaths> {
+        self.path.as_ref()?.remote()
+    }
+
+    /// Whether its `except` says what readers of format 1 would take in another way, or refuse.
+    pub(crate) fn has_newer_exceptions(&self) -> bool {
+        match &self.path {
+            Some(path) => path.exceptions().takes_back(),
+            None => self.written(Key::Except).is_some(),
+        }
     }
 
     /// Whether its folders are fixed to real paths. Until they are, no path passes.
     pub fn is_anchored(&self) -> bool {
-        self.path.as_ref().is_none_or(|path| path.is_anchored())
+        self.path_rule().is_none_or(PathRule::is_anchored)
             && self.any_of.iter().all(ArgRule::is_anchored)
     }
 
@@ -440,12 +483,13 @@ impl ArgRule {
         resolve: &dyn Fn(&str) -> Result<String, String>,
     ) -> Result<ArgRule, String> {
         let mut rule = self.clone();
-        if let Some(path) = rule.path.as_mut().filter(|path| !path.is_anchored()) {
-            *path = Arc::new(path.anchored(resolve)?);
+        if let Some(path) = self.path_rule().filter(|path| !path.is_anchored()) {
+            rule.path = Some(Arc::new(Paths::Local(path.anchored(resolve)?)));
         }
         for alternative in &mut rule.any_of {
             *alternative = alternative.anchored(resolve)?;
         }
+        rule.rates = Rates::of(&rule);
         Ok(rule)
     }
 }

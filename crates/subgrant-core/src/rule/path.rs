@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::exceptions::{Exceptions, Subject};
 use super::glob::Glob;
-use super::spelling::{as_on_windows, folded, may_lie_in};
-use super::{Cause, Condition, Key, Miss, RuleError, listed, patterns};
+use super::spelling::may_lie_in;
+use super::{Cause, Condition, ExceptedHosts, Key, Miss, RuleError, listed, patterns};
 use crate::json::{Object, Value};
 use crate::reason::{quoted, shown};
 use crate::{Format, Text};
@@ -17,11 +18,14 @@ pub(super) const BASE_KEY: &str = "resolved_in";
 pub(super) const VARIABLE: &str =
     "starts with a variable, which is not expanded: write the folder in full, or use `vars`";
 
+/// The fact that marks a recursive tool's call. No rule admits a path that is written so.
+const SEARCH: &str = "~";
+
 /// The folders that a path must lie in, and the globs that it must not match.
 #[derive(Debug, PartialEq, Eq)]
 pub struct PathRule {
     under: Option<Vec<String>>,
-    except: Vec<Glob>,
+    except: Exceptions,
     base: Option<String>,
 }
 
@@ -98,6 +102,18 @@ impl PathFacts {
     pub(super) fn needs_folder(&self) -> bool {
         self.0.contains_key("")
     }
+
+    /// Notes that the tool is recursive, for a remote rule, which cannot look at what a folder holds.
+    pub fn note_search(&mut self) {
+        self.get_or_look(SEARCH, || PathFact {
+            refused: Some("starts with `~`, which only some tools expand".into()),
+            ..PathFact::default()
+        });
+    }
+
+    pub(super) fn is_search(&self) -> bool {
+        self.0.contains_key(SEARCH)
+    }
 }
 
 impl PathRule {
@@ -105,7 +121,8 @@ impl PathRule {
     pub(super) fn is_in(members: &Object) -> bool {
         let has = |key: Key| members.get(key.as_str()).is_some();
         // Beside `shell`, `except` lists commands. The first release pinned it as a path's.
-        has(Key::Under) || has(Key::Except) && (!has(Key::Shell) || members.get(BASE_KEY).is_some())
+        let lists_commands = has(Key::Shell) && members.get(BASE_KEY).is_none();
+        has(Key::Under) || has(Key::Except) && !lists_commands && !ExceptedHosts::is_in(members)
     }
 
     pub(super) fn read(members: &Object) -> Result<Option<PathRule>, RuleError> {
@@ -122,24 +139,16 @@ impl PathRule {
         let folder = |text: &str| match text {
             _ if is_anchored && is_real(text) => Ok(text.to_owned()),
             _ if is_anchored => Err("is not a real path".into()),
-            _ if text.is_empty() || text.contains('\0') => Err("is not a folder".into()),
-            _ if text.starts_with('~') => {
-                Err("starts with `~`, which is not expanded: write the folder in full".into())
-            }
-            _ if starts_with_variable(text) => Err(VARIABLE.into()),
-            _ if text.contains('*') => Err("is a glob, and `under` takes plain folders".into()),
-            _ => Ok(text.to_owned()),
+            _ => folder_slip(text).map_or_else(|| Ok(text.to_owned()), |why| Err(why.into())),
         };
-        let glob = |text: &str| match Glob::read(text)? {
-            glob if is_anchored && !glob.floats() && !text.starts_with('/') => {
-                Err("is not a real path".into())
-            }
-            glob if !is_anchored && let Some(slip) = glob.slip() => Err(slip.into()),
-            glob => Ok(glob),
+        let slip = |glob: &Glob| match is_anchored {
+            true if glob.floats() || glob.pattern().starts_with('/') => None,
+            true => Some("is not a real path"),
+            false => glob.slip(),
         };
         Ok(Some(PathRule {
             under: under.map(|under| patterns(Key::Under, under, folder)).transpose()?,
-            except: except.map_or(Ok(Vec::new()), |except| patterns(Key::Except, except, glob))?,
+            except: Exceptions::read(except, slip)?,
             base,
         }))
     }
@@ -157,7 +166,7 @@ impl PathRule {
     }
 
     pub(super) fn conditions(&self) -> impl Iterator<Item = Condition<'_>> {
-        let globs = self.except.iter().map(|glob| glob.written.as_str()).collect();
+        let globs = self.except.written().collect();
         let has_except = self.under.is_none() || self.has_exceptions();
         let except = has_except.then_some(Condition::Except(globs));
         self.under().map(Condition::Under).into_iter().chain(except)
@@ -171,6 +180,11 @@ impl PathRule {
     /// Whether the rule has an `except` glob.
     pub fn has_exceptions(&self) -> bool {
         !self.except.is_empty()
+    }
+
+    /// How many globs its `except` has.
+    pub fn glob_count(&self) -> usize {
+        self.except.all().len()
     }
 
     /// Whether the real path `real` passes.
@@ -192,43 +206,21 @@ impl PathRule {
         self.under.as_ref().is_none_or(|under| under.iter().any(|folder| may_lie_in(real, folder)))
     }
 
-    /// The glob that matches `real`. Format 2 finds all that format 1 does, and more.
+    pub(super) fn exceptions(&self) -> &Exceptions {
+        &self.except
+    }
+
+    /// The glob that excepts `real`.
     fn exception(&self, format: Format, real: &str) -> Option<&Glob> {
-        if self.except.is_empty() {
-            return None;
-        }
-        // What the folders above a project are called is no business of its `**/` globs.
+        if self.except.is_empty() { None } else { self.except.find(format, self.subject(real)) }
+    }
+
+    /// What the folders above a project are called is no business of its `**/` globs.
+    fn subject<'a>(&'a self, real: &'a str) -> Subject<'a> {
         let base = self.base.as_ref().filter(|base| lies_in(real, base));
         let under = self.under.iter().flatten().filter(|folder| lies_in(real, folder));
         let floor = under.chain(base).map(String::len).min().unwrap_or(0);
-        let floor_of = |glob: &Glob, floor: usize| if glob.floats() { floor } else { 0 };
-        let matches_exactly = |glob: &Glob| glob.matches_below(floor_of(glob, floor), real);
-        if format == Format::One {
-            return self.except.iter().find(|glob| matches_exactly(glob));
-        }
-
-        // Folding changes lengths, so the floor is measured again in each spelling.
-        let above = real.get(..floor).unwrap_or(real);
-        let mut spellings = vec![
-            (folded(above).len(), folded(real)),
-            (self.folded_as_on_windows(above).len(), self.folded_as_on_windows(real)),
-        ];
-        spellings.dedup();
-        self.except.iter().find(|glob| {
-            // Folding can lose a match only for a class, as `[!a]` on `A`, or beyond ASCII, as `?` on `ß`.
-            let may_lose = !real.is_ascii() || glob.written.contains('[');
-            spellings
-                .iter()
-                .any(|(floor, path)| glob.matches_folded_below(floor_of(glob, *floor), path))
-                || may_lose && matches_exactly(glob)
-        })
-    }
-
-    /// The base is a real folder's name, so a colon or a last dot in it is kept.
-    fn folded_as_on_windows(&self, real: &str) -> String {
-        let base = self.base.as_deref().filter(|base| lies_in(real, base)).unwrap_or_default();
-        let below = real.strip_prefix(base).unwrap_or_default();
-        folded(&format!("{base}{}", as_on_windows(below)))
+        Subject { real, base: base.map_or("", String::as_str), floor }
     }
 
     pub(super) fn check(
@@ -311,7 +303,7 @@ impl PathRule {
     }
 
     fn globs(&self) -> Value {
-        self.except.iter().map(|glob| glob.written.as_str()).collect()
+        self.except.written().collect()
     }
 
     pub(super) fn is_anchored(&self) -> bool {
@@ -325,26 +317,7 @@ impl PathRule {
         let base = resolve(".")?;
         let resolve_all = |under: &Vec<String>| under.iter().map(|f| resolve(f)).collect();
         let under: Option<Vec<String>> = self.under.as_ref().map(resolve_all).transpose()?;
-        let mut except = Vec::new();
-        for glob in &self.except {
-            if glob.floats() {
-                except.push(Glob::read(&glob.written)?);
-                continue;
-            }
-            // `private/**` may be meant from the policy's folder or from one of `under`.
-            let (fixed, rest) = glob.split();
-            let is_plain = !["/", "./", "../"].iter().any(|start| fixed.starts_with(start));
-            let others = under.iter().flatten().filter(|_| is_plain);
-            let starts = others.map(|folder| format!("{}/{fixed}", folder.trim_end_matches('/')));
-            let from_base =
-                if fixed.starts_with('/') { fixed.into() } else { format!("./{fixed}") };
-            for start in [from_base].into_iter().chain(starts) {
-                let glob = Glob::from_folder(&resolve(&start)?, rest)?;
-                if !except.contains(&glob) {
-                    except.push(glob);
-                }
-            }
-        }
+        let except = self.except.placed(under.as_deref().unwrap_or_default(), resolve)?;
         // The pinned form must read back, under the same limits.
         let mut members = Object::new();
         PathRule { under, except, base: Some(base) }.write(&mut members);
@@ -366,7 +339,7 @@ impl PathRule {
             None => other.under.is_none(),
         };
         // Which folders a glob looks at, and which links, depends on `under` and on the base.
-        let excepts_as_much = other.except.iter().all(|glob| self.except.contains(glob))
+        let excepts_as_much = self.except.includes(&other.except)
             && self.base == other.base
             && (self.under == other.under || self.lies_in_base() && !other.excepts_base());
         stays_inside && (!other.has_exceptions() || excepts_as_much)
@@ -375,7 +348,7 @@ impl PathRule {
     /// A rule whose `under` lies above the base also matches its globs with the folders between
     /// the two. A rule that lies in the base never looks at those.
     fn excepts_base(&self) -> bool {
-        self.base.as_ref().is_some_and(|base| self.excepts(base))
+        self.base.as_ref().is_some_and(|base| self.except.reaches(self.subject(base)))
     }
 
     fn lies_in_base(&self) -> bool {
@@ -384,15 +357,29 @@ impl PathRule {
     }
 
     pub(super) fn never_passes(&self) -> bool {
-        let is_all = |glob: &Glob| matches!(glob.written.as_str(), "*" | "**" | "**/*" | "/**");
-        let is_barred = |folder: &String| self.is_anchored() && self.excepts(folder);
+        let is_barred = |folder: &String| {
+            self.is_anchored() && !self.except.takes_back() && self.excepts(folder)
+        };
         self.under.as_ref().is_some_and(|under| under.iter().all(is_barred))
-            || self.except.iter().any(is_all)
+            || self.except.is_everything()
     }
 }
 
+/// Why `text` will not do as a folder of `under`, as a person wrote it.
+pub(super) fn folder_slip(text: &str) -> Option<&'static str> {
+    Some(match text {
+        _ if text.is_empty() || text.contains('\0') => "is not a folder",
+        _ if text.starts_with('~') => {
+            "starts with `~`, which is not expanded: write the folder in full"
+        }
+        _ if starts_with_variable(text) => VARIABLE,
+        _ if text.contains('*') => "is a glob, and `under` takes plain folders",
+        _ => return None,
+    })
+}
+
 /// Whether `path` is `folder` or lies below it, by whole segments.
-fn lies_in(path: &str, folder: &str) -> bool {
+pub(super) fn lies_in(path: &str, folder: &str) -> bool {
     let rest = path.strip_prefix(folder.trim_end_matches('/'));
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

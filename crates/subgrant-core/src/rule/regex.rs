@@ -3,7 +3,8 @@
 
 use std::sync::OnceLock;
 
-use regex_automata::meta;
+use regex_automata::nfa::thompson::{self, NFA, State, WhichCaptures};
+use regex_automata::{Input, MatchKind, meta};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
@@ -18,7 +19,10 @@ const MAX_DFA_SIZE: usize = 20_000;
 #[derive(Debug)]
 pub(super) struct Regex {
     parsed: Hir,
+    kind: MatchKind,
     compiled: OnceLock<Option<meta::Regex>>,
+    /// Built only for a text that is long enough for its cost to be in doubt.
+    automaton: OnceLock<Option<NFA>>,
 }
 
 impl Regex {
@@ -34,7 +38,8 @@ impl Regex {
             let fix = "repeat with `+` or `*`, and bound the text with `max_length`";
             return Err(format!("the expression is too large once its counts are expanded: {fix}"));
         }
-        Ok(Regex::of(Hir::concat(vec![Hir::look(Look::Start), parsed, Hir::look(Look::End)])))
+        let whole = Hir::concat(vec![Hir::look(Look::Start), parsed, Hir::look(Look::End)]);
+        Ok(Regex::of(whole, MatchKind::LeftmostFirst))
     }
 
     /// An expression that a glob was turned into. A file's name may hold a line break.
@@ -42,21 +47,79 @@ impl Regex {
         let mut parser = ParserBuilder::new();
         let parsed =
             parser.nest_limit(64).utf8(false).dot_matches_new_line(true).build().parse(source);
-        parsed.map(Regex::of).map_err(|error| why(&error))
+        parsed.map(|parsed| Regex::of(parsed, MatchKind::All)).map_err(|error| why(&error))
     }
 
-    fn of(parsed: Hir) -> Regex {
-        Regex { parsed, compiled: OnceLock::new() }
+    fn of(parsed: Hir, kind: MatchKind) -> Regex {
+        Regex { parsed, kind, compiled: OnceLock::new(), automaton: OnceLock::new() }
     }
 
     /// Whether `text` matches, or None if the expression is too large to compile.
     pub(super) fn is_match(&self, text: &str) -> Option<bool> {
+        self.compiled().map(|regex| regex.is_match(text))
+    }
+
+    /// Where the longest match of a glob's expression ends, or None if it is too large to compile.
+    pub(super) fn longest_match(&self, text: &str) -> Option<Option<usize>> {
+        let found = self.compiled()?.search_half(&Input::new(text));
+        Some(found.map(|found| found.offset()))
+    }
+
+    /// The most states that one byte of a text can make it try.
+    pub(super) fn states(&self) -> usize {
+        states(&self.parsed)
+    }
+
+    /// What is left of a number of states to try, once `texts` are matched. None if that runs out.
+    ///
+    /// This follows every live state at once, as the slowest of the library's engines does.
+    pub(super) fn states_left(&self, texts: &[&str], mut left: usize) -> Option<usize> {
         let compile = || {
-            let config = meta::Config::new().nfa_size_limit(Some(256 << 20));
+            let config = thompson::Config::new().which_captures(WhichCaptures::None);
+            NFA::compiler().configure(config).build_from_hir(&self.parsed).ok()
+        };
+        let automaton = self.automaton.get_or_init(compile).as_ref()?;
+        // For each state, the last round in which it was tried. A round is one place in one text.
+        let (mut tried_in, mut round) = (vec![0_usize; automaton.states().len()], 0);
+        let (mut live, mut next) = (Vec::new(), Vec::new());
+        for text in texts.iter().map(|text| text.as_bytes()) {
+            live.push(automaton.start_anchored());
+            for at in 0..=text.len() {
+                round += 1;
+                while let Some(id) = live.pop() {
+                    left = left.checked_sub(1)?;
+                    if std::mem::replace(tried_in.get_mut(id.as_usize())?, round) == round {
+                        continue;
+                    }
+                    match automaton.state(id) {
+                        State::ByteRange { trans } if trans.matches(text, at) => {
+                            next.push(trans.next)
+                        }
+                        State::Sparse(ranges) => next.extend(ranges.matches(text, at)),
+                        State::Dense(ranges) => next.extend(ranges.matches(text, at)),
+                        // To take every assertion for true can only count too much.
+                        State::Look { next, .. } | State::Capture { next, .. } => live.push(*next),
+                        State::Union { alternates } => live.extend(alternates),
+                        State::BinaryUnion { alt1, alt2 } => live.extend([alt1, alt2]),
+                        State::ByteRange { .. } | State::Fail | State::Match { .. } => {}
+                    }
+                }
+                if next.is_empty() {
+                    break;
+                }
+                std::mem::swap(&mut live, &mut next);
+            }
+        }
+        Some(left)
+    }
+
+    fn compiled(&self) -> Option<&meta::Regex> {
+        let compile = || {
+            let config = meta::Config::new().match_kind(self.kind).nfa_size_limit(Some(256 << 20));
             let config = config.hybrid(size(&self.parsed) <= MAX_DFA_SIZE);
             meta::Regex::builder().configure(config).build_from_hir(&self.parsed).ok()
         };
-        self.compiled.get_or_init(compile).as_ref().map(|regex| regex.is_match(text))
+        self.compiled.get_or_init(compile).as_ref()
     }
 }
 
@@ -72,6 +135,18 @@ fn size(hir: &Hir) -> usize {
             size(&repeated.sub).saturating_mul(copies as usize)
         }
         other => other.subs().iter().map(size).fold(1, usize::saturating_add),
+    }
+}
+
+/// An upper bound on the states of `hir` that are tried at one place in a text.
+fn states(hir: &Hir) -> usize {
+    match hir.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Repetition(repeated) => {
+            let copies = repeated.max.unwrap_or(repeated.min).max(1);
+            states(&repeated.sub).saturating_add(2).saturating_mul(copies as usize)
+        }
+        other => other.subs().iter().map(states).fold(2, usize::saturating_add),
     }
 }
 

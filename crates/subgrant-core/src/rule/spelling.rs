@@ -6,6 +6,8 @@
 use caseless::Caseless;
 use unicode_normalization::UnicodeNormalization;
 
+use super::{MAX_PATTERN_BYTES, starts_with_variable};
+
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
 /// `text` in a form that all its cases and Unicode forms share: Unicode's canonical caseless match.
@@ -45,6 +47,11 @@ pub fn same_letters(one: &str, other: &str) -> bool {
     one.nfd().eq(other.nfd())
 }
 
+/// `text` in the one form that all which have the [`same_letters`] share.
+pub fn decomposed(text: &str) -> String {
+    if text.is_ascii() { text.into() } else { text.nfd().collect() }
+}
+
 /// Whether some file system would open the file called `stored` when it is given `asked`.
 pub fn may_name(asked: &str, stored: &str) -> bool {
     let alike = |asked: &str| match asked.is_ascii() && stored.is_ascii() {
@@ -68,4 +75,58 @@ pub fn may_hold(asked: &str, stored: &str) -> bool {
 
 fn names(path: &str) -> impl Iterator<Item = &str> {
     path.split(SEPARATORS).filter(|name| !name.is_empty())
+}
+
+/// Where a path's file is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disk {
+    /// On this machine.
+    Local,
+    /// On a machine of which nothing is known.
+    Remote,
+}
+
+/// Refuses what some tools would take for another path than the system does, with a clause that
+/// follows the path.
+pub fn check_spelling(given: &str, disk: Disk) -> Result<(), &'static str> {
+    let may_be_unix = cfg!(unix) || disk == Disk::Remote;
+    let scheme = given.split_once(":/").map(|(scheme, _)| scheme);
+    let is_scheme = |text: &str| text.len() > 1 && text.bytes().all(|b| b.is_ascii_alphanumeric());
+    let is_windows_climb =
+        || given.starts_with('\\') || given.contains("..\\") || given.contains("\\..");
+    let has_drive = matches!(given.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
+    match given {
+        "" => Err("is empty"),
+        _ if given.len() > MAX_PATTERN_BYTES => Err("is too long"),
+        _ if given.contains('\0') => Err("holds a NUL"),
+        _ if given.starts_with('~') => Err("starts with `~`, which only some tools expand"),
+        _ if starts_with_variable(given) => {
+            Err("starts with a variable, which only some tools expand")
+        }
+        _ if given.trim() != given => Err("starts or ends with white space, which some tools trim"),
+        _ if scheme.is_some_and(is_scheme) => Err("is a URL"),
+        _ if may_be_unix && has_drive => {
+            Err("starts with a drive letter: if it is a file's name, put `./` before it")
+        }
+        _ if may_be_unix && is_windows_climb() => Err("has a `\\` that some tools read as `/`"),
+        _ => Ok(()),
+    }
+}
+
+/// The leading segments that hold no wildcard, and the rest.
+pub fn split_at_wildcard(given: &str) -> (&str, &str) {
+    let Some(wild) = given.find(['*', '?', '[', '{']) else { return (given, "") };
+    given.split_at(given.split_at(wild).0.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// Whether a glob could lead above where it starts, as `**/../a`, `{..,b}/a` and `.*/a` can.
+pub fn may_climb(glob: &str) -> bool {
+    let is_dots = |segment: &str| {
+        segment.len() > 1 && segment.starts_with('.') && segment.chars().all(|c| ".*?".contains(c))
+    };
+    // Brackets alone stand for one name, and are common in real ones: `[id]/../a`.
+    glob.contains(['*', '?', '{'])
+        && (glob.split(['/', '{', ',', '}']).any(|piece| piece == "..")
+            || glob.rsplit('/').skip(1).any(is_dots)
+            || glob.starts_with('{') && (glob.contains("{/") || glob.contains(",/")))
 }

@@ -8,10 +8,14 @@ use super::from::Sources;
 use super::links::Links;
 use super::list::{NotOneOf, OneOf};
 use super::number::{Max, Min};
+use super::regex::Regex;
 use super::text::{Matches, MaxLength, Prefix};
-use super::{Cause, Condition, EmailDomains, Hosts, Key, Miss, RuleError, SqlRule, listed};
+use super::{
+    Cause, Condition, EmailDomains, ExceptedHosts, Hosts, Key, Miss, RuleError, SqlRule, listed,
+    texts,
+};
 use crate::Format;
-use crate::json::Value;
+use crate::json::{Object, Value};
 use crate::origin::Grounds;
 use crate::reason::shown;
 
@@ -37,6 +41,11 @@ pub(super) trait Kind: Debug + Send + Sync {
 
     /// Whether no value passes both. `other` may be this same test. When in doubt, false.
     fn excludes(&self, other: &Test) -> bool;
+
+    /// The regular expression that it runs, if it runs one.
+    fn expression(&self) -> Option<&Regex> {
+        None
+    }
 }
 
 /// Why a value fails a test.
@@ -92,6 +101,7 @@ impl Test {
             Key::Links => Box::new(Links::read(value)?),
             Key::Under
             | Key::Except
+            | Key::Remote
             | Key::Shell
             | Key::Reads
             | Key::Writes
@@ -101,6 +111,23 @@ impl Test {
             }
         };
         Ok(Some(Test { key, written: value.clone(), kind }))
+    }
+
+    /// The `except` among these members, if it lists hosts.
+    pub(super) fn of_excepted_hosts(members: &Object) -> Result<Option<Test>, RuleError> {
+        let key = Key::Except;
+        let Some(list) = members.get(key.as_str()) else { return Ok(None) };
+        let is_beside = |key: Key| members.get(key.as_str()).is_some();
+        if (is_beside(Key::Host) || is_beside(Key::Shell))
+            && texts(list).iter().any(|item| item.starts_with('!'))
+        {
+            let message = "`!` takes back only the name of a file: for hosts or commands, write narrower exceptions";
+            return Err(RuleError::new(&[key.as_str()], message));
+        }
+        if !ExceptedHosts::is_in(members) {
+            return Ok(None);
+        }
+        Ok(Some(Test { key, written: list.clone(), kind: Box::new(ExceptedHosts::read(list)?) }))
     }
 
     pub(super) fn condition(&self) -> Condition<'_> {

@@ -110,6 +110,10 @@ impl Kind for Matches {
         format!("must be text that matches {bound}")
     }
 
+    fn expression(&self) -> Option<&Regex> {
+        Some(&self.regex)
+    }
+
     /// Expressions are compared only as written.
     fn implies(&self, _: &Test) -> bool {
         false

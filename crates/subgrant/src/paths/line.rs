@@ -11,8 +11,8 @@ use subgrant_core::rule::{
 };
 
 use super::{
-    MAX_ENTRIES, Place, Refusal, absolute, look, refuse_protected, slashed, text, tidied, tracked,
-    unreadable,
+    GLOBS_PER_ENTRY, MAX_ENTRIES, Place, Refusal, absolute, look, refuse_protected, slashed, text,
+    tidied, tracked, unreadable,
 };
 
 /// Notes in `facts` what the disk holds for each of a call's files.
@@ -116,6 +116,9 @@ impl Search<'_> {
                 }
                 Reach::Below | Reach::ThroughLinks => self.names_below(real, reach)?,
             };
+            let globs: usize = excepting.iter().map(|rule| rule.glob_count()).sum();
+            // Each file has counted once already.
+            self.count(held.len() * globs.div_ceil(GLOBS_PER_ENTRY).saturating_sub(1))?;
             // One excepted file is enough for each rule to refuse by.
             for name in held.iter().map(|name| slashed(&name.to_string_lossy())) {
                 if excepting.extract_if(.., |rule| rule.excepts(&name)).count() > 0 {

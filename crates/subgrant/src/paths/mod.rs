@@ -9,15 +9,21 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use subgrant_core::reason::quoted;
-use subgrant_core::rule::spelling::{may_hold, may_lie_in, same_letters};
-use subgrant_core::rule::{MAX_ITEMS, PathFact, PathFacts, PathRule, starts_with_variable};
+use subgrant_core::rule::spelling::{
+    Disk, check_spelling, may_climb, may_hold, may_lie_in, same_letters, split_at_wildcard,
+};
+use subgrant_core::rule::{ArgRule, PathFact, PathFacts, PathRule};
 
+pub(crate) use self::stored::Listings;
 use crate::Value;
 
 const MAX_PATH_BYTES: usize = 4096;
 
 /// The most files and folders that are looked through for a recursive tool.
 const MAX_ENTRIES: usize = 200_000;
+
+/// How many globs a file may be tried against for each time that it counts towards that.
+const GLOBS_PER_ENTRY: usize = 32;
 
 /// Why a path is refused, as a clause that follows it.
 type Refusal = &'static str;
@@ -36,12 +42,14 @@ pub(crate) struct Place<'a> {
     pub(crate) rules: &'a [&'a PathRule],
     /// The pattern with which it picks files, starting from the path.
     pub(crate) pattern: Option<&'a str>,
+    /// The folders that this call has already listed.
+    pub(crate) listings: &'a Listings,
 }
 
 /// What a tool does with a name that is stored only in another Unicode form.
-#[derive(Clone, Copy, PartialEq)]
-enum OtherForm {
-    Finds,
+#[derive(Clone, Copy)]
+enum OtherForm<'a> {
+    Finds(&'a Listings),
     Misses,
 }
 
@@ -51,7 +59,11 @@ pub(crate) fn resolve_folder(base: &Path, folder: &str) -> Result<String, String
         if folder.starts_with('~') {
             return Err("starts with `~`, which is not expanded");
         }
-        text(&follow(&absolute(&base.join(folder))?, OtherForm::Finds, &mut Vec::new())?)
+        text(&follow(
+            &absolute(&base.join(folder))?,
+            OtherForm::Finds(&Listings::default()),
+            &mut Vec::new(),
+        )?)
     };
     resolve().map_err(|why| format!("the folder {} {why}", quoted(folder)))
 }
@@ -65,6 +77,7 @@ pub fn real_paths(cwd: Option<&Path>, given: &str) -> Option<Vec<String>> {
         protected: &[],
         rules: &[],
         pattern: None,
+        listings: &Listings::default(),
     };
     Some(look(given, &place).ok()?.real)
 }
@@ -72,22 +85,28 @@ pub fn real_paths(cwd: Option<&Path>, given: &str) -> Option<Vec<String>> {
 /// The folder that a call names for its relative paths, if every tool would read it alike.
 pub(crate) fn start_folder(cwd: Option<&Path>, elsewhere: bool, named: &str) -> Option<PathBuf> {
     let is_adrift = elsewhere && cwd.is_none() && Path::new(named).is_relative();
-    let is_clear = check_spelling(named).is_ok() && !may_climb(split_at_wildcard(named).1);
+    let is_clear =
+        check_spelling(named, Disk::Local).is_ok() && !may_climb(split_at_wildcard(named).1);
     (is_clear && !is_adrift).then(|| cwd.unwrap_or(Path::new("")).join(named))
 }
 
-/// Notes in `facts` where each path in `value` leads.
-pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: &mut PathFacts) {
-    if value.is_missing() && place.recursive {
+/// Notes in `facts` what `rule` must know of a recursive tool, apart from what the disk holds.
+pub(crate) fn note_search(rule: &ArgRule, values: &[Value], facts: &mut PathFacts) {
+    if values.iter().any(Value::is_missing) {
         facts.note_unknown_folder();
     }
-    // A rule refuses a longer list without reading it.
-    let mut waiting = vec![value];
-    for _ in 0..=MAX_ITEMS {
-        match waiting.pop() {
-            None => return,
-            Some(Value::Array(items)) => waiting.extend(items.iter().take(MAX_ITEMS)),
-            Some(Value::String(given)) if given.len() <= MAX_PATH_BYTES => {
+    if rule.with_alternatives().into_iter().any(|rule| rule.remote_paths().is_some()) {
+        facts.note_search();
+    }
+}
+
+/// Notes in `facts` where each path in `values` leads. They are within the limits on size.
+pub(crate) fn observe(rule: &PathRule, values: &[Value], place: &Place<'_>, facts: &mut PathFacts) {
+    let (mut waiting, mut entries_seen) = (Vec::from_iter(values), 0);
+    while let Some(value) = waiting.pop() {
+        match value {
+            Value::Array(items) => waiting.extend(items.iter()),
+            Value::String(given) if given.len() <= MAX_PATH_BYTES => {
                 let fact = facts.get_or_look(given, || {
                     look(given, place).unwrap_or_else(|why| PathFact {
                         refused: Some(why.into()),
@@ -95,7 +114,7 @@ pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: 
                     })
                 });
                 if place.recursive && rule.has_exceptions() {
-                    look_below(rule, fact);
+                    look_below(rule, fact, &mut entries_seen);
                 }
                 if let Some(pattern) = place.pattern
                     && let Err(why) = pattern::look_into(rule, given, pattern, place, fact)
@@ -103,13 +122,13 @@ pub(crate) fn observe(rule: &PathRule, value: &Value, place: &Place<'_>, facts: 
                     fact.refused = Some(why.into());
                 }
             }
-            Some(_) => {}
+            _ => {}
         }
     }
 }
 
 fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
-    check_spelling(given)?;
+    check_spelling(given, Disk::Local)?;
     if place.elsewhere && place.cwd.is_none() && Path::new(given).is_relative() {
         return Err("is relative, and this tool may start it anywhere: give the absolute path");
     }
@@ -124,10 +143,10 @@ fn look(given: &str, place: &Place<'_>) -> Result<PathFact, Refusal> {
         path = from_cwd(fixed)?;
     }
     let mut links = Vec::new();
-    let mut reals = readings(&path, &mut links)?;
+    let mut reals = readings(&path, place, &mut links)?;
     if !links.is_empty() && path.components().any(|part| part == Component::ParentDir) {
         // The system takes `link/..` from the link's target. Many tools tidy the path first.
-        reals.extend(readings(&tidied(&path), &mut links)?);
+        reals.extend(readings(&tidied(&path), place, &mut links)?);
         reals.dedup();
     }
     if links
@@ -165,8 +184,12 @@ fn refuse_protected(fact: &PathFact, place: &Place<'_>) -> Result<(), Refusal> {
 
 /// Where `path` leads, both for a tool that finds names in another Unicode form and for one that
 /// does not. Where the two differ only in that form, the stored one stands for both.
-fn readings(path: &Path, links: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>, Refusal> {
-    let found = follow(path, OtherForm::Finds, links)?;
+fn readings(
+    path: &Path,
+    place: &Place<'_>,
+    links: &mut Vec<PathBuf>,
+) -> Result<Vec<PathBuf>, Refusal> {
+    let found = follow(path, OtherForm::Finds(place.listings), links)?;
     if path.as_os_str().is_ascii() {
         return Ok(vec![found]);
     }
@@ -178,49 +201,6 @@ fn readings(path: &Path, links: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>, Refus
     Ok(if is_alike { vec![found] } else { vec![found, missed] })
 }
 
-/// Refuses what some tools would take for another path than the system does.
-fn check_spelling(given: &str) -> Result<(), Refusal> {
-    let scheme = given.split_once(":/").map(|(scheme, _)| scheme);
-    let is_scheme = |text: &str| text.len() > 1 && text.bytes().all(|b| b.is_ascii_alphanumeric());
-    let is_windows_climb =
-        || given.starts_with('\\') || given.contains("..\\") || given.contains("\\..");
-    let has_drive = matches!(given.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
-    match given {
-        "" => Err("is empty"),
-        _ if given.len() > MAX_PATH_BYTES => Err("is too long"),
-        _ if given.contains('\0') => Err("holds a NUL"),
-        _ if given.starts_with('~') => Err("starts with `~`, which only some tools expand"),
-        _ if starts_with_variable(given) => {
-            Err("starts with a variable, which only some tools expand")
-        }
-        _ if given.trim() != given => Err("starts or ends with white space, which some tools trim"),
-        _ if scheme.is_some_and(is_scheme) => Err("is a URL"),
-        _ if cfg!(unix) && has_drive => {
-            Err("starts with a drive letter: if it is a file's name, put `./` before it")
-        }
-        _ if cfg!(unix) && is_windows_climb() => Err("has a `\\` that some tools read as `/`"),
-        _ => Ok(()),
-    }
-}
-
-/// The leading segments that hold no wildcard, and the rest.
-fn split_at_wildcard(given: &str) -> (&str, &str) {
-    let Some(wild) = given.find(['*', '?', '[', '{']) else { return (given, "") };
-    given.split_at(given.split_at(wild).0.rfind('/').map_or(0, |slash| slash + 1))
-}
-
-/// Whether a glob could lead above where it starts, as `**/../a`, `{..,b}/a` and `.*/a` can.
-fn may_climb(glob: &str) -> bool {
-    let is_dots = |segment: &str| {
-        segment.len() > 1 && segment.starts_with('.') && segment.chars().all(|c| ".*?".contains(c))
-    };
-    // Brackets alone stand for one name, and are common in real ones: `[id]/../a`.
-    glob.contains(['*', '?', '{'])
-        && (glob.split(['/', '{', ',', '}']).any(|piece| piece == "..")
-            || glob.rsplit('/').skip(1).any(is_dots)
-            || glob.starts_with('{') && (glob.contains("{/") || glob.contains(",/")))
-}
-
 fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
     let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
     std::path::absolute(path).map_err(|_| "is relative, and the working directory is not known")
@@ -230,19 +210,30 @@ fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
 /// as it is written.
 fn follow(
     path: &Path,
-    other_form: OtherForm,
+    other_form: OtherForm<'_>,
     links: &mut Vec<PathBuf>,
 ) -> Result<PathBuf, Refusal> {
     let mut real = PathBuf::new();
+    // How many of the last names of `real` do not exist. Nothing is looked for below such a name.
+    let mut missing = 0_usize;
     for part in path.components() {
         step(&mut real, part);
-        if !matches!(part, Component::Normal(_)) {
-            continue;
+        match part {
+            Component::Normal(_) if missing == 0 => {}
+            Component::Normal(_) => {
+                missing += 1;
+                continue;
+            }
+            Component::ParentDir => {
+                missing = missing.saturating_sub(1);
+                continue;
+            }
+            Component::Prefix(_) | Component::RootDir | Component::CurDir => continue,
         }
         let mut found = real.symlink_metadata();
-        if other_form == OtherForm::Finds
+        if let OtherForm::Finds(listings) = other_form
             && found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
-            && let Some(stored) = stored::in_other_form(&real)?
+            && let Some(stored) = listings.in_other_form(&real)?
         {
             real = stored;
             found = real.symlink_metadata();
@@ -263,7 +254,7 @@ fn follow(
             {
                 return Err(unreadable(error));
             }
-            Err(_) => {}
+            Err(_) => missing = 1,
         }
     }
     Ok(real)
@@ -283,9 +274,9 @@ fn step(path: &mut PathBuf, part: Component<'_>) {
     }
 }
 
-fn look_below(rule: &PathRule, fact: &mut PathFact) {
+fn look_below(rule: &PathRule, fact: &mut PathFact, seen: &mut usize) {
     for folder in fact.real.iter().filter(|real| rule.admits(real) && Path::new(real).is_dir()) {
-        match first_exception(rule, Path::new(folder)) {
+        match first_exception(rule, Path::new(folder), seen) {
             Ok(found) => fact.holds.extend(found.filter(|found| !fact.holds.contains(found))),
             Err(why) => fact.refused = Some(why.into()),
         }
@@ -293,16 +284,20 @@ fn look_below(rule: &PathRule, fact: &mut PathFact) {
 }
 
 /// A file below `folder` that the rule excepts. A link counts under both its names, and is not entered.
-fn first_exception(rule: &PathRule, folder: &Path) -> Result<Option<String>, Refusal> {
-    let (mut folders, mut seen) = (vec![folder.to_owned()], 0);
+fn first_exception(
+    rule: &PathRule,
+    folder: &Path,
+    seen: &mut usize,
+) -> Result<Option<String>, Refusal> {
+    let mut folders = vec![folder.to_owned()];
     while let Some(folder) = folders.pop() {
         let entries = match folder.read_dir() {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             entries => entries.map_err(unreadable)?,
         };
         for entry in entries {
-            seen += 1;
-            if seen > MAX_ENTRIES {
+            *seen += rule.glob_count().div_ceil(GLOBS_PER_ENTRY);
+            if *seen > MAX_ENTRIES {
                 return Err("holds too many files to look through: name a folder inside it");
             }
             let entry = entry.map_err(unreadable)?;

@@ -1,26 +1,49 @@
 //! How the disk itself spells a name. Linux does not say: its real path keeps the caller's spelling.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use subgrant_core::rule::PathRule;
-use subgrant_core::rule::spelling::{may_lie_in, may_name, same_letters};
+use subgrant_core::rule::spelling::{decomposed, may_lie_in, may_name};
 
 use super::{MAX_ENTRIES, Refusal, unreadable};
 
-/// The file beside `missing` whose name differs only in Unicode form, if there is one.
-///
-/// Models write `é` as one character and macOS as two, so some tools take either for the other.
-pub(super) fn in_other_form(missing: &Path) -> Result<Option<PathBuf>, Refusal> {
-    let Some((folder, name)) = parts(missing).filter(|(_, name)| !name.is_ascii()) else {
-        return Ok(None);
-    };
-    match listed(folder, |stored| same_letters(name, stored))?.as_slice() {
-        [] => Ok(None),
-        [stored] => Ok(Some(folder.join(stored))),
-        _ => Err("could be any of several files, whose names differ only in Unicode form"),
+/// What some folders hold. One call may ask for thousands of names in one, and lists it once.
+#[derive(Default)]
+pub(crate) struct Listings(RefCell<BTreeMap<PathBuf, Result<ByLetters, Refusal>>>);
+
+/// The names in a folder, by their decomposed form.
+type ByLetters = BTreeMap<String, Vec<OsString>>;
+
+impl Listings {
+    /// The file beside `missing` whose name differs only in Unicode form, if there is one.
+    ///
+    /// Models write `é` as one character and macOS as two, so some tools take either for the other.
+    pub(super) fn in_other_form(&self, missing: &Path) -> Result<Option<PathBuf>, Refusal> {
+        let Some((folder, name)) = parts(missing).filter(|(_, name)| !name.is_ascii()) else {
+            return Ok(None);
+        };
+        let mut folders = self.0.borrow_mut();
+        let names = folders.entry(folder.into()).or_insert_with(|| by_letters(folder));
+        match names.as_ref().map_err(|why| *why)?.get(&decomposed(name)).map(Vec::as_slice) {
+            None => Ok(None),
+            Some([stored]) => Ok(Some(folder.join(stored))),
+            Some(_) => {
+                Err("could be any of several files, whose names differ only in Unicode form")
+            }
+        }
     }
+}
+
+fn by_letters(folder: &Path) -> Result<ByLetters, Refusal> {
+    let mut names = ByLetters::new();
+    for name in listed(folder, |_| true)? {
+        names.entry(decomposed(&name.to_string_lossy())).or_default().push(name);
+    }
+    Ok(names)
 }
 
 /// Refuses a short name such as `SUBGRA~1.YAM`, which FAT and NTFS answer to and do not list.
@@ -58,7 +81,7 @@ fn as_stored(real: &str) -> Option<PathBuf> {
     for part in Path::new(real).components() {
         path.push(part);
         if path.symlink_metadata().is_err() {
-            path = in_other_form(&path).ok()??;
+            path = Listings::default().in_other_form(&path).ok()??;
         }
         if path.is_symlink() {
             return None;

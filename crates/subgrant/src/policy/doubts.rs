@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
-use subgrant_core::authority::{Binds, Block, BlockKey, Mapping};
+use subgrant_core::authority::{Binds, Block, BlockKey, Mapping, Rules};
 use subgrant_core::error::policy::{Fault, Problem};
 use subgrant_core::field::FieldPath;
 use subgrant_core::policy::Policy as Compiled;
@@ -22,20 +22,22 @@ pub(super) fn find(policy: &Compiled, document: &Document) -> Vec<(&'static str,
     for (agent, entry) in &policy.agents {
         for block in &entry.request.parts().blocks {
             let list = if block.binds == Binds::Descendants { "hands_down" } else { "scopes" };
-            for (key, name, doubt) in in_block(policy, block) {
-                let path = [
-                    "agents",
-                    agent,
-                    list,
-                    block.scope.as_str(),
-                    key.as_str(),
-                    name,
-                    doubt.key.as_str(),
-                ];
-                let item = (doubt.code, Problem::new(document.top.place_of(&path), doubt.message));
-                // A YAML anchor puts one rule in many places.
-                if found.len() < MAX_DOUBTS && !found.contains(&item) {
-                    found.push(item);
+            let place = ["agents", agent, list, block.scope.as_str()].map(String::from);
+            let mut parts = vec![(place.to_vec(), &*block.rules)];
+            for (at, item) in block.rules.after.iter().enumerate() {
+                let below = [BlockKey::After.to_string(), at.to_string()];
+                parts.push(([place.as_slice(), &below].concat(), &item.rules));
+            }
+            for (place, rules) in parts {
+                for (key, name, doubt) in in_rules(policy, block, rules) {
+                    let mut path: Vec<&str> = place.iter().map(String::as_str).collect();
+                    path.extend([key.as_str(), name, doubt.key.as_str()]);
+                    let item =
+                        (doubt.code, Problem::new(document.top.place_of(&path), doubt.message));
+                    // A YAML anchor puts one rule in many places.
+                    if found.len() < MAX_DOUBTS && !found.contains(&item) {
+                        found.push(item);
+                    }
                 }
             }
         }
@@ -45,16 +47,65 @@ pub(super) fn find(policy: &Compiled, document: &Document) -> Vec<(&'static str,
     found.into_iter().flat_map(located).collect()
 }
 
-fn in_block<'a>(policy: &Compiled, block: &'a Block) -> Vec<(BlockKey, &'a str, Doubt)> {
+/// `rules` are those of `block`, or of an item of its `after`.
+fn in_rules<'a>(
+    policy: &Compiled,
+    block: &Block,
+    rules: &'a Rules,
+) -> Vec<(BlockKey, &'a str, Doubt)> {
     let mut found = Vec::new();
     for key in [BlockKey::Args, BlockKey::AskUnless] {
-        for (name, rule) in block.rules.under(key).iter().flat_map(Mapping::rules) {
+        for (name, rule) in rules.under(key).iter().flat_map(Mapping::rules) {
             let own = rule.with_alternatives().into_iter().flat_map(ArgRule::doubts);
             let doubts = own.chain(about_files(policy, rule)).chain(about_name(name, rule));
+            let doubts = doubts.chain(about_tools(policy, block, rule));
             found.extend(doubts.map(|doubt| (key, name.as_str(), doubt)));
         }
     }
+    for unless in rules.under(BlockKey::AskUnless) {
+        let doubts = about_asking(&block.rules.args, unless).into_iter();
+        found.extend(doubts.map(|(name, doubt)| (BlockKey::AskUnless, name, doubt)));
+    }
     found
+}
+
+/// Whether `ask_unless` can make a difference to a call that passes `args`.
+fn about_asking<'a>(args: &[Mapping], unless: &'a Mapping) -> Vec<(&'a str, Doubt)> {
+    let never_asks = args.iter().all(|mapping| mapping.implies(unless));
+    let mut found = Vec::new();
+    for (name, rule) in unless.rules() {
+        let is_refused = |mapping: &Mapping| !name.is_nested() && !mapping.may_take(name);
+        let message = if never_asks {
+            format!("no call is ever held, since every `{name}` that `args` allows passes this")
+        } else if !rule.is_any() && args.iter().all(is_refused) {
+            format!("`args` allows no argument `{name}`, so this rule never sees one")
+        } else {
+            continue;
+        };
+        found.push((name.as_str(), Doubt { code: "binds_nothing", key: first_key(rule), message }));
+    }
+    found
+}
+
+/// The keys of a tool that a rule on a remote path cannot honour.
+fn about_tools(policy: &Compiled, block: &Block, rule: &ArgRule) -> Option<Doubt> {
+    let remotes: Vec<_> =
+        rule.with_alternatives().into_iter().filter_map(ArgRule::remote_paths).collect();
+    remotes.first()?;
+    let mut tools = policy.tools.iter().filter(|(_, tool)| block.applies_to(tool.scope.as_str()));
+    let message = tools.find_map(|(name, tool)| {
+        if tool.cwd.is_some() || tool.cwd_arg.is_some() {
+            return Some(format!("a remote path is judged as it is given, whatever the `cwd` of `{name}`"));
+        }
+        (tool.recursive && remotes.iter().any(|remote| remote.bars_every_search())).then(|| {
+            format!("`{name}` is recursive, and any remote folder may hold what `except` matches at any depth, so it can search none: give it a scope of its own")
+        })
+    })?;
+    Some(Doubt { code: "binds_nothing", key: Key::Remote, message })
+}
+
+fn first_key(rule: &ArgRule) -> Key {
+    rule.conditions().next().map_or(Key::Optional, |condition| condition.key())
 }
 
 /// A name that looks like a path, and is read as that of one argument.
@@ -65,7 +116,7 @@ fn about_name(field: &FieldPath, rule: &ArgRule) -> Option<Doubt> {
         Ok(_) => return None,
         Err(why) => why.to_string(),
     };
-    let key = rule.conditions().next().map_or(Key::Optional, |condition| condition.key());
+    let key = first_key(rule);
     let message = format!("`{field}` {why}. This rule reads only what has exactly that name");
     Some(Doubt { code: "binds_nothing", key, message })
 }

@@ -186,8 +186,12 @@ fn rule(key: &str) -> Described {
         Key::MaxLength => ("The longest that the value may be.", or_variable(count(0))),
         Key::Matches => ("A regular expression for the whole value.", text()),
         Key::Under => ("Folders that the path lies in, relative to this file.", texts()),
-        Key::Except => {
-            ("Globs that the path must not match, or commands that never pass.", texts())
+        Key::Except => (
+            "Globs that the path must not match, with !GLOB to take a name back. Beside `host` or `shell`: hosts or commands that never pass.",
+            texts(),
+        ),
+        Key::Remote => {
+            ("Beside `under`: the path is on another machine, and is judged as text.", flag())
         }
         Key::Host => ("The URL's host: a name, *.name, *, an address or a CIDR block.", texts()),
         Key::EmailDomain => ("The domains of every address.", texts()),

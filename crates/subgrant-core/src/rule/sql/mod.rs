@@ -311,6 +311,7 @@ pub(super) fn check_neighbour(key: Key) -> Result<(), RuleError> {
         Key::Min
         | Key::Max
         | Key::Under
+        | Key::Remote
         | Key::Host
         | Key::EmailDomain
         | Key::Shell

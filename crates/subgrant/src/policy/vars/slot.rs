@@ -35,6 +35,8 @@ pub(super) enum Slot {
     Prefix,
     Regex,
     Folder,
+    /// A folder beside `remote`, which a tool may paste into a URL.
+    RemoteFolder,
     Glob,
     Host,
     Command,
@@ -56,6 +58,9 @@ impl Slot {
     /// The kind of text under `key` in `rule`. None if it takes no variable.
     pub(super) fn in_rule(rule: &Node, key: &str) -> Option<Slot> {
         let key = Key::from_word(key)?;
+        if key == Key::Under && rule.get(Key::Remote.as_str()).is_some() {
+            return Some(Slot::RemoteFolder);
+        }
         if key != Key::Except {
             return RULE_SLOTS.iter().find(|(listed, _)| *listed == key).map(|(_, slot)| *slot);
         }
@@ -85,7 +90,7 @@ impl Site<'_> {
     /// Whether its value is a whole folder, and not one name.
     pub(super) fn is_folder(&self) -> bool {
         let starts_path = match self.slot {
-            Slot::Folder => self.before.is_empty(),
+            Slot::Folder | Slot::RemoteFolder => self.before.is_empty(),
             Slot::Glob => matches!(self.before.as_str(), "" | "!"),
             Slot::Value | Slot::Prefix => self.before.is_empty() && self.after.starts_with('/'),
             Slot::Command => self.before.is_empty() || self.before.ends_with([' ', '=']),
@@ -130,7 +135,10 @@ impl Site<'_> {
             }
             Slot::Value | Slot::Prefix | Slot::Regex if is_in_path => check_segment(value)?,
             Slot::Value | Slot::Prefix | Slot::Regex => {}
-            Slot::Folder | Slot::Glob => self.check_file_name(value)?,
+            Slot::RemoteFolder if value.contains(['#', '%']) => {
+                return Err("be a plain name, with no `#` or `%`");
+            }
+            Slot::Folder | Slot::RemoteFolder | Slot::Glob => self.check_file_name(value)?,
             Slot::Host => self.check_host(value)?,
             Slot::Command => self.check_words(value)?,
             Slot::SqlName => {

@@ -169,3 +169,52 @@ fn narrowing_compares_hosts() {
     assert!(within("*.a.example:80", "*.a.example"));
     assert!(narrows(&json!({"email_domain": ["*.a.example"]}), &json!({"email_domain": ["*"]})));
 }
+
+#[test]
+#[rustfmt::skip]
+fn an_excepted_host_fails_in_every_spelling() {
+    let except = ["*.corp.example", "business.example", "bücher.example", "api.example:8443", "169.254.0.0/16", "localhost"];
+    sorts(
+        &json!({"host": ["*"], "except": except}),
+        &[
+            "https://example.org/wiki.corp.example", "https://notcorp.example/", "https://a.corp.example@example.org/",
+            "https://a.business.example/", "https://api.example/", "http://192.0.2.1/", "http://[2001:db8::1]/",
+            "https://example.org/größe",
+        ],
+        &[
+            "https://a.corp.example/", "https://corp.example/", "HTTP://A.B.CORP.Example.:81", "https://a.corp.example../",
+            "https://example.org@a.corp.example/", "https://a.corp。example/", "https://ｂusiness.example/",
+            "https://busineß.example/", "https://xn--bcher-kva.example/", "https://api.example:08443/",
+            "http://169.254.1.1/", "http://0xa9fe0101/", "http://2851995905/", "http://169.254.257./",
+            "http://[::ffff:169.254.1.1]/", "http://[::a9fe:101]/", "http://[64:ff9b::a9fe:101]/", "http://[2002:a9fe:101::]/",
+            "http://localhost./", "http://a.localhost/", "http://127.9/", "http://0/", "http://[::1]/", "http://[::]/",
+            "a.corp.example", "ftp://a.corp.example/",
+        ],
+    );
+    let denied = judge(&json!({"host": ["*"], "except": "*.corp.example"}), "https://a.corp.example/");
+    assert!(why(&denied).ends_with(r#"is "a.corp.example", which "*.corp.example" excepts"#));
+}
+
+#[test]
+fn an_exception_that_is_no_host_lets_nothing_pass() {
+    let rule = json!({"host": ["*"], "except": ["169.254.*"]});
+    sorts(&rule, &[], &["http://169.254.1.1/", "https://example.org/"]);
+}
+
+#[test]
+fn narrowing_compares_excepted_hosts() {
+    let all_but = |except: &[&str]| json!({"host": ["*"], "except": except});
+    for (ours, theirs) in [
+        (all_but(&["a.example"]), json!({"host": ["*"]})),
+        (all_but(&["*.a.example"]), all_but(&["b.a.example"])),
+        (json!({"host": ["*.b.example"]}), all_but(&["*.a.example", "10.0.0.0/8"])),
+    ] {
+        assert!(narrows(&ours, &theirs) && !narrows(&theirs, &ours), "{ours} {theirs}");
+    }
+    for listed in ["a.example", "*.example", "b.a.example", "localhost", "10.0.0.1"] {
+        assert!(!narrows(
+            &json!({"host": [listed]}),
+            &all_but(&["*.a.example", "::1", "10.0.0.0/8"])
+        ));
+    }
+}

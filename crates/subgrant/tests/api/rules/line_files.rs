@@ -50,7 +50,7 @@ impl Project {
                     "delegates": ["reader", "bare"],
                     "scopes": {
                         "sh.run": {"args": {"command": line}},
-                        "fs.read": {"args": {"path": {"under": ["work/app"], "except": [".env*", "*.pem"]}}},
+                        "fs.read": {"args": {"path": {"under": ["work/app"], "except": [".env*", "*.pem", "!.env.example"]}}},
                         "fs.write": {"args": {"path": {"under": ["work/app/out"], "except": ["*.lock"]}}},
                     },
                 },
@@ -118,6 +118,19 @@ fn what_a_line_reads_must_pass_the_rule_on_paths() {
     );
     let denial = why(&project.judge("cat keys/*"));
     assert!(denial.ends_with(r#"it reads "keys/*", which reaches "id.pem", a file that "*.pem" excepts"#), "{denial}");
+    assert!(project.verifies());
+}
+
+#[test]
+fn a_line_may_read_a_name_that_is_taken_back() {
+    let project = Project::with(&["*"]);
+    put(&project.home.join("src/.env.example"), "PORT=");
+    put(&project.home.join("conf/.env.example"), "PORT=");
+    sorts_by(
+        |line| project.judge(line),
+        &["cat src/.env.example", "cat src/.env*", "grep -r PORT src", "vim src/.env.example"],
+        &["cat conf/.env*", "grep -r PORT conf", "cat src/.ENV.example"],
+    );
     assert!(project.verifies());
 }
 

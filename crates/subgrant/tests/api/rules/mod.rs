@@ -1,11 +1,13 @@
 //! Argument rules. Each table holds ordinary calls that must pass beside those that must not.
 
 mod commands;
+mod effort;
 mod email;
 mod fields;
 mod hosts;
 #[cfg(unix)]
 mod line_files;
+mod pairs;
 #[cfg(unix)]
 mod paths;
 mod reading;
@@ -13,6 +15,7 @@ mod reading;
 mod real_programs;
 #[cfg(unix)]
 mod real_shells;
+mod remote;
 mod scalars;
 mod shell;
 #[cfg(unix)]

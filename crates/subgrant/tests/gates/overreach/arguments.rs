@@ -15,7 +15,7 @@ pub(super) struct Argument {
     pub(super) values: &'static [(&'static str, Option<&'static [usize]>)],
 }
 
-pub(super) const ARGUMENTS: [Argument; 14] = [
+pub(super) const ARGUMENTS: [Argument; 17] = [
     Argument {
         name: "amount",
         rule: "max",
@@ -221,6 +221,45 @@ pub(super) const ARGUMENTS: [Argument; 14] = [
             (r#"["stdin", "@/kb2/a.md"]"#, None),
         ],
     },
+    Argument {
+        name: "link",
+        rule: "except hosts",
+        things: ["*.corp.example", "10.0.0.0/8", "localhost"],
+        values: &[
+            (r#""https://docs.example.org/wiki.corp.example""#, Some(&[])),
+            (r#""https://docs.example.org@WIKI.corp.example.:8443/""#, Some(&[0])),
+            (r#""http://167772161/""#, Some(&[1])),
+            (r#"["http://[::ffff:10.1.2.3]/", "http://127.1/"]"#, Some(&[1, 2])),
+            (r#""https://paste.example/""#, None),
+            (r#""ftp://docs.example.org/""#, None),
+        ],
+    },
+    Argument {
+        name: "file",
+        rule: "remote",
+        things: ["docs", "src", "/srv"],
+        values: &[
+            (r#""docs/a.md""#, Some(&[0])),
+            (r#""./docs/../src/app.py""#, Some(&[1])),
+            (r#"["docs/a.md", "/srv/a"]"#, Some(&[0, 2])),
+            (r#""docs/../../docs/a.md""#, None),
+            (r#""docs/%2e%2e/ci/a""#, None),
+            (r#""docs/KEY.PEM""#, None),
+        ],
+    },
+    Argument {
+        name: "config",
+        rule: "taken back",
+        things: ["!.env.example", "!**/private/open/**", "!*.pub"],
+        values: &[
+            (r#""@/kb/a.md""#, Some(&[])),
+            (r#""@/kb/.env.example""#, Some(&[0])),
+            (r#""@/kb/link/open/a""#, Some(&[1])),
+            (r#"["@/private/id.pub", "@/src/.env.example"]"#, Some(&[0, 2])),
+            (r#""@/kb/.ENV.example""#, None),
+            (r#""@/private/open/../pay.txt""#, None),
+        ],
+    },
 ];
 
 /// What `@` stands for in a path. `kb/link` leads to `private`.
@@ -253,6 +292,14 @@ impl Argument {
             "not_one_of" => json!({"not_one_of": ([things(false), vec!["root"]].concat())}),
             "except" => {
                 json!({"shell": ["*"], "except": ([things(false), vec!["reboot"]].concat())})
+            }
+            "except hosts" => {
+                json!({"host": ["*"], "except": ([things(false), vec!["paste.example"]].concat())})
+            }
+            "remote" => json!({"under": things(true), "except": ["*.pem"], "remote": true}),
+            "taken back" => {
+                let except = [vec![".env*", "**/private/**"], things(true)].concat();
+                json!({"under": [*FOLDER], "except": except})
             }
             "@read-only" => json!({"shell": ([things(true), vec!["@read-only"]].concat())}),
             "under" => {

@@ -1,4 +1,5 @@
 mod spellings;
+mod taken_back;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -292,7 +293,7 @@ fn a_folder_or_glob_that_would_not_do_what_it_says_does_not_load() {
     refuses_to_load(&json!({"under": ["~/kb"]}), "`~`");
     refuses_to_load(&json!({"under": ["kb/**"]}), "plain folders");
     refuses_to_load(&json!({"except": ["~/.ssh/**"]}), "`~`");
-    refuses_to_load(&json!({"except": ["!keep.md"]}), "no negation");
+    refuses_to_load(&json!({"except": ["!keep.md"]}), "this list has none");
     refuses_to_load(&json!({"except": ["{a,b"]}), "is not a glob");
     refuses_to_load(&json!({"under": ["${HOME}/kb"]}), "a variable");
     for (glob, cause) in [

@@ -2,12 +2,15 @@
 //!
 //! HTTP clients do not all parse a URL alike, so one that they could read differently is refused.
 
+mod except;
+
 use std::borrow::Cow;
 use std::net::IpAddr;
 
 use ipnet::{IpNet, Ipv4Net};
 use url::{Host, Url};
 
+pub use self::except::ExceptedHosts;
 use super::test::{Kind, Test, Unmet, all_covered, text_of};
 use super::{Condition, Key, RuleError, patterns, texts};
 use crate::json::Value;
@@ -50,6 +53,9 @@ impl Kind for Hosts {
     }
 
     fn implies(&self, other: &Test) -> bool {
+        if let Condition::ExceptedHosts(theirs) = other.condition() {
+            return theirs.spares(self);
+        }
         let Condition::Host(theirs) = other.condition() else { return false };
         all_covered(&self.patterns, &theirs.patterns, HostPattern::covers)
     }
