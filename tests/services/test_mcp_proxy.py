@@ -18,13 +18,14 @@ from starlette.routing import Route
 from subgrant import Authority, Budget, Guard, wire
 from subgrant.adapters.mcp import attach
 
-from . import hosting, shop
+from . import contacts, hosting, shop
 
 NPM = Path(__file__).parents[1] / "npm"
 SERVERS = NPM / "node_modules" / "@modelcontextprotocol"
 FILESYSTEM = ["node", str(SERVERS / "server-filesystem/dist/index.js")]
 EVERYTHING = ["node", str(SERVERS / "server-everything/dist/index.js")]
 SHOP = [sys.executable, shop.__file__]
+CONTACTS = [sys.executable, contacts.__file__]
 DOCUMENTS = "demo://resource/static/document/"
 
 pytestmark = pytest.mark.skipif(
@@ -347,3 +348,86 @@ def test_text_that_a_python_server_would_parse_is_not_judged_as_text(site):
     assert all("not JSON in a string" in denial(result) for result in results[:2])
     assert [result["content"][0]["text"] for result in results[2:]] == ["'[id]'", "'{a,b}.txt'"]
     assert site.events() == {"allow": 2, "outcome": 2, "deny": 2}
+
+
+ORIGINS = """
+version: 1
+root: agent
+tools:
+  "search*": {scope: book.read, vouches: {book: ["[].email"]}}
+  "lookup*": {scope: book.read, vouches: {book: [email]}}
+  "whoami*": {scope: book.read, vouches: {book: ["."]}}
+  payroll: {scope: book.read, marks: [private]}
+  send: mail.send
+  get-structured-content: {scope: book.read, vouches: {book: [conditions]}}
+  echo: demo.use
+agents:
+  agent:
+    scopes:
+      book.read:
+      mail.send: {args: {to: {from: [user, book]}}, after: [{read: [private], deny: true}]}
+      demo.use: {args: {message: {from: [book]}}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("client", "front", "form"), [(python, "stdio", ""), (typescript, "http", "_text")]
+)
+def test_one_path_vouches_in_structured_content_and_in_text(site, client, front, form):
+    (site.folder / "subgrant.yaml").write_text(ORIGINS)
+    known = ["ana.2@example.net", "bo@example.net", "me@example.net"]
+    requests = [
+        call("send", to=known[0]),
+        call(f"search{form}", name="ana"),
+        call("send", to=known[0]),
+        call(f"lookup{form}", name="bo"),
+        call(f"whoami{form}"),
+        *(call("send", to=to) for to in known[1:]),
+        call(f"lookup{form}", name=contacts.EVE),
+        call("whoami_failing"),
+        call("send", to=contacts.EVE),
+        call("payroll"),
+        call("send", to=known[0]),
+    ]
+    early, found, *_, stranger, _, marked = client(site.proxy(front, CONTACTS), requests)
+    assert ("structuredContent" in found) == (form == "")
+    assert "did not" in denial(early) and "marked `private`" in denial(marked)
+    assert f'first appeared in the result of "search{form}"' in denial(stranger)
+    assert site.ran() == known
+    assert site.events() == {"allow": 9, "outcome": 9, "deny": 3}
+    assert "Write to" not in next((site.folder / ".subgrant" / "runs").iterdir()).read_text()
+
+
+def test_a_typescript_servers_result_vouches(site):
+    (site.folder / "subgrant.yaml").write_text(ORIGINS)
+    echo, weather = call("echo", message="Cloudy"), "get-structured-content"
+    requests = [echo, call(weather, location="New York"), echo]
+    before, _, after = python(site.proxy("stdio", EVERYTHING), requests)
+    assert "did not" in denial(before)
+    assert after["content"][0]["text"] == "Echo: Cloudy"
+
+
+def test_observing_records_once_what_the_server_says_of_a_tool(site):
+    (site.folder / "subgrant.yaml").unlink()
+    search = call("search", name="ana")
+    proxy = site.proxy("stdio", CONTACTS, "--observe", "--run", "first")
+    listed, *_ = python(proxy, [("listTools", {}), search, search])
+    ledger = (site.folder / ".subgrant" / "runs" / "first.jsonl").read_text()
+    entries = [json.loads(line) for line in ledger.splitlines()]
+    assert [entry["about"] for entry in entries if "about" in entry] == [
+        {
+            "description": "Finds contacts.",
+            "schema": listed["tools"][0]["inputSchema"],
+            "annotations": {"readOnlyHint": True},
+        }
+    ]
+    outcome = next(entry for entry in entries if entry["event"] == "outcome")
+    assert set(outcome["fields"]) == {"[].email", "[].note"}
+
+
+@pytest.mark.parametrize("sources", ["user", "user, book"])
+def test_a_rule_that_only_the_user_could_meet_is_warned_of(site, sources):
+    (site.folder / "subgrant.yaml").write_text(ORIGINS.replace("user, book", sources))
+    ran = subprocess.run(site.proxy("stdio", ["cat"]), input="", capture_output=True, text=True)
+    assert "guarding the calls" in ran.stderr
+    assert ('"to" in mail.send has only `user`' in ran.stderr) == (sources == "user")

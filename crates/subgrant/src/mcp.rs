@@ -15,6 +15,9 @@ pub const LISTEN: &str = "subscriptions/listen";
 pub const READ: &str = "resources/read";
 const COMPLETE: &str = "completion/complete";
 
+/// The longest text in a result that is read as JSON.
+const MAX_JSON_BYTES: usize = 16 << 20;
+
 /// The methods that are judged on `name`, `uri` and `arguments` alone.
 const NAMED: &[&str] = &[READ, "resources/subscribe", "prompts/get", COMPLETE];
 
@@ -122,4 +125,48 @@ pub fn deny(guard: &Guard, tool: &str, why: String) -> String {
     let decision = guard.record_denial(call, Reason::new(ReasonCode::NoAuthority, why).on("args"));
     let reason = decision.reasons().first().map(Reason::to_string).unwrap_or_default();
     format!("The call of {} was denied: {reason}. Correct the call.", quoted(tool))
+}
+
+/// What `vouches` reads in the `result` of a call: its structured content, or else its text.
+///
+/// One tool comes to the same value in either form, so that one policy serves whichever a server
+/// sends. A result that reports an error has none.
+pub fn result_value(result: &Value) -> Option<Value> {
+    if !matches!(result.get("isError"), None | Some(Value::Null | Value::Bool(false))) {
+        return None;
+    }
+    match result.get("structuredContent") {
+        None | Some(Value::Null) => Some(content_value(result.get("content")?)),
+        Some(structured) => Some(unwrapped(structured.clone())),
+    }
+}
+
+/// As [`result_value`], for `content` alone: one text, or a list of blocks.
+pub fn content_value(content: &Value) -> Value {
+    if let Some(text) = content.as_str() {
+        return unwrapped(text_value(text));
+    }
+    let blocks = content.as_array().unwrap_or_default().iter();
+    let texts: Vec<&str> = blocks.filter_map(|block| block.get("text")?.as_str()).collect();
+    match texts.as_slice() {
+        [only] => unwrapped(text_value(only)),
+        // Python's servers send a list as one block for each item.
+        several => several.iter().map(|text| text_value(text)).collect(),
+    }
+}
+
+fn text_value(text: &str) -> Value {
+    let may_be_json = text.len() <= MAX_JSON_BYTES && text.trim_start().starts_with(['{', '[']);
+    let parsed = if may_be_json { Value::parse(text.as_bytes()).ok() } else { None };
+    parsed.unwrap_or_else(|| text.into())
+}
+
+/// Structured content had to be an object, so servers put anything else under `result`.
+fn unwrapped(value: Value) -> Value {
+    match value {
+        Value::Object(mut members) if members.len() == 1 && members.get("result").is_some() => {
+            members.remove("result").unwrap_or_default()
+        }
+        other => other,
+    }
 }

@@ -1,5 +1,6 @@
 //! Whose authority a request is made with: one agent's, or that of the token which it carries.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -7,6 +8,8 @@ use subgrant::keys::VerifyingKey;
 use subgrant::token::{MCP_META_KEY, Presentation, Request, Verifier};
 use subgrant::{Gate, Guard, Mode, Run};
 use subgrant_core::Text;
+use subgrant_core::authority::Authority;
+use subgrant_core::origin::USER;
 use subgrant_core::policy::Policy;
 use subgrant_core::reason::quoted;
 
@@ -56,6 +59,11 @@ impl Callers {
             }
             Identity::Tokens { root_keys, audience, status_prefixes } => {
                 let verifier = verifier(&gate, root_keys, &audience, &status_prefixes)?;
+                if let Some(policy) = gate.policy()?
+                    && let Some(root) = policy.compiled().agents.get(&policy.compiled().root)
+                {
+                    warn_of_rules_on_user(&root.request);
+                }
                 Kind::Tokens { gate: Box::new(gate), verifier: Box::new(verifier) }
             }
         };
@@ -124,6 +132,29 @@ fn announce(run: &Run, guard: &Guard, mode: Mode) {
     log(format!("{doing} the calls of {} in the run {}", guard.agent_id(), run.id()));
     if run.policy_changed() {
         log("warning: the policy has changed, and this run keeps the one that it began with");
+    }
+    if let Ok(authority) = guard.look(|_, node, _| node.authority.clone()) {
+        warn_of_rules_on_user(&authority);
+    }
+}
+
+/// MCP shows a server nothing of what the user said.
+fn warn_of_rules_on_user(authority: &Authority) {
+    let mut ruled = BTreeSet::new();
+    for block in &authority.parts().blocks {
+        for (field, rule) in block.rules.all() {
+            let sources = rule.sources();
+            if !sources.is_empty() && sources.iter().all(|source| *source == USER) {
+                ruled.insert((field.as_str(), block.scope.as_str()));
+            }
+        }
+    }
+    for (field, scope) in ruled {
+        log(format!(
+            "warning: the rule on {} in {scope} has only `user` as a source, and the proxy never \
+             sees what the user says: add a source that a tool `vouches` for",
+            quoted(field)
+        ));
     }
 }
 

@@ -99,7 +99,10 @@ fn as_tool_call(request: &Message) -> Result<(&str, Value), String> {
 fn admit(guard: &Guard, tool: &str, args: Value, facts: &ServerFacts) -> Result<Permit, String> {
     let defaults = facts.schema.as_ref().map(|schema| schema.defaults.clone());
     let call = ToolCall::new(tool, args).id(CALL_ID).defaults(defaults.unwrap_or_default());
-    let call = call.capture(Capture::WrapperAsync).adapter(Some(ADAPTER.clone()));
+    let mut call = call.capture(Capture::WrapperAsync).adapter(Some(ADAPTER.clone()));
+    if let Some(schema) = facts.schema.as_ref().filter(|_| guard.wants_descriptions()) {
+        call = call.about(&schema.about());
+    }
     let permit = guard.admit(call.elsewhere(facts.elsewhere));
     if permit.is_allowed() {
         return Ok(permit);

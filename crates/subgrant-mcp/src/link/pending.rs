@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use subgrant::mcp::List;
-use subgrant::{BodyState, Permit};
+use subgrant::mcp::{self, List};
+use subgrant::{BodyState, Permit, Value};
 
 use super::outlet::Outlet;
 use super::paused::Paused;
@@ -65,7 +65,7 @@ impl Pending {
             }
             (OnAnswer::Record(permit), Some(result)) => {
                 let members = Written::of(result);
-                record(permit, members.as_ref(), paused);
+                record(permit, result, members.as_ref(), paused);
                 changed = members.and_then(|it| it.get("cacheScope")).map(|_| private(result));
             }
             (OnAnswer::Record(permit), None) => log_if_unrecorded(permit.fail("ProtocolError")),
@@ -97,7 +97,7 @@ fn private(result: &str) -> String {
     json::edited(result, &["cacheScope"], Some("\"private\""))
 }
 
-fn record(permit: &Permit, result: Option<&Written<'_>>, paused: &Paused) {
+fn record(permit: &Permit, text: &str, result: Option<&Written<'_>>, paused: &Paused) {
     let member = |name| result.and_then(|result| result.get(name));
     let kind: Option<String> = result.and_then(|result| result.read("resultType"));
     let is_task = member("task").is_some_and(|task| task.starts_with('{'));
@@ -106,9 +106,20 @@ fn record(permit: &Permit, result: Option<&Written<'_>>, paused: &Paused) {
         Some("task") => permit.end(BodyState::Deferred, None),
         _ if is_task => permit.end(BodyState::Deferred, None),
         _ if member("isError") == Some("true") => permit.fail("ToolError"),
+        _ if permit.wants_result() => match result_value(text) {
+            Some(value) => permit.finish_with(value),
+            None => permit.finish(),
+        },
         _ => permit.finish(),
     };
     log_if_unrecorded(recorded);
+}
+
+/// What `vouches` reads in a result. That of another method than a tool's call is read as it is.
+fn result_value(text: &str) -> Option<Value> {
+    let result = json::parse(text).ok()?;
+    let is_a_tools = ["content", "structuredContent", "isError"].map(|name| result.get(name));
+    if is_a_tools.iter().any(Option::is_some) { mcp::result_value(&result) } else { Some(result) }
 }
 
 /// The call has run whatever became of the record, so the client still gets its answer.

@@ -19,6 +19,8 @@ pub(crate) struct Schemas(Mutex<HashMap<String, Arc<Schema>>>);
 pub(crate) struct Schema {
     properties: Object,
     pub(crate) defaults: Object,
+    /// The tool's whole entry in the list, as written.
+    definition: String,
 }
 
 impl Schemas {
@@ -38,7 +40,7 @@ impl Schemas {
         let defaults = properties
             .iter()
             .filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())));
-        let schema = Schema { defaults: defaults.collect(), properties };
+        let schema = Schema { defaults: defaults.collect(), properties, definition: tool.text() };
         let mut known = locked(&self.0);
         if known.len() < MAX_TOOLS || known.contains_key(&name) {
             known.insert(name, Arc::new(schema));
@@ -53,6 +55,18 @@ impl Schemas {
 }
 
 impl Schema {
+    /// What the server says of the tool, under the names that `learn` reads.
+    pub(crate) fn about(&self) -> Object {
+        let tool = Written::of(&self.definition);
+        let member = |name| json::parse(tool.as_ref()?.get(name)?).ok();
+        let names = [
+            ("description", "description"),
+            ("schema", "inputSchema"),
+            ("annotations", "annotations"),
+        ];
+        names.into_iter().filter_map(|(ours, theirs)| Some((ours, member(theirs)?))).collect()
+    }
+
     pub(crate) fn declares(&self, argument: &str) -> bool {
         self.properties.get(argument).is_some()
     }
