@@ -25,6 +25,8 @@ pub struct Subagent {
 
 /// What happened.
 pub enum Kind {
+    /// The user wrote this, as far as the event itself shows.
+    Prompt(String),
     /// A call is about to run. Only this has a verdict other than a pass.
     BeforeTool(ToolUse),
     /// A call has run.
@@ -58,6 +60,8 @@ pub struct ToolUse {
     pub has_relative_path: bool,
     /// What kind of tool it is.
     pub role: Role,
+    /// Text that the host will later submit as a prompt, if the call schedules any.
+    pub scheduled_prompt: Option<String>,
 }
 
 /// What kind of tool a call is of. If the policy lists the tool, it is checked whatever its role.

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use subgrant::Value;
 use subgrant::internal::source::Known;
 
 use crate::error::Result;
-use crate::event::Event;
+use crate::event::{Event, ToolUse};
 
 /// A program that runs a coding agent, and the dialect in which it talks to its hooks.
 ///
@@ -28,6 +29,11 @@ pub trait Host {
 
     /// Reads one event. Input that may be about a tool call is never [`Other`](crate::event::Kind::Other).
     fn read_event(&self, input: &[u8]) -> Result<Event>;
+
+    /// The result of `call` in `input`, the event after it. None where a model wrote that result.
+    ///
+    /// It is apart from [`Host::read_event`] because a result may be large, and few runs want it.
+    fn read_result(&self, call: &ToolUse, input: &[u8]) -> Option<Value>;
 
     /// What to print for `verdict`, if anything.
     fn write_verdict(&self, verdict: &Verdict) -> Option<String>;

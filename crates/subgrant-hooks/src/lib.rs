@@ -15,6 +15,7 @@ pub mod hosts;
 mod install;
 mod links;
 mod notes;
+mod scheduled;
 
 use std::io::Read;
 use std::mem::ManuallyDrop;
@@ -42,19 +43,23 @@ pub fn answer(host: &dyn Host, input: impl Read, places: &Places) -> Result<Opti
         return Err(Error::TooLarge { limit_mib: MAX_INPUT_BYTES >> 20 });
     }
     let event = host.read_event(&bytes)?;
-    match decide(host, &event, places) {
+    match decide(host, &event, &bytes, places) {
         Ok(verdict) => Ok(host.write_verdict(&verdict)),
         // Blocking a stop sets the sub-agent to work again, and would do so for ever.
         Err(_) if matches!(event.kind, Kind::SubagentStopped { was_blocked: true }) => Ok(None),
+        // Blocking would erase the prompt. Unrecorded, it gives no value, and a call shows the fault.
+        Err(_) if matches!(event.kind, Kind::Prompt(_)) => Ok(None),
         Err(error) => Err(error),
     }
 }
 
-fn decide(host: &dyn Host, event: &Event, places: &Places) -> Result<Verdict> {
+fn decide(host: &dyn Host, event: &Event, input: &[u8], places: &Places) -> Result<Verdict> {
     if matches!(event.kind, Kind::Other) {
         return Ok(Verdict::Pass);
     }
+    let Some(conversation) = Conversation::open(host, event, places)? else {
+        return Ok(Verdict::Pass);
+    };
     // The process is about to end, so freeing a long run's nodes would only keep the call waiting.
-    let conversation = ManuallyDrop::new(Conversation::open(host, &event.session, places)?);
-    conversation.handle(event)
+    ManuallyDrop::new(conversation).handle(event, input)
 }

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use subgrant_core::Format;
 use subgrant_core::Text;
 use subgrant_core::entry::Root;
+use subgrant_core::origin::Needs;
 use subgrant_core::policy::Policy as Pinned;
 use subgrant_core::reason::quoted;
 use subgrant_core::time::Timestamp;
@@ -223,6 +224,12 @@ impl Gate {
     /// Where the runs are kept.
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// Whether a new run would record what its user says.
+    #[doc(hidden)]
+    pub fn wants_messages(&self) -> Result<bool, Error> {
+        Ok(Needs::of(&self.new_root(None)?).messages)
     }
 
     /// Keeps received runs that are bound by their tokens alone.

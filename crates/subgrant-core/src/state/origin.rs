@@ -59,7 +59,8 @@ impl State {
         // Worked out again, so that a ledger which hides a mark is still judged with it afterwards.
         self.add_marks(&self.new_marks(&allow.call));
         let Some(tool) = allow.call.tool.as_ref().filter(|_| self.needs.results) else { return };
-        if allow.trace.capture != Capture::PreHookOnly {
+        // A hook promises no outcome, since its user may yet refuse the call. Its id lets one follow.
+        if allow.trace.capture != Capture::PreHookOnly || allow.trace.external_id.is_some() {
             self.awaited_results.insert(allow.id.seq(), tool.clone());
         }
         if allow.trace.about.is_some() {

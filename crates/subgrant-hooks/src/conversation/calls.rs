@@ -37,6 +37,11 @@ impl Conversation<'_> {
         {
             verdict = Verdict::Deny(refusal);
         }
+        if let Some(prompt) = &call.scheduled_prompt
+            && !matches!(verdict, Verdict::Deny(_))
+        {
+            self.scheduled.add(prompt)?;
+        }
         if let Verdict::Deny(why) = &mut verdict
             && self.is_policy_edited()?
         {
@@ -86,6 +91,7 @@ impl Conversation<'_> {
         actor: Option<&Subagent>,
         call: &ToolUse,
         ended: &Ended,
+        input: &[u8],
     ) -> Result {
         // Only its id ties this event to the one before the call.
         let Some(id) = &call.id else { return Ok(()) };
@@ -99,11 +105,22 @@ impl Conversation<'_> {
             None => self.approve_as_user(call, &guard)?,
         };
         let outcome = match ended.status {
-            Status::Succeeded => Outcome::new(BodyState::Returned, ended.took),
+            Status::Succeeded => self.returned(&guard, call, ended, input),
             Status::Failed => Outcome::new(BodyState::Raised, ended.took).error_code("ToolError"),
         };
         guard.record_outcome(call_id, outcome.invoked_with(call.judged_input()))?;
         Ok(())
+    }
+
+    /// The outcome of a call that gave a result, with what the run needs of that result.
+    fn returned(&self, guard: &Guard, call: &ToolUse, ended: &Ended, input: &[u8]) -> Outcome {
+        let outcome = Outcome::new(BodyState::Returned, ended.took);
+        if guard.wants_results()
+            && let Some(result) = self.host.read_result(call, input)
+        {
+            return guard.with_result(outcome, &call.tool, &call.judged_input().into(), &result);
+        }
+        outcome
     }
 
     /// That a held call ran is the only sign that the user said yes. It is recorded and charged now.

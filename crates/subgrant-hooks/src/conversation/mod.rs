@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Kind};
 use crate::host::{Host, Verdict};
 use crate::notes::Notes;
+use crate::scheduled::Scheduled;
 
 /// Where a project keeps things. A relative path is taken from the project's folder.
 pub struct Places {
@@ -31,38 +32,50 @@ pub(crate) struct Conversation<'a> {
     host: &'a dyn Host,
     run: Run,
     notes: Notes,
+    scheduled: Scheduled,
 }
 
 impl<'a> Conversation<'a> {
+    /// The conversation of `event`. None if it has no run yet, and the event is no reason for one.
     pub(crate) fn open(
         host: &'a dyn Host,
-        session: &str,
+        event: &Event,
         places: &Places,
-    ) -> Result<Conversation<'a>> {
+    ) -> Result<Option<Conversation<'a>>> {
         // The hook starts wherever the last `cd` led, which must not choose the policy or the store.
         if let Some(project) = host.project_folder() {
             std::env::set_current_dir(&project).map_err(Error::at(&project))?;
         }
         let store = places.store.as_ref().map_or_else(Store::from_env, Store::named)?;
         let folder = store.path().ok_or(Error::StoreIsNoFolder)?;
-        let id = run_id(&store, session);
-        let notes = Notes::new(folder.join(host.name()).join(&id));
-        let run = open_run(host, places, store, &id)?;
-        Ok(Conversation { host, run, notes })
+        let (id, folder) = (run_id(&store, &event.session), folder.join(host.name()));
+        let (notes, scheduled) = (Notes::new(folder.join(&id)), Scheduled::new(&folder));
+        let run = open_run(host, places, store, &id, &event.kind)?;
+        Ok(run.map(|run| Conversation { host, run, notes, scheduled }))
     }
 
-    pub(crate) fn handle(&self, event: &Event) -> Result<Verdict> {
+    /// `input` is the event as the host wrote it.
+    pub(crate) fn handle(&self, event: &Event, input: &[u8]) -> Result<Verdict> {
         match (&event.kind, event.subagent.as_ref()) {
             (Kind::BeforeTool(call), actor) => return self.before_tool(actor, call),
-            (Kind::AfterTool(call, ended), actor) => self.after_tool(actor, call, ended)?,
+            (Kind::AfterTool(call, ended), actor) => self.after_tool(actor, call, ended, input)?,
+            (Kind::Prompt(words), None) => self.prompted(words)?,
             (Kind::SubagentStarted, Some(subagent)) => self.subagent_started(subagent)?,
             (Kind::SubagentStopped { .. }, Some(subagent)) => self.subagent_stopped(subagent)?,
             (Kind::SubagentStarted | Kind::SubagentStopped { .. }, None) => {
                 return Err(Error::Malformed("the event lacks its `agent_id`".into()));
             }
-            (Kind::Other, _) => {}
+            // Only the main thread has a user.
+            (Kind::Prompt(_), Some(_)) | (Kind::Other, _) => {}
         }
         Ok(Verdict::Pass)
+    }
+
+    fn prompted(&self, words: &str) -> Result {
+        if self.run.root().wants_messages() && !self.scheduled.is_in(words)? {
+            self.run.told(words)?;
+        }
+        Ok(())
     }
 
     /// Whether the policy file has been saved since the run began.
@@ -82,7 +95,8 @@ fn open_run(
     places: &Places,
     store: Store,
     id: &str,
-) -> std::result::Result<Run, subgrant::Error> {
+    kind: &Kind,
+) -> std::result::Result<Option<Run>, subgrant::Error> {
     let ledger = store.ledger_path(id).and_then(|path| path.metadata().ok());
     if ledger.is_some_and(|file| file.len() > 0) {
         let run = Run::open_from_snapshot(&store, id)?;
@@ -90,7 +104,7 @@ fn open_run(
             let why = format!("this conversation began with another `{name}`: start a new one");
             return Err(subgrant::Error::Invalid(why));
         }
-        return Ok(run);
+        return Ok(Some(run));
     }
     let policy_file = &places.policy;
     let document = Document::read(policy_file)?;
@@ -98,7 +112,12 @@ fn open_run(
     // `Conversation::open` has entered the project's folder.
     let folders = folder_vars(&std::env::current_dir().unwrap_or_default());
     let vars = folders.into_iter().chain(places.vars.clone()).collect();
-    Gate::builder().policy(policy).vars(vars).store(store).build()?.run(Some(id), None)
+    let gate = Gate::builder().policy(policy).vars(vars).store(store).build()?;
+    // A conversation that calls no tool leaves no run, unless a rule may need its prompts.
+    if matches!(kind, Kind::Prompt(_)) && !gate.wants_messages()? {
+        return Ok(None);
+    }
+    gate.run(Some(id), None).map(Some)
 }
 
 /// The session's id where that can name a run, and otherwise its hash.

@@ -97,6 +97,21 @@ fn a_hook_that_claude_code_would_not_wait_for_is_put_right() {
 }
 
 #[test]
+fn an_earlier_installation_gains_the_hook_on_prompts_with_its_own_command() {
+    let sandbox = Sandbox::new();
+    let command = "uvx subgrant hook claude-code --policy team.yaml";
+    let hooks = json!([{"type": "command", "command": command, "onFailure": "block"}]);
+    let before = json!({"hooks": {"PreToolUse": [{"matcher": "*", "hooks": hooks}]}});
+    sandbox.write(SETTINGS, before.to_string());
+    assert_eq!(sandbox.run(INIT).code, 0);
+    let settings: Value = serde_json::from_str(&sandbox.read(SETTINGS)).unwrap();
+    assert_eq!(
+        settings["hooks"]["UserPromptSubmit"][0]["hooks"],
+        json!([{"type": "command", "command": command}])
+    );
+}
+
+#[test]
 fn settings_that_cannot_be_merged_are_left_alone() {
     for text in ["{\"a\": 1,}", "[]", "{\"hooks\": []}", "{\"hooks\": {\"PreToolUse\": {}}}"] {
         let sandbox = Sandbox::new();

@@ -2,6 +2,7 @@
 
 mod calls;
 mod init;
+mod origin;
 
 use std::io::Write;
 use std::process::{Child, Stdio};

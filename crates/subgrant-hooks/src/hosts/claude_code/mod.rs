@@ -1,5 +1,6 @@
 //! Claude Code's dialect: its events, its tools and its answers.
 
+mod prompts;
 mod settings;
 
 use std::fmt::Display;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 use subgrant::internal::source::Known;
-use subgrant::{Object, Value};
+use subgrant::{Object, Value, mcp};
 use subgrant_core::reason::inert;
 
 use crate::error::{Error, Result};
@@ -18,6 +19,12 @@ use crate::host::{Host, Verdict};
 
 /// `Task` is the tool's name in older releases.
 const HAND_OFFS: &[&str] = &["Agent", "Task"];
+
+/// Other tools whose result may be a sub-agent's answer.
+const RELAYS: &[&str] = &["SendMessage", "Skill", "TaskOutput", "Workflow"];
+
+/// Tools whose `prompt` is later submitted as a turn of the conversation.
+const SCHEDULERS: &[&str] = &["CronCreate", "ScheduleWakeup"];
 
 /// What Claude Code starts when a hand-off names no type.
 const DEFAULT_AGENT: &str = "general-purpose";
@@ -79,6 +86,9 @@ impl Host for ClaudeCode {
             "PreToolUse" => Kind::BeforeTool(raw.take_tool_use()?),
             "PostToolUse" => raw.take_after_tool(Status::Succeeded, input)?,
             "PostToolUseFailure" => raw.take_after_tool(Status::Failed, input)?,
+            "UserPromptSubmit" if raw.tool_name.is_none() => {
+                prompts::users_words(input).map_or(Kind::Other, Kind::Prompt)
+            }
             "SubagentStart" => Kind::SubagentStarted,
             "SubagentStop" => Kind::SubagentStopped { was_blocked: raw.stop_hook_active },
             "PermissionRequest" | "PermissionDenied" => Kind::Other,
@@ -91,6 +101,24 @@ impl Host for ClaudeCode {
         let agent = raw.agent_type.unwrap_or_default();
         let subagent = raw.agent_id.map(|id| Subagent { id, agent });
         Ok(Event { session: raw.session_id, subagent, kind })
+    }
+
+    fn read_result(&self, call: &ToolUse, input: &[u8]) -> Option<Value> {
+        #[derive(Deserialize)]
+        struct AfterTool {
+            tool_response: Value,
+        }
+
+        if matches!(call.role, Role::HandOff(_)) || RELAYS.contains(&call.tool.as_str()) {
+            return None;
+        }
+        let response = serde_json::from_slice::<AfterTool>(input).ok()?.tool_response;
+        match response {
+            _ if !call.tool.starts_with("mcp__") => Some(response),
+            Value::Object(_) => mcp::result_value(&response),
+            // Structured content comes as JSON text, and any other as its blocks.
+            _ => Some(mcp::content_value(&response)),
+        }
     }
 
     fn write_verdict(&self, verdict: &Verdict) -> Option<String> {
@@ -166,14 +194,26 @@ impl RawEvent {
         let mut paths = PATHS.iter().filter_map(|key| input.get(key)?.as_str());
         let has_relative_path = paths.any(|path| Path::new(path).is_relative());
         let id = self.tool_use_id.take();
-        Ok(ToolUse { tool, id, input, real_input, defaults, cwd, has_relative_path, role })
+        let prompt = input.get("prompt").filter(|_| SCHEDULERS.contains(&tool.as_str()));
+        let scheduled_prompt = prompt.and_then(Value::as_str).map(Into::into);
+        Ok(ToolUse {
+            tool,
+            id,
+            input,
+            real_input,
+            defaults,
+            cwd,
+            has_relative_path,
+            role,
+            scheduled_prompt,
+        })
     }
 
     fn take_after_tool(&mut self, status: Status, input: &[u8]) -> Result<Kind> {
         let call = self.take_tool_use()?;
         let seconds = self.duration_ms.unwrap_or(0.0) / 1e3;
         let took = Duration::try_from_secs_f64(seconds).unwrap_or_default();
-        // Other tools' responses have any shape and size, and are skipped unread.
+        // Other tools' responses have any shape and size, and are read only if the run wants them.
         let started =
             if matches!(call.role, Role::HandOff(_)) { started_agent(input) } else { None };
         Ok(Kind::AfterTool(call, Ended { status, took, started }))

@@ -9,6 +9,10 @@ use serde_json::{Value, json};
 const EVENTS: [&str; 5] =
     ["PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart", "SubagentStop"];
 
+/// A hook that fails on this event must not block: the user's prompt would be erased, and one that
+/// is not recorded allows nothing.
+const PROMPT_EVENT: &str = "UserPromptSubmit";
+
 /// A value as it stood in the file, or one that is ours to write.
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -35,9 +39,11 @@ pub(super) fn merged(text: &str, command: &str) -> Result<Option<String>, String
         parsed.map_err(|error| format!("it is not a JSON object ({error})"))?;
     let mut events: Members = read(settings.get("hooks")).ok_or("its `hooks` is not an object")?;
     let mut is_changed = false;
-    for event in EVENTS {
+    // An event that is new to an installation gets the command that the others already have.
+    let command = &installed_command(&events).unwrap_or_else(|| command.into());
+    for event in EVENTS.into_iter().chain([PROMPT_EVENT]) {
         let groups = read(events.get(event)).ok_or(format!("its `hooks.{event}` is not a list"))?;
-        if let Some(groups) = hooked(groups, command) {
+        if let Some(groups) = hooked(groups, command, event) {
             events.insert(event.into(), Part::Groups(groups));
             is_changed = true;
         }
@@ -53,8 +59,14 @@ pub(super) fn disabling_key(text: &str) -> Option<&'static str> {
     (settings.get(KEY) == Some(&Value::Bool(true))).then_some(KEY)
 }
 
-/// One event's groups with our hook in them once, for every tool and blocking. None if it is so.
-fn hooked(groups: Vec<Part>, command: &str) -> Option<Vec<Part>> {
+fn installed_command(events: &Members) -> Option<String> {
+    let groups: Vec<Value> = read(events.get("PreToolUse"))?;
+    let mut hooks = groups.iter().filter_map(|group| group.get("hooks")?.as_array()).flatten();
+    Some(hooks.find(|hook| is_ours(hook))?.get("command")?.as_str()?.into())
+}
+
+/// One event's groups with our hook in them once, for every tool and waited for. None if it is so.
+fn hooked(groups: Vec<Part>, command: &str, event: &str) -> Option<Vec<Part>> {
     // Our hooks are taken out of their groups, and one is put back in a group of its own.
     let (mut kept, mut found, mut covers_every_tool) = (Vec::new(), Vec::new(), true);
     for group in groups {
@@ -71,12 +83,18 @@ fn hooked(groups: Vec<Part>, command: &str) -> Option<Vec<Part>> {
             kept.push(Part::Ours(value));
         }
     }
-    if covers_every_tool && matches!(found.as_slice(), [hook] if blocks(hook)) {
+    let must_block = event != PROMPT_EVENT;
+    let is_right = |hook: &Value| is_awaited(hook) && (blocks(hook) || !must_block);
+    if covers_every_tool && matches!(found.as_slice(), [hook] if is_right(hook)) {
         return None;
     }
     // A command that the user has edited stays theirs.
     let command = found.first().and_then(|hook| hook.get("command")?.as_str()).unwrap_or(command);
-    let hook = json!({"type": "command", "command": command, "onFailure": "block"});
+    let hook = if must_block {
+        json!({"type": "command", "command": command, "onFailure": "block"})
+    } else {
+        json!({"type": "command", "command": command})
+    };
     kept.push(Part::Ours(json!({"matcher": "*", "hooks": [hook]})));
     Some(kept)
 }
@@ -87,10 +105,13 @@ fn is_ours(hook: &Value) -> bool {
 }
 
 /// Claude Code waits for no verdict from an `async` hook, and skips one whose `if` does not match.
-fn blocks(hook: &Value) -> bool {
+fn is_awaited(hook: &Value) -> bool {
     let is_set = |key| hook.get(key).is_some_and(|value| *value != false);
+    !["async", "asyncRewake", "if"].into_iter().any(is_set)
+}
+
+fn blocks(hook: &Value) -> bool {
     hook.get("onFailure") == Some(&json!("block"))
-        && !["async", "asyncRewake", "if"].into_iter().any(is_set)
 }
 
 /// `part` as a `T`, or None if it is something else. One that is absent or null is empty.
