@@ -80,9 +80,20 @@ def mailer():
     return run.root
 
 
+def marked_sender():
+    root = mailer()
+    wire.mint(root, wire.SigningKey.generate(), audience="crm")
+    return root
+
+
 def hide_mark(ledger, **members):
     del ledger.at("allow", 2)["marks"]
     return ledger.edit(ledger.at("allow", 2), **members)
+
+
+def unmarked_mint(ledger):
+    del ledger.at("mint")["marks"]
+    return ledger.at("mint")
 
 
 def send_after_mark(ledger):
@@ -176,6 +187,8 @@ LIES = {
         "invalid_outcome",
         changed("outcome", body_state="abandoned"),
     ),
+    "a token without the run's mark": (marked_sender, "monotonicity", changed("mint", marks=["x"])),
+    "a token with no marks": (marked_sender, "monotonicity", unmarked_mint),
     "a widened token": (service, "monotonicity", widen_hop),
     "a token seen twice": (service, "monotonicity", same_hop),
     "a token under no token": (service, "monotonicity", lambda it: next_hop(it, "n2")),

@@ -163,6 +163,34 @@ async def test_a_resumed_task_stays_bound_to_its_first_chain(
     assert ran == [("one", "crm.read"), ("two", "crm.read")]
 
 
+async def test_a_task_goes_on_under_the_marks_that_its_sender_got_meanwhile(host, gate, key):
+    exports = []
+
+    async def work(context, queue):
+        exports.append(bool(gate.current.admit("export")))
+        if not context.current_task:
+            state = TaskState.TASK_STATE_SUBMITTED
+            await queue.enqueue_event(new_task(context.task_id, context.context_id, state))
+        await TaskUpdater(queue, context.task_id, context.context_id).requires_input()
+
+    export = {"after": [{"read": ["inbox", "payroll"], "deny": True}]}
+    lead = {"scopes": {"crm.read": None, "crm.export": export}, "delegates": ["crm"]}
+    marking = policy("lead", lead=lead, crm={"scopes": ["crm.export"]})
+    marking["tools"] = {
+        name: {"scope": "crm.read", "marks": [name]} for name in ("inbox", "payroll")
+    }
+    marking["tools"]["export"] = "crm.export"
+    sender, url = Gate(marking, ":memory:"), host(work)
+    attached = attach(sender, key, audience="crm")
+    with sender.run() as run:
+        async with client_of(url, attached) as client:
+            (event,) = [event async for event in client.send_message(request_of("one"))]
+        for tool in "inbox", "payroll":
+            assert run.root.admit(tool)
+            await send(url, request_of("more", task_id=event.task.id), attached)
+    assert exports == [True, True, False]
+
+
 async def test_attenu_guards_carrier_is_read_only_when_asked_for(host, gate, key):
     def carrying(expires, where="message"):
         detail = {"type": "agent_delegation", "scopes": ["crm.read"], "constraints": []}

@@ -382,3 +382,24 @@ async def test_a_servers_result_vouches_under_the_same_chain(tmp_path, key, veri
             for to in ("ana@example.org", "eve@evil.example"):
                 await client.call_tool("mail", {"to": to})
     assert ran == ["ana@example.org"]
+
+
+@pytest.mark.parametrize("max_depth", [6, 0])
+async def test_a_mark_that_is_set_after_the_first_call_binds_the_next(server, key, ran, max_depth):
+    """With no depth left the chain cannot be extended, so it is minted again."""
+    export = {"after": [{"read": ["private"], "deny": True}]}
+    lead = {"scopes": {"crm.read": None, "crm.export": export}}
+    policy = {**SENDER, "limits": {"max_depth": max_depth}, "agents": {"lead": lead}}
+    policy["tools"] = {**TOOLS, "payroll": {"scope": "crm.read", "marks": ["private"]}}
+    if max_depth:
+        lead["budgets"] = {"calls": 4}
+    sender = Gate(policy, ":memory:")
+    middleware = attach(sender, key, audience="crm", budgets={"calls": 3})
+    async with Client(server, middleware=[middleware]) as client:
+        with sender.run() as run:
+            assert await outcome(client, "export") == "ran"
+            assert run.root.admit("payroll")
+            assert "marked `private`" in await outcome(client, "export")
+            queries = [await outcome(client, "query") for _ in range(4)]
+    assert queries.count("ran") == (2 if max_depth else 3)
+    assert ran.count("export") == 1

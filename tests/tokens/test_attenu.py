@@ -218,6 +218,22 @@ def test_it_denies_what_it_cannot_enforce_and_notices_it_dropped():
         assert their_verdict(dropped, signer, "02", time.time()) == "not_narrower"
 
 
+def test_it_accepts_a_marked_chain_and_denies_every_call_under_after():
+    signer, key = KEYS["EdDSA"]
+    after = {"after": [{"read": ["hr"], "deny": True}]}
+    for rules, codes in (None, set()), (after, {"unknown_constraint"}):
+        agents = {"a": {"scopes": {"crm.read": rules}}}
+        tools = {"payroll": {"scope": "crm.read", "marks": ["hr"]}}
+        policy = {"version": 1, "root": "a", "tools": tools, "agents": agents}
+        root = subgrant.Gate(policy, ":memory:").run().root
+        assert root.admit("payroll")
+        chain = Service(key).mint(root, eddsa=True)
+        assert chain.inspect()[0]["claims"]["subgrant_marks"] == ["hr"]
+        tokens = chain.narrow(key, subgrant.Authority({"crm.read"}), eddsa=True).tokens
+        loaded = theirs.load(tokens, signer, now=time.time(), draft="02", audience="crm")
+        assert {reason.code for reason in loaded.permits("crm.read", {}).reasons} == codes
+
+
 def test_the_command_reads_its_chains(command, tmp_path):
     signer, _ = KEYS["HS256"]
     (tmp_path / "chain.json").write_text(json.dumps(their_chain("01", signer)))

@@ -43,7 +43,7 @@ mod _native {
     #[pymodule_export]
     use crate::token::{
         Chain, NativeVerifier, Request, ValidChain, bind_task, check_task, mint, status_list,
-        stored_root,
+        stored_root, with_marks,
     };
 
     #[pymodule_export]

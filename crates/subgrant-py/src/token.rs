@@ -71,6 +71,13 @@ pub(crate) fn mint(
     detached(key.py(), || token::mint(&guard.guard, &*signer, &terms)).map(Chain)
 }
 
+/// `chain`, which was minted in `guard`'s run, with the marks that the run has got since.
+#[pyfunction]
+pub(crate) fn with_marks(guard: &Guard, chain: &Chain, key: &Bound<'_, PyAny>) -> PyResult<Chain> {
+    let signer = signer(key)?;
+    detached(key.py(), || token::with_marks(&guard.guard, &chain.0, &*signer)).map(Chain)
+}
+
 /// The signed list of the revocations in `guard`'s run, to be served at `url`.
 #[pyfunction]
 pub(crate) fn status_list(

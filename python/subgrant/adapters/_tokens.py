@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from subgrant._errors import AuthorityError, TokenError
 from subgrant._gate import Gate
-from subgrant._native import Chain, Guard, mint
+from subgrant._native import Chain, Guard, mint, with_marks
 from subgrant._protocols import Signer
 from subgrant._remote import off_loop, record
 
@@ -57,7 +57,10 @@ class Sender:
         with self._minting:
             known: _Minted | None = table.get((self, guard.node_id, name))
             if known is None or (renews and time.time() >= known.renew_at):
-                known = table[self, guard.node_id, name] = self._mint(guard)
+                known = self._mint(guard)
+            else:
+                known = self._with_marks(guard, known)
+            table[self, guard.node_id, name] = known
         # The receiver hears of these late, or never.
         if guard.at(known.node_id).is_revoked:
             raise AuthorityError("This agent's authority was revoked.", "chain_revoked")
@@ -73,6 +76,14 @@ class Sender:
             guard, table = self._current(self._source)
             if known := table.pop((self, guard.node_id, old), None):
                 table[self, guard.node_id, new] = known
+
+    def _with_marks(self, guard: Guard, known: _Minted) -> _Minted:
+        """What the run has read since the chain was minted must bind at the receiver too."""
+        try:
+            return known._replace(chain=with_marks(guard, known.chain, self.key))
+        except (TokenError, ValueError):
+            # The chain has no room for another token, or this key may not sign one.
+            return self._mint(guard)
 
     def _mint(self, guard: Guard) -> _Minted:
         holder = guard.handoff(self._agent) if self._agent else guard

@@ -9,7 +9,7 @@ use super::chain::{MAX_TOKEN_BYTES, MAX_TOKENS, Token, empty};
 use super::detail::Detail;
 use super::hops::{self, Hop};
 use super::jws::{self, text};
-use super::marks::MARKS;
+use super::marks::{self, MARKS};
 use super::{Chain, Profile, instant, seconds, status, system_now};
 use crate::keys::{Algorithm, Signer, VerifyingKey};
 use crate::platform::random_bytes;
@@ -160,6 +160,34 @@ pub fn mint(guard: &Guard, key: &dyn Signer, terms: &Terms) -> Result<Chain, Err
         })))?;
         Ok(input)
     })?;
+    draft.sign(input, key)
+}
+
+/// `chain`, which was minted in `guard`'s run, with the marks that the run has got since.
+///
+/// They go in one more token for the same holder. That shares its parent's budgets, where minting
+/// again would take a second share of the run's.
+#[doc(hidden)]
+pub fn with_marks(guard: &Guard, chain: &Chain, key: &dyn Signer) -> Result<Chain, Error> {
+    let run_marks = guard.look(|state, _, _| state.marks().to_vec())?;
+    if marks::are_carried(&run_marks, chain.read()?) {
+        return Ok(chain.clone());
+    }
+    // An earlier update is replaced, so that the chain grows by one token at the most.
+    let id = |token: &Token| text(&token.claims, "jti").unwrap_or_default().to_owned();
+    let minted = match chain.read()? {
+        [.., parent, last] if id(last) == marks::update_id(&id(parent)) => {
+            Chain::new(chain.tokens().iter().take(chain.tokens().len() - 1))
+        }
+        _ => chain.clone(),
+    };
+    let (terms, parent) = (Terms::new(), minted.leaf()?.1);
+    let mut draft = Draft::new(Some(&minted), key, &terms)?;
+    draft.claims.insert("cnf", parent.claims.get("cnf").cloned().unwrap_or_default());
+    draft.claims.insert("jti", marks::update_id(&id(parent)));
+    draft.claims.insert(MARKS, run_marks.iter().collect::<Value>());
+    let authority = draft.hops.last().ok_or_else(empty)?.authority.clone();
+    let (input, _) = draft.finish(&authority, seconds(system_now()?), None)?;
     draft.sign(input, key)
 }
 

@@ -41,6 +41,8 @@ mod verifier;
 use std::time::SystemTime;
 
 pub use chain::Chain;
+#[doc(hidden)]
+pub use mint::with_marks;
 pub use mint::{Terms, mint};
 pub use proof::{Presentation, Request};
 pub(crate) use receive::Received;

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
 
-use subgrant_core::Text;
 use subgrant_core::authority::Authority;
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{Event, Origin, Present, Presented, Root};
@@ -14,6 +13,7 @@ use subgrant_core::policy::Policy;
 use subgrant_core::reason::quoted;
 use subgrant_core::state::{Node, Phase, State};
 use subgrant_core::time::Timestamp;
+use subgrant_core::{Format, Text};
 
 use super::RejectionCode::{Expired, HolderBindingFailed, Malformed, Revoked, TaskMismatch};
 use super::chain::{Token, empty};
@@ -77,7 +77,11 @@ pub(super) fn receive(
         for place in 1..checked.hops.len() {
             let (state, (token, hop)) = (transaction.state()?, checked.at(place)?);
             if state.token_node(&token.hash).is_none() {
-                let (parent, origin) = (live(state, above, now)?, checked.origin(place)?);
+                let (parent, mut origin) = (live(state, above, now)?, checked.origin(place)?);
+                // No rule of this format reads a mark. The token keeps its own for the next service.
+                if state.format() == Format::One {
+                    Arc::make_mut(&mut origin).marks.clear();
+                }
                 let requested = within(state.policy(), &hop.authority);
                 if let Some(why) = requested.too_new_for(state.format()) {
                     return Err(Malformed.at(place, format!("cannot be recorded: {why}")).into());
@@ -118,14 +122,27 @@ pub fn bind_task(guard: &Guard, id: &str) -> Result<(), Error> {
     })
 }
 
-/// Refuses to resume the task `id` under any token but the one that began it.
+/// Refuses to resume the task `id` under any token but the one that began it, or an update of
+/// that token's marks.
 #[doc(hidden)]
 pub fn check_task(guard: &Guard, id: &str) -> Result<(), Error> {
-    let present = Present { node: guard.node, with: Presented::Task(id.into()) };
-    if guard.look(|state, _, now| state.remembers(&present, now))? {
+    let may_resume = guard.look(|state, node, now| {
+        let began = |node: &Node| {
+            state.remembers(&Present { node: node.id, with: Presented::Task(id.into()) }, now)
+        };
+        began(node) || updated_by(state, node).is_some_and(began)
+    })?;
+    if may_resume {
         return Ok(());
     }
     Err(TaskMismatch.because(format!("this chain did not begin the task {}", quoted(id))).into())
+}
+
+/// The node of the token whose marks `node`'s token updates, if it is such a token.
+fn updated_by<'a>(state: &'a State, node: &Node) -> Option<&'a Node> {
+    let parent = state.node(node.parent?)?;
+    let (own, above) = (node.origin.as_ref()?, parent.origin.as_ref()?);
+    (own.jti == marks::update_id(&above.jti)).then_some(parent)
 }
 
 fn open(gate: &Gate, checked: &Checked, run: &Text) -> Result<Arc<Ledger>, Error> {
