@@ -1,8 +1,6 @@
 """What a run has read, and its rules on where values come from, at the service that it calls."""
 
-import json
-import shutil
-from pathlib import Path
+import hashlib
 
 import pytest
 
@@ -134,25 +132,19 @@ def test_a_from_that_a_later_token_adds_binds_too(crm):
     assert not crm.accept(narrower).check("mail.send", args={"to": "bo@example.net"})
 
 
-def test_a_run_in_format_1_serves_a_marked_token_and_records_no_mark(tmp_path, clock):
-    stored = Path(__file__).parents[1] / "compatibility" / "format-1"
-    clock.time = json.loads((stored / "facts.json").read_text())["made_at"]
-    root, holder = (wire.SigningKey.load(stored / f"keys/{it}.key") for it in ("ed25519", "es256"))
-    tokens = json.loads((stored / "chain.json").read_text())
-    tokens = forge.edited(tokens, [root, holder], 1, forge.claims(**{MARKS: ["private"]}))
-    header = {**forge.read(tokens[1])[0], "typ": "dpop+jwt"}
-    claims = {"ath": forge.digest(tokens[1]), "iat": clock.time, "jti": "new"}
-    proof = forge.sign(holder, header, claims | {"htm": "POST", "htu": "https://crm.example/query"})
-    verifier = wire.Verifier(
-        root.public_key,
-        audience="payments",
-        store=shutil.copytree(stored / "store", tmp_path / "store"),
-        status_urls=["https://desk.example/status/"],
-        fetch_status=lambda _: (stored / "status-list.jwt").read_text(),
-        clock=clock,
-    )
-    guard = verifier.accept({"v": 1, "chain": tokens, "proof": proof}, REQUEST)
-    assert guard.check("pay.refund", args={"amount": 1}) and verifies(guard)
-    spawn = [entry for entry in guard.audit_log() if entry["event"] == "spawn"][-1]
+def test_a_run_in_format_1_serves_a_marked_token_and_records_no_mark(key, tmp_path):
+    chain = Service(key).mint(Guard.issue("a", POST))
+    begun, *_ = Service(key, store=tmp_path).accept(chain).audit_log()
+    (ledger,) = (tmp_path / "runs").glob("*.jsonl")
+    del begun["hash"]
+    begun["v"] = "subgrant/1"
+    begun["hash"] = hashlib.sha256(b"0" * 64 + forge.jcs(begun)).hexdigest()
+    ledger.write_bytes(forge.jcs(begun) + b"\n")
+
+    tokens = chain.narrow(key, POST).tokens
+    tokens = forge.edited(tokens, [key] * 2, 1, forge.claims(**{MARKS: ["private"]}))
+    guard = Service(key, store=tmp_path).accept(tokens)
+    assert guard.check("chat.post") and verifies(guard)
+    _, spawn, *_ = guard.audit_log()
     assert (spawn["v"], spawn["origin"]["token"]) == ("subgrant/1", tokens[1])
     assert "marks" not in spawn["origin"]
