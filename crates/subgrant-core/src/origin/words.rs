@@ -124,10 +124,24 @@ impl Index {
 
     /// Adds the longest account number that `rest` starts with, and gives its length.
     fn add_spaced_account(&mut self, rest: &str, start: usize) -> Option<usize> {
-        if !rest.bytes().take(3).any(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        let lengths = (1..=MAX_ACCOUNT_BYTES).rev().filter(|it| self.ends.contains(&(start + it)));
+        // Each word of a table of small numbers would otherwise be tried at every length.
+        let is_in_phone_number = |byte: &u8| byte.is_ascii_digit() || b" -()".contains(byte);
+        let most = match rest.as_bytes() {
+            [b'+', number @ ..] => {
+                1 + number
+                    .iter()
+                    .take(MAX_ACCOUNT_BYTES)
+                    .take_while(|it| is_in_phone_number(it))
+                    .count()
+            }
+            [a, b, b'0'..=b'9', b'0'..=b'9', ..]
+                if a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() =>
+            {
+                MAX_ACCOUNT_BYTES
+            }
+            _ => return None,
+        };
+        let lengths = (1..=most).rev().filter(|it| self.ends.contains(&(start + it)));
         let mut written = lengths.filter_map(|length| rest.get(..length));
         let account = written.find(|text| Normal::of(text).form == Form::Account)?;
         self.add_forms(account);
