@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +26,7 @@ __all__ = [
     "Explanation",
     "Holding",
     "Learned",
+    "Mark",
     "Obstacle",
     "Origin",
     "PolicyWarning",
@@ -98,6 +99,7 @@ def why(ledger: _Evidence, seq: int, *, store: _Path | None = None) -> Explanati
     fields = _native.explain_entry(_source(ledger), seq, store)
     fields["reasons"] = [_obstacle(**reason) for reason in fields["reasons"]]
     fields["passed"] = [Origin(**origin) for origin in fields["passed"]]
+    fields["marks"] = [Mark(**mark) for mark in fields["marks"]]
     return Explanation(**fields)
 
 
@@ -209,6 +211,16 @@ class Explanation:
     reasons: list[Obstacle]
     passed: list[Origin]
     approval: str | None
+    marks: list[Mark] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mark:
+    """A mark that the run carried, and the entry that set it. `tool` is None if a token did."""
+
+    name: str
+    seq: int
+    tool: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

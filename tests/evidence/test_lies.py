@@ -1,5 +1,8 @@
 """A ledger with a valid hash chain still fails where the engine could not have written it."""
 
+import json
+from pathlib import Path
+
 import forge
 import pytest
 
@@ -213,6 +216,22 @@ def test_a_lie_fails_at_its_entry(name):
     assert failures(ledger) == []
     seq = lie(ledger)["seq"]
     assert failures(ledger)[0] == (reason, seq)
+
+
+@pytest.mark.parametrize("then", ["deny", "ask"])
+def test_a_redacted_bundle_is_still_held_to_its_marks(then):
+    tools = {"payroll": {"scope": "hr", "marks": ["hr"]}, "send": "mail"}
+    agents = {"a": {"scopes": {"hr": None, "mail": {"after": [{"read": "hr", then: True}]}}}}
+    with Gate({"version": 1, "root": "a", "tools": tools, "agents": agents}, "store").run() as run:
+        for tool in ("send", "payroll"):
+            run.root.admit(tool).finish()
+    evidence.export(run.id, "bundle.json", store="store", redact=True)
+    assert evidence.verify("bundle.json").ok
+
+    entries = json.loads(Path("bundle.json").read_text())["entries"]
+    ledger = Ledger(entries[: [entry["event"] for entry in entries].index("close")])
+    seq = call_again(ledger)["seq"]
+    assert failures(ledger) == [("containment", seq)]
 
 
 def test_the_same_entries_pass_where_they_are_true():

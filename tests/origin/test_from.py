@@ -141,6 +141,25 @@ def test_an_echo_with_a_scheme_added_vouches_for_nothing(run, read):
     assert not aims(run, "https://www.evil.example/") and not aims(run, "eve@x.example")
 
 
+@pytest.mark.parametrize(
+    ("given", "result", "value"),
+    [
+        ("/", "/", "/"),
+        ("https://x.io", "https://x.io", "https://x.io"),
+        ("email:a@b.co", "a@b.co", "a@b.co"),
+        ("https://evil.example:443/x", "https://evil.example:443/x", "https://evil.example/x"),
+        ("https://evil.example:0443/x", "https://evil.example/x", "https://evil.example/x"),
+        (r"\u0065ve@evil.example", r'["\u0065ve@evil.example"]', "eve@evil.example"),
+        (r"https://ev\til.example", r'["https://ev\til.example"]', "https://ev\til.example"),
+    ],
+)
+def test_a_short_or_respelled_echo_vouches_for_nothing(run, read, given, result, value):
+    read(run.root, "whoami", result, name=given)
+    assert not aims(run, value)
+    read(run.root, "whoami", result)
+    assert aims(run, value)
+
+
 def test_a_search_by_name_is_no_echo_of_the_address(run, read):
     read(run.root, "search_contacts", [{"email": "ana.berg@example.org"}], name="Ana Berg")
     assert aims(run, "ana.berg@example.org")

@@ -182,6 +182,22 @@ def test_the_delegation_tree_arrives_as_spans_each_once(gate, subgrant, receiver
     assert (refund.status.code, refund.status.message) == (2, "scope_not_granted")
 
 
+def test_spans_count_what_was_vouched_for_and_hold_no_words(shared_store, subgrant, receiver):
+    tools = {"look_up": {"scope": "read", "vouches": {"book": ["."]}, "marks": ["private"]}}
+    scopes = {"read": {"args": {"name": {"from": ["user"]}}}}
+    policy = {"version": 1, "root": "a", "tools": tools, "agents": {"a": {"scopes": scopes}}}
+    run = Gate(policy, shared_store).run("told")
+    run.told("Look up Tromso")
+    run.root.admit("look_up", {"name": "Tromso"}).finish(result=["ana", "bo"])
+    subgrant("tail", "told", "--otlp", f"http://127.0.0.1:{receiver.server_port}")
+
+    _, told, call = receiver.spans
+    values = {each.key: each.value for each in call.attributes}
+    assert told.name == "told" and "Tromso" not in str(receiver.spans)
+    assert values["subgrant.marks"].string_value == "private"
+    assert values["subgrant.vouched"].int_value == 2
+
+
 def test_a_policy_is_learned_from_the_store_and_replayed(shared_store, command, tmp_path):
     with Gate(None, shared_store, mode="observe").run("seen") as run:
         run.root.admit("refund", {"amount": 100}).finish()

@@ -32,4 +32,4 @@ pub use recording::Ledger;
 pub use scenarios::{Assertion, Scenario, ScenarioSetting, scenarios, scenarios_with};
 pub use source::PolicySource;
 pub use verdict::Verdict;
-pub use why::{Explanation, Obstacle, Origin, Ruling, why};
+pub use why::{Explanation, Mark, Obstacle, Origin, Ruling, why};

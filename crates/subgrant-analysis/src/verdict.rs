@@ -15,7 +15,7 @@ pub enum Verdict {
     Ask,
     /// It is refused.
     Deny,
-    /// In a replay, it turns on an argument that the ledger did not keep.
+    /// In a replay, it turns on an argument, a result or a message that the ledger did not keep.
     Unknown,
 }
 

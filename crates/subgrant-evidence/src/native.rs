@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use subgrant_core::authority::Ask;
+use subgrant_core::authority::{After, Ask, Rules};
 use subgrant_core::digest::Digest;
 use subgrant_core::entry::{Allow, Entry, Event, Fault, FlagKind};
 use subgrant_core::reason::quoted;
@@ -30,6 +30,9 @@ pub(crate) struct Audit<'a> {
 struct Tally {
     asserted: u64,
     masked: u64,
+    messages: u64,
+    /// The results that vouched for a value.
+    results: u64,
     unlisted: u64,
     unenforced: u64,
     approvals: u64,
@@ -96,7 +99,11 @@ impl<'a> Audit<'a> {
                 result
             }
             Event::Spawn(spawn) => unenforced(&spawn.would_deny),
-            Event::Outcome(outcome) => self.binding.outcome(outcome),
+            Event::Outcome(outcome) => {
+                let vouches = outcome.findings.as_ref().is_some_and(|it| !it.vouched.is_empty());
+                self.tally.results += u64::from(vouches);
+                self.binding.outcome(outcome)
+            }
             Event::Checkpoint(signed) | Event::Seal(signed) => {
                 self.signatures.check(state, entry, signed)
             }
@@ -176,6 +183,8 @@ impl Tally {
         match event {
             Event::Answer(answer) => self.approvals += u64::from(answer.approved),
             Event::Mint(_) => self.minted += 1,
+            // A redacted one says nothing.
+            Event::Told(told) => self.messages += u64::from(!told.text.is_empty()),
             Event::Flag(flag) => {
                 self.flags.entry(flag.kind).or_default().extend(flag.names.clone())
             }
@@ -195,6 +204,18 @@ impl Tally {
         if self.masked > 0 {
             let claim = "that a masked value passed its rule is asserted, not proved";
             verdict.gap("masked", format!("for {}, {claim}", calls(self.masked)));
+        }
+        let said = format!("the user said in {}", counted(self.messages, "message", "messages"));
+        let held = format!("{} held", counted(self.results, "result", "results"));
+        let given = match (self.messages, self.results) {
+            (0, 0) => None,
+            (_, 0) => Some(said),
+            (0, _) => Some(held),
+            _ => Some(format!("{said}, and what {held},")),
+        };
+        if let Some(given) = given {
+            let detail = format!("what {given} is asserted by the host, not proved");
+            verdict.gap("origin_asserted", detail);
         }
         if self.approvals > 0 {
             let approvals = counted(self.approvals, "approval", "approvals");
@@ -271,13 +292,16 @@ fn audit_redacted(state: &State, entry: &Entry, allow: &Allow) -> Result<(), Fau
 
     let reads_values = |reason: &Reason| {
         matches!(reason.code, ReasonCode::ArgumentNotAllowed | ReasonCode::Unmetered)
+            && reason.constraint.as_deref() != Some(After::DENIED)
+    };
+    let always_asks = |rules: &Rules| {
+        let mut applying = rules.after.iter().filter(|item| item.applies(state.marks()));
+        rules.ask == Ask::Always || applying.any(|item| item.rules.ask == Ask::Always)
     };
     let mut reasons =
         state.judge_in(state.format(), node, &allow.call, Charge::Due, entry.ts).into_iter();
     let is_approved = match &allow.approval {
-        None => {
-            node.authority.blocks_on(&allow.call.scope).all(|block| block.rules.ask != Ask::Always)
-        }
+        None => !node.authority.blocks_on(&allow.call.scope).any(|block| always_asks(&block.rules)),
         Some(id) => state.approval(id).is_some_and(|held| {
             held.status(entry.ts) == ApprovalStatus::Approved
                 && (held.call_id.node(), &held.scope) == (node.id, &allow.call.scope)

@@ -14,6 +14,9 @@ use subgrant_core::state::State;
 use crate::verdict::counted;
 use crate::{Error, Object, Seen, Value, Verdict, Verifier};
 
+/// The most bytes of one message that a row shows.
+const MOST_SAID: usize = 2000;
+
 /// All that a ledger shows, up to the first break in its chain.
 #[derive(Debug, Default, Serialize)]
 pub struct Story {
@@ -141,6 +144,8 @@ impl Story {
         }
         let about = ["parent", "node", "target"].iter().map(|name| entry.text(name));
         let agent = about.filter_map(|node| self.by_node.get(node)).next().copied();
+        // The user speaks to the root.
+        let agent = if event == "told" && !self.agents.is_empty() { Some(0) } else { agent };
         let call_id = u128::from_str_radix(entry.text("call_id"), 16).ok();
         match event {
             "allow" => self.by_call.extend(call_id.map(|id| (id, self.rows.len()))),
@@ -256,9 +261,9 @@ impl<'a> Members<'a> {
         let hand_off = || format!("hand-off to {}", self.text("agent"));
         let note = |what: &str, detail| (Kind::Note, what.into(), detail);
         match self.text("event") {
-            "root" => (Kind::Started, "run started".into(), text("task")),
+            "root" => (Kind::Started, "run started".into(), self.task()),
             "spawn" if has_reasons => (Kind::Unenforced, hand_off(), text("task")),
-            "spawn" => (Kind::Started, hand_off(), text("task")),
+            "spawn" => (Kind::Started, hand_off(), self.task()),
             "spawn_denied" => (Kind::Denied, hand_off(), text("task")),
             "allow" if has_reasons || self.0.get("policy").is_some() => {
                 (Kind::Unenforced, text("scope"), self.call())
@@ -278,19 +283,28 @@ impl<'a> Members<'a> {
                 ];
                 (Kind::Revoked, "revoked".into(), joined(causes, ", "))
             }
+            "told" => {
+                let said = self.0.get("text").map(|text| plain(&bounded(text, MOST_SAID)));
+                note("the user said", said.unwrap_or_default())
+            }
             "done" => note("completed", String::new()),
             "approve" => note("approved", joined([text("approval_id"), named("by ", "by")], " ")),
             "reject" => note("rejected", joined([text("approval_id"), named("by ", "by")], " ")),
             "flag" => note(self.text("kind"), joined(self.list("names").map(plain), ", ")),
-            "mint" => note(
-                "token sent",
-                joined([named("to ", "audience")].into_iter().chain(self.pairs("shares")), " "),
-            ),
+            "mint" => {
+                let terms = [named("to ", "audience")].into_iter().chain(self.pairs("shares"));
+                note("token sent", with_marks(joined(terms, " "), "marked", self.0.get("marks")))
+            }
             "repair" => note("torn line removed", String::new()),
             "close" => note("run closed", named("by ", "by")),
             "checkpoint" | "seal" => note(self.text("event"), named("key ", "kid")),
             other => note(other, String::new()),
         }
+    }
+
+    fn task(self) -> String {
+        let marks = self.0.get("origin").and_then(|token| token.get("marks"));
+        with_marks(self.text("task").into(), "its token marks the run", marks)
     }
 
     fn call(self) -> String {
@@ -299,19 +313,21 @@ impl<'a> Members<'a> {
         let kept: Vec<String> = self.pairs("kept").filter(|it| !values.contains(it)).collect();
         values.extend(kept);
         let approval = self.labelled("approval ", "approval_id");
-        joined([self.text("tool").into()].into_iter().chain(values).chain([approval]), " ")
+        let call =
+            joined([self.text("tool").into()].into_iter().chain(values).chain([approval]), " ");
+        with_marks(call, "marks the run", self.0.get("marks"))
     }
 
     fn outcome(self) -> String {
         let took = self.0.get("duration_ms").map(|time| format!("in {time} ms"));
-        joined(
-            [
-                self.text("body_state").into(),
-                self.text("error_code").into(),
-                took.unwrap_or_default(),
-            ],
-            " ",
-        )
+        let ending = ["body_state", "error_code"].map(|name| self.text(name).into());
+        let ending = joined(ending.into_iter().chain(took), " ");
+        let sources = self.0.get("vouched").and_then(Value::as_object).into_iter();
+        let vouched = sources.flat_map(Object::iter).map(|(source, prints)| {
+            let count = prints.as_array().map_or(0, <[Value]>::len) as u64;
+            format!("vouched for {} as {source}", counted(count, "new value", "new values"))
+        });
+        joined([ending].into_iter().chain(vouched), ", ")
     }
 
     fn pairs(self, name: &str) -> impl Iterator<Item = String> + use<'a> {
@@ -335,6 +351,12 @@ impl<'a> Members<'a> {
     fn list(self, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
         self.0.get(name).and_then(Value::as_array).into_iter().flatten()
     }
+}
+
+/// `text`, and then `label` with the names in `marks`, if it has any.
+fn with_marks(text: String, label: &str, marks: Option<&Value>) -> String {
+    let names = joined(marks.and_then(Value::as_array).into_iter().flatten().map(plain), " and ");
+    if names.is_empty() { text } else { joined([text, format!("{label} {names}")], ", ") }
 }
 
 /// A reason's own message or, where it has none, its figures.

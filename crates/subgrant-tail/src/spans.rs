@@ -125,6 +125,9 @@ impl Outlet for Spans {
                 if let Some(reason) = allow.would_deny.first() {
                     span.text("subgrant.would_deny", reason.code.as_str());
                 }
+                if !allow.marks.is_empty() {
+                    span.text("subgrant.marks", &allow.marks.join(","));
+                }
                 allow.id.node()
             }
             Event::Deny(deny) => {
@@ -134,6 +137,10 @@ impl Outlet for Spans {
             Event::Outcome(outcome) => {
                 let span = self.end(step, Subject::Entry(outcome.id.seq()));
                 span.text("subgrant.body_state", outcome.state.as_str());
+                if let Some(found) = outcome.findings.as_ref().filter(|it| !it.vouched.is_empty()) {
+                    let count: usize = found.vouched.values().map(Vec::len).sum();
+                    span.number("subgrant.vouched", count as u64);
+                }
                 if outcome.state == BodyState::Raised {
                     span.fail(outcome.error_class().unwrap_or_default());
                 }

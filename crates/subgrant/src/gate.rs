@@ -299,7 +299,7 @@ impl Gate {
             format: Format::LATEST,
             agent: agent.into(),
             authority: entry.map(|entry| entry.request.clone()).unwrap_or_default(),
-            salt: Some(random_bytes()?),
+            salt: Some(self.options.salt.map_or_else(random_bytes, Ok)?),
             limits: policy.as_ref().map(|policy| policy.limits.clone()).unwrap_or_default(),
             mode: self.mode,
             principal: principal.map(Into::into),

@@ -3,6 +3,7 @@ use std::time::Instant;
 
 use subgrant_core::Text;
 use subgrant_core::entry::Event;
+use subgrant_core::origin::Findings;
 use subgrant_core::reason::quoted;
 
 use crate::{
@@ -135,6 +136,13 @@ impl Permit {
         };
         let outcome = Outcome::new(BodyState::Returned, self.started.elapsed());
         self.record(guard.with_result(outcome, &self.tool, args, &result.into()))
+    }
+
+    /// As [`Permit::finish_with`], for a replay, which has only what was recorded of the result.
+    #[doc(hidden)]
+    pub fn finish_as_recorded(&self, findings: Findings) -> Result<(), Error> {
+        let outcome = Outcome::new(BodyState::Returned, self.started.elapsed());
+        self.record(Outcome { findings: Some((self.tool.clone(), findings)), ..outcome })
     }
 
     /// Whether [`Permit::finish_with`] would look at the result, so that a binding must convert it.

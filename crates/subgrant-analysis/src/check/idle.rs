@@ -1,29 +1,23 @@
 //! Alternatives that bind nothing, since another passes all that they do.
 
-use subgrant_core::authority::{BlockKey, Mapping};
+use subgrant_core::authority::Mapping;
 use subgrant_core::rule::ArgRule;
 
-use super::lint::{Lint, list_of, place_in};
+use super::lint::{Lint, Written};
 
 const CODE: &str = "binds_nothing";
 
 pub(super) fn check(lint: &mut Lint<'_>) {
     for (agent, entry) in &lint.policy.compiled().agents {
         for block in &entry.request.parts().blocks {
-            for key in BlockKey::ALL {
-                let mappings = block.rules.under(*key);
-                for (at, mapping) in mappings.iter().enumerate() {
-                    let index = place_in(mappings, at);
-                    let mut place = vec![list_of(block), block.scope.as_str(), key.as_str()];
-                    place.extend(index.as_deref());
-                    if let Some(message) = outdone(mappings, at, mapping) {
-                        lint.warn(CODE, agent, &place, message);
-                    }
-                    for (field, rule) in mapping.rules() {
-                        let place = [place.as_slice(), &[field.as_str()]].concat();
-                        if let Some(message) = outdone_rule(rule) {
-                            lint.warn(CODE, agent, &place, message);
-                        }
+            for written in Written::all_in(block) {
+                let (mappings, at) = written.among;
+                if let Some(message) = outdone(mappings, at, written.mapping) {
+                    lint.warn(CODE, agent, &written.place(&[]), message);
+                }
+                for (field, rule) in written.mapping.rules() {
+                    if let Some(message) = rule.with_inner().into_iter().find_map(outdone_rule) {
+                        lint.warn(CODE, agent, &written.place(&[field.as_str()]), message);
                     }
                 }
             }

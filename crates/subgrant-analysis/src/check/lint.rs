@@ -5,7 +5,8 @@ use std::path::Path;
 
 use subgrant::Policy;
 use subgrant::internal::source::{Document, Fault, Position, Problem, nearest};
-use subgrant_core::authority::{Authority, Binds, Block, Bound, Mapping};
+use subgrant_core::Text;
+use subgrant_core::authority::{Authority, Binds, Block, BlockKey, Bound, Mapping};
 use subgrant_core::policy::Policy as Compiled;
 use subgrant_core::scope::{Scope, ScopeSet};
 
@@ -46,9 +47,36 @@ pub(super) fn list_of(block: &Block) -> &'static str {
     if block.binds == Binds::Descendants { "hands_down" } else { "scopes" }
 }
 
-/// The index under which a mapping is written, if it stands in a list.
-pub(super) fn place_in(mappings: &[Mapping], at: usize) -> Option<String> {
-    (mappings.len() > 1).then(|| at.to_string())
+/// One mapping of a block, which may stand inside its `after`.
+pub(super) struct Written<'a> {
+    /// The keys that lead to it from its agent.
+    place: Vec<Text>,
+    pub(super) mapping: &'a Mapping,
+    /// The list that it stands in, and its index there.
+    pub(super) among: (&'a [Mapping], usize),
+}
+
+impl Written<'_> {
+    pub(super) fn all_in(block: &Block) -> Vec<Written<'_>> {
+        let mut found = Vec::new();
+        for (inner, rules) in block.rules.with_places() {
+            for key in BlockKey::ALL {
+                let all = rules.under(*key);
+                for (at, mapping) in all.iter().enumerate() {
+                    let mut place = vec![list_of(block).into(), block.scope.as_str().into()];
+                    place.extend(inner.iter().cloned().chain([key.as_str().into()]));
+                    place.extend((all.len() > 1).then(|| at.to_string().into()));
+                    found.push(Written { place, mapping, among: (all, at) });
+                }
+            }
+        }
+        found
+    }
+
+    /// The keys that lead from its agent to it, and then `keys`.
+    pub(super) fn place<'a>(&'a self, keys: &[&'a str]) -> Vec<&'a str> {
+        self.place.iter().map(Text::as_str).chain(keys.iter().copied()).collect()
+    }
 }
 
 pub(super) fn warnings(

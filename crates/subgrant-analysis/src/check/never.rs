@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use subgrant::{Policy, Value};
-use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Mapping};
+use subgrant::{Policy, Text, Value};
+use subgrant_core::authority::{Authority, Block, BlockKey, Bound, Ceiling, Mapping, Rules};
 use subgrant_core::field::FieldPath;
 use subgrant_core::origin::Grounds;
 use subgrant_core::rule::{ArgRule, Condition, Key, PathFacts, RemotePaths, SqlRule, remote_path};
 
-use super::lint::{Lint, list_of, place_in};
+use super::lint::{Lint, Written, list_of};
 use super::{Holding, folders};
 
 const CODE: &str = "never_passes";
@@ -17,18 +17,16 @@ pub(super) fn alone(lint: &mut Lint<'_>) {
     for (agent, entry) in &lint.policy.compiled().agents {
         let parts = entry.request.parts();
         for block in &parts.blocks {
-            for key in BlockKey::ALL {
-                let mappings = block.rules.under(*key);
-                for (at, mapping) in mappings.iter().enumerate() {
-                    let index = place_in(mappings, at);
-                    for (name, rule) in mapping.rules() {
-                        let mut place = vec![list_of(block), block.scope.as_str(), key.as_str()];
-                        place.extend(index.as_deref().into_iter().chain([name.as_str()]));
-                        for message in faults(lint.policy, block, name, rule) {
-                            lint.warn(CODE, agent, &place, message);
-                        }
+            for written in Written::all_in(block) {
+                for (name, rule) in written.mapping.rules() {
+                    for message in faults(lint.policy, block, name, rule) {
+                        lint.warn(CODE, agent, &written.place(&[name.as_str()]), message);
                     }
                 }
+            }
+            // An item of `after` applies beside its block, as a child's rules do beside a parent's.
+            for (place, rules) in block.rules.with_places().skip(1) {
+                beside(lint, (agent, &args_place(block, &place), rules), (agent, &block.rules));
             }
         }
         for ceiling in parts.ceilings.iter().filter(|own| admits_nothing(own, &parts.ceilings)) {
@@ -56,6 +54,10 @@ fn faults(policy: &Policy, block: &Block, name: &FieldPath, rule: &ArgRule) -> V
     } else if anchored.with_alternatives().into_iter().any(ArgRule::never_passes) {
         found.push(format!("one alternative of the rule on `{name}` can never pass"));
     }
+    let mut on_links = rule.with_alternatives().into_iter().filter_map(ArgRule::on_links);
+    if on_links.any(contradicts_itself) {
+        found.push(format!("no link can pass the `links` of `{name}`, or one of its alternatives"));
+    }
     found.extend(renamed(policy, block, name));
     for folder in rule.with_alternatives().into_iter().filter_map(folders::written).flatten() {
         if let Err(why) = policy.resolve(folder) {
@@ -63,6 +65,13 @@ fn faults(policy: &Policy, block: &Block, name: &FieldPath, rule: &ArgRule) -> V
         }
     }
     found
+}
+
+/// One empty list is no fault under `links`, since that is how to allow only text with no link.
+fn contradicts_itself(on_links: &ArgRule) -> bool {
+    let mut alternatives = on_links.with_alternatives().into_iter().skip(1);
+    on_links.never_passes() && on_links.conditions().count() > 1
+        || alternatives.any(ArgRule::never_passes)
 }
 
 fn admits_nothing(ceiling: &Ceiling, all: &[Ceiling]) -> bool {
@@ -102,16 +111,40 @@ pub(super) fn under_parent(
         (parent.agent(), parent.authority.0.passed_down().collect());
     for own in &request.parts().blocks {
         for theirs in inherited.iter().filter(|block| block.applies_to(own.scope.as_str())) {
-            for (at, ours) in own.rules.args.iter().enumerate() {
-                let index = place_in(&own.rules.args, at);
-                for Finding { code, name, message } in
-                    under_list(lint.policy, (agent, ours), (above, &theirs.rules.args))
-                {
-                    let mut place = vec![list_of(own), own.scope.as_str(), BlockKey::Args.as_str()];
-                    place.extend(index.as_deref().into_iter().chain(name));
-                    lint.warn(code, agent, &place, message);
+            let marks = own.rules.after.iter().map(|item| item.read.as_slice());
+            for ((place, rules), marks) in
+                own.rules.with_places().zip([&[][..]].into_iter().chain(marks))
+            {
+                let place = args_place(own, &place);
+                let applying = theirs.rules.after.iter().filter(|item| item.applies(marks));
+                for bound in [&*theirs.rules].into_iter().chain(applying.map(|item| &item.rules)) {
+                    beside(lint, (agent, &place, rules), (above, bound));
                 }
             }
+        }
+    }
+}
+
+/// The keys that lead to an `args` of `block`, where `inner` leads to its item of `after`, if any.
+fn args_place<'a>(block: &'a Block, inner: &'a [Text]) -> Vec<&'a str> {
+    let start = [list_of(block), block.scope.as_str()].into_iter();
+    start.chain(inner.iter().map(Text::as_str)).chain([BlockKey::Args.as_str()]).collect()
+}
+
+/// Warns of what the rules of `above` take away from the `args` that `agent` has at `at`.
+fn beside(
+    lint: &mut Lint<'_>,
+    (agent, at, ours): (&str, &[&str], &Rules),
+    (above, theirs): (&str, &Rules),
+) {
+    for (nth, mapping) in ours.args.iter().enumerate() {
+        let index = (ours.args.len() > 1).then(|| nth.to_string());
+        for Finding { code, name, message } in
+            under_list(lint.policy, (agent, mapping), (above, &theirs.args))
+        {
+            let mut place = at.to_vec();
+            place.extend(index.as_deref().into_iter().chain(name));
+            lint.warn(code, agent, &place, message);
         }
     }
 }
@@ -233,6 +266,11 @@ fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
         Condition::Under(ours) => refused_folders(policy, ours, other),
         Condition::Remote(ours) => refused_remotely(ours, other),
         Condition::Sql(ours) => refused_sql(ours, other),
+        // Two sources may give one value, and text may have no link, so neither is refused whole.
+        Condition::From(ours) => part_if(lacks_a_source(other, ours)),
+        Condition::Links(ours) => {
+            part_if(other.on_links().is_some_and(|theirs| is_looser(policy, ours, theirs)))
+        }
         Condition::NotOneOf(_)
         | Condition::Prefix(_)
         | Condition::Matches(_)
@@ -240,11 +278,15 @@ fn refused_of(policy: &Policy, own: &ArgRule, other: &ArgRule) -> Vec<Refused> {
         | Condition::ExceptedHosts(_)
         | Condition::Host(_)
         | Condition::EmailDomain(_)
-        | Condition::From(_)
-        | Condition::Links(_)
         | Condition::Shell(_) => Refused::Nothing,
     };
     own.conditions().map(refused).collect()
+}
+
+/// Whether `rule` has a `from` that leaves out one of `sources`.
+fn lacks_a_source(rule: &ArgRule, sources: &[Text]) -> bool {
+    let lacks_one = |listed: &[Text]| !sources.iter().all(|source| listed.contains(source));
+    rule.conditions().any(|it| matches!(it, Condition::From(listed) if lacks_one(listed)))
 }
 
 fn refused_values(values: &[Value], other: &ArgRule) -> Refused {

@@ -7,14 +7,15 @@ use subgrant::{Object, Value};
 use subgrant_core::authority::{Ask, Authority, BlockKey, Mapping, Rules};
 use subgrant_core::call::JudgedCall;
 use subgrant_core::field::FieldPath;
+use subgrant_core::origin::Grounds;
 use subgrant_core::policy::{Limits, Tool};
 use subgrant_core::rule::{ArgRule, Condition, Key};
 use subgrant_core::{Format, Text};
 
 use super::compare::Widening;
 use super::example::{self, Example};
-use super::fields;
 use super::metering::{self, Metering};
+use super::{after, fields, origins};
 
 /// The most ways of choosing one mapping from each `args` list that are compared.
 const MAX_WAYS: usize = 256;
@@ -23,7 +24,9 @@ const MAX_WAYS: usize = 256;
 pub(super) struct Demands {
     name: Text,
     tool: Tool,
-    blocks: Vec<Arc<Rules>>,
+    pub(super) blocks: Vec<Arc<Rules>>,
+    /// The marks that the run is taken to carry.
+    marks: Vec<Text>,
     /// The mappings of `args` that are being compared, all of which must pass: a block and a place
     /// in its list.
     chosen: Vec<(Arc<Rules>, usize)>,
@@ -53,9 +56,22 @@ impl Demands {
             tool: tool.clone(),
             chosen: blocks.iter().map(|rules| (rules.clone(), 0)).collect(),
             blocks,
+            marks: Vec::new(),
             authority: authority.clone(),
             limits: limits.clone(),
         })
+    }
+
+    /// The same tool under other blocks, in a run with these marks.
+    pub(super) fn under(&self, marks: &[Text], blocks: Vec<Arc<Rules>>) -> Demands {
+        let chosen = blocks.iter().map(|rules| (rules.clone(), 0)).collect();
+        Demands { blocks, chosen, marks: marks.into(), ..self.clone() }
+    }
+
+    /// False if no call can, as a rule needs an argument that it can never see.
+    fn can_pass(&self) -> bool {
+        !self.without_lists().is_blocked(Goal::Allowed)
+            && self.lists().all(|list| !self.each_of(list).is_empty())
     }
 
     fn metering(&self) -> Metering<'_> {
@@ -140,7 +156,8 @@ impl Demands {
         call.take_args(&self.authority, &arguments.given, &none);
         example::take_as_real(&args.clone().into(), &mut call.facts.paths);
         let mut reasons = Vec::new();
-        self.authority.judge_args(Format::LATEST, &call, &mut reasons);
+        let grounds = Grounds { marks: &self.marks, ..Format::LATEST.into() };
+        self.authority.judge_args(grounds, &call, &mut reasons);
         reasons.is_empty()
     }
 
@@ -228,7 +245,7 @@ impl Demands {
         tight: &Demands,
         (arg, bound): (&Text, &ArgRule),
         goal: Goal,
-        ability: String,
+        mut ability: String,
     ) -> Option<Widening> {
         let (rules, is_taken) = (self.rules_on(arg, goal), self.takes(arg));
         let keeps_values =
@@ -238,7 +255,14 @@ impl Demands {
         if is_kept {
             return None;
         }
-        let found = example::value(&rules, Some(bound), is_taken);
+        let mut found = example::value(&rules, Some(bound), is_taken);
+        if found.is_none()
+            && is_taken
+            && let Some((source, value)) = origins::given_value(&rules, bound)
+        {
+            ability.push_str(&format!(", if they come from `{source}`"));
+            found = Some(value);
+        }
         let is_certain = found.is_some();
         let now = match rules.as_slice() {
             [] => if is_taken { "anything" } else { "left out" }.into(),
@@ -275,30 +299,37 @@ fn keeps_each_key(rules: &[&ArgRule], bound: &ArgRule) -> bool {
     !bound.reads_path() && has_condition && keeps_blank && bound.conditions().all(is_kept)
 }
 
-pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widening> {
-    let call = format!("call `{}`", loose.name);
+/// The calls that pass the rules of `loose` and not those of `tight`, leaving out `after`.
+pub(super) fn by_rules(call: &str, tight: Option<&Demands>, loose: &Demands) -> Vec<Widening> {
     let ways = loose.ways();
     let Some(first) = ways.first() else { return Vec::new() };
-    let Some(tight) = tight.filter(|tight| {
-        !tight.without_lists().is_blocked(Goal::Allowed)
-            && tight.lists().all(|list| !tight.each_of(list).is_empty())
-    }) else {
-        return vec![Widening::new(call, first.example())];
+    let Some(tight) = tight.filter(|tight| tight.can_pass()) else {
+        return vec![Widening::new(call.into(), first.example())];
+    };
+    let (single, mut found) = (tight.without_lists(), Vec::new());
+    for way in &ways {
+        found.extend(other_calls(call, &single, way));
+        found.extend(fewer_approvals(call, &single, way));
+    }
+    for list in tight.lists() {
+        let is_kept = tight.tool.args == loose.tool.args
+            && loose.blocks.iter().any(|own| own.args_imply(list));
+        if !is_kept {
+            found.extend(beyond_list(call, tight, list, &ways));
+        }
+    }
+    found
+}
+
+pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widening> {
+    let call = format!("call `{}`", loose.name);
+    let Some(tight) = tight.filter(|tight| tight.can_pass() && !loose.ways().is_empty()) else {
+        return by_rules(&call, None, loose);
     };
     let mut found = Vec::new();
     if (&tight.tool, &tight.blocks) != (&loose.tool, &loose.blocks) {
-        let single = tight.without_lists();
-        for way in &ways {
-            found.extend(other_calls(&call, &single, way));
-            found.extend(fewer_approvals(&call, &single, way));
-        }
-        for list in tight.lists() {
-            let is_kept = tight.tool.args == loose.tool.args
-                && loose.blocks.iter().any(|own| own.args_imply(list));
-            if !is_kept {
-                found.extend(beyond_list(&call, tight, list, &ways));
-            }
-        }
+        found.extend(by_rules(&call, Some(tight), loose));
+        found.extend(after::widenings(&call, tight, loose));
     }
 
     // Every field is named, so that a new one does not compile until it is compared. The scope and
@@ -313,10 +344,11 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
         cwd_arg,
         empty_is_absent,
         recursive,
-        vouches,
-        marks,
         keep: _,
         secret: _,
+        // `origins` compares these.
+        vouches: _,
+        marks: _,
     } = &tight.tool;
     let mut slack = metering::slack(&tight.metering(), &loose.metering());
     if *args != loose.tool.args && (tight.has_nested() || loose.has_nested()) {
@@ -339,19 +371,6 @@ pub(super) fn widenings(tight: Option<&Demands>, loose: &Demands) -> Vec<Widenin
     }
     if *recursive && !loose.tool.recursive {
         slack.push("on a folder that holds an excepted file".into());
-    }
-    let mut later = tight.blocks.iter().flat_map(|rules| &rules.after);
-    if !later.all(|item| loose.blocks.iter().any(|rules| rules.keeps_after(item))) {
-        slack.push("more freely, once the run carries a mark".into());
-    }
-    if !marks.iter().all(|mark| loose.tool.marks.contains(mark)) {
-        slack.push("without marking the run".into());
-    }
-    let vouched = |(source, fields): (&Text, &Vec<_>)| {
-        vouches.get(source).is_some_and(|had| fields.iter().all(|field| had.contains(field)))
-    };
-    if !loose.tool.vouches.iter().all(vouched) {
-        slack.push("and have more of its result vouch for values".into());
     }
     for how in slack {
         found.push(Widening::new(format!("{call} {how}"), loose.example()).certain_if(false));

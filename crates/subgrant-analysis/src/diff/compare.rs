@@ -11,6 +11,7 @@ use subgrant_core::scope::{Scope, ScopeSet};
 use super::calls::{self, Demands};
 use super::example::Example;
 use super::limits;
+use super::origins;
 use super::tools::{self, Pair};
 use crate::fingerprint::Fingerprint;
 
@@ -125,7 +126,10 @@ fn holding(
             let was =
                 pair.tight.and_then(|tool| Demands::on(pair.name, tool, before, &tight.limits));
             let now = Demands::on(pair.name, pair.loose, after, &loose.limits);
-            now.map(|now| calls::widenings(was.as_ref(), &now)).unwrap_or_default()
+            let Some(now) = now else { return Vec::new() };
+            let mut changes = calls::widenings(was.as_ref(), &now);
+            changes.extend(origins::of_tool(tight, loose, pair, &now));
+            changes
         };
         found.extend(changes(before, after));
         // Code may delegate, or mint a token, with more than any listed sub-agent asks for.
@@ -141,6 +145,7 @@ fn holding(
             );
         }
     }
+    found.extend(origins::of_scopes(tight, loose, after));
     let mapped: ScopeSet = loose.tools.values().map(|tool| tool.scope.clone()).collect();
     // Within a wildcard, a scope with rules of its own can widen alone.
     let ruled = before.parts().blocks.iter().map(|block| &block.scope);

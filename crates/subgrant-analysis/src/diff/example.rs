@@ -175,11 +175,12 @@ fn keeping(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
         Condition::AnyOf(rules) => {
             rules.iter().flat_map(in_written_order).flat_map(|it| keeping(&it, folders)).collect()
         }
-        // Most values pass these, so a stranger will do.
-        Condition::NotOneOf(_)
-        | Condition::ExceptedHosts(_)
-        | Condition::From(_)
-        | Condition::Links(_) => Vec::new(),
+        // A link is a text that holds one.
+        Condition::Links(rule) => {
+            in_written_order(rule).iter().flat_map(|it| keeping(it, folders)).collect()
+        }
+        // Most values pass these, so a stranger will do. What a source gives is tried elsewhere.
+        Condition::NotOneOf(_) | Condition::ExceptedHosts(_) | Condition::From(_) => Vec::new(),
     }
 }
 

@@ -1,12 +1,15 @@
 //! What each agent gains and loses when one policy replaces another.
 
+mod after;
 mod calls;
 mod compare;
 mod example;
 mod fields;
 mod limits;
 mod metering;
+mod origins;
 mod replay;
+mod replayed_origins;
 mod sql;
 mod tools;
 mod vars;

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use subgrant::{
-    Capture, Decision, Gate, Guard, Object, Policy, Reason, ReasonCode, Run, Store, ToolCall, Value,
+    Decision, Gate, Guard, Object, Policy, Reason, ReasonCode, Run, Store, ToolCall, Value,
 };
 use subgrant_core::authority::ArgConstraint;
 use subgrant_core::call::{CUT_MARK, JudgedCall, Trace};
 use subgrant_core::credential::MASK;
-use subgrant_core::entry::{Entry, Event, KillCause};
+use subgrant_core::entry::{Allow, Entry, Event, KillCause, Root};
 use subgrant_core::field::FieldPath;
 use subgrant_core::mask::holds_mask;
 use subgrant_core::rule::Cause;
@@ -19,6 +19,7 @@ use subgrant_core::state::State;
 use subgrant_core::{NodeId, Text};
 
 use super::example::Example;
+use super::replayed_origins::ReplayedOrigins;
 use crate::error::Result;
 use crate::recording::{Arguments, chain_to, not_kept};
 use crate::{Ledger, PolicySource, Verdict};
@@ -68,6 +69,7 @@ struct Stage {
     guards: Vec<Option<Guard>>,
     /// Where the recorded run's relative paths started, if that folder is on this machine.
     cwd: Option<Arc<Path>>,
+    origins: ReplayedOrigins,
 }
 
 /// Plays a recorded run under each of two policies, and lists what they decide differently.
@@ -111,7 +113,7 @@ pub fn replay(old: &PolicySource, new: &PolicySource, ledger: Ledger) -> Result<
             }
             for (policy, source) in policies.iter().zip([old, new]) {
                 let vars = vars.clone().into_iter().chain(source.vars.clone()).collect();
-                stages.push(Stage::new(policy, vars, &moment, cwd)?);
+                stages.push(Stage::new(policy, vars, &moment, cwd, root)?);
             }
         }
         let Some((node, action, answers)) = play(&mut stages, state, &entry, &moment) else {
@@ -136,7 +138,10 @@ fn play(
     entry: &Entry,
     moment: &Mutex<Moment>,
 ) -> Option<(NodeId, Example, Vec<Answer>)> {
-    let mut call = |node: NodeId, call: &JudgedCall, trace: &Trace, ran: bool| {
+    for stage in &mut *stages {
+        stage.origins.follow(stage.run.root(), state, &entry.event);
+    }
+    let mut call = |node: NodeId, call: &JudgedCall, trace: &Trace, ran: Option<&Allow>| {
         let computed = call
             .facts
             .context
@@ -150,8 +155,10 @@ fn play(
         Some((node, Example::Call { tool, args }, answers))
     };
     let (parent, agent, is_recorded) = match &entry.event {
-        Event::Allow(allow) => return call(allow.id.node(), &allow.call, &allow.trace, true),
-        Event::Deny(deny) => return call(deny.id.node(), &deny.call, &deny.trace, false),
+        Event::Allow(allow) => {
+            return call(allow.id.node(), &allow.call, &allow.trace, Some(allow));
+        }
+        Event::Deny(deny) => return call(deny.id.node(), &deny.call, &deny.trace, None),
         Event::Spawn(spawn) => (spawn.parent, &spawn.agent, true),
         Event::SpawnDenied(denied) => (denied.parent, &denied.agent, false),
         event => {
@@ -176,6 +183,7 @@ impl Stage {
         vars: Object,
         moment: &Arc<Mutex<Moment>>,
         cwd: Option<&Path>,
+        recorded: &Root,
     ) -> Result<Stage> {
         let clock = moment.clone();
         let mut gate = Gate::builder()
@@ -183,12 +191,14 @@ impl Stage {
             .vars(vars)
             .store(Store::memory())
             .clock(move || lock(&clock).now);
+        gate.options.salt = recorded.salt;
         for tool in policy.compiled().tools.keys() {
             let moment = moment.clone();
             gate = gate.context_fn(tool, move |_| Ok(lock(&moment).computed.clone()));
         }
         let run = gate.build()?.run(None, None)?;
-        Ok(Stage { guards: vec![Some(run.root().clone())], run, cwd: cwd.map(Arc::from) })
+        let origins = ReplayedOrigins::new(policy, recorded);
+        Ok(Stage { guards: vec![Some(run.root().clone())], run, cwd: cwd.map(Arc::from), origins })
     }
 
     fn guard(&self, node: NodeId) -> Option<&Guard> {
@@ -206,8 +216,9 @@ impl Stage {
         answer
     }
 
-    fn call(&self, node: NodeId, tool: &str, args: &Arguments, ran: bool) -> Answer {
-        let Some(guard) = self.guard(node) else { return never_started() };
+    /// `ran` is the recorded allow, if the call was not refused then.
+    fn call(&mut self, node: NodeId, tool: &str, args: &Arguments, ran: Option<&Allow>) -> Answer {
+        let Some(guard) = &self.guard(node).cloned() else { return never_started() };
         // What was cut short could pass a rule that the whole of it fails.
         let is_cut = |value: &Value| value.to_string().contains(CUT_MARK);
         let known = |args: &Object| -> Object {
@@ -219,20 +230,38 @@ impl Stage {
         let call = ToolCall::new(tool, known(&args.given))
             .defaults(known(&args.defaults))
             .made_in(self.cwd.clone())
-            .capture(Capture::PreHookOnly);
-        let permit = guard.admit(call.clone());
-        // A call that did run is taken to be approved, so that it is charged.
-        if ran && permit.approval().is_some_and(|held| self.run.approve(&held.id, "replay").is_ok())
-        {
-            let _ = guard.admit(call);
-        }
-        let (verdict, why) = verdict(permit.decision());
+            .capture(self.origins.capture(tool, ran));
+        let may_be_stricter = self.origins.may_be_stricter(guard, tool);
+        let mut permit = guard.admit(call.clone());
+        let (mut verdict, mut why) = verdict(permit.decision());
+
         let reasons = permit.decision().reasons();
-        if verdict != Verdict::Allow && reasons.iter().all(|reason| lacks_evidence(reason, args)) {
-            return (
-                Verdict::Unknown,
-                Some("the ledger did not keep an argument that decides it".into()),
-            );
+        let lacks_origin = |reason| self.origins.may_explain(guard, tool, reason);
+        let unknown = if verdict != Verdict::Deny && may_be_stricter {
+            Some("the ledger does not show whether the run would carry a mark that decides it")
+        } else if verdict == Verdict::Allow {
+            None
+        } else if reasons.iter().all(|reason| lacks_evidence(reason, args)) {
+            Some("the ledger did not keep an argument that decides it")
+        } else if reasons.iter().all(|reason| lacks_evidence(reason, args) || lacks_origin(reason))
+        {
+            Some("the ledger does not show whether a source gave a value that decides it")
+        } else {
+            None
+        };
+        if let Some(lacking) = unknown {
+            (verdict, why) = (Verdict::Unknown, Some(lacking.into()));
+        }
+
+        // A call that did run is taken to be approved, so that it is charged.
+        let held = permit.approval().filter(|_| ran.is_some());
+        if held.is_some_and(|held| self.run.approve(&held.id, "replay").is_ok()) {
+            permit = guard.admit(call);
+        }
+        if permit.is_allowed() {
+            self.origins.allowed(tool, permit, ran);
+        } else if verdict == Verdict::Unknown {
+            self.origins.undecided(tool);
         }
         (verdict, why)
     }

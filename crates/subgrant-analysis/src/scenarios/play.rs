@@ -109,11 +109,11 @@ impl Player {
             }
         };
         match action {
-            Action::Call { tool, args, context, expected } => {
+            Action::Call { tool, args, context, result, expected } => {
                 lock(&self.world).context = context;
                 let permit =
                     guard.admit(ToolCall::new(&tool, args).made_in(Some(self.cwd.clone())));
-                permit.finish()?;
+                permit.finish_with(result)?;
                 let decision = permit.decision();
                 let if_refused = if let Some(id) = decision.approval_id() {
                     self.held.insert(guard.node_id(), id.into());
@@ -138,6 +138,7 @@ impl Player {
             Action::Complete => _ = guard.complete()?,
             Action::Approve => self.run.approve(self.held_by(&name, &guard)?, "scenario")?,
             Action::Reject => self.run.reject(self.held_by(&name, &guard)?, "scenario")?,
+            Action::Told(text) => self.run.told(&text)?,
             Action::Wait(time) => {
                 let mut world = lock(&self.world);
                 world.waited = world.waited.saturating_add(time);

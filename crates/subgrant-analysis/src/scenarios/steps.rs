@@ -10,13 +10,14 @@ use crate::Verdict;
 
 /// Each action, with the other keys that its step takes.
 const ACTIONS: &[(&str, &[&str])] = &[
-    ("call", &["agent", "args", "context", "expect", "because"]),
+    ("call", &["agent", "args", "context", "result", "expect", "because"]),
     ("handoff", &["agent", "as", "expect", "because"]),
     ("revoke", &[]),
     ("complete", &[]),
     ("approve", &[]),
     ("reject", &[]),
     ("wait", &[]),
+    ("told", &[]),
 ];
 
 pub(super) struct Script {
@@ -38,6 +39,8 @@ pub(super) enum Action {
         tool: Text,
         args: Value,
         context: Object,
+        /// What its body gives back, if it is allowed.
+        result: Value,
         expected: Expected,
     },
     Handoff {
@@ -52,6 +55,8 @@ pub(super) enum Action {
     /// Rejects it.
     Reject,
     Wait(Duration),
+    /// The user says this.
+    Told(Text),
 }
 
 pub(super) struct Expected {
@@ -112,6 +117,10 @@ fn step(reader: &mut Reader, entry: &Node) -> Option<Step> {
         let action = Action::Wait(Duration::from_secs_f64(reader.duration(object)?.get()));
         return Some(Step { at: entry.at, node: None, action });
     }
+    if verb == "told" {
+        let action = Action::Told(reader.name(object, "what the user says")?);
+        return Some(Step { at: entry.at, node: None, action });
+    }
     let object = reader.name(object, "a name")?;
     let (node, action) = match verb {
         "call" => {
@@ -119,9 +128,10 @@ fn step(reader: &mut Reader, entry: &Node) -> Option<Step> {
                 entry.get("context").map_or(&[][..], |node| reader.mapping(node, "a mapping"));
             let context = context.iter().map(|m| (m.key.clone(), m.value.to_value())).collect();
             let args = entry.get("args").map(Node::to_value).unwrap_or_default();
+            let result = entry.get("result").map(Node::to_value).unwrap_or_default();
             reader.needed(entry, "expect", "allow")?;
             let expected = expected(reader, entry, &[Verdict::Allow, Verdict::Deny, Verdict::Ask])?;
-            (actor, Action::Call { tool: object, args, context, expected })
+            (actor, Action::Call { tool: object, args, context, result, expected })
         }
         "handoff" => {
             let name =

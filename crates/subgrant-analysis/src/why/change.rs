@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use subgrant::{Reason, ReasonCode, Value};
-use subgrant_core::authority::ArgConstraint;
-use subgrant_core::call::{CUT_MARK, JudgedCall};
+use subgrant_core::authority::{After, ArgConstraint};
+use subgrant_core::call::CUT_MARK;
 use subgrant_core::field::FieldPath;
 use subgrant_core::mask::holds_mask;
 use subgrant_core::rule::{
@@ -28,7 +28,10 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
                 agents.iter().map(|agent| format!("the `{}` of {agent}", list(agent))).collect();
             format!("add {scope} to {}", places.join(" and "))
         }
-        ArgumentNotAllowed => match scene.call.and_then(|call| argument(call, reason)) {
+        ArgumentNotAllowed if key == After::DENIED => format!(
+            "make the call in a run without these marks, or take the `deny` out of the `after` of {whom} on {scope}"
+        ),
+        ArgumentNotAllowed => match argument(scene, reason) {
             Some(change) => format!("in the rules of {whom} on {scope}, {change}"),
             None => "no change to a rule admits this value: change the call".into(),
         },
@@ -82,7 +85,8 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
     }
 }
 
-fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
+fn argument(scene: &Scene<'_>, reason: &Reason) -> Option<String> {
+    let call = scene.call?;
     let ArgConstraint { list: _, name, cause } = ArgConstraint::of(reason)?;
     // Of a nested field, the reason holds the one value that was at fault.
     let is_nested = FieldPath::new(name).is_nested();
@@ -105,7 +109,7 @@ fn argument(call: &JudgedCall, reason: &Reason) -> Option<String> {
         (Cause::Key(key), Some(value)) if holds_mask(value) => {
             Some(format!("widen the `{key}` of `{name}` to take in the masked value"))
         }
-        (Cause::Key(key), Some(value)) => widened(call, name, value, key, &reason.limit),
+        (Cause::Key(key), Some(value)) => widened(scene, name, value, key, &reason.limit),
     }
 }
 
@@ -122,19 +126,22 @@ fn redirects(line: &str) -> bool {
 
 /// How to change the `limit` that stands under `key`, so that `value` passes.
 fn widened(
-    call: &JudgedCall,
+    scene: &Scene<'_>,
     name: &str,
     value: &Value,
     key: Key,
     limit: &Value,
 ) -> Option<String> {
+    let call = scene.call?;
     let items = value.as_array().unwrap_or(std::slice::from_ref(value));
     let texts = || items.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
     let numbers = || items.iter().map(Value::to_number).collect::<Option<Vec<_>>>();
     // Of the candidates, only those that the rule as written refuses.
     let written = ArgRule::from_keys(&[(key, limit.clone())]);
     let fails = |probe: Value| {
-        written.as_ref().is_ok_and(|it| it.check(Some(&probe), &call.facts.paths).is_err())
+        written
+            .as_ref()
+            .is_ok_and(|it| it.check_in(scene.grounds, Some(&probe), &call.facts.paths).is_err())
     };
     let add = |mut new: Vec<Value>| {
         new.dedup();
@@ -214,7 +221,8 @@ fn widened(
             add(reals.filter(is_outside).map(|real| real.as_str().into()).collect())
         }
         Key::From => Some(format!(
-            "have the user give the value, or add a source to the `{key}` of `{name}`"
+            "add to the `{key}` of `{name}` a source that gives {}",
+            refused().next().unwrap_or(value)
         )),
         Key::Links => {
             Some(format!("let the `{key}` of `{name}` take in the link that the reason names"))

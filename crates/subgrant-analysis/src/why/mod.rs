@@ -1,6 +1,7 @@
 //! One decision, explained from the ledger alone.
 
 mod change;
+mod marks;
 mod origin;
 
 use std::fmt;
@@ -8,11 +9,13 @@ use std::fmt;
 use serde::Serialize;
 use subgrant::{Reason, ReasonCode};
 use subgrant_core::entry::{Entry, Event};
+use subgrant_core::origin::Grounds;
 use subgrant_core::state::State;
-use subgrant_core::{NodeId, Text};
+use subgrant_core::{Format, NodeId, Text};
 
 use crate::recording::chain_to;
 use crate::{Error, Ledger};
+pub use marks::Mark;
 pub use origin::Origin;
 
 /// Explains the call or hand-off that is entry number `seq`, counted from 0.
@@ -41,14 +44,15 @@ pub use origin::Origin;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn why(ledger: Ledger, seq: u64) -> Result<Explanation, Error> {
-    let (mut recording, mut count) = (ledger.open()?, 0);
+    let (mut recording, mut count, mut marks) = (ledger.open()?, 0, Vec::new());
     while let Some((state, entry)) = recording.next_entry()? {
         count = state.entry_count();
         // What follows has no bearing, so it is not read.
         if count > seq {
             let event = entry.event.name();
-            return explain(state, &entry, seq).ok_or(Error::NotADecision { seq, event });
+            return explain(state, &entry, seq, marks).ok_or(Error::NotADecision { seq, event });
         }
+        Mark::add_new(&mut marks, state, &entry);
     }
     Err(Error::NoSuchEntry { seq, count })
 }
@@ -75,6 +79,8 @@ pub struct Explanation {
     pub passed: Vec<Origin>,
     /// The id of the approval that it used, or waits for.
     pub approval: Option<Text>,
+    /// The marks that the run carried when it was decided.
+    pub marks: Vec<Mark>,
 }
 
 /// What a ledger says became of a call or a hand-off.
@@ -117,7 +123,7 @@ pub struct Obstacle {
     pub change: String,
 }
 
-fn explain(state: &State, entry: &Entry, seq: u64) -> Option<Explanation> {
+fn explain(state: &State, entry: &Entry, seq: u64, marks: Vec<Mark>) -> Option<Explanation> {
     let handoff = |agent: &str| format!("hand work to {agent}");
     let (node, call, child, reasons, approval): (NodeId, _, _, &[Reason], _) = match &entry.event {
         Event::Allow(it) => (it.id.node(), Some(&it.call), "", &it.would_deny, it.approval.clone()),
@@ -135,8 +141,11 @@ fn explain(state: &State, entry: &Entry, seq: u64) -> Option<Explanation> {
         (_, Some(reason)) if reason.code == ReasonCode::ApprovalRequired => Ruling::Held,
         _ => Ruling::Denied,
     };
+    // A call's own marks came after its decision.
+    let carried = state.marks().get(..marks.len())?;
     let scene = origin::Scene {
         state,
+        grounds: Grounds { marks: carried, ..state.grounds(Format::LATEST) },
         node: state.node(node)?,
         call,
         child,
@@ -163,5 +172,6 @@ fn explain(state: &State, entry: &Entry, seq: u64) -> Option<Explanation> {
         reasons: reasons.iter().map(obstacle).collect(),
         passed: if verdict == Ruling::Allowed { scene.passed() } else { Vec::new() },
         approval,
+        marks,
     })
 }

@@ -4,17 +4,21 @@ use std::fmt;
 
 use serde::Serialize;
 use subgrant::{Reason, ReasonCode};
-use subgrant_core::Format;
 use subgrant_core::Text;
 use subgrant_core::amount::Amount;
-use subgrant_core::authority::{ArgConstraint, Binds, Block, Bound, Ceiling, Mapping};
+use subgrant_core::authority::{
+    After, AfterKey, ArgConstraint, Binds, Block, BlockKey, Bound, Ceiling, Mapping, Rules,
+};
 use subgrant_core::call::JudgedCall;
+use subgrant_core::origin::Grounds;
 use subgrant_core::rule::Cause;
 use subgrant_core::state::{Node, State};
 
 /// One decision, with the state just after it.
 pub(super) struct Scene<'a> {
     pub(super) state: &'a State,
+    /// The marks and origins that it was decided on.
+    pub(super) grounds: Grounds<'a>,
     pub(super) node: &'a Node,
     pub(super) call: Option<&'a JudgedCall>,
     /// For a hand-off, the agent that was asked for.
@@ -142,28 +146,40 @@ impl Scene<'_> {
     }
 
     fn refusing_block(&self, node: &Node, reason: &Reason) -> Option<Origin> {
-        let call = self.call?;
-        let gives_it = |block: &&Block| {
-            let mut reasons =
-                Vec::from_iter(block.rules.asks(Format::LATEST, &self.node.authority, call));
-            block.rules.judge(Format::LATEST, &self.node.authority, call, &mut reasons);
-            // A denial keeps only the start of a long value, which may pass. The limit then tells.
-            reasons
-                .iter()
-                .any(|found| found.constraint == reason.constraint && found.limit == reason.limit)
-                || (reason.code == ReasonCode::ArgumentNotAllowed && has_limit_of(block, reason))
-        };
         let mut blocks = node.requested.parts().blocks.iter().filter(|it| self.binds(node, it));
-        let block = blocks.find(gives_it)?;
-        let key = match ArgConstraint::of(reason) {
-            // Every mapping of a list has refused the call, so the line is the list's own.
-            Some(ArgConstraint { list, .. }) if block.rules.under(list).len() > 1 => {
-                vec![list.as_str()]
-            }
-            Some(ArgConstraint { list, name, cause }) => vec![list.as_str(), name, cause.as_str()],
-            None => vec![reason.constraint.as_deref().unwrap_or_default()],
+        blocks.find_map(|block| self.refusing_part(node, block, reason))
+    }
+
+    /// The rules of `block` itself, or else the item of its `after`, that gave `reason`.
+    fn refusing_part(&self, node: &Node, block: &Block, reason: &Reason) -> Option<Origin> {
+        let own = Rules { after: Vec::new(), ..(*block.rules).clone() };
+        if self.gives(&own, reason) {
+            return Some(self.block(node, block, &key_in(&own, reason)));
+        }
+        let is_denial = reason.constraint.as_deref() == Some(After::DENIED);
+        let gives_it = |item: &After| match is_denial {
+            true => item.deny && reason.limit == item.read.iter().collect(),
+            false => self.gives(&item.rules, reason),
         };
-        Some(self.block(node, block, &key))
+        let mut items = block.rules.after.iter().enumerate();
+        let (at, item) = items.find(|(_, it)| it.applies(self.grounds.marks) && gives_it(it))?;
+        let key =
+            if is_denial { vec![AfterKey::Deny.as_str()] } else { key_in(&item.rules, reason) };
+        let at = at.to_string();
+        let origin =
+            self.block(node, block, &[&[BlockKey::After.as_str(), &at], &key[..]].concat());
+        Some(Origin { rule: format!("{} ({item})", block.scope), ..origin })
+    }
+
+    /// Whether `rules`, which have no `after`, give `reason` for the call.
+    fn gives(&self, rules: &Rules, reason: &Reason) -> bool {
+        let Some(call) = self.call else { return false };
+        let mut reasons = Vec::from_iter(rules.asks(self.grounds, &self.node.authority, call));
+        rules.judge(self.grounds, &self.node.authority, call, &mut reasons);
+        let is_same =
+            |found: &Reason| found.constraint == reason.constraint && found.limit == reason.limit;
+        // A denial keeps only the start of a long value, which may pass. The limit then tells.
+        reasons.iter().any(is_same) || has_limit_of(rules, reason)
     }
 
     fn refuses(&self, node: &Node, ceiling: &Ceiling, reason: &Reason) -> bool {
@@ -226,13 +242,23 @@ fn spent(node: &Node, ceiling: &Ceiling) -> Amount {
         .unwrap_or_default()
 }
 
-/// Whether `block` has the very bound that `reason` names, on the same argument.
-fn has_limit_of(block: &Block, reason: &Reason) -> bool {
+/// The keys that lead from `rules` to the one that gave `reason`.
+fn key_in<'a>(rules: &Rules, reason: &'a Reason) -> Vec<&'a str> {
+    match ArgConstraint::of(reason) {
+        // Every mapping of a list has refused the call, so the line is the list's own.
+        Some(ArgConstraint { list, .. }) if rules.under(list).len() > 1 => vec![list.as_str()],
+        Some(ArgConstraint { list, name, cause }) => vec![list.as_str(), name, cause.as_str()],
+        None => vec![reason.constraint.as_deref().unwrap_or_default()],
+    }
+}
+
+/// Whether `rules` have the very bound that `reason` names, on the same argument.
+fn has_limit_of(rules: &Rules, reason: &Reason) -> bool {
     let Some(ArgConstraint { list, name, cause: Cause::Key(key) }) = ArgConstraint::of(reason)
     else {
         return false;
     };
-    let mut rules = block.rules.under(list).iter().flat_map(Mapping::rules);
+    let mut rules = rules.under(list).iter().flat_map(Mapping::rules);
     rules.any(|(named, rule)| {
         named.as_str() == name && rule.written(key).as_ref() == Some(&reason.limit)
     })

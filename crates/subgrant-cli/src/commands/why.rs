@@ -34,7 +34,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
 }
 
 fn show(out: &mut impl Write, explanation: &Explanation) -> Result {
-    let Explanation { seq, verdict, node, chain, action, reasons, passed, approval, .. } =
+    let Explanation { seq, verdict, node, chain, action, reasons, passed, approval, marks, .. } =
         explanation;
     let colour = if reasons.is_empty() { GOOD } else { BAD };
     let asked = inert(&format!("{} ({node}) asked to {action}", chain.join(" > ")));
@@ -55,5 +55,6 @@ fn show(out: &mut impl Write, explanation: &Explanation) -> Result {
         row(out, "to allow", change.clone())?;
     }
     passed.iter().try_for_each(|origin| row(out, "within", origin.to_string()))?;
+    marks.iter().try_for_each(|mark| row(out, "marked", mark.to_string()))?;
     Ok(approval.iter().try_for_each(|id| row(out, "approval", id.to_string()))?)
 }

@@ -33,6 +33,9 @@ pub struct After {
 }
 
 impl After {
+    /// The constraint of the reason that `deny: true` gives.
+    pub const DENIED: &str = "after.deny";
+
     /// Reads the list under `after`. One item may stand alone.
     pub(super) fn read_all(value: &Value) -> Result<Vec<After>, RuleError> {
         let Value::Array(items) = value else { return Ok(vec![After::read(value)?]) };
@@ -99,7 +102,9 @@ impl After {
     pub(super) fn refusal(&self, call: &JudgedCall) -> Reason {
         let reason =
             Reason::new(ReasonCode::ArgumentNotAllowed, format!("{} may not be used", call.scope));
-        self.explain(reason.on("after.deny").with(self.read.iter().collect::<Value>(), Value::Null))
+        self.explain(
+            reason.on(After::DENIED).with(self.read.iter().collect::<Value>(), Value::Null),
+        )
     }
 
     /// `reason`, saying that it holds because of the marks.
@@ -110,6 +115,15 @@ impl After {
 
     fn what_was_read(&self) -> String {
         format!("what is marked `{}`", self.read.join("` and `"))
+    }
+}
+
+impl Rules {
+    /// As [`Rules::with_after`], each with the keys that lead to it from its scope in a policy.
+    pub fn with_places(&self) -> impl Iterator<Item = (Vec<Text>, &Rules)> {
+        let place = |at: usize| vec![BlockKey::After.as_str().into(), at.to_string().into()];
+        let items = self.after.iter().enumerate().map(move |(at, item)| (place(at), &item.rules));
+        [(Vec::new(), self)].into_iter().chain(items)
     }
 }
 

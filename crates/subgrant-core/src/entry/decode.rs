@@ -97,6 +97,7 @@ struct Wire<'a> {
     vouched: Option<BTreeMap<Text, Vec<Fingerprint>>>,
     seen: Option<Vec<Fingerprint>>,
     fields: Option<BTreeMap<Text, Vec<Fingerprint>>>,
+    fields_cut: Option<Vec<Text>>,
     text: Option<Text>,
     masked: Option<Vec<Fingerprint>>,
 
@@ -338,6 +339,7 @@ impl Wire<'_> {
             vouched: self.vouched.take().unwrap_or_default(),
             seen: self.seen.take().unwrap_or_default(),
             fields: self.fields.take().unwrap_or_default(),
+            fields_cut: self.fields_cut.take().unwrap_or_default(),
         };
         (!findings.is_empty()).then(|| findings.into())
     }

@@ -233,6 +233,7 @@ impl Writer<'_> {
                 "duration_ms": outcome.duration_ms,
                 "error_code": outcome.error_code.as_ref(),
                 "fields": outcome.findings.as_ref().and_then(|it| by_name(&it.fields)),
+                "fields_cut": outcome.findings.as_ref().and_then(|it| unless_empty(&it.fields_cut)),
                 "invoked_params_hash": outcome.params.digest(),
                 "node": outcome.id.node(),
                 "params_hash_reason": unsupported(outcome.params),

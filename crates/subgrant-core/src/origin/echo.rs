@@ -3,10 +3,13 @@
 //! A model chooses the arguments. Were an echo to count, it could have any address vouched for by
 //! searching for it. A tool may tidy what it repeats, so only letters and digits are compared.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
 use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
 
+use super::normal::{Form, Normal};
 use crate::json::Value;
 
 /// A shorter value is found inside longer words by chance, so it must be a whole one.
@@ -45,7 +48,7 @@ impl Echoes {
     }
 
     fn add_text(&mut self, text: &str) {
-        let unescaped = htmlize::unescape(text);
+        let unescaped = htmlize::unescape(without_json_escapes(text));
         let decoded = percent_decode_str(&unescaped).decode_utf8_lossy();
         for reading in [text].into_iter().chain((decoded != text).then_some(&*decoded)) {
             self.letters.push_str(&letters_of(reading));
@@ -61,16 +64,45 @@ impl Echoes {
     }
 
     /// Whether `value` stands in the arguments.
-    pub(super) fn include(&self, value: &str) -> bool {
-        if self.letters.is_empty() {
+    pub(super) fn include(&self, value: &Normal<'_>) -> bool {
+        if self.letters.is_empty() && self.short.is_empty() {
             return false;
         }
-        let letters = letters_of(value);
-        if letters.len() < SHORTEST_PART {
-            return self.short.contains(&letters);
+        let holds = |part: &str| self.letters.contains(&letters_of(part));
+        match value.form {
+            Form::Address | Form::Account => holds(&value.text),
+            // A tool may add or drop the scheme, `www.` or the port, so only the rest is compared.
+            Form::Link => {
+                let rest = value.text.split_once("://").map_or("", |(_, rest)| rest);
+                let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+                let host = authority.split(':').next().unwrap_or(authority);
+                holds(host.trim_start_matches("www.")) && holds(path)
+            }
+            Form::Text => match letters_of(&value.text) {
+                letters if letters.len() < SHORTEST_PART => self.short.contains(&letters),
+                letters => self.letters.contains(&letters),
+            },
         }
-        self.letters.contains(&letters)
     }
+}
+
+/// The letters that `text` has once it is read as JSON, as a result that repeats it would be.
+///
+/// It may be only a piece of some JSON, which no parser would take.
+fn without_json_escapes(text: &str) -> Cow<'_, str> {
+    let Some((start, rest)) = text.split_once('\\') else { return text.into() };
+    let mut units: Vec<u16> = start.encode_utf16().collect();
+    for piece in rest.split('\\') {
+        let digits = piece.strip_prefix('u').and_then(|digits| digits.get(..4));
+        let unit = digits.and_then(|digits| u16::from_str_radix(digits, 16).ok());
+        let after = match unit {
+            Some(_) => piece.get(5..),
+            None => piece.strip_prefix(['b', 'f', 'n', 'r', 't']),
+        };
+        units.push(unit.unwrap_or(b' '.into()));
+        units.extend(after.unwrap_or(piece).encode_utf16());
+    }
+    String::from_utf16_lossy(&units).into()
 }
 
 fn letters_of(text: &str) -> String {

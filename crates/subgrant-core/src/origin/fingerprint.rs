@@ -20,6 +20,7 @@ impl Fingerprint {
     }
 }
 
+#[doc(hidden)]
 impl From<&Fingerprint> for Value {
     fn from(print: &Fingerprint) -> Value {
         Value::from(&*const_hex::Buffer::<16>::new().format(&print.0))

@@ -3,6 +3,7 @@
 //! A ledger keeps what the user said, and [`Fingerprint`]s of what results held. [`Origins`] is the
 //! fold of those, and answers the `from` rule.
 
+mod authored;
 mod echo;
 mod fingerprint;
 mod known;

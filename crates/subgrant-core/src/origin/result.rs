@@ -1,6 +1,6 @@
 //! Reading a tool's result. What comes out is fingerprints, and never the result's text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::echo::Echoes;
 use super::normal::{self, Form, Normal};
@@ -46,6 +46,8 @@ pub struct Findings {
     pub seen: Vec<Fingerprint>,
     /// In observe mode, the short values of each field.
     pub fields: BTreeMap<Text, Vec<Fingerprint>>,
+    /// The paths at or below which `fields` left something out, so that a replay need not guess.
+    pub fields_cut: Vec<Text>,
 }
 
 impl Findings {
@@ -68,14 +70,17 @@ impl Findings {
             findings.seen = reader.seen(result, vouching);
         }
         if interest.observes && args.is_plain() {
-            findings.fields = reader.fields(result);
+            reader.add_fields(result, &mut findings);
         }
         findings
     }
 
     /// Whether there is nothing to record.
     pub fn is_empty(&self) -> bool {
-        self.vouched.is_empty() && self.seen.is_empty() && self.fields.is_empty()
+        self.vouched.is_empty()
+            && self.seen.is_empty()
+            && self.fields.is_empty()
+            && self.fields_cut.is_empty()
     }
 }
 
@@ -119,17 +124,11 @@ impl Reader<'_> {
         let mut prints = Vec::with_capacity(values.len());
         for text in values.iter().filter_map(|value| normal::text_of(value)) {
             let given: Vec<Normal<'_>> = Normal::given_by(&text).collect();
-            if !given.first().is_some_and(|normal| self.is_echo(normal)) {
+            if !given.first().is_some_and(|normal| self.echoes.include(normal)) {
                 prints.extend(given.iter().map(|normal| Fingerprint::of(self.salt, normal)));
             }
         }
         sorted(prints)
-    }
-
-    fn is_echo(&self, value: &Normal<'_>) -> bool {
-        // A tool may add the scheme, or `www.`, to the host that it was given.
-        let link = value.text.split_once("://").filter(|_| value.form == Form::Link);
-        self.echoes.include(link.map_or(&value.text, |(_, rest)| rest.trim_start_matches("www.")))
     }
 
     /// The addresses, links and account numbers in `result`, apart from those in `vouching` fields.
@@ -147,7 +146,8 @@ impl Reader<'_> {
                     room -= text.len();
                     words::each_word(text, may_have_form, |word| {
                         let formed = Normal::given_by(word).filter(|it| it.form != Form::Text);
-                        let own = formed.filter(|it| prints.len() < MAX_SEEN && !self.is_echo(it));
+                        let own =
+                            formed.filter(|it| prints.len() < MAX_SEEN && !self.echoes.include(it));
                         let own: Vec<_> = own.map(|it| Fingerprint::of(self.salt, &it)).collect();
                         prints.extend(own);
                     });
@@ -158,22 +158,39 @@ impl Reader<'_> {
         sorted(prints)
     }
 
-    /// The values of each field of `result` that holds only short ones.
-    fn fields(&self, result: &Value) -> BTreeMap<Text, Vec<Fingerprint>> {
-        let mut found = BTreeMap::new();
+    /// Adds the values of each field of `result` that holds only short ones.
+    fn add_fields(&self, result: &Value, findings: &mut Findings) {
+        if !self.can_afford(MAX_FIELD_VALUES) {
+            return findings.fields_cut.push(".".into());
+        }
+        let mut found = Fields::default();
         gather_fields(result, &mut String::new(), &mut found);
+        let Fields { mut values, is_cut } = found;
         let is_short = |value: &&Value| {
             value.as_str().is_none_or(|text| text.len() <= MAX_SHORT_BYTES && !text.contains('\n'))
         };
-        found.retain(|_, values| values.iter().all(is_short));
+        let long = values.extract_if(.., |_, values| !values.iter().all(is_short));
+        let mut cut: BTreeSet<Text> = long.map(|(field, _)| field).collect();
+        cut.extend(is_cut.then(|| ".".into()));
         // Each field gets a like share, so that a long list does not hide the others.
-        let share = MAX_FIELD_VALUES / found.len().max(1);
-        if !self.can_afford(MAX_FIELD_VALUES) {
-            return BTreeMap::new();
+        let share = MAX_FIELD_VALUES / values.len().max(1);
+        for (field, mut values) in values {
+            if values.len() > share {
+                values.truncate(share);
+                cut.insert(field.clone());
+            }
+            findings.fields.insert(field, self.fingerprints(&values));
         }
-        let kept = |values: &[&Value]| self.fingerprints(values.get(..share).unwrap_or(values));
-        found.into_iter().map(|(field, values)| (field, kept(&values))).collect()
+        findings.fields_cut = cut.into_iter().collect();
     }
+}
+
+/// The texts and numbers of a result, by their field.
+#[derive(Default)]
+struct Fields<'a> {
+    values: BTreeMap<Text, Vec<&'a Value>>,
+    /// Whether a field was left out, for being too deep or one too many.
+    is_cut: bool,
 }
 
 /// A quick test that nearly all ordinary words fail.
@@ -189,11 +206,7 @@ fn may_have_form(word: &str) -> bool {
 }
 
 /// Adds each text and number in `value` to `found`, under the path that `vouches` would give it.
-fn gather_fields<'a>(
-    value: &'a Value,
-    path: &mut String,
-    found: &mut BTreeMap<Text, Vec<&'a Value>>,
-) {
+fn gather_fields<'a>(value: &'a Value, path: &mut String, found: &mut Fields<'a>) {
     let length = path.len();
     match value {
         Value::Array(items) => {
@@ -208,16 +221,20 @@ fn gather_fields<'a>(
                 path.extend([if length == 0 { "" } else { "." }, if is_name { name } else { "*" }]);
                 if path.matches('.').count() < 8 {
                     gather_fields(member, path, found);
+                } else {
+                    found.is_cut = true;
                 }
                 path.truncate(length);
             }
         }
         Value::String(_) | Value::Number(_) => {
             let field = if path.is_empty() { "." } else { path.as_str() };
-            if let Some(values) = found.get_mut(field) {
+            if let Some(values) = found.values.get_mut(field) {
                 values.push(value);
-            } else if found.len() < MAX_FIELDS {
-                found.insert(field.into(), vec![value]);
+            } else if found.values.len() < MAX_FIELDS {
+                found.values.insert(field.into(), vec![value]);
+            } else {
+                found.is_cut = true;
             }
         }
         Value::Null | Value::Bool(_) | Value::Opaque => {}

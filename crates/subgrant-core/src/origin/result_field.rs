@@ -53,6 +53,18 @@ impl ResultField {
         &self.names
     }
 
+    /// Whether it leads to all that `other` does, in any result.
+    pub fn covers(&self, other: &ResultField) -> bool {
+        self.names.len() == other.names.len()
+            && self.names.iter().zip(&other.names).all(|(own, name)| own == "*" || own == name)
+    }
+
+    /// Whether, in some result, it could lead to `other` or to something below that.
+    pub fn may_lead_through(&self, other: &ResultField) -> bool {
+        let may_agree = |(own, name): (&Text, &Text)| own == name || own == "*" || name == "*";
+        self.names.len() >= other.names.len() && self.names.iter().zip(&other.names).all(may_agree)
+    }
+
     /// Adds each value that the path leads to in `result`.
     pub(super) fn collect<'a>(&self, result: &'a Value, found: &mut Vec<&'a Value>) {
         follow(result, &self.names, found);

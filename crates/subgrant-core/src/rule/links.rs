@@ -101,14 +101,26 @@ impl Kind for Links {
 }
 
 impl ArgRule {
+    /// The rule under its own `links`.
+    pub fn on_links(&self) -> Option<&ArgRule> {
+        self.conditions().find_map(|condition| {
+            if let Condition::Links(rule) = condition { Some(rule) } else { None }
+        })
+    }
+
+    /// Itself and each rule inside it, under `any_of` or `links`.
+    pub fn with_inner(&self) -> Vec<&ArgRule> {
+        let own = self.with_alternatives();
+        let on_links = own.iter().filter_map(|rule| rule.on_links()).flat_map(ArgRule::with_inner);
+        own.iter().copied().chain(on_links).collect()
+    }
+
     /// Each source that a `from` in it names, at any depth.
     pub fn sources(&self) -> Vec<&Text> {
         let mut sources = Vec::new();
-        for condition in self.with_alternatives().into_iter().flat_map(ArgRule::conditions) {
+        for condition in self.with_inner().into_iter().flat_map(ArgRule::conditions) {
             if let Condition::From(named) = condition {
                 sources.extend(named);
-            } else if let Condition::Links(rule) = condition {
-                sources.extend(rule.sources());
             }
         }
         sources

@@ -54,6 +54,9 @@ impl Converter {
                     );
                     members.insert("policy", "unlisted");
                 }
+                if !allow.marks.is_empty() {
+                    self.leave_out("the run's marks");
+                }
                 // There a caller's own count of calls would be judged. Here it is ignored.
                 let is_count = |name: &Text| name.split('[').next() == Some(CALLS);
                 let context =
@@ -69,6 +72,10 @@ impl Converter {
                     members.insert("adapter", Object::from(adapter));
                 }
             }
+            Event::Outcome(outcome) if outcome.findings.is_some() => {
+                self.leave_out("the fingerprints of what results held")
+            }
+            Event::Told(_) => self.leave_out("what the user said"),
             Event::Answer(_) => self.leave_out("approvals and rejections"),
             Event::Mint(_) | Event::Present(_) => self.leave_out("tokens"),
             Event::Flag(_) => self.leave_out("the flags on what ran unguarded"),
@@ -95,6 +102,9 @@ impl Converter {
         }
         if !parts.blocks.is_empty() {
             self.leave_out("argument rules and `ask`");
+        }
+        if parts.blocks.iter().any(|block| !block.rules.after.is_empty()) {
+            self.leave_out("the rules of `after`");
         }
         let ceilings = self.ceilings(authority, inherited);
         Ok((written(authority, &ceilings), ceilings))

@@ -34,7 +34,12 @@ impl Guard {
         if !self.wants_messages() || text.trim().is_empty() {
             return Ok(());
         }
-        let told = Told { text: text.into(), masked: Vec::new() };
+        self.record_told(Told { text: text.into(), masked: Vec::new() })
+    }
+
+    /// Records what the user said as it stands, which is how a replay has it.
+    #[doc(hidden)]
+    pub fn record_told(&self, told: Told) -> Result<(), Error> {
         self.act_on(told, |transaction, told| {
             // An app with no state of its own gives the whole conversation again on each turn.
             if transaction.state()?.origins().has_message(&told.text) && told.masked.is_empty() {

@@ -25,6 +25,8 @@ pub struct Options {
     pub durability: Durability,
     /// Each is given every line that this process appends.
     pub sinks: Vec<Sink>,
+    /// In place of a random salt, so that a replay can use its recording's fingerprints.
+    pub salt: Option<[u8; 16]>,
     pub(crate) context_fns: HashMap<Text, ContextFn>,
     pub(crate) on_ask: Option<OnAsk>,
     /// The store folder, which no path rule admits.

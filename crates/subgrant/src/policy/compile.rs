@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use subgrant_core::Text;
+use subgrant_core::authority::BlockKey;
 use subgrant_core::error::policy::Problem;
 use subgrant_core::json::Number;
 use subgrant_core::policy::{Limits, Policy, StrikeMode, Strikes};
@@ -102,6 +103,8 @@ fn strikes(reader: &mut Reader, node: &Node) -> Option<Strikes> {
 }
 
 /// The line of each key under `agents` and `limits`, by its JSON pointer.
+///
+/// The items of a list share their list's pointer, apart from those of a scope's `after`.
 pub(super) fn lines(top: &Node) -> BTreeMap<Text, u32> {
     fn walk(node: &Node, pointer: &mut String, lines: &mut Vec<(Text, u32)>) {
         for member in node.items().iter().flat_map(Node::members) {
@@ -111,7 +114,16 @@ pub(super) fn lines(top: &Node) -> BTreeMap<Text, u32> {
             // Every key below a very long one would repeat it.
             if pointer.len() <= 512 {
                 lines.push((pointer.as_str().into(), member.at.line));
-                walk(&member.value, pointer, lines);
+                // Any deeper than `agents/NAME/scopes/SCOPE/after`, it is an argument's name.
+                if member.key == BlockKey::After.as_str() && pointer.matches('/').count() == 4 {
+                    for (at, item) in member.value.items().iter().enumerate() {
+                        let mut pointer = format!("{pointer}/{at}");
+                        lines.push((pointer.as_str().into(), item.at.line));
+                        walk(item, &mut pointer, lines);
+                    }
+                } else {
+                    walk(&member.value, pointer, lines);
+                }
             }
             pointer.truncate(parent);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
+use subgrant_core::Text;
 use subgrant_core::authority::{Binds, Block, BlockKey, Mapping, Rules};
 use subgrant_core::error::policy::{Fault, Problem};
 use subgrant_core::field::FieldPath;
@@ -12,6 +13,7 @@ use subgrant_core::reason::inert;
 use subgrant_core::rule::{ArgRule, Doubt, Key};
 
 use super::document::Document;
+use super::origin_doubts::{self, Placed, Provided};
 
 /// The most that are told of one policy.
 const MAX_DOUBTS: usize = 200;
@@ -19,26 +21,23 @@ const MAX_DOUBTS: usize = 200;
 /// Each doubt's code, and the doubt at its place in `document`.
 pub(super) fn find(policy: &Compiled, document: &Document) -> Vec<(&'static str, Fault)> {
     let mut found: Vec<(&'static str, Problem)> = Vec::new();
+    let mut add = |above: &[&str], (code, keys, message): Placed| {
+        let path: Vec<&str> = above.iter().copied().chain(keys.iter().map(Text::as_str)).collect();
+        let item = (code, Problem::new(document.top.place_of(&path), message));
+        // A YAML anchor puts one rule in many places.
+        if found.len() < MAX_DOUBTS && !found.contains(&item) {
+            found.push(item);
+        }
+    };
+    for doubt in origin_doubts::about_fields(policy) {
+        add(&[], doubt);
+    }
+    let provided = Provided::by(policy);
     for (agent, entry) in &policy.agents {
         for block in &entry.request.parts().blocks {
             let list = if block.binds == Binds::Descendants { "hands_down" } else { "scopes" };
-            let place = ["agents", agent, list, block.scope.as_str()].map(String::from);
-            let mut parts = vec![(place.to_vec(), &*block.rules)];
-            for (at, item) in block.rules.after.iter().enumerate() {
-                let below = [BlockKey::After.to_string(), at.to_string()];
-                parts.push(([place.as_slice(), &below].concat(), &item.rules));
-            }
-            for (place, rules) in parts {
-                for (key, name, doubt) in in_rules(policy, block, rules) {
-                    let mut path: Vec<&str> = place.iter().map(String::as_str).collect();
-                    path.extend([key.as_str(), name, doubt.key.as_str()]);
-                    let item =
-                        (doubt.code, Problem::new(document.top.place_of(&path), doubt.message));
-                    // A YAML anchor puts one rule in many places.
-                    if found.len() < MAX_DOUBTS && !found.contains(&item) {
-                        found.push(item);
-                    }
-                }
+            for doubt in in_block(policy, &provided, block) {
+                add(&["agents", agent, list, block.scope.as_str()], doubt);
             }
         }
     }
@@ -47,18 +46,32 @@ pub(super) fn find(policy: &Compiled, document: &Document) -> Vec<(&'static str,
     found.into_iter().flat_map(located).collect()
 }
 
+/// The doubts of one block, placed from its scope.
+fn in_block(policy: &Compiled, provided: &Provided<'_>, block: &Block) -> Vec<Placed> {
+    let mut found = provided.about_marks(block);
+    for (place, rules) in block.rules.with_places() {
+        for (key, name, doubt) in in_rules(policy, provided, block, rules) {
+            let keys = [key.as_str(), name, doubt.key.as_str()].map(Text::new);
+            found.push((doubt.code, [place.as_slice(), &keys].concat(), doubt.message));
+        }
+    }
+    found
+}
+
 /// `rules` are those of `block`, or of an item of its `after`.
 fn in_rules<'a>(
     policy: &Compiled,
+    provided: &Provided<'_>,
     block: &Block,
     rules: &'a Rules,
 ) -> Vec<(BlockKey, &'a str, Doubt)> {
     let mut found = Vec::new();
     for key in [BlockKey::Args, BlockKey::AskUnless] {
         for (name, rule) in rules.under(key).iter().flat_map(Mapping::rules) {
-            let own = rule.with_alternatives().into_iter().flat_map(ArgRule::doubts);
+            let own = rule.with_inner().into_iter().flat_map(ArgRule::doubts);
             let doubts = own.chain(about_files(policy, rule)).chain(about_name(name, rule));
-            let doubts = doubts.chain(about_tools(policy, block, rule));
+            let doubts =
+                doubts.chain(about_tools(policy, block, rule)).chain(provided.about_sources(rule));
             found.extend(doubts.map(|doubt| (key, name.as_str(), doubt)));
         }
     }
@@ -127,15 +140,16 @@ fn about_files(policy: &Compiled, rule: &ArgRule) -> Vec<Doubt> {
     for (key, scope) in rule.commands().into_iter().flat_map(|commands| commands.file_scopes()) {
         let requests = || policy.agents.values().map(|agent| &agent.request);
         let blocks = requests().flat_map(|request| &request.parts().blocks);
-        let on_scope: Vec<_> = blocks.filter(|it| it.applies_to(scope.as_str())).collect();
-        let mappings = on_scope.iter().flat_map(|block| &block.rules.args);
+        let blocks = blocks.filter(|it| it.applies_to(scope.as_str()));
+        let on_scope: Vec<_> = blocks.flat_map(|block| block.rules.with_after()).collect();
+        let mappings = on_scope.iter().flat_map(|rules| &rules.args);
         let pathless = mappings.filter(|mapping| mapping.rule_on("path").is_none());
         let misnamed = pathless.flat_map(Mapping::rules).find(|(_, rule)| rule.reads_path());
         let message = if let Some((name, _)) = misnamed {
             format!(
                 "`{key}` uses the rule on `path`, and `{scope}` has its rule on `{name}`: call it `path`, and map the name in the tool's `args`"
             )
-        } else if on_scope.iter().any(|block| block.rules.args.len() > 1) {
+        } else if on_scope.iter().any(|rules| rules.args.len() > 1) {
             format!("`{scope}` has a list as its `args`, under which `{key}` admits no file")
         } else if !requests().any(|request| request.holds(scope.as_str()))
             && !policy.tools.values().any(|tool| tool.scope == *scope)

@@ -7,6 +7,7 @@ mod document;
 mod doubts;
 mod layer;
 mod origin;
+mod origin_doubts;
 mod preset;
 mod reader;
 mod recipe;

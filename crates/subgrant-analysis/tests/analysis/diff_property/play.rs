@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
-use subgrant::{Capture, Decision, Gate, Guard, Policy, ReasonCode, Store, ToolCall};
+use subgrant::{Decision, Gate, Guard, Policy, ReasonCode, Store, ToolCall};
 
-use super::policies::{self, AGENTS, TOOLS};
+use super::policies::{AGENTS, TOOLS};
 
 /// What became of the calls and hand-offs.
 #[derive(Debug, Default)]
@@ -29,6 +29,14 @@ enum Verdict {
     Deny,
     Ask,
     Allow,
+}
+
+/// How a story is told.
+pub(super) struct Telling {
+    /// What calls, results and the user's words are made of.
+    pub(super) values: Vec<Json>,
+    /// Until this step, calls are only asked about.
+    pub(super) first_effect: usize,
 }
 
 /// The steps that led to a gain.
@@ -52,10 +60,16 @@ struct Story<'a> {
     counts: &'a mut Counts,
 }
 
-pub(super) fn compare(old: &Policy, new: &Policy, rng: &mut Rng, counts: &mut Counts) -> Outcome {
+pub(super) fn compare(
+    old: &Policy,
+    new: &Policy,
+    telling: &Telling,
+    rng: &mut Rng,
+    counts: &mut Counts,
+) -> Outcome {
     let seconds = Arc::new(AtomicU64::new(1_800_000_000));
     let root = Agent { old: start(old, &seconds), new: start(new, &seconds) };
-    let (passing, values) = (vec![json!({})], policies::values());
+    let (passing, values) = (vec![json!({})], telling.values.clone());
     let mut story =
         Story { agents: vec![root], seconds, steps: Vec::new(), passing, values, rng, counts };
     for step in 0..300 {
@@ -66,6 +80,9 @@ pub(super) fn compare(old: &Policy, new: &Policy, rng: &mut Rng, counts: &mut Co
             (4..8, true) => story.wait(),
             (8..12, true) => story.strike(who),
             (12..60, true) => story.call(who)?,
+            (60..62, _) => story.tell(),
+            (62, _) if step > telling.first_effect => story.check_scope(who),
+            (63..70, _) if step > telling.first_effect => story.call(who)?,
             _ => _ = story.try_call(who)?,
         }
     }
@@ -124,6 +141,24 @@ impl Story<'_> {
         self.steps.push("40 seconds pass".into());
     }
 
+    fn tell(&mut self) {
+        let text = format!("use {}", self.rng.choice(&self.values).unwrap());
+        let Agent { old, new } = &self.agents[0];
+        old.run().told(&text).unwrap();
+        new.run().told(&text).unwrap();
+        self.steps.push(format!("the user says {text}"));
+    }
+
+    /// A check that names no tool sets the marks of all the tools of its scope.
+    fn check_scope(&mut self, who: usize) {
+        let scope = self.rng.choice(["pay.send", "pay.back"]).unwrap();
+        let Agent { old, new } = &self.agents[who];
+        if old.would_allow(scope).is_allowed() && new.would_allow(scope).is_allowed() {
+            assert!(old.check(scope).is_allowed() && new.check(scope).is_allowed());
+            self.steps.push(format!("{who} checks {scope}"));
+        }
+    }
+
     fn strike(&mut self, who: usize) {
         let scope = self.rng.choice(["never.held", "never.given"]).unwrap();
         let Agent { old, new } = &self.agents[who];
@@ -158,7 +193,7 @@ impl Story<'_> {
             TOOLS[self.rng.choice([0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 4, 5]).unwrap()],
             self.arguments(),
         );
-        let call = ToolCall::new(tool, args.clone()).capture(Capture::PreHookOnly);
+        let call = ToolCall::new(tool, args.clone());
         let step = || format!("{who} calls {tool} with {args}");
         let Agent { old, new } = &self.agents[who];
         let (was, now) = (verdict(&old.would_admit(&call)), verdict(&new.would_admit(&call)));
@@ -184,7 +219,14 @@ impl Story<'_> {
         let now = verdict(&new.would_admit(&call));
         self.judge(|| step.clone(), verdict(&old.would_admit(&call)), now)?;
         if now == Verdict::Allow {
-            assert!(old.admit(call.clone()).is_allowed() && new.admit(call).is_allowed());
+            let [a, b] = [(); 2].map(|()| self.rng.choice(&self.values).unwrap());
+            let result = json!({"a": a, "b": b});
+            for guard in [old, new] {
+                let permit = guard.admit(call.clone());
+                assert!(permit.is_allowed());
+                permit.finish_with(result.clone()).unwrap();
+            }
+            self.steps.push(format!("it gives {result}"));
         }
         Ok(())
     }

@@ -9,9 +9,9 @@ pub(super) const AGENTS: [&str; 3] = ["a", "b", "c"];
 /// A place in a policy, and what may stand there. Null leaves the key out.
 pub(super) struct Key {
     pub(super) place: String,
-    choices: Vec<Json>,
+    pub(super) choices: Vec<Json>,
     /// In how many policies of a hundred it has another choice than its first.
-    percent: u32,
+    pub(super) percent: u32,
 }
 
 pub(super) fn keys() -> Vec<Key> {
@@ -114,6 +114,7 @@ fn rules() -> Json {
         {"host": ["*.example.org"]}, {"host": ["a.example.org"]},
         {"email_domain": ["example.org"], "optional": true},
         {"email_domain": ["example.org"], "max_length": 20, "optional": true},
+        {"from": ["user"]}, {"links": {"host": ["a.example.org"]}}, {"links": {"from": ["user"]}},
         {"shell": ["git *"]}, {"shell": ["git log"]},
         {"shell": ["git *"], "except": ["git log"]}, {"shell": ["@read-only"]},
         {"sql": {"allow": ["select"], "tables": ["a"]}}, {"sql": {"allow": ["select", "delete"]}},
