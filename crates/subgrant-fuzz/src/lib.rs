@@ -4,6 +4,7 @@
 mod command;
 mod evidence;
 mod field;
+mod origin;
 mod policy;
 mod sql;
 mod token;
@@ -12,6 +13,7 @@ mod vars;
 pub use command::{hook, mcp};
 pub use evidence::{bundle, json, ledger};
 pub use field::field;
+pub use origin::origin;
 pub use policy::{arguments, policy};
 pub use sql::sql;
 pub use token::token;
@@ -32,5 +34,5 @@ fn the_kept_inputs_pass() {
             }
         )*};
     }
-    run!(json field ledger bundle token policy arguments sql vars hook mcp);
+    run!(json field ledger bundle token policy arguments sql vars origin hook mcp);
 }

@@ -7,6 +7,7 @@ mod files;
 mod generate;
 mod laws;
 mod model;
+mod origins;
 mod request;
 mod tokens;
 mod trees;

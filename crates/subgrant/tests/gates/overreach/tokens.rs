@@ -119,16 +119,16 @@ fn attempt(
     }
 }
 
-fn new_key(rng: &mut Rng) -> SigningKey {
+pub(super) fn new_key(rng: &mut Rng) -> SigningKey {
     SigningKey::from_bytes(Algorithm::Ed25519, &[(); 32].map(|()| rng.u8(..))).unwrap()
 }
 
-fn service(trusted: &SigningKey, audience: &str) -> Verifier {
+pub(super) fn service(trusted: &SigningKey, audience: &str) -> Verifier {
     let verifier = Verifier::builder().trust(trusted.verifying_key()).audience(audience);
     verifier.store(Store::memory()).build().unwrap()
 }
 
-fn request() -> token::Request {
+pub(super) fn request() -> token::Request {
     token::Request::http("POST", "https://payments.example/refunds")
 }
 
@@ -137,7 +137,11 @@ fn accept(verifier: &Verifier, chain: &Chain, key: &SigningKey) -> Result<Guard,
 }
 
 /// The chain with its last token's claims changed, and properly signed by `key`.
-fn forged(chain: &Chain, key: &SigningKey, change: &dyn Fn(&mut serde_json::Value)) -> Chain {
+pub(super) fn forged(
+    chain: &Chain,
+    key: &SigningKey,
+    change: &dyn Fn(&mut serde_json::Value),
+) -> Chain {
     let last = chain.inspect().unwrap().pop().unwrap();
     let [mut header, mut claims] = ["header", "claims"].map(|part| json!(last.get(part)));
     let public = key.verifying_key();
