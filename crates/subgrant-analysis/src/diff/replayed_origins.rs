@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use subgrant::{BodyState, Capture, Guard, Permit, Reason, Text};
+use subgrant::{BodyState, CallId, Capture, Guard, Permit, Reason, Text};
 use subgrant_core::authority::{ArgConstraint, Rules};
 use subgrant_core::entry::{Allow, Event, Outcome, Root};
 use subgrant_core::origin::{Findings, Fingerprint, Needs, ResultField, USER};
@@ -27,8 +27,8 @@ pub(super) struct ReplayedOrigins {
     unsure_marks: Vec<Text>,
     /// The sources of which the stage was not given all that the recording's own policy vouched for.
     skipped: BTreeSet<Text>,
-    /// The stage's calls that await a result, with their tools, by the entry of the recorded allow.
-    awaited: HashMap<u64, (Text, Permit)>,
+    /// The stage's calls that await a result, with their tools, by the recorded call's id.
+    awaited: HashMap<CallId, (Text, Permit)>,
 }
 
 impl ReplayedOrigins {
@@ -48,7 +48,10 @@ impl ReplayedOrigins {
     /// How the stage should watch a call of `tool`. It promises an outcome only if one matters.
     pub(super) fn capture(&self, tool: &str, ran: Option<&Allow>) -> Capture {
         let vouches = self.policy.tool(tool).is_some_and(|tool| !tool.vouches.is_empty());
-        let is_watched = ran.is_some_and(|allow| allow.trace.capture != Capture::PreHookOnly);
+        // A hook promises no outcome, but its id for the call lets one follow.
+        let is_watched = ran.is_some_and(|Allow { trace, .. }| {
+            trace.capture != Capture::PreHookOnly || trace.external_id.is_some()
+        });
         if vouches && is_watched { Capture::WrapperSync } else { Capture::PreHookOnly }
     }
 
@@ -59,7 +62,7 @@ impl ReplayedOrigins {
             self.unsure_sources.extend(tool.vouches.keys().cloned());
         }
         if let Some(allow) = ran.filter(|_| self.capture(name, ran) != Capture::PreHookOnly) {
-            self.awaited.insert(allow.id.seq(), (name.into(), permit));
+            self.awaited.insert(allow.id, (name.into(), permit));
         }
     }
 
@@ -84,6 +87,16 @@ impl ReplayedOrigins {
                 self.unsure_sources.extend(is_lost.then(|| USER.into()));
             }
             Event::Outcome(outcome) => self.finish(state, outcome),
+            // An agent cannot complete on a stage that still awaits one of its outcomes.
+            Event::Done(done) => {
+                let ended: Vec<_> =
+                    self.awaited.extract_if(|id, _| id.node() == done.node).collect();
+                for (_, (name, permit)) in ended {
+                    if permit.finish().is_err() {
+                        self.undecided(&name);
+                    }
+                }
+            }
             // A stage plays neither a check that names no tool, nor a token's hop.
             Event::Allow(allow) if allow.call.tool.is_none() => {
                 let marks =
@@ -103,7 +116,7 @@ impl ReplayedOrigins {
         let none = Findings::default();
         let recorded = outcome.findings.as_deref().unwrap_or(&none);
         let mut skipped: BTreeSet<&Text> = recorded.vouched.keys().collect();
-        if let Some((name, permit)) = self.awaited.remove(&outcome.id.seq()) {
+        if let Some((name, permit)) = self.awaited.remove(&outcome.id) {
             let (mut findings, was) = (Findings::default(), state.root().tool(&name));
             let vouches = self.policy.tool(&name).into_iter().flat_map(|tool| &tool.vouches);
             for (source, fields) in vouches.filter(|_| outcome.state == BodyState::Returned) {

@@ -196,3 +196,14 @@ fn a_fault_never_costs_the_user_their_prompt() {
     is(verdict(project.start(cut)), "pass", "");
     is(project.mail(BO), "block", "YAML");
 }
+
+#[test]
+fn a_replay_takes_in_the_results_that_the_hook_saw() {
+    let project = Project::new(POLICY);
+    project.read("mcp__crm__contacts", json!({}), blocks(&[&json!([{"email": BO}]).to_string()]));
+    is(project.mail(BO), "pass", "");
+    let policy = project.0.read("subgrant.yaml");
+    project.0.write("new.yaml", policy.replace("[user, contacts]", "[user]"));
+    let ran = project.0.run(&["diff", "subgrant.yaml", "new.yaml", "--replay", LEDGER]);
+    assert!(ran.out.contains("bo@example.net\"): allow -> ask"), "{ran:?}");
+}
