@@ -31,6 +31,8 @@ export interface GateOptions extends LedgerOptions {
   onDeny?: OnDeny | undefined;
   /** Signs checkpoints and seals, in place of the store folder's own key. */
   key?: PrivateKey | undefined;
+  /** A policy above this one, as an organisation's is above a project's: a file, or an object. */
+  within?: Path | object | undefined;
 }
 
 type Scalar = string | number | boolean;
@@ -44,7 +46,17 @@ export interface RunOptions {
   vars?: Readonly<Record<string, Scalar | readonly Scalar[]>> | undefined;
 }
 
-const OPTIONS = ["store", "mode", "contextFns", "onAsk", "onDeny", "key", "durability", "clock"];
+const OPTIONS = [
+  "store",
+  "mode",
+  "contextFns",
+  "onAsk",
+  "onDeny",
+  "key",
+  "durability",
+  "clock",
+  "within",
+];
 const WRAPPER = { module: "subgrant", hook: "Gate.tool" };
 
 /** A policy and a store. Make one at start-up, and call `run` once for each task. */
@@ -60,7 +72,7 @@ export class Gate {
   /** `policy` is a file, an object shaped like one, or null to observe with none. */
   constructor(policy: Path | object | null = "subgrant.yaml", options: GateOptions = {}) {
     only(options, OPTIONS);
-    const { key, durability, onAsk } = options;
+    const { key, durability, onAsk, within: upper } = options;
     const keyFile = isPath(key) && !isKeyText(key) ? pathOf(key) : undefined;
     const signer = key === undefined || keyFile !== undefined ? undefined : signing(key);
     const contextFns = new Map(Object.entries(options.contextFns ?? {}));
@@ -70,6 +82,7 @@ export class Gate {
     this.#hooks = { contextFns, onAsk, clock: this.clock };
     const fields = given({
       policy: snapshot(isPath(policy) ? pathOf(policy) : policy),
+      within: snapshot(isPath(upper) ? pathOf(upper) : upper),
       store: pathOf(options.store),
       computing: [...contextFns.keys()],
       mode: this.mode,

@@ -405,3 +405,16 @@ test("a result is not read unless a rule needs it", async () => {
   await gate.run(() => gate.tool("find", () => ({ toJSON: () => reads++ }))({}));
   equal(reads, 0);
 });
+
+test("a gate keeps within the policy above its own", async () => {
+  const scopes = { "s.t": { args: { n: { max: 5 } } } };
+  const gate = gateOf(null, { within: { version: 1, root: "org", agents: { org: { scopes } } } });
+  const ran = [];
+  const tool = gate.tool("t", ({ n }) => ran.push(n));
+  await gate.run(async () => {
+    await tool({ n: 5 });
+    await rejects(tool({ n: 6 }), AuthorityDenied);
+  });
+  deepEqual(ran, [5]);
+  throws(() => gateOf(null, { within: "no-such-policy.yaml" }), /no-such-policy/);
+});

@@ -48,6 +48,7 @@ class Gate:
         durability: Literal["os", "fsync"] = "os",
         clock: _Clock | None = None,
         key: str | os.PathLike[str] | Signer | None = None,
+        within: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     ) -> None:
         if on_deny not in ("return", "raise"):
             raise ValueError(f"on_deny is 'return' or 'raise', not {on_deny!r}")
@@ -55,7 +56,9 @@ class Gate:
         self.on_deny = on_deny
         self._asker = Asker(on_ask) if on_ask else None
         ask = self._asker.ask if self._asker else None
-        self._kernel = Kernel(policy, store, mode, context_fns or {}, ask, durability, clock, key)
+        self._kernel = Kernel(
+            policy, store, mode, context_fns or {}, ask, durability, clock, key, within
+        )
         self._tables = Tables()
         self._agent_names: set[str] = set()
         # By adapter, the options for that framework's agents that nobody passed to `protect`.

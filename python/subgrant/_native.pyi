@@ -413,6 +413,7 @@ class Kernel:
         durability: str,
         clock: _Clock | None,
         key: object,
+        within: _Path | _Json | None,
     ) -> Kernel: ...
     def run(self, name: str | None, principal: str | None, vars: _Json | None) -> NativeRun: ...
     @property
@@ -457,7 +458,7 @@ def export_bundle(
     redact: bool,
 ) -> dict[str, Any]: ...
 def check_policy(
-    policy: _Path | _Json, store: _Path | None, vars: _Json
+    policy: _Path | _Json, store: _Path | None, vars: _Json, within: _Path | _Json | None
 ) -> tuple[list[dict[str, Any]], list[tuple[list[str], Authority]], bool]: ...
 def diff_policies(
     old: _Path | _Json,
@@ -465,6 +466,7 @@ def diff_policies(
     ledgers: list[_Path | bytes],
     store: _Path | None,
     vars: _Json,
+    within: _Path | _Json | None,
 ) -> list[list[dict[str, Any]]]: ...
 def learn_policy(
     ledgers: list[_Path | bytes] | None, store: _Path | None, output: _Path | None

@@ -42,14 +42,18 @@ _Policy = _Path | Mapping[str, Any]
 
 
 def check(
-    policy: _Policy, *, store: _Path | None = None, vars: Mapping[str, Any] | None = None
+    policy: _Policy,
+    *,
+    store: _Path | None = None,
+    vars: Mapping[str, Any] | None = None,
+    within: _Policy | None = None,
 ) -> Checked:
     """Find what is doubtful in a policy, and what each agent ends up holding.
 
     `store` is not opened: its place tells which grants could reach it. A variable that `vars`
-    leaves out has a stand-in, such as `__tenant__`.
+    leaves out has a stand-in, such as `__tenant__`. `within` is the policy above this one.
     """
-    warnings, holdings, is_complete = _native.check_policy(policy, store, dict(vars or {}))
+    warnings, holdings, is_complete = _native.check_policy(policy, store, dict(vars or {}), within)
     return Checked(
         warnings=[PolicyWarning(**warning) for warning in warnings],
         holdings=[Holding(agent=chain[-1], chain=chain, authority=it) for chain, it in holdings],
@@ -64,14 +68,15 @@ def diff(
     replay: Sequence[_Evidence] = (),
     store: _Path | None = None,
     vars: Mapping[str, Any] | None = None,
+    within: _Policy | None = None,
 ) -> Diff:
     """Say what each agent gains and loses when `new` replaces `old`.
 
     The folders of both start beside `new`'s file, or beside `old`'s if `new` is a mapping.
-    Each ledger in `replay` is also decided under both.
+    Each ledger in `replay` is also decided under both. `vars` and `within` apply to both.
     """
     gains, losses, replays = _native.diff_policies(
-        old, new, _sources(replay), store, dict(vars or {})
+        old, new, _sources(replay), store, dict(vars or {}), within
     )
     return Diff(
         widens=bool(gains),

@@ -198,7 +198,9 @@ def command(words=("subgrant",)):
     for entry in filter(None, re.split(r"\n(?= {2,6}\S)", listed)):
         flag = re.split(r"\s{2,}", entry.strip())[0]
         notes = re.findall(r"\[(?:default|possible values|env): [^\]]*\]", " ".join(entry.split()))
-        is_shared = len(words) > 1 and flag.startswith(("--store ", "--policy ", "--var ", "-h,"))
+        is_shared = len(words) > 1 and flag.startswith(
+            ("--store ", "--policy ", "--within ", "--var ", "-h,")
+        )
         if not is_shared and (notes or flag.startswith("-")):
             yield " ".join([name, flag, *notes])
     for below in re.findall(r"(?m)^  (\S+)", sections.get("Commands", "")):

@@ -7,7 +7,7 @@ from .page import REPO, shell
 
 PAGE = REPO / "docs/commands.md"
 MARK = "<!-- The rest is written from the command's help by tests/docs/test_commands.py. -->\n"
-EVERYWHERE = ("--store ", "--policy ", "--var ", "-h, --help")
+EVERYWHERE = ("--store ", "--policy ", "--within ", "--var ", "-h, --help")
 
 
 def entries(text, heading):

@@ -122,7 +122,7 @@ def test_policy(page):
     page.run(1)
     with subgrant.Gate().run("ticket-812") as run:
         assert not run.root.handoff("finance").admit("refund", {"amount": 2500})
-    page.run(1)
+    page.run(2)
     Path("subgrant.yaml").write_text(policy.replace("{under:", "{undr:"))
     page.run()
 

@@ -12,6 +12,7 @@ pub struct PolicySource {
     /// The file beside which its relative folders start. With none, the working directory serves.
     pub(crate) home: Option<PathBuf>,
     pub(crate) vars: Object,
+    upper: Option<Box<PolicySource>>,
 }
 
 impl PolicySource {
@@ -43,11 +44,25 @@ impl PolicySource {
         PolicySource { vars, ..self }
     }
 
+    /// Puts `upper` above it, as a gate's `within` does.
+    #[must_use]
+    pub fn within(self, upper: PolicySource) -> PolicySource {
+        PolicySource { upper: Some(Box::new(upper)), ..self }
+    }
+
     pub(crate) fn of(document: Document) -> PolicySource {
-        PolicySource { document, home: None, vars: Object::new() }
+        PolicySource { document, home: None, vars: Object::new(), upper: None }
     }
 
     pub(crate) fn compile_at(&self, home: Option<&Path>) -> Result<Policy, PolicyError> {
-        Policy::compile(&self.document, home, Known::default())?.assuming(&self.vars)
+        if let Some(PolicySource { document, upper: Some(_), .. }) = self.upper.as_deref() {
+            return Err(PolicyError::whole(
+                &document.name,
+                "a policy can be within only one other",
+            ));
+        }
+        let upper = self.upper.as_ref().map(|upper| (&upper.document, upper.home.as_deref()));
+        Policy::compile_within((&self.document, home), upper, Known::default())?
+            .assuming(&self.vars)
     }
 }

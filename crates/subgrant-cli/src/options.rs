@@ -15,6 +15,9 @@ pub(crate) struct Shared {
     /// The policy file [default: subgrant.yaml]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,
+    /// A policy above that one, as an organisation's is above a project's
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) within: Option<PathBuf>,
     /// The value of one of the policy's variables. Repeat a name to give a list
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = variable)]
     pub(crate) var: Vec<(String, String)>,
@@ -42,7 +45,11 @@ impl Shared {
 
     /// The policy in `file`, for an analysis.
     pub(crate) fn source(&self, file: &Path) -> std::result::Result<PolicySource, PolicyError> {
-        Ok(PolicySource::read(file)?.with_vars(self.vars()))
+        let source = PolicySource::read(file)?.with_vars(self.vars());
+        Ok(match &self.within {
+            Some(upper) => source.within(PolicySource::read(upper)?),
+            None => source,
+        })
     }
 }
 

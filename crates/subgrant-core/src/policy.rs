@@ -27,9 +27,31 @@ pub struct Policy {
     /// The value of each variable. The rules above already hold them.
     #[serde(default, skip_serializing_if = "Object::is_empty")]
     pub vars: Object,
+    /// The policy above this one. The limits, tools and agents here already keep to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<Box<Within>>,
     /// Where it was written, for explanations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
+}
+
+/// The policy that another is within, and what the lower one asked for before the two met.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Within {
+    /// The upper policy, with its folders fixed to real paths.
+    pub policy: Policy,
+    /// The lower policy's own request for each agent that the upper one binds.
+    pub asked: BTreeMap<Text, Authority>,
+}
+
+impl Within {
+    /// The upper policy's agents that bind the lower's `agent`: root over root, and name over name.
+    pub fn entries_over(&self, agent: &str, is_root: bool) -> Vec<(&Text, &Agent)> {
+        let Policy { root, agents, .. } = &self.policy;
+        let over_root = agents.get_key_value(root).filter(|_| is_root);
+        over_root.into_iter().chain(agents.get_key_value(agent).filter(|_| root != agent)).collect()
+    }
 }
 
 /// Where a policy was written.
@@ -140,7 +162,30 @@ impl Policy {
             return None;
         }
         let matching = self.tools.iter().filter(|(key, _)| tool_pattern::matches(key, name));
-        matching.max_by_key(|(key, _)| tool_pattern::rank(key))
+        matching.max_by_key(|(key, _)| self.rank(key))
+    }
+
+    /// Of the patterns that match a name, the highest in this order wins. The upper policy's come first.
+    pub fn rank<'a>(&self, pattern: &'a str) -> impl Ord + use<'a> {
+        let is_upper = self.within.as_ref().is_some_and(|it| it.policy.tools.contains_key(pattern));
+        (is_upper, tool_pattern::rank(pattern))
+    }
+
+    /// The file that it was read from, and that of the policy above it.
+    pub fn files(&self) -> impl Iterator<Item = &Text> {
+        let upper = self.within.iter().flat_map(|within| &within.policy.source);
+        self.source.iter().chain(upper).map(|source| &source.file)
+    }
+
+    /// The same policy, but with each agent's request as its own file has it.
+    pub fn as_written(&self) -> Policy {
+        let mut policy = self.clone();
+        for (name, request) in self.within.iter().flat_map(|within| &within.asked) {
+            if let Some(agent) = policy.agents.get_mut(name) {
+                agent.request = request.clone();
+            }
+        }
+        policy
     }
 
     /// Whether `tools` speaks of `name`, by itself or by a pattern.
@@ -167,6 +212,9 @@ impl Policy {
         for agent in policy.agents.values_mut() {
             agent.request = agent.request.anchored(resolve)?;
         }
+        for request in policy.within.iter_mut().flat_map(|within| within.asked.values_mut()) {
+            *request = request.anchored(resolve)?;
+        }
         for cwd in policy.tools.values_mut().filter_map(|tool| tool.cwd.as_mut()) {
             *cwd = resolve(cwd).map_err(Invalid)?.into();
         }
@@ -175,8 +223,9 @@ impl Policy {
 
     /// Whether both decide alike, wherever their lines stand.
     pub fn has_same_rules(&self, other: &Policy) -> bool {
-        (&self.root, &self.limits, &self.tools, &self.agents)
-            == (&other.root, &other.limits, &other.tools, &other.agents)
+        let [ours, theirs] = [self, other].map(|it| it.within.as_ref().map(|it| &it.policy.tools));
+        (&self.root, &self.limits, &self.tools, &self.agents, ours)
+            == (&other.root, &other.limits, &other.tools, &other.agents, theirs)
     }
 
     /// The first of `given` to which this policy gave another value.

@@ -16,7 +16,12 @@ pub(crate) fn redacted(entry: &Entry, state: &State) -> Entry {
         Event::Root(root) => {
             (root.task, root.salt, root.cwd) = Default::default();
             root.origin.iter_mut().for_each(|origin| Arc::make_mut(origin).token = None);
-            root.policy.iter_mut().for_each(|policy| Arc::make_mut(policy).source = None);
+            if let Some(policy) = root.policy.as_mut().map(Arc::make_mut) {
+                policy.source = None;
+                if let Some(within) = &mut policy.within {
+                    within.policy.source = None;
+                }
+            }
         }
         Event::Spawn(spawn) => {
             spawn.task.clear();

@@ -46,7 +46,7 @@ use crate::server::Target;
 /// It is meant to be a process's one job: it handles the signals that ask a process to end, and
 /// tells the operator what happens on standard error.
 pub fn serve(options: Options) -> Result<(), Error> {
-    let Options { store, policy, vars, mode, identity, clients, server, timeout } = options;
+    let Options { store, policy, within, vars, mode, identity, clients, server, timeout } = options;
     let target = Target::new(server);
     // The address is taken and signals are caught before a run begins, so that none is left open.
     let listener = Listener::bind(clients)?;
@@ -58,6 +58,9 @@ pub fn serve(options: Options) -> Result<(), Error> {
     let mut gate = Gate::builder().store(store).mode(mode).vars(vars);
     if let Some(file) = policy {
         gate = gate.policy_file(file);
+    }
+    if let Some(file) = within {
+        gate = gate.within_file(file);
     }
     let callers = Callers::open(identity, gate.build()?, mode)?;
     let context = Context { callers, target, timeout, paused: Paused::default(), quit };

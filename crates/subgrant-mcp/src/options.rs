@@ -23,6 +23,8 @@ pub struct Options {
     pub store: Store,
     /// The policy file. Only [`Mode::Observe`] can do without one.
     pub policy: Option<PathBuf>,
+    /// The policy file above that one.
+    pub within: Option<PathBuf>,
     /// The values of the policy's variables, in every run.
     pub vars: Object,
     /// Whether calls are stopped, or only recorded.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use napi_derive::napi;
-use subgrant::{Policy, Store, Value};
+use subgrant::{Store, Value};
 
 use crate::error::Result;
 use crate::json;
@@ -15,6 +15,8 @@ use crate::run::{Clock, Run, configure};
 pub struct GateOptions {
     /// As JSON: a file's path, a policy, or null.
     pub policy: String,
+    /// The same, for the policy above it.
+    pub within: String,
     pub mode: String,
     pub store: Option<String>,
     pub durability: Option<String>,
@@ -49,14 +51,18 @@ impl Gate {
         if let Some(store) = &options.store {
             builder = builder.store(Store::named(store)?);
         }
-        let computing: Vec<&str> = options.computing.iter().map(String::as_str).collect();
         builder = match json::read(&options.policy)? {
             Value::Null => builder,
             Value::String(path) => builder.policy_file(path.as_str()),
-            policy => builder.policy(Policy::from_value_computing(&policy, &computing)?),
+            policy => builder.policy_value(&policy)?,
+        };
+        builder = match json::read(&options.within)? {
+            Value::Null => builder,
+            Value::String(path) => builder.within_file(path.as_str()),
+            upper => builder.within_value(&upper)?,
         };
         // The package runs each context function itself, and gives the result with the call.
-        for tool in computing {
+        for tool in &options.computing {
             builder = builder.context_fn(tool, |_| Err("it must return a plain object".into()));
         }
         Ok(Gate { inner: builder.build()?.into(), place })

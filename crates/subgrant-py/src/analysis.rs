@@ -24,8 +24,9 @@ pub(crate) fn check_policy<'py>(
     policy: &Bound<'py, PyAny>,
     store: Option<PathBuf>,
     vars: &Bound<'py, PyAny>,
+    within: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<(Bound<'py, PyAny>, Vec<Holding>, bool)> {
-    let (policy, store) = (policy_source(policy, vars)?, named_store(store.as_deref())?);
+    let (policy, store) = (policy_source(policy, vars, within)?, named_store(store.as_deref())?);
     let checked = py.detach(|| analysis::check(&policy, &store)).map_err(exception)?;
     let holdings = checked.holdings.into_iter().map(|holding| {
         (holding.chain.iter().map(ToString::to_string).collect(), Authority(holding.authority))
@@ -42,8 +43,9 @@ pub(crate) fn diff_policies<'py>(
     ledgers: Vec<Source>,
     store: Option<PathBuf>,
     vars: &Bound<'py, PyAny>,
+    within: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (old, new) = (policy_source(old, vars)?, policy_source(new, vars)?);
+    let (old, new) = (policy_source(old, vars, within)?, policy_source(new, vars, within)?);
     let found = py.detach(|| {
         let diff = analysis::diff(&old, &new)?;
         let mut replays = Vec::new();
@@ -88,8 +90,16 @@ pub(crate) fn explain_entry(
     to_python(py, &Value::of(&explained.map_err(exception)?))
 }
 
-fn policy_source(policy: &Bound<'_, PyAny>, vars: &Bound<'_, PyAny>) -> PyResult<PolicySource> {
-    Ok(written(policy)?.with_vars(snapshot(vars).into_members()))
+fn policy_source(
+    policy: &Bound<'_, PyAny>,
+    vars: &Bound<'_, PyAny>,
+    within: Option<&Bound<'_, PyAny>>,
+) -> PyResult<PolicySource> {
+    let source = written(policy)?.with_vars(snapshot(vars).into_members());
+    Ok(match within {
+        Some(upper) => source.within(written(upper)?),
+        None => source,
+    })
 }
 
 fn written(policy: &Bound<'_, PyAny>) -> PyResult<PolicySource> {

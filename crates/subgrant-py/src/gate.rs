@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PyMapping, PyString};
-use subgrant::{Answer, Error, Gate, Object, Policy, Run, Store, Value};
+use subgrant::{Answer, Error, Gate, Object, Run, Store, Value};
 use subgrant_core::policy::Policy as Compiled;
 
 use crate::callbacks::{attempt, configure, engine};
@@ -32,6 +32,7 @@ impl Kernel {
         durability: &str,
         clock: Option<Py<PyAny>>,
         key: Option<&Bound<'_, PyAny>>,
+        within: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Kernel> {
         let mut builder = Gate::builder().mode(mode.parse().or_raise()?);
         configure(&mut builder.options, clock, None, durability)?;
@@ -47,11 +48,16 @@ impl Kernel {
         builder = match policy {
             None => builder,
             Some(policy) if policy.cast::<PyMapping>().is_ok() => {
-                let computing: Vec<&str> = context_fns.keys().map(String::as_str).collect();
-                builder
-                    .policy(Policy::from_value_computing(&snapshot(policy), &computing).or_raise()?)
+                builder.policy_value(&snapshot(policy)).or_raise()?
             }
             Some(path) => builder.policy_file(path.extract::<PathBuf>()?),
+        };
+        builder = match within {
+            None => builder,
+            Some(upper) if upper.cast::<PyMapping>().is_ok() => {
+                builder.within_value(&snapshot(upper)).or_raise()?
+            }
+            Some(path) => builder.within_file(path.extract::<PathBuf>()?),
         };
         for (tool, compute) in context_fns {
             builder = builder

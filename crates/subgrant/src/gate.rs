@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
@@ -16,8 +16,8 @@ use subgrant_core::time::Timestamp;
 
 use crate::keys::{Signer, SigningKey};
 use crate::ledger::{Ledger, Opened, Options};
-use crate::platform::{PerProcess, random_bytes};
-use crate::policy::PRINCIPAL;
+use crate::platform::random_bytes;
+use crate::policy::{Current, PRINCIPAL, Source};
 use crate::store::Location;
 use crate::token::Received;
 use crate::{Answer, Approval, Durability, Error, Mode, Object, Policy, Run, Store, Value};
@@ -50,25 +50,15 @@ use crate::{Answer, Approval, Durability, Error, Mode, Object, Policy, Run, Stor
 /// # Ok::<(), subgrant::Error>(())
 /// ```
 pub struct Gate {
-    source: Source,
+    policy: Option<Current>,
     store: Store,
     mode: Mode,
     options: Options,
     /// The values of variables that every run has.
     vars: Object,
-    /// The policy file's bytes as last read, and what they loaded as.
-    loaded: PerProcess<(Vec<u8>, Policy)>,
     /// The named runs of a store in memory, which nothing else keeps.
     kept: Mutex<HashMap<Text, Arc<Ledger>>>,
     pub(crate) received: Received,
-}
-
-#[derive(Default)]
-enum Source {
-    #[default]
-    None,
-    File(PathBuf),
-    Given(Policy),
 }
 
 /// The settings of a [`Gate`].
@@ -86,7 +76,8 @@ enum Source {
 #[derive(Default)]
 #[must_use]
 pub struct GateBuilder {
-    source: Source,
+    source: Option<Source>,
+    upper: Option<Source>,
     store: Option<Store>,
     mode: Mode,
     vars: Object,
@@ -171,6 +162,10 @@ impl Gate {
         } else if principal.is_some_and(|principal| pinned.principal.as_deref() != Some(principal))
         {
             format!("the run {run} began for another principal")
+        } else if self.would_escape(pinned) {
+            format!(
+                "the run {run} began with no policy above its own, and cannot resume within one"
+            )
         } else if let Some(name) = pinned.policy.as_ref().and_then(|it| it.clashing_var(&vars)) {
             format!("the run {run} began with another value of the variable `{name}`")
         } else {
@@ -193,32 +188,8 @@ impl Gate {
 
     /// The policy that a new run would pin.
     pub fn policy(&self) -> Result<Option<Policy>, Error> {
-        let path = match &self.source {
-            Source::None => return Ok(None),
-            Source::Given(policy) => return Ok(Some(policy.clone())),
-            Source::File(path) => path,
-        };
-        let mut loaded = self.loaded.get().lock().unwrap_or_else(PoisonError::into_inner);
-        let read = || {
-            std::fs::metadata(path)
-                .ok()
-                .filter(|m| m.len() < 1 << 26)
-                .and_then(|_| std::fs::read(path).ok())
-        };
-        let bytes = read();
-        if let Some((_, policy)) =
-            loaded.as_ref().filter(|(known, _)| Some(known) == bytes.as_ref())
-        {
-            return Ok(Some(policy.clone()));
-        }
-        let computing: Vec<&str> = self.options.context_fns.keys().map(Text::as_str).collect();
-        let policy = Policy::load_computing(path, &computing)?;
-        policy.warn();
-        // Kept only if the file did not change while it was being loaded.
-        *loaded = bytes
-            .filter(|bytes| read().as_ref() == Some(bytes))
-            .map(|bytes| (bytes, policy.clone()));
-        Ok(Some(policy))
+        let computing = self.options.context_fns.keys().map(Text::as_str);
+        self.policy.as_ref().map(|current| current.get(computing)).transpose()
     }
 
     /// Where the runs are kept.
@@ -263,7 +234,16 @@ impl Gate {
                 ledger.root.mode
             )));
         }
+        if self.would_escape(&ledger.root) {
+            return Err(Error::Invalid("this token's run began with no policy above it".into()));
+        }
         Ok(ledger)
+    }
+
+    /// Whether the gate has an upper policy, and the run of `root` began with none.
+    fn would_escape(&self, root: &Root) -> bool {
+        self.policy.as_ref().is_some_and(Current::has_upper)
+            && root.policy.as_ref().is_none_or(|pinned| pinned.within.is_none())
     }
 
     /// The gate's values, the run's own and its principal, which must not contradict each other.
@@ -349,15 +329,40 @@ fn fresh_id() -> Result<Text, Error> {
 impl GateBuilder {
     /// Reads the policy from this file, now and whenever a run starts.
     pub fn policy_file(mut self, path: impl AsRef<Path>) -> GateBuilder {
-        let path = path.as_ref();
-        self.source = Source::File(std::path::absolute(path).unwrap_or_else(|_| path.into()));
+        self.source = Some(Source::file(path.as_ref()));
         self
     }
 
     /// Uses a policy that is already loaded.
     pub fn policy(mut self, policy: Policy) -> GateBuilder {
-        self.source = Source::Given(policy);
+        self.source = Some(Source::Given(policy));
         self
+    }
+
+    /// Puts the policy in this file above the gate's own, as an organisation's is above a project's.
+    ///
+    /// The root holds what both allow, and where both speak of a tool, this one's meaning wins.
+    pub fn within_file(mut self, path: impl AsRef<Path>) -> GateBuilder {
+        self.upper = Some(Source::file(path.as_ref()));
+        self
+    }
+
+    /// As [`within_file`](Self::within_file), with a policy that is already loaded.
+    pub fn within(mut self, policy: Policy) -> GateBuilder {
+        self.upper = Some(Source::Given(policy));
+        self
+    }
+
+    /// A policy shaped like the file, which is compiled once the whole gate is known.
+    #[doc(hidden)]
+    pub fn policy_value(self, value: &Value) -> Result<GateBuilder, Error> {
+        Ok(GateBuilder { source: Some(Source::value("policy", value)?), ..self })
+    }
+
+    /// The same, for the policy above it.
+    #[doc(hidden)]
+    pub fn within_value(self, value: &Value) -> Result<GateBuilder, Error> {
+        Ok(GateBuilder { upper: Some(Source::value("within", value)?), ..self })
     }
 
     /// Values for the policy's `vars` that every run has, such as a run that a token starts.
@@ -424,29 +429,30 @@ impl GateBuilder {
 
     /// The gate. A policy file that does not load is an error here, at start-up.
     pub fn build(self) -> Result<Gate, Error> {
-        if matches!(self.source, Source::None) && self.mode == Mode::Enforce {
+        if self.source.is_none() && self.mode == Mode::Enforce {
             return Err(Error::Invalid(
                 "a gate needs a policy, unless its mode is \"observe\"".into(),
             ));
+        }
+        if self.source.is_none() && self.upper.is_some() {
+            return Err(Error::Invalid("`within` needs a policy to put within it".into()));
         }
         self.finish()
     }
 
     fn finish(self) -> Result<Gate, Error> {
-        let GateBuilder { source, store, mode, vars, mut options } = self;
+        let GateBuilder { source, upper, store, mode, vars, mut options } = self;
         let store = store.map_or_else(Store::from_env, Ok)?;
         options.store_folder = store.path().map(Into::into);
         // A resumed run may have pinned another file, and this one governs the next run.
-        if let Source::File(path) = &source {
-            options.own_files.push(path.clone());
-        }
+        let policy = source.map(|own| Current::new(own, upper));
+        options.own_files.extend(policy.iter().flat_map(Current::files).cloned());
         let gate = Gate {
-            source,
+            policy,
             store,
             mode,
             options,
             vars,
-            loaded: PerProcess::new(None),
             kept: Mutex::default(),
             received: Received::default(),
         };

@@ -111,6 +111,7 @@ pub(super) fn warnings(
             }
         }
     }
+    under_upper(&mut lint);
     reach::check(&mut lint, holdings, store);
 
     let located = lint.found.into_iter().flat_map(|(code, problems)| {
@@ -119,6 +120,34 @@ pub(super) fn warnings(
     let mut all: Vec<_> = located.chain(policy.doubts().iter().cloned()).collect();
     all.sort_by_key(|(_, fault)| fault.at);
     all
+}
+
+/// What the policy above takes from each agent that it binds.
+fn under_upper(lint: &mut Lint<'_>) {
+    let policy = lint.policy.compiled();
+    let Some(within) = &policy.within else { return };
+    let file = within.policy.source.as_ref().map_or("the upper policy", |source| &source.file);
+    for (name, request) in &within.asked {
+        for (above, entry) in within.entries_over(name, *name == policy.root) {
+            let chain = vec![format!("{above} in {file}").into()];
+            let parent = Holding { chain, authority: subgrant::Authority(entry.request.clone()) };
+            trimmed(lint, &parent, name, request);
+            never::under_parent(lint, &parent, name, request);
+
+            let handed = &entry.request.parts().hands_down;
+            let is_only_handed = |scope: &&Scope| {
+                handed.covers(scope.as_str())
+                    && !entry.request.parts().scopes.covers(scope.as_str())
+            };
+            for scope in request.parts().scopes.iter().filter(is_only_handed) {
+                let message = format!(
+                    "`{name}` asks for `{scope}`, which will be trimmed: `{}` only hands it down",
+                    parent.agent()
+                );
+                lint.warn("trimmed", name, &["scopes", scope.as_str()], message);
+            }
+        }
+    }
 }
 
 fn granted(request: &Authority) -> impl Iterator<Item = (&'static str, &Scope)> {

@@ -38,7 +38,13 @@ use crate::{Error, PolicySource};
 pub fn check(source: &PolicySource, store: &Store) -> Result<Checked, Error> {
     let policy = source.compile_at(source.home.as_deref())?;
     let (holdings, is_complete) = holdings::walk(policy.compiled());
-    let found = lint::warnings(&policy, &source.document, &holdings, is_complete, store.path());
+    let found = lint::warnings(
+        &policy.as_written(),
+        &source.document,
+        &holdings,
+        is_complete,
+        store.path(),
+    );
     let warnings = found.into_iter().map(|(code, fault)| Warning::new(code, &fault)).collect();
     Ok(Checked { policy, warnings, holdings, is_complete })
 }

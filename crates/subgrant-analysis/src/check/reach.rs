@@ -25,10 +25,10 @@ const OPEN_ENDED: &[&str] = &[
 pub(super) fn check(lint: &mut Lint<'_>, holdings: &[Holding], store: Option<&Path>) {
     let policy = lint.policy;
     let store = store.and_then(|folder| policy.resolve(folder.to_str()?).ok());
-    let file = policy.compiled().source.as_ref().map(|source| source.file.to_string());
-    let guarded = [("the store", store), ("the policy file", file)];
+    let files = policy.compiled().files().map(|file| ("the policy file", Some(file.to_string())));
+    let guarded = [("the store", store)].into_iter().chain(files);
     let guarded: Vec<(&str, PathBuf)> =
-        guarded.into_iter().filter_map(|(what, path)| Some((what, path?.into()))).collect();
+        guarded.filter_map(|(what, path)| Some((what, path?.into()))).collect();
 
     let mut scopes: BTreeMap<&str, bool> = BTreeMap::new();
     for tool in policy.compiled().tools.values() {

@@ -114,7 +114,10 @@ fn holding(
     (loose, after): (&Policy, &Authority),
     tools: &[Pair<'_>],
 ) -> Vec<Widening> {
-    if before == Some(after) && tight.tools == loose.tools {
+    if before == Some(after)
+        && tools.iter().all(|pair| pair.tight == Some(pair.loose))
+        && tight.tools == loose.tools
+    {
         return Vec::new();
     }
     let nothing = Authority::default();

@@ -2,7 +2,7 @@
 
 use subgrant_core::Text;
 use subgrant_core::policy::{Policy, Tool};
-use subgrant_core::tool_pattern::{is_pattern, matches, overlap, rank};
+use subgrant_core::tool_pattern::{is_pattern, matches, overlap};
 
 /// What some tool means in each policy.
 pub(super) struct Pair<'a> {
@@ -32,7 +32,8 @@ pub(super) fn pairs<'a>(tight: &'a Policy, loose: &'a Policy) -> Vec<Pair<'a>> {
             // A tool may have a star in its very name, and then its own entry wins.
             let is_a_name = loose.tool_entry(was).is_some_and(|(key, _)| key == now)
                 || tight.tool_entry(now).is_some_and(|(key, _)| key == was);
-            let is_possible = !is_outranked(now, was, &after) && !is_outranked(was, now, &before);
+            let is_possible =
+                !is_outranked(now, was, loose, &after) && !is_outranked(was, now, tight, &before);
             if is_a_name || is_possible {
                 let name = if matches(now, was) { was } else { now };
                 pairs.push(Pair { name, tight: Some(old), loose: tool });
@@ -47,8 +48,8 @@ fn patterns(policy: &Policy) -> Vec<(&Text, &Tool)> {
 }
 
 /// Whether one of `rivals` takes from `own` every tool that also matches `other`.
-fn is_outranked(own: &str, other: &str, rivals: &[(&Text, &Tool)]) -> bool {
+fn is_outranked(own: &str, other: &str, policy: &Policy, rivals: &[(&Text, &Tool)]) -> bool {
     let mut covering =
         rivals.iter().filter(|(rival, _)| matches(rival, other) || matches(rival, own));
-    covering.any(|(rival, _)| rank(rival) > rank(own))
+    covering.any(|(rival, _)| policy.rank(rival) > policy.rank(own))
 }

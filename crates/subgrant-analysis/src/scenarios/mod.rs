@@ -44,6 +44,8 @@ pub fn scenarios(
 pub struct ScenarioSetting {
     /// The policy file, where the file names none.
     pub policy: PathBuf,
+    /// The policy file above it, in place of any that the file names.
+    pub within: Option<PathBuf>,
     /// The values of the variables that a scenario leaves out.
     pub vars: Object,
 }
@@ -51,7 +53,7 @@ pub struct ScenarioSetting {
 impl ScenarioSetting {
     /// A default policy file, and nothing else.
     pub fn new(policy: impl Into<PathBuf>) -> ScenarioSetting {
-        ScenarioSetting { policy: policy.into(), vars: Object::new() }
+        ScenarioSetting { policy: policy.into(), within: None, vars: Object::new() }
     }
 }
 

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use subgrant::internal::folder_vars;
-use subgrant::internal::source::{Document, Known, Node, Problem, Reader};
+use subgrant::internal::source::{Document, Node, Problem, Reader};
 use subgrant::{Gate, Guard, Object, Policy, PolicyError, Reason, Run, Store, ToolCall};
 use subgrant_core::Text;
 
 use super::steps::{self, Action, Expected, Script, Step};
 use super::{Assertion, Scenario, ScenarioSetting};
-use crate::Verdict;
 use crate::error::Result;
+use crate::{PolicySource, Verdict};
 
 /// Why a step cannot be taken. It is shown at the step's line.
 type StepError = Box<dyn std::error::Error>;
@@ -47,20 +47,26 @@ pub(super) fn file(
     if !reader.problems.is_empty() {
         return Err(document.refuse(reader.problems).into());
     }
-    let policy = policy(document, path, &setting.policy)?;
+    let policy = policy(document, path, setting)?;
     scripts.into_iter().map(|script| play(script, &policy, setting, document)).collect()
 }
 
 fn policy(
     document: &Document,
     path: &Path,
-    default: &Path,
+    setting: &ScenarioSetting,
 ) -> std::result::Result<Policy, PolicyError> {
-    let Some(node) = document.top.get("policy") else { return Policy::load(default) };
-    match Node::spelling(node) {
-        Some(name) => Policy::load(path.parent().unwrap_or(path).join(name)),
-        None => Policy::compile(&document.part(node), Some(path), Known::default()),
+    let written = |node: &Node| match node.spelling() {
+        Some(name) => PolicySource::read(path.parent().unwrap_or(path).join(name)),
+        None => Ok(PolicySource::of(document.part(node)).as_if_at(path)),
+    };
+    let own = document.top.get("policy");
+    let mut source = own.map_or_else(|| PolicySource::read(&setting.policy), written)?;
+    let upper = setting.within.as_ref().map(PolicySource::read);
+    if let Some(upper) = upper.or_else(|| document.top.get("within").map(written)) {
+        source = source.within(upper?);
     }
+    source.compile_at(source.home.as_deref())
 }
 
 fn play(

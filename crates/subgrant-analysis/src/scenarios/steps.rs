@@ -67,10 +67,10 @@ pub(super) struct Expected {
 /// The file's scenarios: those under `scenarios`, or else its own `steps`.
 pub(super) fn read(reader: &mut Reader, top: &Node) -> Vec<Script> {
     let Some(scenarios) = top.get("scenarios") else {
-        reader.keys(top, &["policy", "name", "principal", "vars", "steps", "scenarios"]);
+        reader.keys(top, &["policy", "within", "name", "principal", "vars", "steps", "scenarios"]);
         return vec![script(reader, top, Object::new())];
     };
-    reader.keys(top, &["policy", "principal", "vars", "scenarios"]);
+    reader.keys(top, &["policy", "within", "principal", "vars", "scenarios"]);
     let shared = with_vars(reader, top, Object::new());
     let read = |entry| {
         reader.keys(entry, &["name", "principal", "vars", "steps"]);

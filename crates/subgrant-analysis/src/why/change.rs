@@ -17,15 +17,22 @@ use super::origin::{Origin, Scene};
 
 pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) -> String {
     use ReasonCode::*;
-    let agents: Vec<&str> = imposers.iter().filter_map(|origin| origin.agent.as_deref()).collect();
+    let name = |origin: &Origin| {
+        let place = if origin.is_upper { " in the upper policy" } else { "" };
+        Some(format!("{}{place}", origin.agent.as_ref()?))
+    };
+    let agents: Vec<String> = imposers.iter().filter_map(name).collect();
     let (whom, own) = (agents.join(" and "), scene.node.agent.as_str());
     let (scope, value) = (scene.call.map_or("", |call| call.scope.as_str()), &reason.requested);
     let key = reason.constraint.as_deref().unwrap_or_default();
     match &reason.code {
         ScopeNotGranted => {
-            let list = |agent: &&str| if *agent == own { "scopes" } else { "hands_down" };
-            let places: Vec<String> =
-                agents.iter().map(|agent| format!("the `{}` of {agent}", list(agent))).collect();
+            let acting = Some(scene.node.id.name(scene.state.id()));
+            let place = |origin: &Origin| {
+                let list = if origin.node == acting { "scopes" } else { "hands_down" };
+                Some(format!("the `{list}` of {}", name(origin)?))
+            };
+            let places: Vec<String> = imposers.iter().filter_map(place).collect();
             format!("add {scope} to {}", places.join(" and "))
         }
         ArgumentNotAllowed if key == After::DENIED => format!(

@@ -1,5 +1,6 @@
 //! One decision, explained from the ledger alone.
 
+mod asker;
 mod change;
 mod marks;
 mod origin;

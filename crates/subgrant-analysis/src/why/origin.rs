@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use subgrant::{Reason, ReasonCode};
+use subgrant::{Reason, ReasonCode, Value};
 use subgrant_core::Text;
 use subgrant_core::amount::Amount;
 use subgrant_core::authority::{
@@ -11,8 +11,11 @@ use subgrant_core::authority::{
 };
 use subgrant_core::call::JudgedCall;
 use subgrant_core::origin::Grounds;
+use subgrant_core::policy::Source;
 use subgrant_core::rule::Cause;
 use subgrant_core::state::{Node, State};
+
+use super::asker::Asker;
 
 /// One decision, with the state just after it.
 pub(super) struct Scene<'a> {
@@ -40,6 +43,9 @@ pub struct Origin {
     pub file: Option<Text>,
     /// The rule's line in that file.
     pub line: Option<u32>,
+    /// Whether it stands in the policy above the run's own.
+    #[serde(skip)]
+    pub(super) is_upper: bool,
 }
 
 impl fmt::Display for Origin {
@@ -57,104 +63,114 @@ impl Scene<'_> {
     pub(super) fn imposers(&self, reason: &Reason) -> Vec<Origin> {
         use ReasonCode::*;
         let scope = self.call.map_or("", |call| call.scope.as_str());
-        let of_node = |node: &Node| match &reason.code {
-            ScopeNotGranted
-                if node.id == self.node.id && !node.requested.parts().scopes.covers(scope) =>
-            {
-                Some(self.origin(node, &["scopes"], format!("its `scopes` leave out {scope}")))
+        let of_asker = |asker: &Asker<'_>| {
+            let Asker { node, request, is_upper, .. } = *asker;
+            match &reason.code {
+                ScopeNotGranted
+                    if node.id == self.node.id && !request.parts().scopes.covers(scope) =>
+                {
+                    Some(self.origin(asker, &["scopes"], format!("its `scopes` leave out {scope}")))
+                }
+                ScopeNotGranted if !request.holds(scope) => {
+                    Some(self.origin(asker, &["hands_down"], format!("it does not hold {scope}")))
+                }
+                ArgumentNotAllowed | ApprovalRequired => self.refusing_block(asker, reason),
+                CeilingExceeded | BudgetExhausted | UnknownConstraint | Unmetered => {
+                    let mut ceilings = request.parts().ceilings.iter();
+                    ceilings
+                        .find(|ceiling| self.refuses(node, ceiling, reason))
+                        .map(|c| self.ceiling(asker, c))
+                }
+                Expired | TtlExpired => {
+                    let ttl = request.parts().ttl;
+                    let ttl = ttl.filter(|ttl| node.born.after(*ttl) < self.state.latest())?;
+                    Some(self.origin(asker, &["ttl"], format!("ttl {ttl}s, from {}", node.born)))
+                }
+                Revoked | ChainRevoked if !is_upper => {
+                    let above = node.parent.and_then(|parent| self.state.node(parent));
+                    let is_first = node.revoked && !above.is_some_and(|parent| parent.revoked);
+                    is_first.then(|| self.origin(asker, &[], "it was revoked".into()))
+                }
+                DelegationRefused if node.id == self.node.id && !is_upper => Some(self.origin(
+                    asker,
+                    &["delegates"],
+                    format!("its `delegates` leave out {}", self.child),
+                )),
+                _ => None,
             }
-            ScopeNotGranted if !node.requested.holds(scope) => {
-                Some(self.origin(node, &["hands_down"], format!("it does not hold {scope}")))
-            }
-            ArgumentNotAllowed | ApprovalRequired => self.refusing_block(node, reason),
-            CeilingExceeded | BudgetExhausted | UnknownConstraint | Unmetered => {
-                let mut ceilings = node.requested.parts().ceilings.iter();
-                ceilings
-                    .find(|ceiling| self.refuses(node, ceiling, reason))
-                    .map(|c| self.ceiling(node, c))
-            }
-            Expired | TtlExpired => {
-                let ttl = node
-                    .requested
-                    .parts()
-                    .ttl
-                    .filter(|ttl| node.born.after(*ttl) < self.state.latest())?;
-                Some(self.origin(node, &["ttl"], format!("ttl {ttl}s, from {}", node.born)))
-            }
-            Revoked | ChainRevoked => {
-                let above = node.parent.and_then(|parent| self.state.node(parent));
-                let is_first = node.revoked && !above.is_some_and(|parent| parent.revoked);
-                is_first.then(|| self.origin(node, &[], "it was revoked".into()))
-            }
-            DelegationRefused if node.id == self.node.id => Some(self.origin(
-                node,
-                &["delegates"],
-                format!("its `delegates` leave out {}", self.child),
-            )),
-            _ => None,
         };
         if matches!(reason.code, MaxDepth | MaxFanout | MaxAgents) {
-            let (file, line) = self.place(&["limits", reason.code.as_str()]).unzip();
-            let rule = format!("{} {}", reason.code, reason.limit);
-            return vec![Origin { agent: None, node: None, rule, file, line }];
+            return vec![self.limit(reason)];
         }
-        self.downward().into_iter().filter_map(of_node).collect()
+        self.downward().iter().filter_map(of_asker).collect()
+    }
+
+    /// The limit of the run that gave `reason`.
+    fn limit(&self, reason: &Reason) -> Origin {
+        let (key, policy) = (reason.code.as_str(), self.state.policy());
+        let upper = policy.and_then(|policy| Some(&policy.within.as_ref()?.policy));
+        let upper = upper.filter(|it| Value::of(&it.limits).get(key) == Some(&reason.limit));
+        let source = upper.or(policy).and_then(|policy| policy.source.as_ref());
+        let (file, line) = place(source, &["limits", key]).unzip();
+        let whose = if upper.is_some() { ", in the upper policy" } else { "" };
+        let rule = format!("{key} {}{whose}", reason.limit);
+        Origin { agent: None, node: None, rule, file, line, is_upper: upper.is_some() }
     }
 
     /// What an allowed call or hand-off was within.
     pub(super) fn passed(&self) -> Vec<Origin> {
+        let own = Asker::own(self.state, self.node);
         let Some(call) = self.call else {
             return vec![self.origin(
-                self.node,
+                &own,
                 &["delegates"],
                 format!("may hand work to {}", self.child),
             )];
         };
-        let granted =
-            self.node.requested.parts().scopes.iter().find(|scope| scope.covers(&call.scope));
-        let grant = |scope: &_| self.origin(self.node, &["scopes", scope], format!("uses {scope}"));
+        let granted = own.request.parts().scopes.iter().find(|scope| scope.covers(&call.scope));
+        let grant = |scope: &_| self.origin(&own, &["scopes", scope], format!("uses {scope}"));
         let mut passed: Vec<Origin> =
             granted.map(|scope| grant(scope.as_str())).into_iter().collect();
-        for node in self.downward() {
-            let parts = node.requested.parts();
-            let blocks = parts.blocks.iter().filter(|block| self.binds(node, block));
-            passed.extend(blocks.map(|block| self.block(node, block, &[])));
+        for asker in &self.downward() {
+            let parts = asker.request.parts();
+            let blocks = parts.blocks.iter().filter(|block| self.binds(asker, block));
+            passed.extend(blocks.map(|block| self.block(asker, block, &[])));
             let is_read = |c: &&Ceiling| c.counts_calls() || call.context.get(&c.field).is_some();
             passed.extend(
-                parts.ceilings.iter().filter(is_read).map(|ceiling| self.ceiling(node, ceiling)),
+                parts.ceilings.iter().filter(is_read).map(|ceiling| self.ceiling(asker, ceiling)),
             );
         }
         passed
     }
 
-    fn downward(&self) -> Vec<&Node> {
+    fn downward(&self) -> Vec<Asker<'_>> {
         let mut nodes: Vec<&Node> = self.state.lineage(self.node.id).collect();
         nodes.reverse();
-        nodes
+        nodes.into_iter().flat_map(|node| Asker::all(self.state, node)).collect()
     }
 
-    /// Whether a block of `node`'s request bears on the call.
-    fn binds(&self, node: &Node, block: &Block) -> bool {
+    /// Whether a block of `asker`'s request bears on the call.
+    fn binds(&self, asker: &Asker<'_>, block: &Block) -> bool {
         let Some(scope) = self.call.map(|call| call.scope.as_str()) else { return false };
-        let is_own = node.id == self.node.id;
+        let is_own = asker.node.id == self.node.id;
         block.applies_to(scope)
             && match block.binds {
-                Binds::Holder => is_own || !node.authority.parts().hands_down.covers(scope),
+                Binds::Holder => is_own || !asker.holder.parts().hands_down.covers(scope),
                 Binds::Descendants => !is_own,
                 Binds::All => true,
             }
     }
 
-    fn refusing_block(&self, node: &Node, reason: &Reason) -> Option<Origin> {
-        let mut blocks = node.requested.parts().blocks.iter().filter(|it| self.binds(node, it));
-        blocks.find_map(|block| self.refusing_part(node, block, reason))
+    fn refusing_block(&self, asker: &Asker<'_>, reason: &Reason) -> Option<Origin> {
+        let mut blocks = asker.request.parts().blocks.iter().filter(|it| self.binds(asker, it));
+        blocks.find_map(|block| self.refusing_part(asker, block, reason))
     }
 
     /// The rules of `block` itself, or else the item of its `after`, that gave `reason`.
-    fn refusing_part(&self, node: &Node, block: &Block, reason: &Reason) -> Option<Origin> {
+    fn refusing_part(&self, asker: &Asker<'_>, block: &Block, reason: &Reason) -> Option<Origin> {
         let own = Rules { after: Vec::new(), ..(*block.rules).clone() };
         if self.gives(&own, reason) {
-            return Some(self.block(node, block, &key_in(&own, reason)));
+            return Some(self.block(asker, block, &key_in(&own, reason)));
         }
         let is_denial = reason.constraint.as_deref() == Some(After::DENIED);
         let gives_it = |item: &After| match is_denial {
@@ -167,7 +183,7 @@ impl Scene<'_> {
             if is_denial { vec![AfterKey::Deny.as_str()] } else { key_in(&item.rules, reason) };
         let at = at.to_string();
         let origin =
-            self.block(node, block, &[&[BlockKey::After.as_str(), &at], &key[..]].concat());
+            self.block(asker, block, &[&[BlockKey::After.as_str(), &at], &key[..]].concat());
         Some(Origin { rule: format!("{} ({item})", block.scope), ..origin })
     }
 
@@ -200,39 +216,43 @@ impl Scene<'_> {
         Some(spent(node, ceiling).plus(charge)) > Amount::of(limit)
     }
 
-    fn block(&self, node: &Node, block: &Block, key: &[&str]) -> Origin {
+    fn block(&self, asker: &Asker<'_>, block: &Block, key: &[&str]) -> Origin {
         let list = if block.binds == Binds::Descendants { "hands_down" } else { "scopes" };
         let path = [&[list, block.scope.as_str()], key].concat();
-        self.origin(node, &path, format!("{} ({})", block.scope, block.rules))
+        self.origin(asker, &path, format!("{} ({})", block.scope, block.rules))
     }
 
-    fn ceiling(&self, node: &Node, ceiling: &Ceiling) -> Origin {
+    fn ceiling(&self, asker: &Asker<'_>, ceiling: &Ceiling) -> Origin {
         let list = if matches!(ceiling.bound, Bound::Budget(_)) { "budgets" } else { "ceilings" };
-        let used = ceiling.total().map(|_| format!(", with {} used", spent(node, ceiling)));
-        self.origin(node, &[list, &ceiling.field], format!("{ceiling}{}", used.unwrap_or_default()))
+        let used = ceiling.total().map(|_| format!(", with {} used", spent(asker.node, ceiling)));
+        self.origin(
+            asker,
+            &[list, &ceiling.field],
+            format!("{ceiling}{}", used.unwrap_or_default()),
+        )
     }
 
-    fn origin(&self, node: &Node, key: &[&str], rule: String) -> Origin {
-        let (file, line) = self.place(&[&["agents", &node.agent], key].concat()).unzip();
+    fn origin(&self, asker: &Asker<'_>, key: &[&str], rule: String) -> Origin {
+        let (file, line) = place(asker.source, &[&["agents", asker.name], key].concat()).unzip();
         Origin {
-            agent: Some(node.agent.clone()),
-            node: Some(node.id.name(self.state.id())),
+            agent: Some(asker.name.clone()),
+            node: Some(asker.node.id.name(self.state.id())),
             rule,
             file,
             line,
+            is_upper: asker.is_upper,
         }
     }
+}
 
-    /// The line of a key of the policy, or of the nearest above it that was written.
-    fn place(&self, path: &[&str]) -> Option<(Text, u32)> {
-        let source = self.state.policy()?.source.as_ref()?;
-        let keys: Vec<String> =
-            path.iter().map(|key| key.replace('~', "~0").replace('/', "~1")).collect();
-        let line = (1..=keys.len())
-            .rev()
-            .find_map(|end| source.lines.get(keys.get(..end)?.join("/").as_str()))?;
-        Some((source.file.clone(), *line))
-    }
+/// The line of a key of a policy, or of the nearest above it that was written.
+fn place(source: Option<&Source>, path: &[&str]) -> Option<(Text, u32)> {
+    let Source { file, lines } = source?;
+    let keys: Vec<String> =
+        path.iter().map(|key| key.replace('~', "~0").replace('/', "~1")).collect();
+    let line =
+        (1..=keys.len()).rev().find_map(|end| lines.get(keys.get(..end)?.join("/").as_str()))?;
+    Some((file.clone(), *line))
 }
 
 fn spent(node: &Node, ceiling: &Ceiling) -> Amount {

@@ -59,6 +59,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
                 "{DIM}There are more chains of hand-offs than are listed or checked.{DIM:#}"
             )?;
         }
+        show_own_tools(&mut out, &policy)?;
         for warning in &warnings {
             writeln!(out, "\n{BAD}warning:{BAD:#} {}", inert_lines(&warning.to_string()))?;
         }
@@ -73,6 +74,19 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     }
     out.flush()?;
     if is_ok { Ok(()) } else { Err(Failure::silent(2)) }
+}
+
+/// Names the tools whose meaning the upper policy leaves to the lower, for a reviewer to read.
+fn show_own_tools(out: &mut impl Write, policy: &Policy) -> Result {
+    let compiled = policy.compiled();
+    let Some(within) = &compiled.within else { return Ok(()) };
+    let own = compiled.tools.iter().filter(|(name, _)| within.policy.tool(name).is_none());
+    let own: Vec<String> = own.map(|(name, tool)| format!("{name} ({})", tool.scope)).collect();
+    if !own.is_empty() {
+        let own = inert(&own.join(", "));
+        writeln!(out, "\nThe upper policy leaves the meaning of these tools to this one: {own}")?;
+    }
+    Ok(())
 }
 
 fn refuse(error: &PolicyError, as_json: bool) -> Result {

@@ -50,8 +50,12 @@ fn block_at_deadline() {
 
 /// Every error is a failed check, whose exit code is the one that blocks.
 fn answer(host: Host, shared: &Shared) -> Result {
-    let places =
-        Places { policy: shared.policy_path(), store: shared.store.clone(), vars: shared.vars() };
+    let places = Places {
+        policy: shared.policy_path(),
+        within: shared.within.clone(),
+        store: shared.store.clone(),
+        vars: shared.vars(),
+    };
     let answer = subgrant_hooks::answer(host.dialect(), io::stdin().lock(), &places);
     if let Some(text) = answer.map_err(Failure::check)? {
         writeln!(io::stdout(), "{text}").map_err(Failure::check)?;

@@ -56,7 +56,9 @@ fn hook_command(host: Host, shared: &Shared) -> Result<String> {
     let program = if found.as_ref() == Some(&own) { Path::new(name) } else { &own };
 
     let mut words = vec![program.as_os_str(), "hook".as_ref(), host.dialect().name().as_ref()];
-    for (flag, value) in [("--policy", &shared.policy), ("--store", &shared.store)] {
+    for (flag, value) in
+        [("--policy", &shared.policy), ("--within", &shared.within), ("--store", &shared.store)]
+    {
         if let Some(value) = value {
             words.extend([flag.as_ref(), value.as_os_str()]);
         }

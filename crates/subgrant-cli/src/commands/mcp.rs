@@ -82,6 +82,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     let options = Options {
         store: shared.store()?,
         policy: has_policy.then_some(file),
+        within: shared.within.clone(),
         vars: shared.vars(),
         mode,
         identity: identity(args.callers)?,

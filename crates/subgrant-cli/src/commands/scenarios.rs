@@ -32,7 +32,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
         return Err(failure("name at least one scenario file"));
     }
     let mut setting = ScenarioSetting::new(shared.policy_path());
-    setting.vars = shared.vars();
+    (setting.within, setting.vars) = (shared.within.clone(), shared.vars());
     let mut out = terminal::stdout();
     let (mut is_ok, mut met, mut reports) = (true, BTreeSet::new(), Vec::new());
     for path in &args.files {

@@ -238,9 +238,16 @@ fn mint(args: &Mint, shared: &Shared) -> Result {
     }
     args.new.write(|| {
         let root = match &args.ledger {
+            Some(_) if shared.within.is_some() || !shared.var.is_empty() => {
+                return Err(Failure::usage("--within and --var are for a new run: name no ledger"));
+            }
             Some(ledger) => open(ledger, shared)?,
             None => {
-                let gate = Gate::builder().policy_file(shared.policy_path()).store(shared.store()?);
+                let mut gate =
+                    Gate::builder().policy_file(shared.policy_path()).store(shared.store()?);
+                if let Some(upper) = &shared.within {
+                    gate = gate.within_file(upper);
+                }
                 let run = gate.vars(shared.vars()).build()?.run(None, args.principal.as_deref())?;
                 writeln!(io::stderr(), "subgrant: started the run {}", run.id())?;
                 run.root().clone()

@@ -23,3 +23,4 @@ mod scenarios;
 mod sql;
 mod vars;
 mod why;
+mod within;

@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use subgrant::internal::folder_vars;
 use subgrant::internal::source::Document;
-use subgrant::{Gate, Object, Policy, Run, Store};
+use subgrant::{Gate, Object, Policy, Run, Store, Text};
 use subgrant_core::digest::Digest;
 
 use crate::error::{Error, Result};
@@ -21,6 +21,8 @@ use crate::scheduled::Scheduled;
 pub struct Places {
     /// The policy file.
     pub policy: PathBuf,
+    /// The policy file above that one.
+    pub within: Option<PathBuf>,
     /// The store. None is the one that the environment names, or else the default.
     pub store: Option<PathBuf>,
     /// The values of the policy's variables, beside `project` and `home`.
@@ -78,14 +80,14 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    /// Whether the policy file has been saved since the run began.
+    /// Whether the policy file, or the one above it, has been saved since the run began.
     fn is_policy_edited(&self) -> Result<bool> {
-        let pinned = self.run.root().look(|state, root, _| {
-            Some((state.policy()?.source.as_ref()?.file.clone(), root.born.micros().unsigned_abs()))
-        })?;
-        let Some((file, born)) = pinned else { return Ok(false) };
-        let modified = Path::new(&file).metadata().and_then(|file| file.modified());
-        Ok(modified.is_ok_and(|at| at > UNIX_EPOCH + Duration::from_micros(born)))
+        let born = self.run.root().look(|_, root, _| root.born.micros().unsigned_abs())?;
+        let is_edited = |file: &Text| {
+            let modified = Path::new(file).metadata().and_then(|file| file.modified());
+            modified.is_ok_and(|at| at > UNIX_EPOCH + Duration::from_micros(born))
+        };
+        Ok(self.run.policy().is_some_and(|policy| policy.files().any(is_edited)))
     }
 }
 
@@ -104,11 +106,17 @@ fn open_run(
             let why = format!("this conversation began with another `{name}`: start a new one");
             return Err(subgrant::Error::Invalid(why));
         }
+        if places.within.is_some() && run.policy().is_none_or(|pinned| pinned.within.is_none()) {
+            let why = "this conversation began with no policy above its own: start a new one";
+            return Err(subgrant::Error::Invalid(why.into()));
+        }
         return Ok(Some(run));
     }
     let policy_file = &places.policy;
     let document = Document::read(policy_file)?;
-    let policy = Policy::compile(&document, Some(policy_file), host.known_tools())?;
+    let upper = places.within.as_deref().map(Document::read).transpose()?;
+    let upper = upper.as_ref().map(|document| (document, places.within.as_deref()));
+    let policy = Policy::compile_within((&document, Some(policy_file)), upper, host.known_tools())?;
     // `Conversation::open` has entered the project's folder.
     let folders = folder_vars(&std::env::current_dir().unwrap_or_default());
     let vars = folders.into_iter().chain(places.vars.clone()).collect();

@@ -40,6 +40,7 @@ impl Project {
         let places = Places {
             policy: self.path("subgrant.yaml"),
             store: Some(self.path(".subgrant")),
+            within: None,
             vars: Default::default(),
         };
         match subgrant_hooks::answer(&ClaudeCode, event.to_string().as_bytes(), &places) {

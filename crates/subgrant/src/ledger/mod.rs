@@ -195,9 +195,8 @@ fn protected(id: &str, root: &Root, location: &Location, options: &Options) -> V
         paths.extend(store);
     }
     paths.extend(options.store_folder.as_deref().map(real_path));
-    if let Some(source) = root.policy.as_ref().and_then(|policy| policy.source.as_ref()) {
-        paths.push(real_path(source.file.as_ref()));
-    }
+    let files = root.policy.iter().flat_map(|policy| policy.files());
+    paths.extend(files.map(|file| real_path(file.as_ref())));
     paths.extend(options.own_files.iter().map(|file| real_path(file)));
     paths.dedup();
     paths

@@ -10,7 +10,7 @@ use subgrant_core::policy::{Limits, Policy, StrikeMode, Strikes};
 
 use super::document::{Kind, Node};
 use super::reader::Reader;
-use super::{agents, context, preset, tools};
+use super::{agents, context, preset, tools, within};
 
 pub(super) const POLICY_KEYS: &[&str] =
     &["version", "root", "vars", "preset", "limits", "tools", "agents"];
@@ -28,9 +28,19 @@ pub struct Known<'a> {
     pub claude_code: bool,
 }
 
+/// Where a policy stands among others.
+#[derive(Clone, Copy)]
+pub(super) enum Level<'a> {
+    Alone,
+    /// Another is within it, and may bring the tools that report to its budgets.
+    Upper,
+    Within(&'a Policy),
+}
+
 pub(super) fn policy(
     top: &Node,
     Known { computing, claude_code }: Known<'_>,
+    level: Level<'_>,
 ) -> Result<Policy, Vec<Problem>> {
     let mut reader = Reader::default();
     if !matches!(top.kind, Kind::Map(_)) {
@@ -63,14 +73,20 @@ pub(super) fn policy(
     if claude_code || named.is_some_and(|name| name == preset::CLAUDE_CODE) {
         preset::add_claude_code(&mut policy.tools);
     }
+    if let Level::Within(upper) = level {
+        within::merge_tools(&mut reader, top, &mut policy, upper, !computing.is_empty());
+    }
     let root = reader.needed(top, "root", "<the agent that a run starts as>");
     if let Some(node) = reader.needed(top, "agents", "{<name>: {scopes: [...]}}") {
         policy.agents = agents::read(&mut reader, node, &policy.tools);
         let root = root.and_then(|root| agents::known(&mut reader, root, &policy.agents));
         policy.root = root.unwrap_or_default();
     }
+    if let Level::Within(upper) = level {
+        within::bind(&mut policy, upper);
+    }
     // A tool that did not load would make these faults up.
-    if reader.problems.is_empty() {
+    if reader.problems.is_empty() && !matches!(level, Level::Upper) {
         context::check(&mut reader, top, &mut policy, computing);
     }
     if reader.problems.is_empty() { Ok(policy) } else { Err(reader.problems) }

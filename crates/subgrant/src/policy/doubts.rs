@@ -29,7 +29,7 @@ pub(super) fn find(policy: &Compiled, document: &Document) -> Vec<(&'static str,
             found.push(item);
         }
     };
-    for doubt in origin_doubts::about_fields(policy) {
+    for doubt in origin_doubts::about_fields(policy, &document.top) {
         add(&[], doubt);
     }
     let provided = Provided::by(policy);

@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use subgrant_core::Text;
-use subgrant_core::error::policy::{Fault, Problem};
+use subgrant_core::error::policy::{Fault, MAX_FAULTS, Problem};
 use subgrant_core::json::Object;
 use subgrant_core::policy::{Policy as Compiled, Source};
 
-use super::compile::{self, Known};
+use super::compile::{self, Known, Level};
 use super::document::Document;
 use super::vars::{self, stand_in};
 use crate::PolicyError;
 
 #[derive(Debug)]
-pub(super) struct Layer {
+pub(crate) struct Layer {
     pub(super) document: Document,
     /// The folder that its rules' folders are relative to.
     pub(super) base: PathBuf,
@@ -49,12 +49,13 @@ impl Layer {
         &self,
         values: &Object,
         known: Known<'_>,
+        level: Level<'_>,
     ) -> Result<Compiled, PolicyError> {
         let top = &self.document.top;
         let compiled = match &self.declared {
-            None => compile::policy(top, known),
+            None => compile::policy(top, known, level),
             Some(declared) => vars::fill(top, declared, values)
-                .and_then(|filled| compile::policy(&filled.top, known)),
+                .and_then(|filled| compile::policy(&filled.top, known, level)),
         };
         let compiled = compiled.map_err(|found| self.refuse(found))?;
         Ok(Compiled { source: self.source.clone(), ..compiled })
@@ -72,6 +73,12 @@ impl Layer {
             return Vec::new();
         }
         self.document.locate(found).into_iter().map(|fault| ("binds_nothing", fault)).collect()
+    }
+
+    /// Each of `problems`, at its place in the document.
+    pub(super) fn locate(&self, found: Vec<(&'static str, Problem)>) -> Vec<(&'static str, Fault)> {
+        let located = |(code, problem)| Some((code, self.document.locate(vec![problem]).pop()?));
+        found.into_iter().take(MAX_FAULTS).filter_map(located).collect()
     }
 
     fn refuse(&self, mut problems: Vec<Problem>) -> PolicyError {

@@ -3,6 +3,7 @@
 mod agents;
 mod compile;
 mod context;
+mod current;
 mod document;
 mod doubts;
 mod layer;
@@ -14,6 +15,7 @@ mod recipe;
 mod schema;
 mod tools;
 mod vars;
+mod within;
 mod yaml;
 
 use std::path::Path;
@@ -23,6 +25,7 @@ use subgrant_core::policy::Policy as Compiled;
 
 use crate::{Object, PolicyError, Value};
 use compile::Known;
+pub(crate) use current::{Current, Source};
 use document::Document;
 use layer::Layer;
 use recipe::Recipe;
@@ -77,7 +80,7 @@ pub struct Policy {
 impl Policy {
     /// Reads a YAML or JSON file. The folders in its rules are relative to the file.
     pub fn load(path: impl AsRef<Path>) -> Result<Policy, PolicyError> {
-        Policy::load_computing(path, &[])
+        Policy::compile(&Document::read(path.as_ref())?, Some(path.as_ref()), Known::default())
     }
 
     /// Reads YAML or JSON text. The folders in its rules are relative to the working directory.
@@ -87,30 +90,7 @@ impl Policy {
 
     /// Reads a value shaped like the file. Folders are relative to the working directory.
     pub fn from_value(value: impl Into<Value>) -> Result<Policy, PolicyError> {
-        Policy::from_value_computing(&value.into(), &[])
-    }
-
-    /// [`Policy::load`], where the tools named in `computing` have a context function.
-    #[doc(hidden)]
-    pub fn load_computing(
-        path: impl AsRef<Path>,
-        computing: &[&str],
-    ) -> Result<Policy, PolicyError> {
-        Policy::compile(
-            &Document::read(path.as_ref())?,
-            Some(path.as_ref()),
-            Known { computing, ..Known::default() },
-        )
-    }
-
-    /// [`Policy::from_value`], where the tools named in `computing` have a context function.
-    #[doc(hidden)]
-    pub fn from_value_computing(value: &Value, computing: &[&str]) -> Result<Policy, PolicyError> {
-        Policy::compile(
-            &Document::of("policy".into(), value)?,
-            None,
-            Known { computing, ..Known::default() },
-        )
+        Policy::compile(&Document::of("policy".into(), &value.into())?, None, Known::default())
     }
 
     /// The engine's form, with its folders still as written, and stand-ins for its variables.
@@ -138,7 +118,18 @@ impl Policy {
         file: Option<&Path>,
         known: Known<'_>,
     ) -> Result<Policy, PolicyError> {
-        Arc::new(Recipe::new(Layer::new(document, file)?, known)).load(Object::new())
+        Policy::compile_within((document, file), None, known)
+    }
+
+    /// As [`Policy::compile`], within the policy of `upper` if there is one.
+    #[doc(hidden)]
+    pub fn compile_within(
+        own: (&Document, Option<&Path>),
+        upper: Option<(&Document, Option<&Path>)>,
+        known: Known<'_>,
+    ) -> Result<Policy, PolicyError> {
+        let layer = |(document, file)| Layer::new(document, file).map(Arc::new);
+        Arc::new(Recipe::new(layer(own)?, upper.map(layer).transpose()?, known)).load(Object::new())
     }
 
     /// The rules that do not do what they seem to, each with the code of its warning.

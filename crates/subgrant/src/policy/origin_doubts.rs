@@ -8,6 +8,7 @@ use subgrant_core::origin::USER;
 use subgrant_core::policy::Policy as Compiled;
 use subgrant_core::rule::{ArgRule, Doubt, Key};
 
+use super::document::Node;
 use super::reader::nearest;
 
 /// A warning's code, the keys that lead to its place, and its message.
@@ -64,9 +65,13 @@ fn help(name: &str, known: &BTreeSet<&str>) -> String {
 }
 
 /// Each vouching field that a stranger could fill in, placed from the top of the policy.
-pub(super) fn about_fields(policy: &Compiled) -> Vec<Placed> {
+pub(super) fn about_fields(policy: &Compiled, top: &Node) -> Vec<Placed> {
     let mut found = Vec::new();
-    for (name, tool) in &policy.tools {
+    // Where one policy is within another, each is told of its own.
+    let is_written =
+        |name: &str| top.get("tools").and_then(|tools| tools.get(name)?.get("vouches"));
+    for (name, tool) in policy.tools.iter().filter(|(name, _)| is_written(name.as_str()).is_some())
+    {
         for (source, fields) in &tool.vouches {
             for field in fields.iter().filter(|field| field.is_filled_in_by_author()) {
                 let field = field.as_str();

@@ -5,40 +5,64 @@ use std::sync::Arc;
 
 use subgrant_core::Text;
 use subgrant_core::authority::Authority;
-use subgrant_core::policy::Policy as Compiled;
+use subgrant_core::policy::{Policy as Compiled, Within};
 
+use super::compile::Level;
 use super::layer::Layer;
 use super::vars::{self, stand_in};
-use super::{Known, Policy, doubts};
+use super::{Known, Policy, doubts, within};
+use crate::paths::resolve_folder;
 use crate::{Error, Object, PolicyError};
 
 /// All that a policy's rules are compiled from, apart from its variables' values.
 #[derive(Debug)]
 pub(super) struct Recipe {
-    pub(super) own: Layer,
+    pub(super) own: Arc<Layer>,
+    upper: Option<Arc<Layer>>,
     computing: Vec<Text>,
     claude_code: bool,
+    /// Those of both layers, which share one value for each name.
     variables: Vec<Text>,
 }
 
 impl Recipe {
-    pub(super) fn new(own: Layer, Known { computing, claude_code }: Known<'_>) -> Recipe {
-        let computing = computing.iter().map(Text::new).collect();
-        Recipe { variables: own.variables().to_vec(), own, computing, claude_code }
+    pub(super) fn new(own: Arc<Layer>, upper: Option<Arc<Layer>>, known: Known<'_>) -> Recipe {
+        let variables = upper.iter().chain([&own]).flat_map(|it| it.variables()).cloned().collect();
+        let computing = known.computing.iter().map(Text::new).collect();
+        Recipe { own, upper, computing, claude_code: known.claude_code, variables }
     }
 
     /// The policy, with a stand-in for each variable that `values` lacks.
     pub(super) fn load(self: Arc<Recipe>, values: Object) -> Result<Policy, PolicyError> {
-        let compiled = self.compile(values)?;
-        let mut found = doubts::find(&compiled, &self.own.document);
-        found.extend(self.own.doubts());
+        let (compiled, own) = (self.compile(values)?, &self.own);
+        let mut found = own.doubts();
+        match self.upper.as_ref().zip(compiled.within.as_deref()) {
+            None => found.extend(doubts::find(&compiled, &own.document)),
+            Some((upper, Within { policy: above, .. })) => {
+                found.extend(doubts::find(&compiled.as_written(), &own.document));
+                found.extend(own.locate(within::overridden(&compiled, &own.document.top)));
+                found.extend(upper.doubts());
+                let with_all_tools = Compiled { tools: compiled.tools.clone(), ..above.clone() };
+                found.extend(doubts::find(&with_all_tools, &upper.document));
+                found.extend(upper.locate(within::idle(&compiled, above, &upper.document.top)));
+            }
+        }
         Ok(Policy { compiled: Arc::new(compiled), doubts: found.into(), recipe: self })
     }
 
     fn compile(&self, values: Object) -> Result<Compiled, PolicyError> {
         let computing: Vec<&str> = self.computing.iter().map(Text::as_str).collect();
         let known = Known { computing: &computing, claude_code: self.claude_code };
-        let compiled = self.own.compile(&values, known)?;
+        let compiled = match &self.upper {
+            None => self.own.compile(&values, known, Level::Alone)?,
+            Some(upper) => {
+                // Its folders start beside its own file, so they are fixed before the two meet.
+                let above = upper.compile(&values, known, Level::Upper)?;
+                let above = above.anchored(&|folder| resolve_folder(&upper.base, folder));
+                let above = above.map_err(|why| PolicyError::whole(&upper.document.name, why.0))?;
+                self.own.compile(&values, known, Level::Within(&above))?
+            }
+        };
         Ok(Compiled { vars: values, ..compiled })
     }
 }
@@ -48,7 +72,7 @@ impl Policy {
     pub(crate) fn for_run(&self, given: &Object) -> Result<Compiled, Error> {
         let resolve = |folder: &str| self.resolve(folder);
         let declared = &self.recipe.variables;
-        if declared.is_empty() {
+        if declared.is_empty() && self.recipe.upper.is_none() {
             return Ok(self.compiled.anchored(&resolve)?);
         }
         let values = vars::chosen(declared, given).map_err(Error::Invalid)?;
@@ -82,6 +106,12 @@ impl Policy {
         let values = vars::chosen(&self.recipe.variables, given)
             .map_err(|why| PolicyError::whole(&self.recipe.own.document.name, why))?;
         if values.is_empty() { Ok(self) } else { self.recipe.load(values) }
+    }
+
+    /// The same policy for an analysis, with each agent's request as its own file has it.
+    #[doc(hidden)]
+    pub fn as_written(&self) -> Policy {
+        Policy { compiled: Arc::new(self.compiled.as_written()), ..self.clone() }
     }
 
     /// `text`, with `${name}` wherever it shows the stand-in for a variable.

@@ -15,3 +15,4 @@ mod policy;
 mod rules;
 mod token;
 mod vars;
+mod within;

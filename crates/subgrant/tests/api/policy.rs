@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::json;
+use subgrant::internal::source::{Document, Known};
 use subgrant::{Gate, Object, Policy, Store, ToolCall};
 
 const DESK: &str = include_str!("../../../../tests/scenarios/desk/subgrant.yaml");
@@ -195,8 +196,10 @@ fn every_fault_is_listed_with_its_line() {
 #[test]
 fn a_budget_must_be_reported_by_a_whole_scope() {
     let policy = |tools| json!({"version": 1, "root": "a", "tools": tools, "agents": {"a": {"scopes": ["pay.send"], "budgets": {"spend": 9}}}});
-    let load =
-        |tools, computing: &[&str]| Policy::from_value_computing(&policy(tools).into(), computing);
+    let load = |tools, computing: &[&str]| {
+        let document = Document::of("policy".into(), &policy(tools).into()).unwrap();
+        Policy::compile(&document, None, Known { computing, ..Known::default() })
+    };
     let declared = json!({"scope": "pay.send", "context": {"spend": {"arg": "amount"}}});
     let (bare, mixed) = (
         json!({"card": "pay.send", "wire": "pay.send"}),

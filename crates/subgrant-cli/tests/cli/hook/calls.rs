@@ -164,3 +164,38 @@ agents:
     is(read(&red, "home/.ssh/id"), "deny", "excepted");
     is(read(&["--var", "team=blue"], "blue/a"), "block", "another `team`");
 }
+
+#[test]
+fn the_hook_keeps_a_project_within_the_policy_above_it() {
+    let policy =
+        "tools: {Bash: web.search}\nagents: {main: {scopes: [fs.*, shell.run, web.search]}}";
+    let send = |project: &Project, flags: &[&str], tool, input| {
+        let event = project.event("PreToolUse", "main", tool_use(tool, input, "t"));
+        verdict(project.start_with(flags, &event.to_string()))
+    };
+    let (project, within) = (Project::new(policy), ["--within", "org/all.yaml"]);
+    let bash = |project, flags, line| send(project, flags, "Bash", json!({"command": line}));
+    is(bash(&project, &within, "ls"), "block", "all.yaml");
+    project.0.write(
+        "org/all.yaml",
+        r#"version: 1
+root: org
+vars: [project]
+agents:
+  org:
+    scopes:
+      shell.run: {args: {command: {shell: [ls]}}}
+      fs.write: {args: {path: {under: ["${project}"]}}}
+      web.search:
+"#,
+    );
+    is(bash(&project, &within, "ls"), "pass", "");
+    is(bash(&project, &within, "git push"), "deny", "`command`");
+    let write = |path| send(&project, &within, "Write", json!({"file_path": project.0.path(path)}));
+    is(write("org/notes"), "pass", "");
+    is(write("org/all.yaml"), "deny", "is the policy");
+
+    let earlier = Project::new(policy);
+    is(bash(&earlier, &[], "git push"), "pass", "");
+    is(bash(&earlier, &within, "git push"), "block", "start a new one");
+}

@@ -252,3 +252,13 @@ fn the_proxy_gives_its_run_the_values_of_variables() {
     proxy.passed(&mut server, call("read", json!({"path": "t1/ana/a"})), json!({}));
     is_denial(&proxy.refused(&mut server, call("read", json!({"path": "t2/ana/a"}))), "`path`");
 }
+
+#[test]
+fn the_proxy_keeps_within_the_policy_above_its_own() {
+    let sandbox = project();
+    sandbox.write("org.yaml", "{version: 1, root: org, agents: {org: {scopes: [fs.read]}}}");
+    let mut proxy = Proxy::start(&sandbox, &["--within", "org.yaml"]);
+    let mut server = proxy.server();
+    proxy.passed(&mut server, call("read", json!({"path": "kb/a.md"})), json!({}));
+    is_denial(&proxy.refused(&mut server, call("write", json!({}))), "fs.write");
+}
