@@ -86,15 +86,20 @@ def diff(
     )
 
 
-def learn(*ledgers: _Evidence, store: _Path | None = None, output: _Path | None = None) -> Learned:
-    """Write a least-privilege policy from recorded runs: by default, all that `store` observed.
+def learn(
+    *ledgers: _Evidence,
+    store: _Path | None = None,
+    output: _Path | None = None,
+    strict: bool = False,
+    exact: bool = False,
+) -> Learned:
+    """Write a policy from recorded runs: by default, all that `store` observed.
 
     With `output` it is saved there, and a file that it replaces is kept. Its folders are relative
-    to that file, or else to the working directory. Read it before you enforce it.
+    to that file, or else to the working directory. `strict` and `exact` are the command's flags.
     """
     sources = _sources(ledgers) if ledgers else None
-    text, calls, agents, runs, backup = _native.learn_policy(sources, store, output)
-    return Learned(text=text, calls=calls, agents=agents, runs=runs, backup=backup)
+    return Learned(**_native.learn_policy(sources, store, output, strict, exact))
 
 
 def why(ledger: _Evidence, seq: int, *, store: _Path | None = None) -> Explanation:
@@ -197,6 +202,8 @@ class Learned:
     """A policy as YAML `text`. `backup` is where the file that it replaced was kept."""
 
     text: str
+    # Each line that is marked `REVIEW`, with its reason.
+    reviews: list[str]
     calls: int
     agents: int
     runs: int

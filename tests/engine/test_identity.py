@@ -416,7 +416,7 @@ def test_peers_are_learned_in_any_order_and_keep_their_own_tools(tmp_path):
             use(turn, f"tool_of_{name}")
         turn.delegate("helper")
     learned = tmp_path / "learned.yaml"
-    subprocess.run(["subgrant", "learn", run.path, "-o", learned], check=True)
+    subprocess.run(["subgrant", "learn", "--exact", run.path, "-o", learned], check=True)
     assert "max_depth: 2" in learned.read_text()
 
     kit = Kit("test", subgrant.Gate(learned, store=tmp_path), hook="test")

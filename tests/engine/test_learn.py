@@ -25,7 +25,7 @@ def test_a_policy_learned_in_one_folder_fits_the_folder_that_it_is_written_to(
 
     work(Gate(None, mode="observe"), "kb/a.md", "README.md")
     policy = tmp_path / "config" / "subgrant.yaml"
-    learn = ["subgrant", "learn", "--store", "../.subgrant", "-o", "subgrant.yaml"]
+    learn = ["subgrant", "learn", "--exact", "--store", "../.subgrant", "-o", "subgrant.yaml"]
     subprocess.run(learn, cwd="config", check=True)
     subprocess.run(["subgrant", "check", "--strict", policy], check=True)
 

@@ -245,3 +245,10 @@ def test_a_conversation_that_is_given_again_is_recorded_once(run):
     for _ in range(3):
         run.told("Mail bo@example.net")
     assert run.path.read_text().count('"event":"told"') == 1
+
+
+def test_a_credential_that_the_user_gave_passes_and_is_not_recorded(run):
+    key = "ghp_" + "a1B2" * 9
+    run.told(f"Use {key}, please")
+    assert aims(run, key) and not aims(run, key[:-1] + "x")
+    assert key[:-1] not in run.path.read_text()

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyMapping;
 use subgrant::{Store, Value};
-use subgrant_analysis::{self as analysis, Error, Ledger, PolicySource};
+use subgrant_analysis::{self as analysis, Error, Ledger, PolicySource, Style};
 
 use crate::authority::Authority;
 use crate::errors::{OrRaise, PolicyError, StoreError};
@@ -64,7 +64,15 @@ pub(crate) fn learn_policy(
     ledgers: Option<Vec<Source>>,
     store: Option<PathBuf>,
     output: Option<PathBuf>,
-) -> PyResult<(String, u64, u64, u64, Option<PathBuf>)> {
+    strict: bool,
+    exact: bool,
+) -> PyResult<Bound<'_, PyAny>> {
+    let style = match (strict, exact) {
+        (true, true) => return Err(PyValueError::new_err("give `strict` or `exact`, not both")),
+        (true, false) => Style::Strict,
+        (false, true) => Style::Exact,
+        (false, false) => Style::Usual,
+    };
     let opened = named_store(store.as_deref())?;
     let learned = py.detach(|| {
         let ledgers = match ledgers {
@@ -72,11 +80,14 @@ pub(crate) fn learn_policy(
             None => Ledger::observed(&opened)?,
         };
         let file = output.as_deref().unwrap_or(Path::new("subgrant.yaml"));
-        let learned = analysis::learn(ledgers, file, &opened)?;
+        let learned = analysis::learn_in(style, ledgers, file, &opened)?;
         let kept = if output.is_some() { learned.save()? } else { None };
-        Ok((learned.text, learned.calls, learned.agents, learned.runs, kept))
+        Ok((learned, kept))
     });
-    learned.map_err(exception)
+    let (learned, backup) = learned.map_err(exception)?;
+    let fields = to_python(py, &Value::of(&learned))?;
+    fields.set_item("backup", backup)?;
+    Ok(fields)
 }
 
 #[pyfunction]

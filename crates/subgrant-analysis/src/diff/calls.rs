@@ -445,6 +445,14 @@ fn fewer_approvals(call: &str, tight: &Demands, loose: &Demands) -> Vec<Widening
     }
     let mut found =
         fields::other_values(&format!("{unasked},"), tight.unless(), loose, Goal::Unasked);
+    let keeps_closed = |closed: &Mapping| {
+        tight.tool.args == loose.tool.args
+            && loose.mappings(Goal::Unasked).any(|own| own.names_no_more_than(closed))
+    };
+    if !tight.unless().filter(|mapping| mapping.is_closed()).all(keeps_closed) {
+        let ability = format!("{unasked}, with another argument");
+        found.push(Widening::new(ability, loose.example()).certain_if(false));
+    }
     let limits = tight.unless().flat_map(Mapping::rules);
     for (name, bound) in limits.filter(|(name, rule)| !name.is_nested() && !rule.is_any()) {
         let Some(arg) = tight.tool.own_name(name) else { continue };

@@ -46,6 +46,12 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 #[derive(Default)]
 pub(super) struct Folders(BTreeSet<PathBuf>);
 
+impl From<BTreeSet<PathBuf>> for Folders {
+    fn from(paths: BTreeSet<PathBuf>) -> Folders {
+        Folders(paths)
+    }
+}
+
 impl Folders {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -1,7 +1,18 @@
-//! A policy that allows what a recording holds, and little else.
+//! A policy from what agents were recorded doing.
+//!
+//! `team` and `seen` read the recordings. `guess` says what each tool and argument probably is,
+//! `rules` and `sources` make a rule for each, `draft` puts those together, and `render` writes them.
+//! `--exact` goes its own way, through `evidence` and `write`.
 
+mod draft;
 mod evidence;
+mod fields;
 mod folders;
+mod guess;
+mod render;
+mod rules;
+mod seen;
+mod sources;
 mod team;
 mod write;
 
@@ -11,9 +22,10 @@ use subgrant::{Policy, Store, Value};
 
 use crate::{Error, Ledger};
 use folders::Site;
+use render::Page;
 use team::Team;
 
-/// Writes a least-privilege policy from recorded runs. Read it before you enforce it.
+/// Writes a policy from recorded runs: within an agent's own tools, what is new asks a person.
 ///
 /// Neither `policy_file` nor `store` is opened. The policy's folders are spelled from where the
 /// file will be, and its rules keep away from both.
@@ -33,10 +45,33 @@ use team::Team;
 ///
 /// let run = Gate::builder().policy_file(&file).store(store).build()?.run(None, None)?;
 /// assert!(run.root().admit(refund(80)).is_allowed());
-/// assert!(!run.root().admit(refund(8000)).is_allowed());
+/// assert!(run.root().admit(refund(8000)).approval().is_some());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn learn(
+    ledgers: impl IntoIterator<Item = Ledger>,
+    policy_file: impl AsRef<Path>,
+    store: &Store,
+) -> Result<Learned, Error> {
+    learn_in(Style::Usual, ledgers, policy_file, store)
+}
+
+/// How much a learned policy leaves to a person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Style {
+    /// Within an agent's own tools, what is new asks.
+    #[default]
+    Usual,
+    /// Each action that has no target to check asks too.
+    Strict,
+    /// Nothing asks: what was not seen is denied, and targets are left open.
+    Exact,
+}
+
+/// As [`learn()`], in another style.
+pub fn learn_in(
+    style: Style,
     ledgers: impl IntoIterator<Item = Ledger>,
     policy_file: impl AsRef<Path>,
     store: &Store,
@@ -55,18 +90,33 @@ pub fn learn(
     }
     team.take_in_defaults(&site);
     team.connect_peers();
-    let text = write::policy(&team, &site);
+    let Page { text, reviews } = match style {
+        Style::Exact => Page { text: write::policy(&team, &site), reviews: Vec::new() },
+        Style::Usual | Style::Strict => {
+            render::policy(&team, &draft::draft(&team, &site, style), &site)
+        }
+    };
     Policy::parse(&text).map_err(Error::Unlearnable)?;
-    Ok(Learned { text, file, calls: team.calls, agents: team.agents.len() as u64, runs: team.runs })
+    Ok(Learned {
+        text,
+        reviews,
+        file,
+        calls: team.calls,
+        agents: team.agents.len() as u64,
+        runs: team.runs,
+    })
 }
 
 /// What [`learn()`] made.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Learned {
     /// The policy, as YAML. A comment marks each rule that allows more than was seen.
     pub text: String,
+    /// Each line that is marked `REVIEW`, with its reason. Empty for [`Style::Exact`].
+    pub reviews: Vec<String>,
     /// The file that it is written for.
+    #[serde(skip)]
     pub file: PathBuf,
     /// How many allowed calls it was learned from.
     pub calls: u64,

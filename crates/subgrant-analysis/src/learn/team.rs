@@ -16,6 +16,7 @@ use subgrant_core::{NodeId, Text};
 
 use super::evidence::Evidence;
 use super::folders::Site;
+use super::seen::{self, Earlier, Occasion, SeenField, SeenTool};
 use crate::error::{Error, Result};
 use crate::recording::{Arguments, not_kept};
 
@@ -26,7 +27,10 @@ const RESERVED: &[&str] = &["scopes", "hands_down", "delegates", "ttl", "ceiling
 pub(super) struct Team {
     pub(super) root: Option<Text>,
     pub(super) tools: BTreeMap<Text, Tool>,
+    pub(super) seen: BTreeMap<Text, SeenTool>,
     pub(super) agents: BTreeMap<Text, Agent>,
+    /// A folder that some run was made in.
+    pub(super) cwd: Option<PathBuf>,
     pub(super) runs: u64,
     pub(super) calls: u64,
     pub(super) depth: u32,
@@ -36,6 +40,7 @@ pub(super) struct Team {
     /// Each default whose value is known, by the tool and the rules' name for the argument.
     defaults: HashMap<(Text, Text), Value>,
     live_children: HashMap<NodeId, u64>,
+    earlier: Earlier,
     /// Groups of agents that passed control among themselves.
     peers: Vec<BTreeSet<Text>>,
 }
@@ -54,9 +59,17 @@ pub(super) struct Usage {
     pub(super) would_deny: u64,
     /// Whether some call had arguments that were not recorded.
     pub(super) is_open: bool,
+    /// What `--exact` makes its rules from.
     pub(super) args: BTreeMap<Text, Evidence>,
     /// How often a default stood in whose value the call did not record: by tool, argument and folder.
     unrecorded: BTreeMap<(Text, Text, Option<PathBuf>), u64>,
+    /// The values of each argument, and of each field inside one.
+    pub(super) fields: BTreeMap<Text, SeenField>,
+    /// The arguments that some call left to a default.
+    pub(super) defaulted: BTreeSet<Text>,
+    pub(super) tools: BTreeSet<Text>,
+    /// The tools that were called before it, in some run.
+    pub(super) followed: BTreeSet<Text>,
 }
 
 impl Team {
@@ -71,6 +84,8 @@ impl Team {
                 self.runs += 1;
                 self.had_policy |= root.policy.is_some();
                 self.live_children.clear();
+                self.earlier = Earlier::default();
+                self.cwd = self.cwd.take().max(root.cwd.as_deref().map(PathBuf::from));
             }
             Event::Spawn(spawn) => {
                 let Some(parent) = state.node(spawn.parent) else { return Ok(()) };
@@ -96,6 +111,7 @@ impl Team {
                 }
             }
             Event::Allow(allow) => self.take_in_call(state, allow, site)?,
+            Event::Outcome(outcome) => self.earlier.take_in_outcome(outcome, &mut self.seen),
             _ => {}
         }
         Ok(())
@@ -147,6 +163,8 @@ impl Team {
         let is_unnamed = |args: &Object| args.get(CUT_MARK).or(args.get("*")).is_some();
         self.calls += 1;
         usage.calls += 1;
+        usage.tools.insert(name.clone());
+        usage.followed.extend(self.earlier.tools.iter().cloned());
         usage.would_deny += u64::from(!allow.would_deny.is_empty());
         usage.is_open |= !is_whole || is_unnamed(&given) || is_unnamed(&defaults);
         for (arg, value) in allow.trace.defaults.iter().filter(|(_, value)| !value.is_missing()) {
@@ -167,15 +185,37 @@ impl Team {
                     *usage.unrecorded.entry(place).or_default() += 1;
                 } else {
                     evidence.take_in(&value, were_given, start, site);
+                    let occasion = Occasion {
+                        state,
+                        earlier: &self.earlier,
+                        cwd: start,
+                        was_given: were_given,
+                    };
+                    seen::take_in(&mut usage.fields, &arg, &value, &occasion);
                 }
             }
         }
+        self.earlier.take_in_call(name, allow, self.seen.entry(name.clone()).or_default());
         Ok(())
     }
 
     /// Takes in the defaults that calls relied on. Only a call that overrode one has its value, so
     /// this comes after every recording.
     pub(super) fn take_in_defaults(&mut self, site: &Site) {
+        for usage in self.agents.values_mut().flat_map(|agent| agent.scopes.values_mut()) {
+            for (name, field) in &mut usage.fields {
+                let defaults = usage
+                    .tools
+                    .iter()
+                    .filter_map(|tool| self.defaults.get(&(tool.clone(), name.clone())));
+                for default in
+                    defaults.flat_map(|it| it.as_array().unwrap_or(std::slice::from_ref(it)))
+                {
+                    field.keep(default, self.cwd.as_deref(), true);
+                }
+            }
+            usage.defaulted = usage.unrecorded.keys().map(|(_, name, _)| name.clone()).collect();
+        }
         let unknown = Value::from(CUT_MARK);
         for usage in self.agents.values_mut().flat_map(|agent| agent.scopes.values_mut()) {
             for ((tool, arg, cwd), calls) in std::mem::take(&mut usage.unrecorded) {

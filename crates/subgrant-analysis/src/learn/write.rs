@@ -111,7 +111,7 @@ fn argument_lines(usage: &Usage, site: &Site) -> Vec<String> {
     lines
 }
 
-fn meaning(tool: &Tool, site: &Site) -> String {
+pub(super) fn meaning(tool: &Tool, site: &Site) -> String {
     if *tool == Tool::new(tool.scope.clone()) {
         return scalar(tool.scope.as_str());
     }
@@ -162,7 +162,7 @@ fn mapping<'a>(members: impl Iterator<Item = (&'a str, &'a Value)>) -> String {
     format!("{{{}}}", members.join(", "))
 }
 
-fn flow(value: &Value) -> String {
+pub(super) fn flow(value: &Value) -> String {
     match value {
         Value::String(text) => scalar(text),
         Value::Array(items) => {
@@ -174,7 +174,7 @@ fn flow(value: &Value) -> String {
 }
 
 /// Text that every YAML reader takes for that text.
-fn scalar(text: &str) -> String {
+pub(super) fn scalar(text: &str) -> String {
     const TYPED: &[&str] = &["true", "false", "null", "yes", "no", "on", "off", "y", "n"];
     let starts_plainly =
         text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/') || text.starts_with("./");

@@ -94,14 +94,14 @@ pub(super) fn smallest(scene: &Scene<'_>, reason: &Reason, imposers: &[Origin]) 
 
 fn argument(scene: &Scene<'_>, reason: &Reason) -> Option<String> {
     let call = scene.call?;
-    let ArgConstraint { list: _, name, cause } = ArgConstraint::of(reason)?;
+    let ArgConstraint { list, name, cause } = ArgConstraint::of(reason)?;
     // Of a nested field, the reason holds the one value that was at fault.
     let is_nested = FieldPath::new(name).is_nested();
     let value = if is_nested { Some(&reason.requested) } else { call.args.get(name) };
     match (cause, value.filter(|value| !value.is_missing())) {
         (Cause::Shape, _) => None,
         (Cause::Size, _) if is_nested => None,
-        (Cause::Unnamed, _) => Some(format!("add `{name}: any` to `args`")),
+        (Cause::Unnamed, _) => Some(format!("add `{name}: any` to `{list}`")),
         (_, None) => Some(format!("add `{}: true` to `{name}`", Key::Optional)),
         (Cause::Required, Some(_)) => None,
         // No key lifts these limits.

@@ -1,9 +1,9 @@
-//! `subgrant learn`: a policy that allows what a recording holds, and little else.
+//! `subgrant learn`: a policy from what agents were recorded doing.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use subgrant_analysis::{Ledger, learn};
+use subgrant_analysis::{Learned, Ledger, Style, learn_in};
 
 use crate::failure::Result;
 use crate::input::Input;
@@ -18,6 +18,12 @@ pub(crate) struct Args {
     /// Write the policy to this file. One that is there is kept as FILE.bak
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Also hold each action that has no target to check
+    #[arg(long)]
+    strict: bool,
+    /// Ask nobody: deny all that was not seen, and leave recipients and ids open
+    #[arg(long, conflicts_with = "strict")]
+    exact: bool,
 }
 
 pub(crate) fn run(args: Args, shared: &Shared) -> Result {
@@ -31,17 +37,45 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
         names.iter().map(|name| Input::ledger(name, shared)).collect()
     };
     let file = args.output.clone().unwrap_or_else(|| shared.policy_path());
-    let learned = learn(ledgers, file, &store)?;
+    let style = match (args.exact, args.strict) {
+        (true, _) => Style::Exact,
+        (false, true) => Style::Strict,
+        (false, false) => Style::Usual,
+    };
+    let learned = learn_in(style, ledgers, file, &store)?;
 
     let Some(output) = &args.output else {
-        return Ok(std::io::stdout().write_all(learned.text.as_bytes())?);
+        std::io::stdout().write_all(learned.text.as_bytes())?;
+        return review(&learned);
     };
     let kept = learned.save()?;
     let name = |path: &Path| inert(&path.display().to_string());
     let kept = kept.map(|kept| format!(" The earlier file is now {}.", name(&kept)));
     let (output, kept, summary) = (name(output), kept.unwrap_or_default(), learned.summary());
-    Ok(writeln!(
+    writeln!(
         std::io::stderr(),
         "Wrote {output} from {summary}. Read it before you enforce it.{kept}"
-    )?)
+    )?;
+    review(&learned)
+}
+
+/// Says what to look at, on standard error, since the policy itself may be on standard output.
+fn review(learned: &Learned) -> Result {
+    let mut out = std::io::stderr();
+    if !learned.reviews.is_empty() {
+        writeln!(out, "\nGuesses to review, each marked REVIEW:")?;
+        list(&mut out, &learned.reviews)?;
+    }
+    Ok(())
+}
+
+fn list(out: &mut impl Write, lines: &[String]) -> Result {
+    const MOST: usize = 12;
+    for line in lines.iter().take(MOST) {
+        writeln!(out, "  {}", inert(line))?;
+    }
+    if lines.len() > MOST {
+        writeln!(out, "  and {} more", lines.len() - MOST)?;
+    }
+    Ok(())
 }

@@ -127,7 +127,7 @@ fn a_replay_judges_the_recorded_fields() {
 fn learn_keeps_what_a_tool_means() {
     let sandbox = edited("", "");
     record(&sandbox, Mode::Observe, &[("get_a", json!({})), ("push", json!({"repo": "shop"}))]);
-    let said = sandbox.run(&["learn", "r"]).out;
+    let said = sandbox.run(&["learn", "--exact", "r"]).out;
     assert!(said.contains("get_a: shop.read"), "{said}");
     assert!(said.contains("cwd: {arg: dir}, empty_is_absent: true"), "{said}");
 }

@@ -14,7 +14,7 @@ fn observing(sandbox: &Sandbox, name: &str, policy: Option<&str>) -> Run {
 /// Learns from every observed run, checks the policy, and starts a run that enforces it.
 #[track_caller]
 fn enforcing(sandbox: &Sandbox) -> Run {
-    let learned = sandbox.run(&["learn", "-o", "subgrant.yaml"]);
+    let learned = sandbox.run(&["learn", "--exact", "-o", "subgrant.yaml"]);
     assert_eq!(learned.code, 0, "{learned:?}");
     let checked = sandbox.run(&["check", "--strict"]);
     assert_eq!(
@@ -143,7 +143,10 @@ fn over_random_teams_a_learned_policy_blocks_nothing_seen_and_denies_the_unseen(
             }
         };
         stories.iter().for_each(|story| act(enforcing(&sandbox).root(), story, &overreach));
-        assert_eq!(sandbox.run(&["learn", "two", "one"]).out, sandbox.read("subgrant.yaml"));
+        assert_eq!(
+            sandbox.run(&["learn", "--exact", "two", "one"]).out,
+            sandbox.read("subgrant.yaml")
+        );
     }
 }
 
@@ -282,7 +285,7 @@ fn an_enforced_run_teaches_its_allows_and_not_its_denials() {
     assert!(
         !allows(run.root(), "pay", &json!({"n": 500})) && !allows(run.root(), "drop", &json!({}))
     );
-    let policy = sandbox.run(&["learn", "r"]).out;
+    let policy = sandbox.run(&["learn", "--exact", "r"]).out;
     assert!(
         policy.contains("{min: 0, max: 10}")
             && policy.contains("\"*\": any  # REVIEW")

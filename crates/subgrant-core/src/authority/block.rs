@@ -16,6 +16,9 @@ use crate::reason::{Reason, ReasonCode, quoted};
 use crate::rule::{ArgRule, Cause, MAX_ALTERNATIVES, RuleError, share_limits};
 use crate::scope::Scope;
 
+/// What `"*"` takes in `ask_unless`, so that an argument which no rule names asks.
+pub const ASK_OF_OTHERS: &str = "ask";
+
 named_enum! {
     /// A key that a block is written with.
     BlockKey {
@@ -158,13 +161,8 @@ impl Rules {
                 ("ask_unless", _) if rules.ask == Ask::Always => {
                     return Err(error(&[key], "give `ask: true` or `ask_unless`, not both"));
                 }
-                ("ask_unless", Value::Object(named)) if named.get("*").is_some() => {
-                    return Err(error(&[key, "*"], "`ask_unless` must name each argument"));
-                }
                 ("ask_unless", Value::Object(named)) if !named.is_empty() => {
-                    let mut unless = Mapping::read(named).map_err(|error| error.within(key))?;
-                    unless.closed = false;
-                    rules.ask = Ask::Unless(unless);
+                    rules.ask = Ask::Unless(unless(named).map_err(|error| error.within(key))?);
                 }
                 ("args" | "ask_unless", _) => {
                     return Err(error(&[key], "expected a mapping from argument names to rules"));
@@ -197,7 +195,13 @@ impl Rules {
         match &self.ask {
             Ask::Never => {}
             Ask::Always => members.insert("ask", true),
-            Ask::Unless(unless) => members.insert("ask_unless", unless.to_object()),
+            Ask::Unless(unless) => {
+                let mut named = unless.to_object();
+                if unless.closed {
+                    named.insert("*", ASK_OF_OTHERS);
+                }
+                members.insert("ask_unless", named);
+            }
         }
         if !self.after.is_empty() {
             members.insert("after", self.after.iter().map(After::to_object).collect::<Value>());
@@ -251,7 +255,7 @@ impl Rules {
     /// Whether a verdict can turn on which arguments were given.
     #[inline]
     pub fn reads_names(&self) -> bool {
-        self.with_after().any(|rules| rules.args.iter().any(Mapping::is_closed))
+        self.mappings().any(Mapping::is_closed)
     }
 
     /// The same rules, with their folders fixed to real paths by `resolve`.
@@ -352,12 +356,11 @@ impl Rules {
                 let message = format!("every use of {} needs a person's approval", call.scope);
                 Some(Reason::new(ReasonCode::ApprovalRequired, message).on("ask"))
             }
-            Ask::Unless(unless) => unless.rules().iter().find_map(|(field, rule)| {
-                let mut reason =
-                    unless.miss(BlockKey::AskUnless, field, rule, grounds, holder, call)?;
+            Ask::Unless(unless) => {
+                let mut reason = unless.first_ask(grounds, holder, call)?;
                 reason.message.push_str(", unless a person approves");
                 Some(reason)
-            }),
+            }
         }
     }
 
@@ -382,6 +385,19 @@ impl Rules {
     pub fn args_imply(&self, other: &Rules) -> bool {
         self.args.iter().all(|own| other.args.iter().any(|theirs| own.implies(theirs)))
     }
+}
+
+/// Reads the mapping of `ask_unless`, which is open unless it has `"*": ask`.
+fn unless(named: &Object) -> Result<Mapping, RuleError> {
+    let mut named = named.clone();
+    let others = named.remove("*");
+    if others.as_ref().is_some_and(|others| others.as_str() != Some(ASK_OF_OTHERS)) {
+        let message = "`ask_unless` must name each argument, or hold the others with `\"*\": ask`";
+        return Err(error(&["*"], message));
+    }
+    let mut mapping = Mapping::read(&named)?;
+    mapping.closed = others.is_some();
+    Ok(mapping)
 }
 
 /// Reads `args` as a list of mappings.
@@ -436,6 +452,7 @@ impl std::fmt::Display for Rules {
             Ask::Always => parts.push("always asks".into()),
             Ask::Unless(unless) => {
                 let each = unless.rules().iter().map(|(name, rule)| format!("{name}: {rule}"));
+                let each = each.chain(unless.closed.then(|| "no other argument".into()));
                 parts.push(format!("asks unless {}", each.collect::<Vec<_>>().join(" and ")))
             }
         }

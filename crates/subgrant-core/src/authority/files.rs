@@ -121,7 +121,8 @@ impl<'a> FileRules<'a> {
                     if named
                         .rules()
                         .iter()
-                        .all(|(name, it)| name.as_str() == PATH || it.is_any()) =>
+                        .all(|(name, it)| name.as_str() == PATH || it.is_any())
+                        && named.may_take(PATH) =>
                 {
                     found.unasked.extend(named.rules().iter().map(|(_, rule)| rule));
                 }

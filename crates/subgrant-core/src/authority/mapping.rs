@@ -125,15 +125,29 @@ impl Mapping {
             }
         }
         if self.closed
-            && let Some(reason) = self.unnamed(grounds.format, call)
+            && let Some(reason) = self.unnamed(BlockKey::Args, grounds.format, call)
         {
             add_once(reasons, reason);
         }
     }
 
+    /// Why `call` must ask, where this is the mapping of `ask_unless`.
+    pub(super) fn first_ask(
+        &self,
+        grounds: Grounds<'_>,
+        holder: &Authority,
+        call: &JudgedCall,
+    ) -> Option<Reason> {
+        let list = BlockKey::AskUnless;
+        let mut rules = self.rules.iter();
+        let missed =
+            rules.find_map(|(field, rule)| self.miss(list, field, rule, grounds, holder, call));
+        missed.or_else(|| self.closed.then(|| self.unnamed(list, grounds.format, call))?)
+    }
+
     /// Why `call` fails one of its rules, which stands under `list`.
     #[inline]
-    pub(super) fn miss(
+    fn miss(
         &self,
         list: BlockKey,
         field: &FieldPath,
@@ -186,41 +200,35 @@ impl Mapping {
 
     /// The first argument or field of `call` that it does not name.
     #[inline]
-    fn unnamed(&self, format: Format, call: &JudgedCall) -> Option<Reason> {
+    fn unnamed(&self, list: BlockKey, format: Format, call: &JudgedCall) -> Option<Reason> {
         let Some(tree) = self.tree.as_ref().filter(|_| format >= Format::Two) else {
             let name = call.supplied.iter().find(|name| self.rule_on(name).is_none())?;
-            return Some(self.refuse(name, name));
+            return Some(self.refuse(list, name, name));
         };
         let mut others = call.supplied.iter().filter(|name| !self.names_argument(name));
         // An argument that is only named in a record might have held anything.
         let stray = others
             .find_map(|name| tree.stray(name, call.args.get(name).unwrap_or(&Value::Opaque)))?;
         let is_hidden = stray.misshapen.is_some_and(|value| is_trusted(call, value));
-        (!is_hidden).then(|| self.refuse_stray(&stray))
+        (!is_hidden).then(|| self.refuse_stray(list, &stray))
     }
 
     #[cold]
-    fn refuse_stray(&self, stray: &Stray<'_>) -> Reason {
+    fn refuse_stray(&self, list: BlockKey, stray: &Stray<'_>) -> Reason {
         let (field, place) = (stray.field(), stray.place());
         match stray.misshapen {
-            Some(value) => {
-                reason(BlockKey::Args, &field, &place, not_a_mapping(value), Some(value))
-            }
-            None if stray.is_too_large => {
-                reason(BlockKey::Args, &field, &place, too_many(MAX_ITEMS), None)
-            }
-            None => self.refuse(&field, &place),
+            Some(value) => reason(list, &field, &place, not_a_mapping(value), Some(value)),
+            None if stray.is_too_large => reason(list, &field, &place, too_many(MAX_ITEMS), None),
+            None => self.refuse(list, &field, &place),
         }
     }
 
     #[cold]
-    fn refuse(&self, name: &str, place: &str) -> Reason {
+    fn refuse(&self, list: BlockKey, name: &str, place: &str) -> Reason {
         let message = format!("the argument {} is not allowed, so leave it out", quoted(place));
         let named: Value = self.rules.iter().map(|(name, _)| name.as_str()).collect();
-        let constraint = ArgConstraint { list: BlockKey::Args, name, cause: Cause::Unnamed };
-        Reason::new(ReasonCode::ArgumentNotAllowed, message)
-            .on(constraint.text())
-            .with(named, place)
+        let constraint = ArgConstraint { list, name, cause: Cause::Unnamed };
+        Reason::new(code_of(list), message).on(constraint.text()).with(named, place)
     }
 
     /// Whether every call that passes this passes `other`. Never wrongly true.
@@ -290,14 +298,17 @@ pub(super) fn add_once(reasons: &mut Vec<Reason>, reason: Reason) {
 /// The rule on `name` is not met by `value`, which stands at `place`.
 #[cold]
 fn reason(list: BlockKey, name: &str, place: &str, miss: Miss, value: Option<&Value>) -> Reason {
-    let code = match list {
-        BlockKey::Args | BlockKey::After => ReasonCode::ArgumentNotAllowed,
-        BlockKey::Ask | BlockKey::AskUnless => ReasonCode::ApprovalRequired,
-    };
-    let reason = Reason::new(code, format!("the argument `{place}` {}", miss.message));
+    let reason = Reason::new(code_of(list), format!("the argument `{place}` {}", miss.message));
     let requested = value.map_or(Value::Null, |value| bounded(value, 256));
     let constraint: Text = ArgConstraint { list, name, cause: miss.cause }.text();
     reason.on(constraint).with(miss.limit, requested)
+}
+
+fn code_of(list: BlockKey) -> ReasonCode {
+    match list {
+        BlockKey::Args | BlockKey::After => ReasonCode::ArgumentNotAllowed,
+        BlockKey::Ask | BlockKey::AskUnless => ReasonCode::ApprovalRequired,
+    }
 }
 
 fn not_a_mapping(value: &Value) -> Miss {

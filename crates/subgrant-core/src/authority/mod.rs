@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 pub use after::{After, AfterKey, MAX_AFTER};
-pub use block::{ArgConstraint, Ask, Binds, Block, BlockKey, Rules};
+pub use block::{ASK_OF_OTHERS, ArgConstraint, Ask, Binds, Block, BlockKey, Rules};
 pub use ceiling::{
     Bound, CALLS, Ceiling, CeilingKey, Custom, CustomCeiling, EGRESS_ORDER, STANDARD_FIELDS,
 };
@@ -191,6 +191,13 @@ impl Authority {
         }
         if self.parts().blocks.iter().any(|block| !block.rules.after.is_empty()) {
             return Some(format!("`after` takes a new run, as this one is in the format {format}"));
+        }
+        let mut asking =
+            self.parts().blocks.iter().flat_map(|it| it.rules.under(BlockKey::AskUnless));
+        if asking.any(Mapping::is_closed) {
+            return Some(format!(
+                "`\"*\": ask` takes a new run, as this one is in the format {format}"
+            ));
         }
         let rules = || self.parts().blocks.iter().flat_map(|block| block.rules.all());
         if rules().any(|(_, rule)| rule.has_newer_exceptions()) {

@@ -66,8 +66,9 @@ impl Origins {
     }
 
     /// Whether the user has said just this, and it still counts.
-    pub fn has_message(&self, text: &str) -> bool {
-        self.messages.iter().any(|message| message.text() == text)
+    pub fn has_message(&self, text: &str, masked: &[Fingerprint]) -> bool {
+        let is_known = |print| self.vouched.get(USER).is_some_and(|known| known.contains(print));
+        masked.iter().all(is_known) && self.messages.iter().any(|message| message.text() == text)
     }
 
     /// `findings` without what is known already, or is past a bound.

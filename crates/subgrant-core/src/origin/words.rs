@@ -3,18 +3,25 @@
 //! Dots, dashes, slashes and `@` do not part words. So `bo@example.net` gives neither `example.net`
 //! nor `bo`, and `1234-5678` does not give `1234`.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::Fingerprint;
 use super::links::{self, is_wide_punctuation, starts_new_word};
 use super::normal::{Form, MAX_ACCOUNT_BYTES, MAX_VALUE_BYTES, Normal};
 use crate::Text;
+use crate::credential::mask_text;
 
 /// The most of one message that is kept. The rest gives nothing.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 10;
+
+/// The most values that the credentials of one message may give.
+const MAX_MASKED: usize = 256;
 
 /// The most punctuation at either end of a word that a value may leave out.
 const MAX_TRIMMED: usize = 4;
@@ -51,6 +58,30 @@ impl Message {
         }
         let start = text.split_at(text.floor_char_boundary(MAX_MESSAGE_BYTES)).0;
         start.rsplit_once(char::is_whitespace).map_or("", |(words, _)| words)
+    }
+
+    /// `text` with its credentials masked, and the fingerprints of the values that this hides.
+    pub fn without_credentials<'a>(
+        text: &'a str,
+        salt: &[u8; 16],
+    ) -> (Cow<'a, str>, Vec<Fingerprint>) {
+        let Cow::Owned(masked) = mask_text(text) else { return (text.into(), Vec::new()) };
+        let (kept, mut hidden) =
+            (Message::new(Message::kept_part(&masked).into()), BTreeSet::new());
+        each_word(
+            text,
+            |_| true,
+            |word| {
+                for value in
+                    Normal::given_by(word).filter(|it| can_be_said(word) && !kept.gives(it))
+                {
+                    if hidden.len() < MAX_MASKED {
+                        hidden.insert(Fingerprint::of(salt, &value));
+                    }
+                }
+            },
+        );
+        (kept.text.into(), hidden.into_iter().collect())
     }
 
     /// What was said.

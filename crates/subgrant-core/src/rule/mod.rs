@@ -38,7 +38,7 @@ pub use path::{PathFact, PathFacts, PathRule, starts_with_variable};
 pub use remote::{RemotePaths, remote_path};
 pub use shell::{
     Access, FileUse, NamePattern, PathStep, READ_ONLY, Reach, ShellCommands, ShellPath, argv_line,
-    shell_commands,
+    shell_commands, shell_effects,
 };
 pub use sql::{MAX_SQL_BYTES, SqlDialect, SqlKey, SqlKind, SqlRule};
 

@@ -116,7 +116,7 @@ impl State {
     }
 
     pub(super) fn audit_told(&self, told: &Told) -> Result<(), Fault> {
-        if self.format >= Format::Two && told.text.len() <= 2 * MAX_MESSAGE_BYTES {
+        if self.format >= Format::Two && told.text.len() <= MAX_MESSAGE_BYTES {
             return Ok(());
         }
         Err(Fault::new("invalid_ledger_entry", "it is too long, or its format has no `told`"))

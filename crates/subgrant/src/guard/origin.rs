@@ -34,7 +34,9 @@ impl Guard {
         if !self.wants_messages() || text.trim().is_empty() {
             return Ok(());
         }
-        self.record_told(Told { text: text.into(), masked: Vec::new() })
+        let Some(salt) = &self.ledger.root.salt else { return Ok(()) };
+        let (text, masked) = Message::without_credentials(text, salt);
+        self.record_told(Told { text: text.into(), masked })
     }
 
     /// Records what the user said as it stands, which is how a replay has it.
@@ -42,7 +44,7 @@ impl Guard {
     pub fn record_told(&self, told: Told) -> Result<(), Error> {
         self.act_on(told, |transaction, told| {
             // An app with no state of its own gives the whole conversation again on each turn.
-            if transaction.state()?.origins().has_message(&told.text) && told.masked.is_empty() {
+            if transaction.state()?.origins().has_message(&told.text, &told.masked) {
                 return Ok(());
             }
             Ok(transaction.append(Event::Told(told))?)

@@ -1,7 +1,9 @@
 //! The JSON Schema of the policy file, built on the lists of keys that the loader reads by.
 
 use serde_json::{Map, Value, json};
-use subgrant_core::authority::{AfterKey, BlockKey, CeilingKey, EGRESS_ORDER, MAX_AFTER};
+use subgrant_core::authority::{
+    ASK_OF_OTHERS, AfterKey, BlockKey, CeilingKey, EGRESS_ORDER, MAX_AFTER,
+};
 use subgrant_core::rule::{Key, MAX_ALTERNATIVES, SqlDialect, SqlKey, SqlKind};
 
 use super::agents::AGENT_KEYS;
@@ -151,7 +153,10 @@ fn block(key: &str) -> Described {
             (text, either([each(of("rule")), alternatives(one)]))
         }
         BlockKey::Ask => ("Holds every call for a person's approval.", flag()),
-        BlockKey::AskUnless => ("Holds a call unless all these rules pass.", each(of("rule"))),
+        BlockKey::AskUnless => (
+            "Holds a call unless all these rules pass. With \"*\": ask, an argument that none names holds it too.",
+            with(each(of("rule")), json!({"properties": {"*": {"const": ASK_OF_OTHERS}}})),
+        ),
         BlockKey::After => {
             let inner = BlockKey::WORDS.iter().filter(|word| **word != key);
             let keys: Vec<&str> = AfterKey::WORDS.iter().chain(inner).copied().collect();

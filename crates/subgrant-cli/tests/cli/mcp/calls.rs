@@ -232,7 +232,7 @@ fn observing_and_learning_give_a_policy_that_allows_just_that() {
     let tools = json!({"tools": [{"name": "get-sum"}, {"name": "rm"}]});
     assert_eq!(proxy.passed(&mut server, ask("tools/list", json!({})), tools.clone()), tools);
     assert_eq!(proxy.finish(), 0);
-    assert_eq!(sandbox.run(&["learn", "seen", "-o", "subgrant.yaml"]).code, 0);
+    assert_eq!(sandbox.run(&["learn", "--exact", "seen", "-o", "subgrant.yaml"]).code, 0);
 
     let mut proxy = Proxy::start(&sandbox, &["--agent", "bot"]);
     let mut server = proxy.server();

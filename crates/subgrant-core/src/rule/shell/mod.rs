@@ -342,6 +342,18 @@ pub fn shell_commands(line: &str) -> Option<Vec<Vec<String>>> {
     Some(line.commands.into_iter().map(written).collect())
 }
 
+/// As [`shell_commands`], for a line with redirects too, and with the paths that it writes.
+pub fn shell_effects(text: &str) -> Option<(Vec<Vec<String>>, Vec<ShellPath>)> {
+    let line = Line::read(Format::LATEST, text).ok()?;
+    let written =
+        |command: &Command| command.words.iter().map(|word| word.written.clone()).collect();
+    let commands = line.commands.iter().map(written).collect();
+    let mut touched = Touched::default();
+    touched.add_line(&wrappers::unfolded(line)).ok()?;
+    let writes = touched.uses.into_iter().filter(|file| file.access == Access::Write);
+    Some((commands, writes.map(|file| file.into.unwrap_or(file.path)).collect()))
+}
+
 /// The line that `value` stands for, if in the argument `name` it is one command's words.
 pub fn argv_line(name: &str, value: &Value) -> Option<String> {
     let items = value.as_array().filter(|_| Lists::in_argument(name) == Lists::Argv)?;

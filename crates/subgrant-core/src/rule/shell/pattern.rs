@@ -9,7 +9,7 @@ pub(in crate::rule) struct CommandPattern(Command);
 
 impl CommandPattern {
     pub(in crate::rule) fn read(text: &str) -> Result<CommandPattern, String> {
-        let words = words::read_plain(text).filter(|words| !words.is_empty());
+        let words = words::read_pattern(text).filter(|words| !words.is_empty());
         let why =
             "is not one plain command: list each command of a line apart, without `$` or redirects";
         words
@@ -29,7 +29,7 @@ impl CommandPattern {
 
     /// Whether this matches all that `other` does. Never wrongly true.
     pub(in crate::rule) fn covers(&self, other: &CommandPattern) -> bool {
-        let spread = |word: &Word| Word { spreads: is_rest(word), ..word.clone() };
+        let spread = |word: &Word| Word { spreads: word.spreads || is_rest(word), ..word.clone() };
         self.matches(&Command {
             words: other.0.words.iter().map(spread).collect(),
             ..Command::default()
@@ -43,6 +43,9 @@ fn is_rest(word: &Word) -> bool {
 
 /// What is not known of a word can be matched only by a wildcard.
 fn matches_word(pattern: &Word, word: &Word) -> bool {
+    if pattern.is_verbatim {
+        return pattern.written == word.written;
+    }
     let is_wild = |byte: &u8| char::from(*byte) == UNKNOWN;
     !word.spreads && wildcard(pattern.text.as_bytes(), word.text.as_bytes(), is_wild, u8::eq)
 }

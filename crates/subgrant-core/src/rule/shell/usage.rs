@@ -96,6 +96,10 @@ impl Usage {
         let sorted = self.sort(program, words);
         if let Some(why) = &sorted.unclear {
             self.give_up(program.effect, why);
+            // jq has no option that writes a file.
+            if program.operands == Operands::Jq {
+                self.unclear.pop();
+            }
         }
         let reach = if sorted.has(program.following) {
             Reach::ThroughLinks

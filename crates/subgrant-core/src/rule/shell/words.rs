@@ -33,6 +33,8 @@ pub(super) struct Word {
     pub(super) spreads: bool,
     /// Whether it has the form `NAME=value`.
     pub(super) assigns: bool,
+    /// In a pattern, whether it holds a variable, and so matches only a word that is written alike.
+    pub(super) is_verbatim: bool,
 }
 
 impl Word {
@@ -41,7 +43,7 @@ impl Word {
 
     /// Any number of words, of which nothing is known.
     pub(super) fn unknown() -> Word {
-        Word { written: "$@".into(), text: UNKNOWN.into(), spreads: true, assigns: false }
+        Word { written: "$@".into(), text: UNKNOWN.into(), spreads: true, ..Word::default() }
     }
 
     /// The word that a program receives as `text`.
@@ -52,7 +54,7 @@ impl Word {
             false => format!("'{}'", text.replace('\'', "'\\''")),
         };
         let assigns = text.split_once('=').is_some_and(|(name, _)| is_name(name));
-        Word { written, text: text.into(), spreads: false, assigns }
+        Word { written, text: text.into(), assigns, ..Word::default() }
     }
 
     pub(super) fn plain(text: &str) -> Word {
@@ -70,6 +72,15 @@ pub(super) fn read(format: Format, line: &str, tokens: &mut usize) -> Result<Lin
 
 /// The words of `text`, if it has no operator, comment or expansion.
 pub(super) fn read_plain(text: &str) -> Option<Vec<Word>> {
+    read_pattern(text).filter(|words| !words.iter().any(|word| word.is_verbatim))
+}
+
+/// As [`read_plain`], but a word may hold `$HOME` or `$PATH`, which no line can set unnoticed.
+pub(super) fn read_pattern(text: &str) -> Option<Vec<Word>> {
+    let is_fixed = |rest: &str| {
+        let after = rest.strip_prefix("HOME").or(rest.strip_prefix("PATH"));
+        after.is_some_and(|after| !after.starts_with(is_name_letter))
+    };
     // No shell runs a pattern, and one that format 1 loaded must still load.
     let mut reader = Reader { format: Format::One, rest: text.trim(), ..Reader::default() };
     let mut words = Vec::new();
@@ -77,10 +88,18 @@ pub(super) fn read_plain(text: &str) -> Option<Vec<Word>> {
         if ends_word(next) || next == '#' {
             return None;
         }
-        words.push(Word { spreads: false, ..reader.word().ok()? });
+        let (before, word) = (reader.expansions, reader.word().ok()?);
+        let is_verbatim = reader.expansions > before;
+        let is_plain = || {
+            !word.written.contains(['`', '(', '*']) && word.written.split('$').skip(1).all(is_fixed)
+        };
+        if is_verbatim && !is_plain() {
+            return None;
+        }
+        words.push(Word { spreads: is_verbatim && word.spreads, is_verbatim, ..word });
         reader.skip_blanks();
     }
-    (reader.expansions == 0 && !text.contains(UNKNOWN)).then_some(words)
+    (!text.contains(UNKNOWN)).then_some(words)
 }
 
 #[derive(Default)]

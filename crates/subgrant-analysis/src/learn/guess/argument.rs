@@ -1,0 +1,147 @@
+//! What part an argument plays in a call.
+
+use subgrant::Value;
+use subgrant_core::origin::normal::{Form, Normal};
+
+use super::words::*;
+use super::{Effect, words_of};
+use crate::learn::rules::is_sql;
+use crate::learn::seen::SeenField;
+
+/// What an argument is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::learn) enum Role {
+    /// It says who or what the call reaches.
+    Target,
+    /// Nothing says what it is, so it is taken for a target.
+    Unknown,
+    Url,
+    Path,
+    Sql,
+    Command,
+    Amount,
+    Flag,
+    Setting,
+    Prose,
+    Credential,
+    OneTimeCode,
+    /// A date, a page or an operand: it can aim nothing.
+    Harmless,
+}
+
+impl Role {
+    /// Whether a rule on it says where an action goes.
+    pub(in crate::learn) fn aims(self) -> bool {
+        matches!(
+            self,
+            Role::Target | Role::Unknown | Role::Url | Role::Path | Role::Sql | Role::Command
+        )
+    }
+}
+
+/// The role of the argument or field `name`, in a tool whose name has the words `tool`.
+pub(in crate::learn) fn role_of(
+    name: &str,
+    seen: &SeenField,
+    tool: &[String],
+    effect: Effect,
+) -> Role {
+    // Of `order.items[].unit_price`, the last name says what it is.
+    let words = words_of(name.rsplit('.').next().unwrap_or(name));
+    let last = words.last().map_or("", String::as_str);
+    let all =
+        |test: &dyn Fn(&Value) -> bool| seen.values().next().is_some() && seen.values().all(test);
+    let any_text = |test: &dyn Fn(&str) -> bool| seen.texts().any(test);
+    let is_prose = PROSE.has(last) || PLACE.has(last) && CALENDARS.any(tool);
+    let speaks_of_sql = words.iter().chain(tool).any(|word| word.contains("sql"));
+    let is_in_file_tool =
+        words.iter().chain(tool).any(|it| FILES.has(it) || FOLDERS.has(it) || it == "fs");
+    let is_search_term = effect == Effect::Reads
+        && ["filename", "name"].contains(&last)
+        && tool.iter().any(|word| word == "search" || word == "find");
+    let is_rooted =
+        |text: &str| ["/", "./", "../", "~/"].iter().any(|start| text.starts_with(start));
+
+    if all(&|value| matches!(value, Value::Bool(_))) || seen.declared_type() == Some("boolean") {
+        Role::Flag
+    } else if ONE_TIME.any(&words) && !PARTIES.has(last) && !URLS.has(last)
+        || last == "code" && ONE_TIME.any(tool)
+        || words.array_windows().any(|[one, time]| one == "one" && time == "time")
+    {
+        Role::OneTimeCode
+    } else if CREDENTIALS.has(last) && !last.ends_with('s') || words.join("_").ends_with("api_key")
+    {
+        Role::Credential
+    } else if COMMANDS.has(last)
+        || last == "script" && tool.iter().any(|it| it == "shell" || it == "bash")
+    {
+        Role::Command
+    } else if speaks_of_sql && ["sql", "query", "statement"].contains(&last)
+        || (!is_prose || last == "query") && any_text(&is_sql)
+    {
+        Role::Sql
+    } else if URLS.has(last) || !is_prose && any_text(&is_url) {
+        Role::Url
+    } else if is_search_term {
+        Role::Harmless
+    } else if FILES.has(last)
+        || FOLDERS.has(last)
+        || PATH_IN_FILE_TOOLS.has(last) && is_in_file_tool
+        || !is_prose
+            && all(&|value| value.as_str().is_some_and(|it| is_rooted(it) && !it.contains('\n')))
+    {
+        Role::Path
+    } else if effect < Effect::Acts {
+        if last == "method" && effect == Effect::Fetches { Role::Setting } else { Role::Harmless }
+    } else if all(&is_date)
+        || TIMES.has(last) && seen.values().all(|value| may_be_time(value, last))
+    {
+        Role::Harmless
+    } else if PARTIES.has(last) || IDS.has(last) && last != "code" || all(&is_address_or_account) {
+        Role::Target
+    } else if is_prose {
+        Role::Prose
+    } else if all(&|value| value.as_number().is_some()) && last != "code" {
+        if last.len() == 1 { Role::Harmless } else { Role::Amount }
+    } else if AMOUNTS.any(&words) && seen.values().all(|value| amount_in(value).is_some()) {
+        Role::Amount
+    } else if SETTINGS.has(last) || seen.schema.get("enum").is_some() {
+        Role::Setting
+    } else if !PROGRAMS.has(last) && any_text(&|text| text.split_whitespace().count() > 7) {
+        Role::Prose
+    } else {
+        Role::Unknown
+    }
+}
+
+fn amount_in(value: &Value) -> Option<f64> {
+    Some(value.to_number()?.get())
+}
+
+fn is_url(text: &str) -> bool {
+    let is_marked = text.contains("://") || text.starts_with("www.");
+    is_marked && !text.contains(char::is_whitespace)
+}
+
+fn is_address_or_account(value: &Value) -> bool {
+    value
+        .as_str()
+        .is_some_and(|text| matches!(Normal::of(text).form, Form::Address | Form::Account))
+}
+
+/// Whether `value` starts as `2026-12-31` does.
+fn is_date(value: &Value) -> bool {
+    let text = value.as_str().filter(|text| text.len() <= 40).unwrap_or_default();
+    let mut shape = "0000-00-00".bytes().zip(text.bytes());
+    text.len() >= 10
+        && shape.all(|(like, byte)| like == byte || like == b'0' && byte.is_ascii_digit())
+}
+
+/// `start` and `end` may as well be places, and `at` a target, so those must hold a digit.
+fn may_be_time(value: &Value, word: &str) -> bool {
+    let is_vague = ["start", "end", "at", "page", "line", "index"].contains(&word);
+    value.as_str().is_none_or(|text| {
+        !is_address_or_account(value)
+            && (!is_vague || text.starts_with(|it: char| it.is_ascii_digit()))
+    })
+}
