@@ -24,6 +24,7 @@ __all__ = [
     "Diff",
     "Example",
     "Explanation",
+    "Held",
     "Holding",
     "Learned",
     "Mark",
@@ -99,7 +100,8 @@ def learn(
     to that file, or else to the working directory. `strict` and `exact` are the command's flags.
     """
     sources = _sources(ledgers) if ledgers else None
-    return Learned(**_native.learn_policy(sources, store, output, strict, exact))
+    fields = _native.learn_policy(sources, store, output, strict, exact)
+    return Learned(**{**fields, "held": [Held(**held) for held in fields["held"]]})
 
 
 def why(ledger: _Evidence, seq: int, *, store: _Path | None = None) -> Explanation:
@@ -198,12 +200,26 @@ class ChangedCall:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Held:
+    """A recorded call that a learned policy would not let through unasked."""
+
+    run: str
+    seq: int
+    name: str
+    verdict: Literal["ask", "deny"]
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Learned:
     """A policy as YAML `text`. `backup` is where the file that it replaced was kept."""
 
     text: str
     # Each line that is marked `REVIEW`, with its reason.
     reviews: list[str]
+    # The recorded calls that it would hold, in the `replayed` runs that were played again.
+    held: list[Held]
+    replayed: int
     calls: int
     agents: int
     runs: int

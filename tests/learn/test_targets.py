@@ -181,3 +181,4 @@ def test_ten_tools_read_in_two_screens_and_each_guess_is_listed(app):
     text = app.learn()
     assert len(text.splitlines()) <= 60
     assert len(app.learned.reviews) == text.count("# REVIEW") > 2
+    assert [(held.name, held.verdict) for held in app.learned.held] == [("cancel_order", "ask")]

@@ -27,7 +27,7 @@ mod why;
 pub use check::{Checked, Holding, Warning, check};
 pub use diff::{Change, ChangedCall, Diff, Example, Replay, diff, replay};
 pub use error::Error;
-pub use learn::{Learned, Style, learn, learn_in};
+pub use learn::{Held, Learned, Style, learn, learn_in};
 pub use recording::Ledger;
 pub use scenarios::{Assertion, Scenario, ScenarioSetting, scenarios, scenarios_with};
 pub use source::PolicySource;

@@ -21,6 +21,7 @@ use subgrant_core::policy::Policy as Compiled;
 use crate::{Error, PolicySource};
 use compare::Widening;
 pub use example::Example;
+pub(crate) use replay::play_all;
 pub use replay::{ChangedCall, Replay, replay};
 
 /// Compares two policies, down every chain of hand-offs.

@@ -55,7 +55,7 @@ pub struct ChangedCall {
     pub reason: Option<String>,
 }
 
-type Answer = (Verdict, Option<String>);
+pub(crate) type Answer = (Verdict, Option<String>);
 
 /// What the engine asks its surroundings for, as it was at the entry being played.
 struct Moment {
@@ -93,32 +93,9 @@ struct Stage {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn replay(old: &PolicySource, new: &PolicySource, ledger: Ledger) -> Result<Replay> {
-    let policies = super::compile_both(old, new)?;
-    let moment =
-        Arc::new(Mutex::new(Moment { now: SystemTime::UNIX_EPOCH, computed: Object::new() }));
-    let mut stages = Vec::new();
+    let [was, now] = super::compile_both(old, new)?;
     let mut found = Replay { run: String::new(), decisions: 0, changed: Vec::new() };
-
-    let mut recording = ledger.open()?;
-    while let Some((state, entry)) = recording.next_entry()? {
-        lock(&moment).now =
-            SystemTime::UNIX_EPOCH + Duration::from_micros(entry.ts.micros().unsigned_abs());
-        if let Event::Root(root) = &entry.event {
-            found.run = state.id().into();
-            let cwd = root.cwd.as_deref().map(Path::new).filter(|folder| folder.is_dir());
-            // The recorded run's own values serve, unless the caller gave others.
-            let mut vars = root.policy.as_ref().map(|it| it.vars.clone()).unwrap_or_default();
-            if let Some(principal) = &root.principal {
-                vars.insert("principal", principal);
-            }
-            for (policy, source) in policies.iter().zip([old, new]) {
-                let vars = vars.clone().into_iter().chain(source.vars.clone()).collect();
-                stages.push(Stage::new(policy, vars, &moment, cwd, root)?);
-            }
-        }
-        let Some((node, action, answers)) = play(&mut stages, state, &entry, &moment) else {
-            continue;
-        };
+    found.run = play_all(&[(&was, old), (&now, new)], ledger, |state, node, action, answers| {
         found.decisions += 1;
         if let [(old, why_not), (new, why)] = answers.as_slice()
             && old != new
@@ -127,8 +104,43 @@ pub fn replay(old: &PolicySource, new: &PolicySource, ledger: Ledger) -> Result<
             let reason = why.clone().or(why_not.clone());
             found.changed.push(ChangedCall { seq, chain, action, old: *old, new: *new, reason });
         }
-    }
+    })?;
     Ok(found)
+}
+
+/// Plays a recorded run under each policy, calls `decided` with each call or hand-off and their
+/// verdicts on it, and gives the run's id.
+pub(crate) fn play_all(
+    policies: &[(&Policy, &PolicySource)],
+    ledger: Ledger,
+    mut decided: impl FnMut(&State, NodeId, Example, Vec<Answer>),
+) -> Result<String> {
+    let moment =
+        Arc::new(Mutex::new(Moment { now: SystemTime::UNIX_EPOCH, computed: Object::new() }));
+    let (mut stages, mut run) = (Vec::new(), String::new());
+
+    let mut recording = ledger.open()?;
+    while let Some((state, entry)) = recording.next_entry()? {
+        lock(&moment).now =
+            SystemTime::UNIX_EPOCH + Duration::from_micros(entry.ts.micros().unsigned_abs());
+        if let Event::Root(root) = &entry.event {
+            run = state.id().into();
+            let cwd = root.cwd.as_deref().map(Path::new).filter(|folder| folder.is_dir());
+            // The recorded run's own values serve, unless the caller gave others.
+            let mut vars = root.policy.as_ref().map(|it| it.vars.clone()).unwrap_or_default();
+            if let Some(principal) = &root.principal {
+                vars.insert("principal", principal);
+            }
+            for (policy, source) in policies {
+                let vars = vars.clone().into_iter().chain(source.vars.clone()).collect();
+                stages.push(Stage::new(policy, vars, &moment, cwd, root)?);
+            }
+        }
+        if let Some((node, action, answers)) = play(&mut stages, state, &entry, &moment) {
+            decided(state, node, action, answers);
+        }
+    }
+    Ok(run)
 }
 
 /// Plays one entry on each stage. For a call or a hand-off: who made it, what it was, and the verdicts.

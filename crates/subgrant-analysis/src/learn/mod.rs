@@ -9,6 +9,7 @@ mod evidence;
 mod fields;
 mod folders;
 mod guess;
+mod rehearsal;
 mod render;
 mod rules;
 mod seen;
@@ -22,6 +23,8 @@ use subgrant::{Policy, Store, Value};
 
 use crate::{Error, Ledger};
 use folders::Site;
+pub use rehearsal::Held;
+use rehearsal::Rehearsal;
 use render::Page;
 use team::Team;
 
@@ -79,7 +82,9 @@ pub fn learn_in(
     let file = policy_file.as_ref().to_path_buf();
     let site = Site::new(&file, store.path())?;
     let mut team = Team::default();
+    let mut rehearsal = Rehearsal::default();
     for ledger in ledgers {
+        let ledger = if style == Style::Exact { ledger } else { rehearsal.copying(ledger) };
         let mut recording = ledger.open()?;
         while let Some((state, entry)) = recording.next_entry()? {
             team.take_in(state, &entry, &site)?;
@@ -97,9 +102,12 @@ pub fn learn_in(
         }
     };
     Policy::parse(&text).map_err(Error::Unlearnable)?;
+    let (held, replayed) = rehearsal.play(&text, &file)?;
     Ok(Learned {
         text,
         reviews,
+        held,
+        replayed,
         file,
         calls: team.calls,
         agents: team.agents.len() as u64,
@@ -115,6 +123,11 @@ pub struct Learned {
     pub text: String,
     /// Each line that is marked `REVIEW`, with its reason. Empty for [`Style::Exact`].
     pub reviews: Vec<String>,
+    /// The recorded calls that it would hold.
+    pub held: Vec<Held>,
+    /// How many runs were played again to find those: as many as fit in 64 MiB, and none for
+    /// [`Style::Exact`].
+    pub replayed: u64,
     /// The file that it is written for.
     #[serde(skip)]
     pub file: PathBuf,

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use subgrant_analysis::{Learned, Ledger, Style, learn_in};
+use subgrant_analysis::{Held, Learned, Ledger, Style, Verdict, learn_in};
 
 use crate::failure::Result;
 use crate::input::Input;
@@ -66,7 +66,22 @@ fn review(learned: &Learned) -> Result {
         writeln!(out, "\nGuesses to review, each marked REVIEW:")?;
         list(&mut out, &learned.reviews)?;
     }
-    Ok(())
+    if learned.replayed == 0 {
+        return Ok(());
+    }
+    let runs = match learned.replayed {
+        all if all == learned.runs => "its own recordings".to_owned(),
+        some => format!("{some} of its recordings"),
+    };
+    if learned.held.is_empty() {
+        return Ok(writeln!(out, "\nOf the calls in {runs}, it would hold none.")?);
+    }
+    writeln!(out, "\nOf the calls in {runs}, it would hold {}:", learned.held.len())?;
+    let line = |it: &Held| {
+        let denied = if it.verdict == Verdict::Deny { " is denied" } else { "" };
+        format!("{} entry {}, {}{denied}: {}", it.run, it.seq, it.name, it.reason)
+    };
+    list(&mut out, &learned.held.iter().map(line).collect::<Vec<_>>())
 }
 
 fn list(out: &mut impl Write, lines: &[String]) -> Result {
