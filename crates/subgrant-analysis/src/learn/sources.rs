@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use subgrant_core::Text;
-use subgrant_core::origin::{USER, read_name};
+use subgrant_core::origin::{ResultField, USER, read_name};
 
 use super::draft::Effects;
 use super::guess::words::FILES;
@@ -57,7 +57,8 @@ impl<'a> Sources<'a> {
     }
 
     fn is_trusted(&self, (tool, field): &Feed) -> bool {
-        may_vouch(tool, self.effect_of(tool), field)
+        ResultField::parse(field).is_ok_and(|field| !field.is_filled_in_by_author())
+            && may_vouch(tool, self.effect_of(tool), field)
     }
 
     /// The source that `feed` vouches as. So does the same field of each tool that reads the same
