@@ -1,4 +1,5 @@
 import type * as native from "./addon.js";
+import { parse } from "./json.js";
 import { addon, decisionOf, HANDLE, now, only } from "./native.js";
 import { snapshot } from "./snapshot.js";
 import type { CallOptions, Decision, Json } from "./types.js";
@@ -97,7 +98,7 @@ export class Authority {
   }
 
   toJSON(): Record<string, Json> {
-    return JSON.parse(now(() => this[HANDLE].toWire()));
+    return parse(now(() => this[HANDLE].toWire()));
   }
 
   toString(): string {

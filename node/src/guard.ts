@@ -2,6 +2,7 @@ import type * as native from "./addon.js";
 import { Authority, type AuthorityInit, authorityHandle, callOf } from "./authority.js";
 import { AuthorityDenied, messageOf, warn } from "./errors.js";
 import { noteModel } from "./frames.js";
+import { parse } from "./json.js";
 import {
   addon,
   Clock,
@@ -264,13 +265,13 @@ export class Guard {
 
   /** Every agent of the run. */
   async graph(): Promise<GraphNode[]> {
-    return JSON.parse(await this.ask((guard) => guard.graph())).nodes;
+    return parse<{ nodes: never }>(await this.ask((guard) => guard.graph())).nodes;
   }
 
   /** The run's ledger so far. */
   async entries(): Promise<Record<string, Json>[]> {
     const lines = (await this.ask((guard) => guard.ledgerText())).trimEnd().split("\n");
-    return lines.map((line) => JSON.parse(line));
+    return lines.map((line) => parse(line));
   }
 
   /** @internal */

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type * as native from "./addon.js";
 import { AuthorityError, messageOf, PolicyError, StoreError, TokenError } from "./errors.js";
+import { parse } from "./json.js";
 import type { Decision, Path } from "./types.js";
 
 /** Where objects keep their native halves. Another copy of the package has another symbol. */
@@ -76,7 +77,7 @@ export function translated(error: unknown): unknown {
 
 export function decisionOf(verdict: native.Verdict): Decision {
   if (typeof verdict !== "string") {
-    return { allowed: false, ...verdict, reasons: JSON.parse(verdict.reasons) } as Decision;
+    return { allowed: false, ...verdict, reasons: parse(verdict.reasons) } as Decision;
   }
   return {
     allowed: true,

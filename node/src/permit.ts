@@ -1,5 +1,6 @@
 import type * as native from "./addon.js";
 import { classOf, record } from "./errors.js";
+import { parse } from "./json.js";
 import { type Clock, camel, decisionOf, later, now } from "./native.js";
 import { resultText } from "./results.js";
 import type { Approval, Decision } from "./types.js";
@@ -80,7 +81,7 @@ export class Permit {
   /** @internal */
   async approval(): Promise<Approval | undefined> {
     if (!this.approvalId) return undefined;
-    const held = JSON.parse(await later(() => this.#handle.approval(), this.#clock));
+    const held = parse<object | null>(await later(() => this.#handle.approval(), this.#clock));
     return held ? camel(held) : undefined;
   }
 

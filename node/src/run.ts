@@ -4,6 +4,7 @@ import { within } from "./frames.js";
 import type { Gate } from "./gate.js";
 import { Guard, type Hooks } from "./guard.js";
 import { Hearing } from "./hearing.js";
+import { parse } from "./json.js";
 import { camel } from "./native.js";
 import type { Approval } from "./types.js";
 
@@ -55,7 +56,9 @@ export class Run {
 
   /** The held calls that await an answer, oldest first. */
   async approvals(): Promise<Approval[]> {
-    return JSON.parse(await this.root.ask(() => this.#handle.approvals())).map(camel<Approval>);
+    return parse<object[]>(await this.root.ask(() => this.#handle.approvals())).map(
+      camel<Approval>,
+    );
   }
 
   /** Lets the held call through once, when it is next made. */

@@ -1,6 +1,7 @@
 /** The caller's values as JSON text, made without running any code that they control. */
 
 import { types } from "node:util";
+import { parse } from "./json.js";
 
 /** Stands for what cannot be rebuilt. The engine reads any number out of its range as opaque. */
 const OPAQUE = "1e+300";
@@ -23,7 +24,7 @@ export function snapshot(value: unknown): string {
 
 /** A copy of the value that a snapshot was made of. It throws if any of that was opaque. */
 export function restore<T>(json: string): T {
-  return JSON.parse(json, (_, value) => {
+  return parse(json, (value) => {
     if (value === Number(OPAQUE)) throw new TypeError("an argument is not a plain value");
     return value;
   });
@@ -45,8 +46,10 @@ function write(value: unknown, holders: object[]): string {
   switch (typeof value) {
     case "string":
       return quote(value) ?? OPAQUE;
-    case "number":
     case "bigint":
+      return value >= -(2n ** 63n) && value < 2n ** 64n ? `${value}` : OPAQUE;
+    case "number":
+      // A larger one may be another integer, rounded.
       return value >= Number.MIN_SAFE_INTEGER && value <= Number.MAX_SAFE_INTEGER
         ? `${value}`
         : OPAQUE;

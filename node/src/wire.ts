@@ -4,6 +4,7 @@ import type * as native from "./addon.js";
 import { Authority, type AuthorityInit, authorityHandle } from "./authority.js";
 import type { Gate } from "./gate.js";
 import { Guard } from "./guard.js";
+import { parse } from "./json.js";
 import { type PrivateKey, type PublicKey, publicHandle, publicList, signing } from "./keys.js";
 import { addon, answerer, given, HANDLE, later, now, only, pathOf } from "./native.js";
 import type { Run } from "./run.js";
@@ -148,7 +149,7 @@ export class Chain {
 
   /** Each token's parts. It verifies nothing. */
   inspect(): { header: Record<string, Json>; claims: Record<string, Json>; hash: string }[] {
-    return JSON.parse(now(() => this.#handle.inspect()));
+    return parse(now(() => this.#handle.inspect()));
   }
 
   toJSON(): readonly string[] {

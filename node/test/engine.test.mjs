@@ -131,7 +131,7 @@ test("the snapshot has its stated results, and runs none of the value's code", a
     Object.create({ inherited: 1 }),
     ...[
       cycle,
-      2n ** 53n,
+      2n ** 64n,
       2 ** 53,
       "\ud800",
       { "\ud800": 1 },
@@ -417,4 +417,24 @@ test("a gate keeps within the policy above its own", async () => {
   });
   deepEqual(ran, [5]);
   throws(() => gateOf(null, { within: "no-such-policy.yaml" }), /no-such-policy/);
+});
+
+test("a BigInt is exact to 64 bits, and comes back as one", async () => {
+  const id = 2n ** 64n - 2n;
+  const rules = { ask_unless: { id: { one_of: [id] } } };
+  const agents = { a: { scopes: { "t.use": rules } } };
+  const gate = new Gate(
+    { version: 1, root: "a", tools: { t: "t.use" }, agents },
+    { store: ":memory:" },
+  );
+  await gate.run(async (run) => {
+    ok((await run.root.admit("t", { id })).allowed);
+    const args = { id: id + 1n, n1: 'n"12345678901234567": ', small: 0.12345678901234566 };
+    equal((await run.root.admit("t", args)).allowed, false);
+    deepEqual((await run.approvals())[0].args, args);
+    for (const inexact of [Number(id), id + 2n]) {
+      equal((await run.root.admit("t", { id: inexact })).allowed, false);
+    }
+    equal((await run.approvals()).length, 1);
+  });
 });

@@ -61,6 +61,8 @@ class Gate:
         )
         self._tables = Tables()
         self._agent_names: set[str] = set()
+        # The tools whose schemas an adapter has compared with the policy.
+        self._noted_schemas: set[str] = set()
         # By adapter, the options for that framework's agents that nobody passed to `protect`.
         self._kits: dict[str, Kit] = {}
 

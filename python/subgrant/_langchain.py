@@ -32,6 +32,10 @@ def guard_tool(gate: Gate, tool: BaseTool, name: str) -> BaseTool:
     require_standard_invoke(tool)
     note_returned_values()
     base: Any = type(tool)
+    # A schema that cannot be made here costs only the warning. Rules read injected arguments too.
+    with suppress(Exception):
+        hidden: dict[str, Any] = {each: {} for each in _hints_of_tool(tool)}
+        gate._kernel.note_schema(name, {"properties": hidden | dict(_properties(tool))})
 
     def arguments(self: BaseTool, tool_input: Any) -> Arguments:
         given, injected = split_input(self, tool_input)
@@ -97,12 +101,16 @@ def split_input(tool: BaseTool, tool_input: Any) -> tuple[dict[str, Any], dict[s
     """As `split_injected`, for what a tool's `run` is given."""
     if not isinstance(tool_input, Mapping):
         return {next(iter(_properties(tool)), "tool_input"): tool_input}, {}
+    return split_injected(_hints_of_tool(tool), tool_input)
+
+
+def _hints_of_tool(tool: BaseTool) -> dict[str, Any]:
     hints: dict[str, Any] = {}
     for function in functions_of(tool) or [tool._run]:
         hints |= hints_of(function)
     if isinstance(tool.args_schema, type):
         hints |= hints_of(tool.args_schema)
-    return split_injected(hints, tool_input)
+    return hints
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:

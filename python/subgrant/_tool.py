@@ -56,6 +56,7 @@ def guard_function(gate: Gate, function: Callable[..., Any], name: str) -> Calla
     signature = inspect.signature(function)
     defaults = defaults_of(signature)
     hints: dict[str, Any] | None = None
+    gate._kernel.note_schema(name, schema_of(signature))
     about = functools.cache(lambda: describe(function))
 
     def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
@@ -227,6 +228,15 @@ def is_pause(error: BaseException) -> bool:
 def defaults_of(signature: inspect.Signature) -> dict[str, Any]:
     parameters = signature.parameters.values()
     return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def schema_of(signature: inspect.Signature) -> dict[str, Any]:
+    """The names of a function's arguments, as a JSON Schema."""
+    kinds = {each.kind for each in signature.parameters.values()}
+    return {
+        "properties": {name: {} for name in signature.parameters},
+        "additionalProperties": inspect.Parameter.VAR_KEYWORD in kinds,
+    }
 
 
 def by_name(

@@ -34,3 +34,30 @@ def test_a_policy_learned_in_one_folder_fits_the_folder_that_it_is_written_to(
         with pytest.raises(AuthorityDenied):
             work(Gate(policy), unseen)
     assert read[2:] == ["kb/a.md", "./kb/new/b.md", "README.md"]
+
+
+def test_masked_values_and_unrecorded_defaults_are_learned_so_that_the_work_still_passes(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+
+    def work(gate, secret, table="customers"):
+        @gate.tool
+        def query(url, password, table="orders", region="DUMMY_region"): ...
+
+        @gate.tool
+        def shell(command): ...
+
+        with gate.run():
+            query(f"https://db.example/?api_key={secret}", secret)
+            query("https://db.example/", secret, table=table)
+            shell(f"psql postgres://app:{secret}@db/crm")
+
+    work(Gate(None, mode="observe"), "DUMMY_1")
+    subprocess.run(["subgrant", "learn", "-o", "subgrant.yaml"], check=True)
+    files = [tmp_path / "subgrant.yaml", *tmp_path.glob(".subgrant/runs/*.jsonl")]
+    assert [file for file in files if "DUMMY" in file.read_text()] == []
+    assert "password: any" in files[0].read_text()
+    work(Gate(), "DUMMY_2")
+    with pytest.raises(AuthorityDenied):
+        work(Gate(), "DUMMY_2", table="salaries")

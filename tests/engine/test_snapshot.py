@@ -1,10 +1,12 @@
 """Arguments are rebuilt as plain values, and nothing that they control is called."""
 
 import collections
+import dataclasses
 import datetime
 import decimal
 import enum
 import pathlib
+import typing
 import uuid
 
 import pydantic
@@ -19,6 +21,21 @@ class Colour(enum.Enum):
 
 class Address(pydantic.BaseModel):
     city: str
+
+
+@dataclasses.dataclass
+class Payment:
+    amount: int
+    unit: typing.ClassVar[str] = "EUR"
+
+
+@dataclasses.dataclass(slots=True, frozen=True)
+class Batch:
+    payments: list
+
+
+class Point(typing.NamedTuple):
+    x: int
 
 
 def recorded(args):
@@ -40,6 +57,11 @@ def recorded(args):
         (datetime.date(2026, 1, 2), "2026-01-02"),
         (collections.OrderedDict(a=1), {"a": 1}),
         (Address(city="Oslo"), {"city": "Oslo"}),
+        (Batch([Payment(5)]), {"payments": [{"amount": 5}]}),
+        (Point(1), {"x": 1}),
+        (datetime.timedelta(days=1, milliseconds=500), 86400.5),
+        ({1: "a"}, {"1": "a"}),
+        (decimal.Decimal(2**64 - 1), 2**64 - 1),
     ],
 )
 def test_well_known_types_hash_as_their_plain_form(value, plain):
@@ -75,8 +97,32 @@ def test_cycles_blow_ups_and_lone_surrogates_end_quickly_with_no_hash():
     cycle += [cycle, cycle]
     for _ in range(60):
         wide = [wide, wide]
-    for value in (cycle, wide, "\ud800", {1: 2}, 10**30, decimal.Decimal("0.1000000000000000001")):
+    inexact = decimal.Decimal("0.1000000000000000001")
+    for value in (cycle, wide, "\ud800", {1: 2, "1": 3}, 2**64, inexact):
         assert recorded(value)[1]["params_hash_reason"] == "unsupported"
+
+
+def test_numpy_values_pass_rules():
+    numpy = pytest.importorskip("numpy")
+    root = Guard.issue("root", Authority({"a.b": {"args": {"x": {"max": 9}}}}))
+    for kind in (numpy.int8, numpy.uint64, numpy.float16, lambda n: numpy.array([1, n])):
+        assert root.check("a.b", args={"x": kind(9)})
+        assert not root.check("a.b", args={"x": kind(10)})
+
+
+def test_a_field_that_is_computed_is_not_read_and_the_denial_names_its_argument():
+    class Shifting(Payment):
+        amount = property(lambda _: pytest.fail("it was read"), lambda *_: None)
+
+    class Moved(Point):
+        x = property(lambda _: pytest.fail("it was read"))
+
+    root = Guard.issue("root", Authority({"a.b": {"ask": True}}))
+    assert root.check("a.b", args={"order": Payment(1)}).reasons[0].code == "approval_required"
+    for value in (Shifting(1), Moved(1), [b"bytes"]):
+        [reason] = root.check("a.b", args={"note": "hi", "order": value}).reasons
+        assert reason.code == "no_authority"
+        assert 'the argument "order" is not a plain value' in reason.message
 
 
 def test_a_decimal_is_a_number_in_the_context():

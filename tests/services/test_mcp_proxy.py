@@ -345,7 +345,8 @@ def test_text_that_a_python_server_would_parse_is_not_judged_as_text(site):
     plain = [call("read_text_file", path=path) for path in ("[id]", "{a,b}.txt")]
     proxy = site.proxy("stdio", [sys.executable, "reader.py"])
     _, *results = python(proxy, [("listTools", {}), *parsed, *plain])
-    assert all("not JSON in a string" in denial(result) for result in results[:2])
+    assert 'must not be "secret"' in denial(results[0])
+    assert "not JSON in a string" in denial(results[1])
     assert [result["content"][0]["text"] for result in results[2:]] == ["'[id]'", "'{a,b}.txt'"]
     assert site.events() == {"allow": 2, "outcome": 2, "deny": 2}
 

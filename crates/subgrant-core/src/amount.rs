@@ -28,7 +28,7 @@ impl Amount {
 
     /// The decimal that `number` is written as, rounded up to a unit. None if it is negative.
     pub fn of(number: Number) -> Option<Amount> {
-        if let Some(whole) = number.as_integer() {
+        if let Some(whole) = number.as_i128() {
             return Some(Amount(u128::try_from(whole).ok()? * ONE));
         }
         // `Display` gives the shortest digits that round-trip, and never an exponent.
@@ -51,6 +51,9 @@ impl Amount {
 
     /// The largest JSON number that is no more than this.
     pub fn floor(self) -> Number {
+        if let Some(whole) = self.wide_whole() {
+            return whole;
+        }
         let nearest = self.to_value().as_number();
         let mut lower =
             std::iter::successors(nearest, |n| Number::new(n.get().next_down())).take(3);
@@ -59,7 +62,12 @@ impl Amount {
 
     /// The nearest JSON number, for reports.
     pub fn to_value(self) -> Value {
-        self.to_string().parse::<f64>().ok().and_then(Number::new).into()
+        self.wide_whole().or_else(|| Number::new(self.to_string().parse().ok()?)).into()
+    }
+
+    /// Its whole part, where that is too large for a double to hold exactly.
+    fn wide_whole(self) -> Option<Number> {
+        Number::from_i128((self.0 / ONE).try_into().ok()?).filter(|whole| whole.is_wide())
     }
 }
 

@@ -347,6 +347,8 @@ fn reported_value(
     };
     // Models often send "5" for 5.
     let value = match value.to_number() {
+        // Text of so many digits is an id, and stays text unless a bound needs the number.
+        Some(number) if number.is_wide() && !has_wide_bound(authority, field) => value.clone(),
         Some(number) if !reads_text(authority, field) => number.into(),
         _ => value.clone(),
     };
@@ -366,12 +368,20 @@ fn slips_by(ceiling: &Ceiling, value: &Value) -> bool {
         (Value::Number(one), Value::String(text)) => {
             value.to_number().map_or(text.chars().any(char::is_numeric), |number| number == *one)
         }
-        (Value::String(one), Value::Number(number)) => one.parse() == Ok(number.get()),
+        (Value::String(one), Value::Number(number)) => match one.parse::<i128>() {
+            Ok(whole) => number.as_i128() == Some(whole),
+            Err(_) => one.parse() == Ok(number.get()),
+        },
         (Value::Null, _) | (Value::Bool(_), Value::Bool(_)) => false,
         (Value::Bool(_), _) | (_, Value::Bool(_)) => true,
         _ => false,
     };
     ceiling.passes(value) && forbidden.iter().any(could_be)
+}
+
+fn has_wide_bound(authority: &Authority, field: &str) -> bool {
+    let mut ceilings = authority.parts().ceilings.iter();
+    ceilings.any(|ceiling| ceiling.field == field && ceiling.limit().has_wide_number())
 }
 
 /// Whether a ceiling on `field` compares strings, so that `"123"` must stay one.

@@ -12,6 +12,7 @@ mod error;
 pub mod event;
 mod host;
 pub mod hosts;
+mod input;
 mod install;
 mod links;
 mod notes;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PyMapping, PyString};
+use subgrant::internal::warn_of_unknown_arguments;
 use subgrant::{Answer, Error, Gate, Object, Run, Store, Value};
 use subgrant_core::policy::Policy as Compiled;
 
@@ -110,6 +111,11 @@ impl Kernel {
 
     fn may_hold(&self, tool: &Bound<'_, PyString>) -> PyResult<bool> {
         self.look(|policy| policy.may_hold(&text(tool)))
+    }
+
+    /// A policy that cannot be loaded now is reported when a run starts.
+    fn note_schema(&self, tool: &Bound<'_, PyString>, schema: &Bound<'_, PyAny>) {
+        _ = self.look(|policy| warn_of_unknown_arguments(policy, &text(tool), &snapshot(schema)));
     }
 
     fn refuse(&self, tool: &Bound<'_, PyString>, why: &str) -> Permit {

@@ -32,7 +32,8 @@ impl Snapshot {
         if let Ok(text) = value.cast_exact::<PyString>() {
             text.to_str().map_or(Value::Opaque, Value::from)
         } else if value.is_exact_instance_of::<PyInt>() {
-            value.extract::<i64>().map_or(Value::Opaque, Value::from)
+            let unsigned = |_| value.extract::<u64>().map_or(Value::Opaque, Value::from);
+            value.extract::<i64>().map_or_else(unsigned, Value::from)
         } else if let Ok(number) = value.cast_exact::<PyFloat>() {
             number.value().into()
         } else if let Ok(flag) = value.cast_exact::<PyBool>() {
@@ -50,7 +51,12 @@ impl Snapshot {
             self.spend(dict.len())?;
             let mut members = Vec::with_capacity(dict.len());
             for (name, member) in dict {
-                let Value::String(name) = self.of(&name, depth) else { return None };
+                let name = match self.of(&name, depth) {
+                    Value::String(name) => name,
+                    // As `json.dumps` writes it. Beside the same text, it makes the mapping opaque.
+                    Value::Number(number) => number.to_string().into(),
+                    _ => return None,
+                };
                 members.push((name, self.of(&member, depth)));
             }
             Object::from_members(members).ok().map(Value::Object)
@@ -86,7 +92,10 @@ pub(crate) fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'
         Value::Bool(flag) => flag.into_bound_py_any(py),
         Value::Number(number) => match number.as_integer() {
             Some(whole) => whole.into_bound_py_any(py),
-            None => number.get().into_bound_py_any(py),
+            None => match number.as_i128().and_then(|whole| u64::try_from(whole).ok()) {
+                Some(whole) => whole.into_bound_py_any(py),
+                None => number.get().into_bound_py_any(py),
+            },
         },
         Value::String(text) => text.as_str().into_bound_py_any(py),
         Value::Array(items) => {

@@ -335,7 +335,9 @@ pub(crate) fn prepare(
     if let (Some(salt), Some(args)) = (setting.salt, args) {
         request.trace.params = Params::of(salt, args);
     }
-    if !request.call.context.values().all(Value::is_plain) {
+    let context = &request.call.context;
+    let is_too_new = setting.format == Format::One && context.has_wide_number();
+    if is_too_new || !context.values().all(Value::is_plain) {
         // The ledger could not hold it.
         request.call.context = Object::new();
         request.mark_unreadable(Unreadable::ContextNotPlain { scope: request.call.scope.clone() });
@@ -395,6 +397,9 @@ fn read_args(
     request.call.take_args(authority, named, setting.defaults);
     if setting.observes {
         record::for_learning(request, named, authority, setting);
+    }
+    if setting.format == Format::One {
+        record::without_wide_numbers(request);
     }
     resolve_paths(&mut request.call, named, authority, setting);
     record::masks(request, named, authority, setting);

@@ -109,6 +109,7 @@ pub mod internal {
     pub use crate::ledger::{Clock, Options, Sink, run_key};
     pub use crate::paths::real_paths;
     pub use crate::platform::{create_private_folder, state_folder, write_whole};
+    pub use crate::policy::arguments::warn_of_unknown_arguments;
     pub use crate::policy::{folder_vars, source};
     pub use crate::store::folder::prepare_store_folder;
     #[cfg(feature = "postgres")]

@@ -8,7 +8,7 @@ use subgrant_core::tool::Tool;
 use subgrant_core::{Format, Text};
 
 use crate::call::Setting;
-use crate::{Object, Value};
+use crate::{Number, Object, Value};
 
 /// The most of each argument that is kept for an approver, and in observe mode.
 const VALUE_BYTES: usize = 16 << 10;
@@ -88,6 +88,26 @@ pub(crate) fn kept(tool: &Tool, given: &Object, defaults: &Object) -> Object {
     let owned = |(name, value): (&Text, &Value)| (name.clone(), value.clone());
     let all: Object = defaults.iter().chain(given.iter()).map(owned).collect();
     bounded_args(&tool.kept(&masked(&all, Some(tool), Names::Own)), KEPT_BYTES)
+}
+
+/// Takes out the integers of 64 bits, which a run in format 1 cannot record. Rules there refuse them.
+#[cold]
+pub(crate) fn without_wide_numbers(request: &mut CallRequest) {
+    fn in_members(members: &Object, instead: fn(Number) -> Value) -> Object {
+        members.iter().map(|(name, value)| (name.clone(), narrowed(value, instead))).collect()
+    }
+    fn narrowed(value: &Value, instead: fn(Number) -> Value) -> Value {
+        match value {
+            Value::Number(number) if number.is_wide() => instead(*number),
+            Value::Array(items) => items.iter().map(|item| narrowed(item, instead)).collect(),
+            Value::Object(members) => in_members(members, instead).into(),
+            other => other.clone(),
+        }
+    }
+    request.call.args = in_members(&request.call.args, |_| Value::Opaque);
+    if let Some(values) = &mut request.trace.values {
+        *values = in_members(values, |number| number.to_string().into());
+    }
 }
 
 /// Works out what the entry will hold in place of the credentials that rules read.

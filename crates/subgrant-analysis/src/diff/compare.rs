@@ -224,12 +224,11 @@ fn beyond(
         .filter(|(_, tool)| bound.counts_calls() || tool.context.contains_key(&bound.field));
     let demands =
         reporting.find_map(|(name, tool)| Demands::on(name, tool, authority, &policy.limits));
-    let step = |limit: &subgrant::Number, by: f64| {
-        now.map_or(Value::from(limit.get() + by), Ceiling::limit)
-    };
+    let step =
+        |limit: &subgrant::Number, by: i32| now.map_or(Value::from(limit.plus(by)), Ceiling::limit);
     let call = demands.as_ref().and_then(|demands| match &bound.bound {
-        Bound::Max(limit) => demands.reporting(&bound.field, step(limit, 1.0)),
-        Bound::Min(limit) => demands.reporting(&bound.field, step(limit, -1.0)),
+        Bound::Max(limit) => demands.reporting(&bound.field, step(limit, 1)),
+        Bound::Min(limit) => demands.reporting(&bound.field, step(limit, -1)),
         Bound::Calls(..)
         | Bound::Budget(_)
         | Bound::Rank(..)

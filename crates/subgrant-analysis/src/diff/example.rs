@@ -187,8 +187,8 @@ fn keeping(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
 /// Values that are likely to fail `condition`. A path is looked for in `folders`.
 fn breaking(condition: &Condition<'_>, folders: &[&str]) -> Vec<Value> {
     match condition {
-        Condition::Min(min) => vec![(min.get() - 1.0).into()],
-        Condition::Max(max) => vec![(max.get() + 1.0).into()],
+        Condition::Min(min) => vec![min.plus(-1).into()],
+        Condition::Max(max) => vec![max.plus(1).into()],
         Condition::NotOneOf(values) => values.to_vec(),
         Condition::MaxLength(most) => vec!["a".repeat((*most).min(MAX_LENGTH) + 1).into()],
         Condition::Except(globs) => each(globs, |glob| paths_matching(glob, folders)),

@@ -156,7 +156,9 @@ impl Evidence {
             self.had_mask = true;
         }
         let text = unmasked.as_deref().or(text);
-        let number = self.numbers.zip(item.to_number().map(Number::get));
+        // A number of so many digits is an id, and no amount.
+        let amount = item.to_number().filter(|number| !number.is_wide());
+        let number = self.numbers.zip(amount.map(Number::get));
         self.numbers = number.map(|((least, most), number)| (least.min(number), most.max(number)));
         let (host, domains) = (text.and_then(url_host), text.and_then(mail_domains));
         self.some_had_form |= host.is_some() || domains.is_some();

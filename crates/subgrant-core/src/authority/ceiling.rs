@@ -219,11 +219,11 @@ impl Ceiling {
     #[inline]
     pub fn passes(&self, value: &Value) -> bool {
         let is_scalar = matches!(value, Value::Bool(_) | Value::Number(_) | Value::String(_));
-        let number = value.as_number().map(Number::get);
+        let number = value.as_number();
         match &self.bound {
-            Bound::Max(limit) => number.is_some_and(|n| (0.0..=limit.get()).contains(&n)),
-            Bound::Min(limit) => number.is_some_and(|n| n >= limit.get()),
-            Bound::Budget(_) => self.field == CALLS || number.is_some_and(|n| n >= 0.0),
+            Bound::Max(limit) => number.is_some_and(|n| n.get() >= 0.0 && n <= *limit),
+            Bound::Min(limit) => number.is_some_and(|n| n >= *limit),
+            Bound::Budget(_) => self.field == CALLS || number.is_some_and(|n| n.get() >= 0.0),
             Bound::Rank(index, order) => {
                 value.as_str().is_some_and(|level| order.iter().take(index + 1).any(|l| l == level))
             }

@@ -199,6 +199,11 @@ impl Authority {
                 "`\"*\": ask` takes a new run, as this one is in the format {format}"
             ));
         }
+        if self.to_wire().has_wide_number() {
+            return Some(format!(
+                "a number beyond ±(2^53-1) takes a new run, as this one is in the format {format}"
+            ));
+        }
         let rules = || self.parts().blocks.iter().flat_map(|block| block.rules.all());
         if rules().any(|(_, rule)| rule.has_newer_exceptions()) {
             return Some(format!(

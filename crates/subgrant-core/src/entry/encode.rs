@@ -442,8 +442,14 @@ member! {
     str => |text, w| write_string(w.out, text);
     Text => |text, w| write_string(w.out, text);
     u64 => |number, w| Value::from(*number).write_to(w);
-    Value => |value, w| w.plain &= value.write_canonical(w.out).is_ok();
-    Object => |object, w| w.plain &= object.write_canonical(w.out).is_ok();
+    Value => |value, w| {
+        w.plain &= value.write_canonical(w.out).is_ok();
+        w.plain &= w.link.format > Format::One || !value.has_wide_number()
+    };
+    Object => |object, w| {
+        w.plain &= object.write_canonical(w.out).is_ok();
+        w.plain &= w.link.format > Format::One || !object.has_wide_number()
+    };
     Authority => |authority, w| w.out.push_str(authority.canonical());
     Digest => |digest, w| in_quotes(w.out, |out| digest.write(out));
     Fingerprint => |print, w| Value::from(print).write_to(w);

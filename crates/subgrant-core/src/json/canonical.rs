@@ -1,4 +1,4 @@
-//! The RFC 8785 writer.
+//! The RFC 8785 writer, which also gives every digit of an integer of 64 bits.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use super::{Number, Object, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "the value has no canonical JSON form: it holds something other than text, booleans, null, \
-     lists, mappings and finite numbers within ±(2^53-1)"
+     lists, mappings, integers of 64 bits and finite numbers within ±(2^53-1)"
 )]
 pub struct NoCanonicalForm;
 
@@ -78,11 +78,12 @@ impl Object {
     }
 }
 
-/// Appends a number as ECMAScript prints it.
+/// Appends a number as ECMAScript prints it, or as it prints a BigInt.
 #[inline]
 pub fn write_number(out: &mut String, number: Number) {
     match number.as_integer() {
         Some(whole) => out.push_str(itoa::Buffer::new().format(whole)),
+        None if number.is_wide() => out.push_str(&number.to_string()),
         None => out.push_str(ryu_js::Buffer::new().format_finite(number.get())),
     }
 }
@@ -103,7 +104,10 @@ pub fn write_string(out: &mut String, text: &str) {
 
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(ryu_js::Buffer::new().format_finite(self.get()))
+        match self.as_i128() {
+            Some(whole) => f.pad(itoa::Buffer::new().format(whole)),
+            None => f.pad(ryu_js::Buffer::new().format_finite(self.get())),
+        }
     }
 }
 

@@ -29,9 +29,9 @@ value_from! {
     f64 => |number| Number::new(number).map_or(Value::Opaque, Value::Number);
     i32 => |number| Value::from(f64::from(number));
     u32 => |number| Value::from(f64::from(number));
-    i64 => |number| Value::from(number as f64);
-    u64 => |number| Value::from(number as f64);
-    usize => |number| Value::from(number as f64);
+    i64 => |number| Value::Number(Number::from_i64(number));
+    u64 => |number| Value::Number(Number::from_u64(number));
+    usize => |number| Value::from(number as u64);
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {
@@ -57,7 +57,10 @@ impl From<serde_json::Value> for Value {
         match source {
             serde_json::Value::Null => Value::Null,
             serde_json::Value::Bool(flag) => flag.into(),
-            serde_json::Value::Number(number) => number.as_f64().map_or(Value::Opaque, Value::from),
+            serde_json::Value::Number(number) => match number.as_i128() {
+                Some(whole) => Number::from_i128(whole).map_or(Value::Opaque, Value::Number),
+                None => number.as_f64().map_or(Value::Opaque, Value::from),
+            },
             serde_json::Value::String(text) => text.into(),
             serde_json::Value::Array(items) => items.into(),
             serde_json::Value::Object(members) => Value::Object(members.into_iter().collect()),
@@ -65,17 +68,14 @@ impl From<serde_json::Value> for Value {
     }
 }
 
-impl From<u32> for Number {
-    fn from(number: u32) -> Number {
-        Number(number.into())
-    }
-}
-
 impl Serialize for Number {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.as_integer() {
             Some(whole) => serializer.serialize_i64(whole),
-            None => serializer.serialize_f64(self.get()),
+            None => match self.as_i128().and_then(|whole| u64::try_from(whole).ok()) {
+                Some(whole) => serializer.serialize_u64(whole),
+                None => serializer.serialize_f64(self.get()),
+            },
         }
     }
 }
@@ -101,12 +101,14 @@ impl Serialize for Value {
 }
 
 fn in_range<E: de::Error>(number: f64) -> Result<Number, E> {
-    Number::new(number).ok_or_else(|| E::custom("a number is beyond ±(2^53-1)"))
+    Number::new(number)
+        .ok_or_else(|| E::custom("a number is beyond ±(2^53-1), and is not an integer of 64 bits"))
 }
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error> {
-        in_range(f64::deserialize(deserializer)?)
+        let value = Value::deserialize(deserializer)?;
+        value.as_number().ok_or_else(|| de::Error::custom("expected a number"))
     }
 }
 
@@ -143,11 +145,11 @@ impl<'de> Visitor<'de> for StrictVisitor {
     }
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Value, E> {
-        self.visit_f64(number as f64)
+        Ok(number.into())
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Value, E> {
-        self.visit_f64(number as f64)
+        Ok(number.into())
     }
 
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Value, E> {

@@ -2,15 +2,14 @@
 
 mod canonical;
 mod convert;
+mod number;
 mod object;
 
 pub use canonical::{NoCanonicalForm, write_number, write_string};
+pub use number::{MAX_NUMBER, Number};
 pub use object::Object;
 
-use crate::Text;
-
-/// The largest magnitude that every JSON reader holds exactly: 2^53 - 1.
-pub const MAX_NUMBER: f64 = 9_007_199_254_740_991.0;
+use crate::{Format, Text};
 
 /// The deepest nesting of a value that is snapshotted; anything deeper is [`Value::Opaque`].
 pub const MAX_DEPTH: usize = 64;
@@ -116,9 +115,27 @@ impl Value {
         }
     }
 
+    /// Whether it holds an integer beyond ±(2^53 - 1).
+    #[doc(hidden)]
+    pub fn has_wide_number(&self) -> bool {
+        match self {
+            Value::Number(number) => number.is_wide(),
+            Value::Array(items) => items.iter().any(Value::has_wide_number),
+            Value::Object(members) => members.has_wide_number(),
+            _ => false,
+        }
+    }
+
+    /// As [`Value::to_number`], by the rules of `format`. Format 1 had no integers of 64 bits.
+    #[doc(hidden)]
+    #[inline]
+    pub fn to_number_in(&self, format: Format) -> Option<Number> {
+        self.to_number().filter(|number| format > Format::One || !number.is_wide())
+    }
+
     /// The number that this is, or that it spells as a plain decimal: models often send `"5"`.
     ///
-    /// A spelling that a double cannot hold exactly is refused, since the tool may read every digit.
+    /// A spelling that a [`Number`] cannot hold exactly is refused, since the tool may read every digit.
     #[doc(hidden)]
     pub fn to_number(&self) -> Option<Number> {
         let Value::String(text) = self else { return self.as_number() };
@@ -129,48 +146,10 @@ impl Value {
         {
             return None;
         }
+        if fraction.bytes().all(|digit| digit == b'0') {
+            return Number::from_i128(text.split('.').next()?.parse().ok()?);
+        }
         let number = Number::new(text.parse().ok()?)?;
-        let exact = if unsigned.contains('.') {
-            unsigned.trim_end_matches('0').trim_end_matches('.')
-        } else {
-            unsigned
-        };
-        (number.get().abs().to_string() == exact).then_some(number)
-    }
-}
-
-/// A finite number within ±(2^53 - 1). Negative zero is zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Number(f64);
-
-impl Number {
-    /// `value`, if it is in range.
-    pub fn new(value: f64) -> Option<Number> {
-        (value.abs() <= MAX_NUMBER).then_some(Number(value + 0.0))
-    }
-
-    /// The number as a double.
-    pub fn get(self) -> f64 {
-        self.0
-    }
-
-    /// The number as an integer, if it has no fraction.
-    pub fn as_integer(self) -> Option<i64> {
-        let whole = self.0 as i64;
-        (whole as f64 == self.0).then_some(whole)
-    }
-}
-
-impl Eq for Number {}
-
-impl Ord for Number {
-    fn cmp(&self, other: &Number) -> std::cmp::Ordering {
-        self.0.total_cmp(&other.0)
-    }
-}
-
-impl PartialOrd for Number {
-    fn partial_cmp(&self, other: &Number) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
+        (number.get().abs().to_string() == unsigned.trim_end_matches('0')).then_some(number)
     }
 }

@@ -75,6 +75,12 @@ impl Object {
         self.0.is_empty()
     }
 
+    /// Whether it holds an integer beyond ±(2^53 - 1).
+    #[doc(hidden)]
+    pub fn has_wide_number(&self) -> bool {
+        self.values().any(Value::has_wide_number)
+    }
+
     fn position(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(key, _)| by_utf16(key, name))
     }

@@ -60,8 +60,8 @@ impl Kind for NotOneOf {
         Condition::NotOneOf(&self.0)
     }
 
-    fn check(&self, _: Format, value: &Value) -> Result<(), Unmet> {
-        Unmet::unless(is_none_of(value, &self.0))
+    fn check(&self, format: Format, value: &Value) -> Result<(), Unmet> {
+        Unmet::unless(is_none_of(format, value, &self.0))
     }
 
     fn demand(&self, bound: &str) -> String {
@@ -128,8 +128,8 @@ fn reads_as(value: &Value, listed: &Value) -> bool {
 }
 
 /// A value of a type that the list does not have could be a listed one in disguise.
-fn is_none_of(value: &Value, banned: &[Value]) -> bool {
-    let number = value.to_number();
+fn is_none_of(format: Format, value: &Value, banned: &[Value]) -> bool {
+    let number = value.to_number_in(format);
     let is_like = |one: &Value| match one {
         Value::Number(_) => number.is_some(),
         _ => same_type(value, one),

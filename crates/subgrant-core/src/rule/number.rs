@@ -22,8 +22,8 @@ impl Kind for Min {
         Condition::Min(self.0)
     }
 
-    fn check(&self, _: Format, value: &Value) -> Result<(), Unmet> {
-        Unmet::unless(value.to_number().is_some_and(|number| number >= self.0))
+    fn check(&self, format: Format, value: &Value) -> Result<(), Unmet> {
+        Unmet::unless(value.to_number_in(format).is_some_and(|number| number >= self.0))
     }
 
     fn demand(&self, bound: &str) -> String {
@@ -50,8 +50,8 @@ impl Kind for Max {
         Condition::Max(self.0)
     }
 
-    fn check(&self, _: Format, value: &Value) -> Result<(), Unmet> {
-        Unmet::unless(value.to_number().is_some_and(|number| number <= self.0))
+    fn check(&self, format: Format, value: &Value) -> Result<(), Unmet> {
+        Unmet::unless(value.to_number_in(format).is_some_and(|number| number <= self.0))
     }
 
     fn demand(&self, bound: &str) -> String {

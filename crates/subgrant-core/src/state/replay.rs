@@ -63,6 +63,9 @@ impl Replay {
         let hash = check_link(line, seq, prev_hash)?;
         // The canonical form is what was hashed, and in it `6.0` is a whole number.
         let decoded = decode(&value.to_string()).map_err(invalid)?;
+        if decoded.format == Format::One && value.has_wide_number() {
+            return Err(invalid("its format has no numbers beyond ±(2^53-1)"));
+        }
         if state.is_some_and(|state| state.id != decoded.chain_id) {
             let detail = format!("it belongs to the run {}", quoted(&decoded.chain_id));
             return Err(Fault::new("chain_id_mismatch", detail));

@@ -81,7 +81,14 @@ impl Converter {
             Event::Flag(_) => self.leave_out("the flags on what ran unguarded"),
             _ => {}
         }
-        Ok(required(entry.event.name()).map(|_| members))
+        let members = required(entry.event.name()).map(|_| members);
+        if members.as_ref().is_some_and(Object::has_wide_number) {
+            let seq = members.and_then(|mut members| members.remove("seq")).unwrap_or_default();
+            return Err(format!(
+                "attenu-guard's format cannot express entry {seq}: it has a number beyond ±(2^53-1)"
+            ));
+        }
+        Ok(members)
     }
 
     /// What a node holds, keeping the ceilings that are at least as strict as those `inherited`.

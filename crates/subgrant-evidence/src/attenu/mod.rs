@@ -89,6 +89,10 @@ impl<'a> Audit<'a> {
     ) -> io::Result<()> {
         let seq = verdict.entries;
         let mut entry = match Value::parse(text) {
+            Ok(value) if value.has_wide_number() => {
+                self.break_chain(seq, "it holds a number beyond ±(2^53-1)".into());
+                return Ok(());
+            }
             Ok(Value::Object(entry)) => entry,
             Ok(_) => {
                 list(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use subgrant::internal::warn_of_unknown_arguments;
 use subgrant::mcp::{List, READ};
 use subgrant::{Error, Guard, Value};
 use subgrant_core::authority::{Authority, Mapping};
@@ -19,7 +20,7 @@ pub(crate) enum View {
     Within(Arc<Policy>, Authority),
 }
 
-/// One page of the list without what `view` hides.
+/// One page of the list without what `view` hides. It warns of rules that a listed tool cannot meet.
 pub(crate) fn filtered(list: List, result: &str, view: &View) -> String {
     let member = match list {
         List::Tools => "tools",
@@ -33,6 +34,11 @@ pub(crate) fn filtered(list: List, result: &str, view: &View) -> String {
     let shows = |item: &str| {
         let item = Written::of(item)?;
         let text = |name| item.read::<String>(name);
+        if let (List::Tools, View::Within(policy, _)) = (list, view)
+            && let Some(Ok(schema)) = item.get("inputSchema").map(json::parse)
+        {
+            warn_of_unknown_arguments(policy, &text("name")?, &schema);
+        }
         Some(match list {
             List::Tools => view.shows(&text("name")?, None),
             List::Prompts => view.shows("prompts/get", Some(("name", &text("name")?))),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use subgrant::mcp::{self, CALL};
-use subgrant::{Error, Guard, Value};
+use subgrant::{Error, Guard, Object, Value};
 use subgrant_core::Text;
 use subgrant_core::field::{FieldPath, Step, keys_of};
 use subgrant_core::reason::quoted;
@@ -35,6 +35,34 @@ pub(super) fn misreading(
         }
     });
     at_the_top.or_else(|| misspelt_field(&fields, args))
+}
+
+/// Puts a list in place of its JSON text, where a rule reads the argument and the schema takes a list.
+///
+/// The request itself is changed, so the server gets the list that is judged, however it reads text.
+pub(super) fn unwrap_lists(guard: &Guard, request: &mut Message, schema: &Schema) {
+    let given = request.params.get("arguments").and_then(Value::as_object);
+    let mut lists = Vec::new();
+    for (name, value) in given.into_iter().flat_map(Object::iter) {
+        if let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with('['))
+            && schema.takes_list(name)
+            && let Ok(list) = json::parse(text)
+        {
+            lists.push((name.clone(), text.to_owned(), list));
+        }
+    }
+    let tool = request.param("name").filter(|_| !lists.is_empty());
+    let Some(Ok(fields)) = tool.map(|tool| read_fields(guard, tool)) else { return };
+    let Value::Object(params) = &mut request.params else { return };
+    let mut args = params.remove("arguments").unwrap_or_default().into_members();
+    for (name, text, list) in lists {
+        if fields.iter().any(|field| *field.argument() == name || field.as_str() == name) {
+            request.text =
+                json::edited(&request.text, &["params", "arguments", &name], Some(&text));
+            args.insert(name, list);
+        }
+    }
+    params.insert("arguments", args);
 }
 
 /// As [`other_spelling`], for the fields inside arguments.

@@ -15,7 +15,7 @@ use subgrant_core::reason::quoted;
 
 pub(crate) use self::callers::Callers;
 pub(crate) use self::lists::{View, filtered};
-use self::misreading::misreading;
+use self::misreading::{misreading, unwrap_lists};
 use crate::support::log;
 use crate::wire::json::{self, Written};
 use crate::wire::message::{INVALID_PARAMS, METHOD_NOT_FOUND, Message};
@@ -69,8 +69,13 @@ pub(crate) fn judge(
             OnAnswer::Relay
         }
         _ => {
-            let (tool, args) = as_tool_call(request)?;
+            check_method(request)?;
             let guard = callers.guard_of(request).map_err(refuse)?;
+            if let Some(schema) = &facts.schema {
+                unwrap_lists(&guard, request, schema);
+            }
+            let refuse = |why: String| request.refusal(&why);
+            let (tool, args) = as_tool_call(request)?;
             if !callers.observes()
                 && let Some(why) = misreading(&guard, request, &args, facts.schema.as_deref())
             {
@@ -86,13 +91,17 @@ pub(crate) fn judge(
     Ok(on_answer)
 }
 
-fn as_tool_call(request: &Message) -> Result<(&str, Value), String> {
+fn check_method(request: &Message) -> Result<(), String> {
     let method = request.method();
     // We do not know the server's methods, and would judge this by the rules of a tool of its name.
     if !method.contains('/') || Method::of(method) == Method::Notification {
         return Err(request.fault(METHOD_NOT_FOUND, "Method not found").text());
     }
-    mcp::as_tool_call(method, &request.params)
+    Ok(())
+}
+
+fn as_tool_call(request: &Message) -> Result<(&str, Value), String> {
+    mcp::as_tool_call(request.method(), &request.params)
         .map_err(|why| request.fault(INVALID_PARAMS, why).text())
 }
 

@@ -67,6 +67,11 @@ impl Schema {
         names.into_iter().filter_map(|(ours, theirs)| Some((ours, member(theirs)?))).collect()
     }
 
+    /// Whether it says that the argument may be a list.
+    pub(crate) fn takes_list(&self, argument: &str) -> bool {
+        self.properties.get(argument).is_some_and(|it| kinds(it).contains(&Some("array")))
+    }
+
     pub(crate) fn declares(&self, argument: &str) -> bool {
         self.properties.get(argument).is_some()
     }

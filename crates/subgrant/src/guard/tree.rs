@@ -1,6 +1,7 @@
 //! Handing work down, taking authority back, and completing.
 
 use subgrant_core::authority::Authority as Request;
+use subgrant_core::credential::mask_text;
 use subgrant_core::entry::{Done, Event, KillCause, SpawnDenied};
 use subgrant_core::state::{Handoff, HandoffKind, Node, SpawnRequest};
 use subgrant_core::{NodeId, Text};
@@ -242,7 +243,8 @@ fn spawn_request(
     let external_id = call_id.filter(|id| !id.is_empty()).map(Into::into);
     SpawnRequest {
         agent: agent.into(),
-        task: task.into(),
+        // It is an argument of the tool that hands the work over.
+        task: mask_text(task).into(),
         requested,
         external_id,
         kind: HandoffKind::Call,

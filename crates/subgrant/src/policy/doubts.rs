@@ -165,13 +165,18 @@ fn about_files(policy: &Compiled, rule: &ArgRule) -> Vec<Doubt> {
 
 /// Writes each doubt to standard error, unless this process has already.
 pub(super) fn tell(doubts: &[(&'static str, Fault)]) {
-    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     for (_, fault) in doubts {
         let line = fault.at.map(|at| format!(":{}", at.line)).unwrap_or_default();
-        let text = inert(&format!("{}{line}: {}", fault.file, fault.message));
-        if TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
-            // With no standard error there is nobody to tell, which must not stop the gate.
-            _ = writeln!(std::io::stderr(), "subgrant: warning: {text}");
-        }
+        tell_once(&format!("{}{line}: {}", fault.file, fault.message));
+    }
+}
+
+/// Writes a warning to standard error, unless this process has already.
+pub(super) fn tell_once(warning: &str) {
+    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let text = inert(warning);
+    if TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+        // With no standard error there is nobody to tell, which must not stop the gate.
+        _ = writeln!(std::io::stderr(), "subgrant: warning: {text}");
     }
 }

@@ -1,6 +1,7 @@
 //! The policy file: reading it, compiling it, and saying what is wrong with it.
 
 mod agents;
+pub(crate) mod arguments;
 mod compile;
 mod context;
 mod current;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 use subgrant_core::Text;
 use subgrant_core::error::policy::{MAX_FAULTS, Position, Problem};
-use subgrant_core::json::{Number, Value};
+use subgrant_core::json::Value;
 use subgrant_core::reason::quoted;
 
 use super::document::{Kind, MAX_BYTES, MAX_NESTING, MAX_VALUES, Member, Node};
@@ -246,9 +246,7 @@ fn plain(text: &str) -> Kind {
         "false" | "False" | "FALSE" => Value::Bool(false),
         _ if !text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => return string(text),
         _ => match text.parse::<serde_json::Number>() {
-            Ok(number) => {
-                number.as_f64().and_then(Number::new).map_or(Value::Opaque, Value::Number)
-            }
+            Ok(number) => serde_json::Value::Number(number).into(),
             Err(_) => return string(text),
         },
     };

@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use super::RejectionCode::{DepthInvalid, DuplicateMember, Malformed, NonCanonical, NonFinite};
+use super::detail::has_stray_wide_number;
 use super::{Rejection, RejectionCode, jws};
 use crate::keys::VerifyingKey;
 use crate::{Object, Value};
@@ -135,6 +136,7 @@ impl Hash for Chain {
 type Fault = (RejectionCode, &'static str);
 
 const NOT_CANONICAL: Fault = (NonCanonical, "is not canonical JSON");
+const NOT_JSON: Fault = (Malformed, "is not JSON, or holds a number beyond ±(2^53-1)");
 const NOT_FINITE: Fault = (NonFinite, "holds a number that is not finite");
 
 impl Token {
@@ -179,6 +181,7 @@ impl Token {
 /// The inner fault is one that the draft reports only when it comes to canonicalise.
 fn parse(bytes: &[u8]) -> Result<Result<Value, Fault>, Fault> {
     let error = match Value::parse(bytes) {
+        Ok(Value::Object(members)) if has_stray_wide_number(&members) => return Err(NOT_JSON),
         Ok(value) => return Ok(Ok(value)),
         Err(error) => error,
     };
@@ -199,7 +202,7 @@ fn parse(bytes: &[u8]) -> Result<Result<Value, Fault>, Fault> {
     {
         Err(NOT_FINITE)
     } else {
-        Err((Malformed, "is not JSON, or holds a number beyond ±(2^53-1)"))
+        Err(NOT_JSON)
     }
 }
 

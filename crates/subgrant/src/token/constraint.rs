@@ -52,6 +52,9 @@ impl Constraint {
 
     /// The constraint of the draft's that demands exactly what `ceiling` does, if there is one.
     pub(super) fn of(ceiling: &Ceiling) -> Option<Constraint> {
+        if ceiling.limit().has_wide_number() {
+            return None;
+        }
         let (key, kind) = match &ceiling.bound {
             Bound::Max(_) => (&ceiling.key, Type::Max),
             Bound::Min(_) => (&ceiling.field, Type::Min),

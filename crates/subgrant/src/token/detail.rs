@@ -20,6 +20,21 @@ fn own_key(depth: usize) -> String {
     format!("subgrant/{depth}")
 }
 
+/// Whether `claims` have a number beyond ±(2^53-1) where the draft's readers would round it.
+/// Only our own constraint may hold one.
+pub(super) fn has_stray_wide_number(claims: &Object) -> bool {
+    fn is_stray(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(is_stray),
+            Value::Object(members) => {
+                members.iter().any(|(name, it)| name != OWN_KIND && is_stray(it))
+            }
+            other => other.has_wide_number(),
+        }
+    }
+    claims.values().any(is_stray)
+}
+
 /// The one detail of a token, known to be well formed.
 #[derive(Debug)]
 pub(super) struct Detail {

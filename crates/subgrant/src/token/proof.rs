@@ -162,7 +162,7 @@ impl Chain {
                 claims.insert("req", hash.as_str());
             }
             Target::Params(None) => {
-                let why = "its parameters are not plain JSON with numbers within ±(2^53-1)";
+                let why = "its parameters are not plain JSON with integers of at most 64 bits";
                 return Err(Error::Invalid(format!("the request cannot be signed: {why}")));
             }
         }

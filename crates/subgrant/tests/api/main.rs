@@ -10,6 +10,7 @@ mod approvals;
 mod calls;
 mod ceilings;
 mod engine;
+mod integers;
 mod masking;
 mod policy;
 mod rules;

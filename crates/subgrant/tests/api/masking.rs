@@ -144,6 +144,13 @@ fn a_default_is_recorded_only_if_it_is_read_or_overridden() {
 }
 
 #[test]
+fn a_task_is_masked() {
+    let desk = Desk::new(Mode::Observe);
+    let _ = desk.run.root().handoff("helper", "Log in with password=DUMMY", None);
+    assert!(desk.ledger().contains(&format!("Log in with password={MASK}")));
+}
+
+#[test]
 fn a_secret_that_the_ledger_needs_refuses_the_policy() {
     for keys in ["context: {spend: {arg: order.total}}", "keep: [order.id]", "cwd: {arg: order}"] {
         let tools = format!("{{t: {{scope: a.b, secret: [order], {keys}}}}}");

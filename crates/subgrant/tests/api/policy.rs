@@ -103,7 +103,7 @@ fn text_is_never_retyped() {
     refused(&with_agent("{ceilings: {rows: 010}}"), r#"found the text "010""#);
     refused(&with_agent("{ttl: 010}"), r#"found the text "010""#);
     refused(&with_agent("{scopes: {fs.read: {ask: no}}}"), "`ask` is `true` or `false`");
-    refused(&with_agent("{ceilings: {rows: 12345678901234567890}}"), "too large to hold exactly");
+    refused(&with_agent("{ceilings: {rows: 123456789012345678901}}"), "too large to hold exactly");
 }
 
 #[test]

@@ -11,6 +11,7 @@ from collections.abc import (
     Hashable,
     Iterable,
     Iterator,
+    Mapping,
 )
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -165,12 +166,13 @@ class Turn:
         """Decide a tool call, which is a hand-off where the tool `names_agent`.
 
         Under the capture `framework_post_hook`, calls that share an id share a charge. `about`
-        gives the tool's `description`, `schema` and MCP `annotations`, and only observing calls it.
+        gives the tool's `description`, `schema` and MCP `annotations`. It is called once, and
+        whenever a run observes.
         """
         if self.names_agent(tool):
             return self.delegate(tool, first_text(args), call_id, must_start=True)
         self._flag_unguarded()
-        options = self._options(defaults, capture, about)
+        options = self._options(tool, defaults, capture, about)
         step = Step(self, self.kit.gate._admit(self.actor, tool, args, call_id=call_id, **options))
         if self.may_pause and not step:
             step.look_up_hold()
@@ -189,7 +191,7 @@ class Turn:
         if self.names_agent(tool):
             return await self.delegate_async(tool, first_text(args), call_id, must_start=True)
         self._flag_unguarded()
-        options = self._options(defaults, capture, about)
+        options = self._options(tool, defaults, capture, about)
         admit = self.kit.gate._admit_async
         step = Step(self, await admit(self.actor, tool, args, call_id=call_id, **options))
         if self.may_pause and not step:
@@ -361,13 +363,23 @@ class Turn:
                 async for item in scoped:
                     yield item
 
-    def _options(self, defaults: Args, capture: str, about: About) -> dict[str, Any]:
+    def _options(self, tool: str, defaults: Args, capture: str, about: About) -> dict[str, Any]:
+        if about is not None and tool not in self.kit.gate._noted_schemas:
+            self._note_schema(tool, about, defaults)
         options = {"defaults": defaults, "capture": capture, "adapter": self.kit.adapter}
         if about is not None and self.actor.wants_descriptions:
             # A description only helps `learn`, so failing to make one must not stop the call.
             with suppress(Exception):
                 return {**options, "about": about()}
         return options
+
+    def _note_schema(self, tool: str, about: Callable[[], Mapping[str, Any]], more: Args) -> None:
+        """Warn of rules that name what the tool lacks. They may read what the model cannot see."""
+        self.kit.gate._noted_schemas.add(tool)
+        with suppress(Exception):
+            schema = about()["schema"]
+            properties = {name: {} for name in more or ()} | schema["properties"]
+            self.kit.gate._kernel.note_schema(tool, {**schema, "properties": properties})
 
     def _flag_unguarded(self) -> None:
         if self.kit.unguarded and not self.kit.is_adopter and not self._is_flagged:

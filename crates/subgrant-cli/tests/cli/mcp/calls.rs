@@ -109,7 +109,7 @@ fn a_listed_schema_gives_defaults_and_says_which_strings_a_server_would_parse() 
     is_denial(&proxy.refused(&mut server, call("read", json!({}))), "`path`");
     let smuggled = call("read", json!({"path": r#"["/../kb", "/x/../../kb/a"]"#}));
     for (path, is_text) in
-        [(json!({"type": "array"}), false), (json!({"type": "string", "default": "kb"}), true)]
+        [(json!({"type": "object"}), false), (json!({"type": "string", "default": "kb"}), true)]
     {
         let tools =
             json!({"tools": [{"name": "read", "inputSchema": {"properties": {"path": path}}}]});
@@ -122,6 +122,19 @@ fn a_listed_schema_gives_defaults_and_says_which_strings_a_server_would_parse() 
         }
     }
     proxy.passed(&mut server, call("read", json!({})), json!({}));
+}
+
+#[test]
+fn a_list_in_a_string_is_judged_and_sent_as_the_list() {
+    let (_sandbox, mut proxy, mut server) = started(&[]);
+    let path = json!({"anyOf": [{"type": "array"}, {"type": "string"}]});
+    let tools = json!({"tools": [{"name": "read", "inputSchema": {"properties": {"path": path}}}]});
+    proxy.passed(&mut server, ask("tools/list", json!({})), tools);
+    let read = |text: &str| call("read", json!({"path": text}));
+    is_denial(&proxy.refused(&mut server, read(r#"["kb/a", "/etc"]"#)), "/etc");
+    is_denial(&proxy.refused(&mut server, read(r#"["kb/a", NaN]"#)), "not JSON in a string");
+    proxy.client.send(read("[\"kb/a\",\n\"kb/b\"]"));
+    assert_eq!(server.next()["params"]["arguments"], json!({"path": ["kb/a", "kb/b"]}));
 }
 
 #[test]

@@ -16,6 +16,7 @@ use subgrant_core::reason::inert;
 use crate::error::{Error, Result};
 use crate::event::{Ended, Event, HandOff, Kind, Role, Status, Subagent, ToolUse};
 use crate::host::{Host, Verdict};
+use crate::input::Input;
 
 /// `Task` is the tool's name in older releases.
 const HAND_OFFS: &[&str] = &["Agent", "Task"];
@@ -164,7 +165,7 @@ struct RawEvent {
     agent_id: Option<String>,
     agent_type: Option<String>,
     tool_name: Option<String>,
-    tool_input: Option<Object>,
+    tool_input: Option<Input>,
     tool_use_id: Option<String>,
     duration_ms: Option<f64>,
     #[serde(default)]
@@ -173,7 +174,8 @@ struct RawEvent {
 
 impl RawEvent {
     fn take_tool_use(&mut self) -> Result<ToolUse> {
-        let (Some(tool), Some(input)) = (self.tool_name.take(), self.tool_input.take()) else {
+        let (Some(tool), Some(Input(input))) = (self.tool_name.take(), self.tool_input.take())
+        else {
             return Err(Error::Malformed("the event lacks its `tool_name` or `tool_input`".into()));
         };
         let cwd = self.cwd.take();
