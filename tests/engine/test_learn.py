@@ -54,7 +54,7 @@ def test_masked_values_and_unrecorded_defaults_are_learned_so_that_the_work_stil
             shell(f"psql postgres://app:{secret}@db/crm")
 
     work(Gate(None, mode="observe"), "DUMMY_1")
-    subprocess.run(["subgrant", "learn", "-o", "subgrant.yaml"], check=True)
+    subprocess.run(["subgrant", "learn", "--exact", "-o", "subgrant.yaml"], check=True)
     files = [tmp_path / "subgrant.yaml", *tmp_path.glob(".subgrant/runs/*.jsonl")]
     assert [file for file in files if "DUMMY" in file.read_text()] == []
     assert "password: any" in files[0].read_text()
