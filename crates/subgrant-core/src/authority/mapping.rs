@@ -1,5 +1,6 @@
 //! One mapping from arguments, and fields inside them, to their rules.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::{ArgConstraint, Authority, BlockKey};
@@ -28,6 +29,8 @@ pub struct Mapping {
     pub(super) closed: bool,
     /// The nested fields among `rules`, if there are any.
     tree: Option<Tree>,
+    /// The others among them. Each nested rule looks here, and there may be thousands.
+    wholes: BTreeSet<Text>,
     /// How many nested rules share [`MAX_VISITS`], here and in the other mappings of its list.
     pub(super) sharers: usize,
 }
@@ -49,6 +52,8 @@ impl Mapping {
             if field.is_nested() {
                 mapping.tree.get_or_insert_default().add(&field, &rule);
                 mapping.sharers += usize::from(!rule.is_any());
+            } else {
+                mapping.wholes.insert(name.clone());
             }
             mapping.rules.push((field, rule.on(name)));
         }
@@ -102,7 +107,7 @@ impl Mapping {
 
     /// Whether it names the whole argument `name`.
     fn names_argument(&self, name: &str) -> bool {
-        self.rules.iter().any(|(named, _)| named.as_str() == name && !named.is_nested())
+        self.wholes.contains(name)
     }
 
     fn search(&self, field: &FieldPath) -> Search {

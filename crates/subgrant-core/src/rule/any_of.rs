@@ -1,5 +1,6 @@
 //! `any_of`, and the limits on every kind of alternatives.
 
+use super::regex::{self, Regex};
 use super::{ArgRule, Cause, Condition, Key, MAX_ITEMS, Miss, PathFacts, RuleError};
 use crate::Format;
 use crate::json::Value;
@@ -58,6 +59,11 @@ pub(crate) fn share_limits(rules: Vec<&mut ArgRule>) -> Result<(), String> {
     if all.iter().map(|rule| rule.listed_items()).sum::<usize>() > MAX_ITEMS {
         return Err(format!("the alternatives for one argument list more than {MAX_ITEMS} items"));
     }
+    let tests = all.iter().flat_map(|rule| rule.tests.iter());
+    let expanded: usize = tests.filter_map(|test| test.kind.expression()).map(Regex::size).sum();
+    if expanded > 2 * regex::MAX_SIZE {
+        return Err("the expressions for one argument are too large together, once their counts are expanded".into());
+    }
     let sharers = all.iter().filter(|rule| rule.parses_text()).count();
     for rule in rules {
         rule.share_with(sharers);
@@ -89,7 +95,7 @@ impl ArgRule {
     }
 
     /// Whether its own keys take time for each byte of a value.
-    fn parses_text(&self) -> bool {
+    pub(super) fn parses_text(&self) -> bool {
         self.conditions().any(|condition| match condition {
             Condition::Min(_)
             | Condition::Max(_)

@@ -18,6 +18,9 @@ const COMPARISON: usize = 10;
 /// What a path may gain when it is resolved, in bytes, with the cost of starting a match.
 const PATH_OVERHEAD: usize = 128;
 
+/// A remote path is also matched as a URL would read it.
+const REMOTE_READINGS: usize = 4;
+
 /// With more `*` than this, or more `?` and classes, a glob may be live in many places at once.
 const FEW_STARS: usize = 12;
 const FEW_LETTERS: usize = 6;
@@ -45,7 +48,8 @@ impl Rates {
             rates.add(&condition);
         }
         if let Some(path) = &rule.path {
-            rates.add_globs(path.exceptions());
+            let readings = if path.remote().is_some() { REMOTE_READINGS } else { 1 };
+            rates.add_globs(path.exceptions(), readings);
         }
         let expressions = rule.tests.iter().filter_map(|test| test.kind.expression());
         rates.per_byte_matched += expressions.map(|it| it.states() * COMPARISON).sum::<usize>();
@@ -95,11 +99,11 @@ impl Rates {
         self.per_item += compared * COMPARISON;
     }
 
-    fn add_globs(&mut self, exceptions: &Exceptions) {
+    fn add_globs(&mut self, exceptions: &Exceptions, readings: usize) {
         for glob in exceptions.written() {
             let is_intricate = glob.matches('*').count() > FEW_STARS
                 || glob.contains('*') && glob.matches(['?', '[']).count() > FEW_LETTERS;
-            let rate = if is_intricate { glob.len() * COMPARISON } else { 1 };
+            let rate = readings * if is_intricate { glob.len() * COMPARISON } else { 1 };
             self.per_item += rate * PATH_OVERHEAD;
             self.per_byte += rate;
         }
@@ -138,7 +142,9 @@ impl ArgRule {
     #[cold]
     fn is_quick<'a>(&self, values: impl Iterator<Item = &'a Value>, size: Size) -> bool {
         let rules = self.with_alternatives();
-        let most = MAX_STEPS / rules.iter().map(|rule| rule.sharers).fold(1, usize::max);
+        // The other mappings of an `args` list each have their share.
+        let own = rules.iter().filter(|rule| rule.parses_text()).count().max(1);
+        let most = MAX_STEPS / rules.iter().map(|rule| rule.sharers).fold(own, usize::max) * own;
         if self.rates.at_worst(size) <= most {
             return true;
         }

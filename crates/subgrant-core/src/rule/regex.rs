@@ -11,7 +11,7 @@ use regex_syntax::hir::{Class, Hir, HirKind, Look};
 use super::MAX_PATTERN_BYTES;
 
 /// The largest expression, by [`size`]. `\w` counts about 800, so `\w{1,1000}` fits.
-const MAX_SIZE: usize = 1_000_000;
+pub(super) const MAX_SIZE: usize = 1_000_000;
 
 /// Above this [`size`] the lazy DFA, with its reversed copy, costs more to build than it saves.
 const MAX_DFA_SIZE: usize = 20_000;
@@ -63,6 +63,11 @@ impl Regex {
     pub(super) fn longest_match(&self, text: &str) -> Option<Option<usize>> {
         let found = self.compiled()?.search_half(&Input::new(text));
         Some(found.map(|found| found.offset()))
+    }
+
+    /// A measure of the time that it takes to compile.
+    pub(super) fn size(&self) -> usize {
+        size(&self.parsed)
     }
 
     /// The most states that one byte of a text can make it try.

@@ -97,7 +97,7 @@ impl Kind for ExceptedHosts {
         let text = text_of(value)?;
         let check = |text: &str| self.check_url(&parse(text)?);
         check(text).map_err(Unmet::Because)?;
-        if text.is_ascii() {
+        if !text.contains(DEVIATIONS.map(|(letter, _)| letter)) {
             return Ok(());
         }
         let mut older = text.to_owned();

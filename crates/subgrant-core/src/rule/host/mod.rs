@@ -19,6 +19,7 @@ use crate::{Format, Text};
 
 const MAX_URL_BYTES: usize = 64 << 10;
 const MAX_AUTHORITY_BYTES: usize = 2048;
+const MAX_LABEL_LETTERS: usize = 63;
 
 /// The hosts that a URL may be on.
 #[derive(Debug)]
@@ -44,8 +45,12 @@ impl Kind for Hosts {
         Condition::Host(self)
     }
 
-    fn check(&self, _: Format, value: &Value) -> Result<(), Unmet> {
-        check(&self.patterns, text_of(value)?).map_err(Unmet::Because)
+    fn check(&self, format: Format, value: &Value) -> Result<(), Unmet> {
+        let text = text_of(value)?;
+        if format >= Format::Two && !text.is_ascii() && has_overlong_label(text) {
+            return Err(Unmet::Because("its host has a part that is too long for DNS".into()));
+        }
+        check(&self.patterns, text).map_err(Unmet::Because)
     }
 
     fn demand(&self, bound: &str) -> String {
@@ -183,6 +188,13 @@ impl HostPattern {
         };
         covers_hosts && (self.port.is_none() || self.port == other.port)
     }
+}
+
+/// Turning a label into ASCII takes time by the square of its length.
+fn has_overlong_label(url: &str) -> bool {
+    let authority = url.split(['/', '?', '#']).nth(2).unwrap_or_default();
+    let mut labels = authority.rsplit('@').take(1).flat_map(|host| host.split(['.', ':']));
+    labels.any(|label| !label.is_ascii() && label.chars().count() > MAX_LABEL_LETTERS)
 }
 
 /// A block of IPv4-mapped addresses, as the IPv4 block that it is.

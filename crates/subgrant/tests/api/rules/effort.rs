@@ -5,7 +5,7 @@ use subgrant::Value;
 use subgrant_core::Format;
 use subgrant_core::rule::{ArgRule, PathFacts};
 
-use super::{judge, why};
+use super::{judge, refuses_to_load, why};
 
 #[track_caller]
 fn takes_too_long(rule: &Json, value: impl Into<Value>) {
@@ -30,6 +30,25 @@ fn a_long_list_cannot_meet_a_long_list() {
     assert!(judge(&json!({"one_of": names(10_000)}), json!(names(900))).is_allowed());
     let halves = json!({"any_of": [{"one_of": names(5_000)}, {"prefix": names(5_000)}]});
     takes_too_long(&halves, json!(names(1_500)));
+}
+
+#[test]
+fn alternatives_share_the_work_of_one_rule() {
+    let many = |form: &str| {
+        let rules = (0..100).map(|n| json!({"matches": format!("{form}x{n}")}));
+        json!({"any_of": rules.collect::<Vec<_>>()})
+    };
+    assert!(judge(&many("[a-z]*"), "a".repeat(2_000) + "x99").is_allowed());
+    refuses_to_load(&many(r"\w{1,1000}"), "too large together");
+}
+
+#[test]
+fn a_label_that_no_name_server_takes_is_not_encoded() {
+    let passes = |letters| {
+        judge(&json!({"host": ["*"]}), format!("http://{}.example", "é".repeat(letters)))
+            .is_allowed()
+    };
+    assert_eq!([50, 64].map(passes), [true, false]);
 }
 
 #[test]
