@@ -133,7 +133,7 @@ def test_rules(page):
     page.check_fragment(lambda block: team(tools, a={"scopes": {"shell.run": block}}))
     page.check_fragment(lambda args: team(tools, a={"scopes": {"shell.run": {"args": args}}}))
     page.check_fragment(lambda block: team(tools, a={"scopes": {"shell.run": block}}))
-    for _ in ["patterns", "exceptions"]:
+    for _ in ["names taken back", "remote", "hosts", "patterns", "exceptions"]:
         page.check_fragment(lambda args: team(tools, a={"scopes": {"shell.run": {"args": args}}}))
     page.check_fragment(lambda scopes: team(tools, a={"scopes": scopes}))
     page.check_fragment(

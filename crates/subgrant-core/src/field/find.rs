@@ -79,7 +79,10 @@ impl FieldPath {
                 && name == self.argument()
                 && (search.may_be_single && is_single(value) || is_number && is_given_flat)
         };
-        let members = args.iter().chain(unset).filter(|(n, value)| !is_own_argument(n, value));
+        let members = args
+            .starting_with(first_key(steps))
+            .chain(unset)
+            .filter(|(n, value)| !is_own_argument(n, value));
         found.in_mapping(members, steps, None)?;
         Ok(found)
     }
@@ -92,6 +95,11 @@ fn is_single(value: &Value) -> bool {
         Value::String(text) => !text.contains('{'),
         Value::Null | Value::Array(_) | Value::Object(_) | Value::Opaque => false,
     }
+}
+
+/// What the name of each member on the way starts with.
+fn first_key(steps: &[Step]) -> &str {
+    steps.first().map_or("", |step| &step.key)
 }
 
 /// What is left of `steps` inside the member `name`, if the path goes through that.
@@ -183,7 +191,9 @@ impl<'a> Found<'a> {
         match value {
             _ if steps.is_empty() => self.values.push((Some(value), trail)),
             _ if value.is_missing() => self.note_missing(steps, trail),
-            Value::Object(members) => self.in_mapping(members.iter(), steps, trail)?,
+            Value::Object(members) => {
+                self.in_mapping(members.starting_with(first_key(steps)), steps, trail)?
+            }
             Value::Array(items) => {
                 let depth = depth.checked_sub(1).ok_or(Lost::TooLarge)?;
                 self.spend(items.len())?;

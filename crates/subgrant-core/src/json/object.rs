@@ -55,6 +55,13 @@ impl Object {
         self.0.iter().map(|(name, value)| (name, value))
     }
 
+    /// The members whose names start with `start`, found without a look at the others.
+    pub(crate) fn starting_with(&self, start: &str) -> impl Iterator<Item = (&Text, &Value)> {
+        let first = self.0.partition_point(|(name, _)| by_utf16(name, start).is_lt());
+        let rest = self.0.iter().skip(first).map(|(name, value)| (name, value));
+        rest.take_while(move |(name, _)| name.starts_with(start))
+    }
+
     /// The members' names.
     pub fn keys(&self) -> impl ExactSizeIterator<Item = &Text> {
         self.0.iter().map(|(name, _)| name)
