@@ -219,6 +219,9 @@ impl Drafter<'_> {
             && aimed.peek().is_some()
             && aimed.all(|(_, seen, role)| *role == Role::Path && are_local(seen));
 
+        let only_comments = effect == Effect::Acts
+            && names_one(CONTAINERS)
+            && tool.iter().any(|word| word == "comment");
         // A rule would judge a default that was not recorded. With none, the argument may keep its
         // default, and asks if it is given.
         let is_left_unnamed = |name: &Text, seen: &SeenField, role| {
@@ -237,8 +240,7 @@ impl Drafter<'_> {
                 Rule::open(Note::None)
             } else if is_left_unnamed(name, seen, role) {
                 continue;
-            } else if effect == Effect::Acts && names_one(CONTAINERS) && is_loose_number(name, seen)
-            {
+            } else if only_comments && is_loose_number(name, seen) {
                 Rule::open(Note::Review(
                     "no source of it was seen, and what it is numbered in is checked",
                 ))

@@ -39,6 +39,9 @@ pub(in crate::learn) fn effect_of(
     let hint = |name| tool.about.get("annotations")?.get(name).cloned();
     let by_name = by_words(&words);
 
+    if OWN_NOTES.has(&words.join("_")) {
+        return (Effect::Reads, Grounds::Name);
+    }
     // Whatever says that it acts is believed over whatever says that it reads.
     if by_name == Some(Effect::Final) {
         return (Effect::Final, Grounds::Name);
@@ -111,7 +114,13 @@ fn by_words(words: &[String]) -> Option<Effect> {
     let leads = after.iter().skip(1).any(|word| word != "tool")
         && before.iter().any(|word| is_verb(ACTS_IF_LEADING, word))
         && !before.iter().any(|word| word.ends_with("mail"));
-    let acts_too = before.iter().chain(after).any(|word| is_verb(ACTS, word) && word != "ls");
+    let is_object = |at: usize| {
+        let follows_join = after.get(at - 1).is_some_and(|word| JOINS.has(word));
+        after.first().is_some_and(|verb| TAKE_ANY_OBJECT.has(verb)) && !follows_join
+    };
+    let acts_later =
+        after.iter().enumerate().skip(1).any(|(at, it)| is_verb(ACTS, it) && !is_object(at));
+    let acts_too = acts_later || before.iter().any(|word| is_verb(ACTS, word));
     // `get_terms_and_conditions` joins two objects, and `find_and_zap` two verbs.
     let joined = after.array_windows().enumerate().any(|(at, [join, next])| {
         JOINS.has(join)

@@ -37,6 +37,10 @@ words! {
     READS_IF_LEADING = "read list view show browse check query inspect look count peek preview \
         scrape crawl visit download extract recall summarize summarise analyze analyse explain \
         compare estimate return";
+    /// After one of these, a verb is only part of what is read: `get_merge_request`.
+    TAKE_ANY_OBJECT = "describe get list show view";
+    /// An agent's notes to itself, which reach nobody.
+    OWN_NOTES = "todo_write update_plan write_todo";
     /// Verbs that work something out, and reach nothing.
     COMPUTES = "calculate calculator calc compute multiply divide subtract sum average percent \
         percentage think translate";
@@ -90,8 +94,8 @@ words! {
 // What an argument is, by the last word of its name.
 words! {
     /// Free text.
-    PROSE = "answer body caption comment content context description detail explanation feedback \
-        html instruction markdown message msg note prompt query question reason snippet subject \
+    PROSE = "answer body caption comment content context description detail diff explanation feedback \
+        html instruction markdown message msg new note old patch prompt query question reason snippet str string subject \
         summary task text thought title todo";
     /// Free text too, in a tool that keeps a calendar.
     PLACE = "location venue";
