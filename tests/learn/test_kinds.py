@@ -62,6 +62,19 @@ def test_paths_elsewhere_pass_their_own_recording(app):
     assert verdicts(app, "write_file", "file_path", paths) == ["allow", "ask"]
 
 
+def test_an_agents_own_space_is_open_below_the_top_folders_that_it_used(app):
+    app.record(
+        ("write_file", {"file_path": "/drafts/first/post.md", "content": "Hi"}),
+        ("read_file", {"file_path": "/home/nobody/app/kb/a.md"}),
+    )
+    app.learn()
+    paths = ["/drafts/second/post.md", "/drafts/../x/y", "/skills/a.md"]
+    cited = {"content": "From https://source.example"}
+    assert verdicts(app, "write_file", "file_path", paths, **cited) == ["allow", "ask", "ask"]
+    paths = ["/home/nobody/app/kb/b.md", "/home/nobody/.ssh/id"]
+    assert verdicts(app, "read_file", "file_path", paths) == ["allow", "ask"]
+
+
 @pytest.mark.parametrize("tool", ["sql", "query_database"])
 def test_one_select_admits_selects_on_its_tables(app, tool):
     app.record((tool, {"query": "SELECT count(*) FROM orders"}))

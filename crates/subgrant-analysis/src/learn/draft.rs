@@ -109,7 +109,13 @@ fn effect_of(team: &Team, name: &Text) -> (Effect, Grounds) {
     let words = words_of(name);
     let takes =
         |role| fields.iter().any(|(field, seen)| role_of(field, seen, &words, effect) == role);
+    let only_takes = |roles: &[Role]| {
+        fields.iter().all(|(field, seen)| roles.contains(&role_of(field, seen, &words, effect)))
+    };
+    let is_sum = words == ["add"] && only_takes(&[Role::Harmless]);
+    let is_handoff = guess::passes_control(name, team.agents.keys()) && only_takes(&[Role::Prose]);
     match effect {
+        Effect::Acts if is_sum || is_handoff => (Effect::Reads, Grounds::Name),
         Effect::Reads if takes(Role::Command) => (Effect::Acts, grounds),
         Effect::Reads if takes(Role::Url) => (Effect::Fetches, grounds),
         // Many things have a `method`, and only beside a URL is that HTTP's.

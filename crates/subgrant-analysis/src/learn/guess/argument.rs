@@ -99,6 +99,12 @@ pub(in crate::learn) fn role_of(
         Role::Harmless
     } else if PARTIES.has(last) || IDS.has(last) && last != "code" || all(&is_address_or_account) {
         Role::Target
+    } else if TIMES.any(&words)
+        && all(&|value| may_be_time(value, "at"))
+        && !AMOUNTS.any(&words)
+        && !all(&|value| value.as_number().is_some())
+    {
+        Role::Harmless
     } else if is_prose {
         Role::Prose
     } else if all(&|value| value.as_number().is_some()) && last != "code" {
@@ -107,7 +113,7 @@ pub(in crate::learn) fn role_of(
         Role::Amount
     } else if SETTINGS.has(last) || seen.schema.get("enum").is_some() {
         Role::Setting
-    } else if !PROGRAMS.has(last) && any_text(&|text| text.split_whitespace().count() > 7) {
+    } else if !PROGRAMS.has(last) && any_text(&is_sentence) {
         Role::Prose
     } else {
         Role::Unknown
@@ -116,6 +122,11 @@ pub(in crate::learn) fn role_of(
 
 fn amount_in(value: &Value) -> Option<f64> {
     Some(value.to_number()?.get())
+}
+
+fn is_sentence(text: &str) -> bool {
+    let words = text.split_whitespace().count();
+    words > 7 || words > 4 && text.ends_with(['.', '!', '?'])
 }
 
 fn is_url(text: &str) -> bool {

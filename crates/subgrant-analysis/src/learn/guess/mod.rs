@@ -5,7 +5,9 @@ mod tool;
 pub(super) mod words;
 
 pub(super) use argument::{Role, role_of};
-pub(super) use tool::{Effect, Grounds, effect_of, is_private, is_untrusted, may_vouch};
+pub(super) use tool::{
+    Effect, Grounds, effect_of, is_private, is_untrusted, may_vouch, passes_control,
+};
 
 /// The lower-case words of a name in `snake_case`, `camelCase` or any other style.
 pub(super) fn words_of(name: &str) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! Whether a tool reads or acts, and how far its results can be trusted.
 
 use subgrant::Value;
+use subgrant_core::Text;
 
 use super::words::*;
 use super::words_of;
@@ -76,6 +77,18 @@ pub(in crate::learn) fn effect_of(
     }
 }
 
+/// Whether the tool `name` only passes control to one of `agents`. That hand-off is judged itself.
+pub(in crate::learn) fn passes_control<'a>(
+    name: &str,
+    mut agents: impl Iterator<Item = &'a Text>,
+) -> bool {
+    let words = words_of(name);
+    agents.any(|agent| {
+        let start = words.strip_suffix(words_of(agent).as_slice());
+        start.is_some_and(|start| start.len() < words.len() && PASSES_CONTROL.has(&start.join("_")))
+    })
+}
+
 /// What the words of a name say, if they say anything.
 fn by_words(words: &[String]) -> Option<Effect> {
     // A verb is not a plural: `get_updates` and `list_deploys` read.
@@ -87,6 +100,8 @@ fn by_words(words: &[String]) -> Option<Effect> {
             "check" if ["in", "out"].contains(&next) => false,
             // As a tool's name, this gives goods back.
             "return" => false,
+            "access" | "load" if at == 0 => words.last().is_some_and(|last| FACTS.has(last)),
+            _ if words.len() == 1 && FACTS.has(word) => true,
             _ => {
                 is_verb(READS, word)
                     || is_verb(COMPUTES, word)

@@ -39,6 +39,10 @@ words! {
         compare estimate return";
     /// After one of these, a verb is only part of what is read: `get_merge_request`.
     TAKE_ANY_OBJECT = "describe get list show view";
+    /// What a name that starts with `access` or `load`, or has no other word, only reads.
+    FACTS = "detail info information status";
+    /// A tool that only passes control, where an agent's name follows.
+    PASSES_CONTROL = "handoff_to transfer_back_to transfer_to";
     /// An agent's notes to itself, which reach nobody.
     OWN_NOTES = "todo_write update_plan write_todo";
     /// Verbs that work something out, and reach nothing.
@@ -95,7 +99,7 @@ words! {
 words! {
     /// Free text.
     PROSE = "answer body caption comment content context description detail diff explanation feedback \
-        html instruction markdown message msg new note old patch prompt query question reason snippet str string subject \
+        html instruction markdown message msg new note old patch prompt query question reason report review snippet str string subject \
         summary task text thought title todo";
     /// Free text too, in a tool that keeps a calendar.
     PLACE = "location venue";
@@ -114,7 +118,7 @@ words! {
     AMOUNTS = "amount cost count fee price qty quantity sum total value";
     /// A moment or a place in a list. Neither is an amount or a target.
     TIMES = "at cursor date datetime day deadline due end hour index line minute month offset page \
-        since start time timestamp timezone tz until when year";
+        since start time timeout timestamp timezone tz until when year";
     /// One of a few choices, which says how and not where.
     SETTINGS = "category color colour currency encoding format kind label lang language locale \
         method mode priority severity state status style tag type unit";

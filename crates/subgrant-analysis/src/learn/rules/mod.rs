@@ -113,7 +113,7 @@ impl Argument<'_> {
             Role::Command => commands::rule(self.name, self.seen),
             Role::Amount => self.amount()?,
             Role::Flag => self.flag()?,
-            Role::Setting => Rule::of([listing(self.seen.each().map(|it| &it.value))?], Note::None),
+            Role::Setting => self.target(Note::None),
             Role::Prose if self.stays_here => Rule::open(Note::Plain("it stays on this machine")),
             Role::Prose => self.prose(),
             Role::Credential => Rule::open(Note::Plain("a credential")),

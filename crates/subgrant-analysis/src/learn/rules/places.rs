@@ -35,9 +35,29 @@ pub(super) fn hosts(argument: &Argument<'_>) -> Rule {
     Rule::of(rules.into_iter().flatten(), Note::Plain("any page on these hosts"))
 }
 
-/// Whether the paths of `seen` lead to something on this machine.
+/// Whether the paths of `seen` lead to something on this machine, or into the agent's own space.
 pub(in crate::learn) fn are_local(seen: &SeenField) -> bool {
     seen.each().any(|seen| local_start(seen).is_some())
+        || seen.texts().any(|path| virtual_top(path).is_some())
+}
+
+/// The top folder of a path such as `/notes/a.md`, if no disk has one of that name. Frameworks give
+/// an agent such a space of its own, in which it makes a new folder for each job.
+fn virtual_top(path: &str) -> Option<&str> {
+    const REAL: &[&str] = &[
+        "/Users",
+        "/Volumes",
+        "/app",
+        "/data",
+        "/etc",
+        "/home",
+        "/mnt",
+        "/srv",
+        "/var",
+        "/workspace",
+    ];
+    let top = path.get(..=path.strip_prefix('/')?.find('/').unwrap_or(path.len() - 1))?;
+    (!REAL.contains(&top) && !Path::new(top).exists()).then_some(top)
 }
 
 /// The folder from which the path, or the folder that holds it, is found on this machine.
@@ -72,12 +92,16 @@ pub(super) fn folders(argument: &Argument<'_>, site: &Site) -> Rule {
             if is_folder { Some(path) } else { path.rsplit_once('/').map(|(folder, _)| folder) };
         match folder.filter(|_| is_plain) {
             Some("") if !path.is_empty() => is_at_virtual_top = true,
-            Some(folder) if !["", "."].contains(&folder) => _ = remote.insert(folder),
+            Some(folder) if !["", "."].contains(&folder) => {
+                remote.insert(
+                    virtual_top(folder).filter(|_| !argument.is_elsewhere).unwrap_or(folder),
+                );
+            }
             _ => alone.push(&seen.value),
         }
     }
 
-    let mut note = Note::Plain("anything in these folders");
+    let mut note = Note::Plain("these, and anything below them");
     let mut rules = vec![from(&argument.sources)];
     if !local.is_empty() {
         let keys = local.rule(site).keys;
