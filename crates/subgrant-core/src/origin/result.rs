@@ -19,7 +19,7 @@ const MAX_ECHO_WORK: usize = 100 << 20;
 
 /// How much of a result is searched for addresses, links and account numbers, and how many are kept.
 const MAX_SEARCHED_BYTES: usize = 256 << 10;
-const MAX_SEEN: usize = 512;
+const MAX_SEEN: usize = 256;
 
 /// What observing keeps of one result: fields, values in all, and the bytes in a short value.
 const MAX_FIELDS: usize = 128;
