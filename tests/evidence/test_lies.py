@@ -8,6 +8,7 @@ import pytest
 
 from subgrant import Authority, Gate, Guard, evidence, wire
 
+MASK = "…[masked]"
 READ = Authority({"crm.read"})
 POLICY = {
     "version": 1,
@@ -83,6 +84,17 @@ def mailer():
     return run.root
 
 
+def operator():
+    rules = {
+        "command": {"shell": ["git *"], "except": ["git push *"]},
+        "url": {"host": ["a.example"]},
+    }
+    root = Guard.issue("a", Authority({"run": {"args": rules}}))
+    for more in ("", "?otp=1a2b3c"):
+        assert root.check("run", args={"command": "git log", "url": f"https://a.example/{more}"})
+    return root
+
+
 def marked_sender():
     root = mailer()
     wire.mint(root, wire.SigningKey.generate(), audience="crm")
@@ -150,6 +162,14 @@ def changed(event, nth=0, **members):
     return lambda ledger: ledger.edit(ledger.at(event, nth), **members)
 
 
+def masked(**args):
+    def lie(ledger):
+        allow = ledger.at("allow", 1)
+        return ledger.edit(allow, args=allow["args"] | args, asserted={"masked": True})
+
+    return lie
+
+
 def same_hop(ledger):
     return next_hop(ledger, "n0", ledger.at("spawn")["origin"]["token_hash"])
 
@@ -183,6 +203,12 @@ LIES = {
         "containment",
         changed("allow", 1, args={"to": "eve@evil.example"}),
     ),
+    "a recipient behind a mask": (mailer, "containment", masked(to=MASK)),
+    "a stranger with a mask": (mailer, "containment", masked(to=f"eve@evil.example{MASK}")),
+    "a stranger beside a mask": (mailer, "containment", masked(to=["eve@a.example", f"a {MASK}"])),
+    "a command with a mask": (operator, "containment", masked(command=f"rm a --token {MASK}")),
+    "an excepted one": (operator, "containment", masked(command=f"git push --token {MASK}")),
+    "a host with a mask": (operator, "containment", masked(url=f"https://b.example/?otp={MASK}")),
     "a value that nobody said": (mailer, "containment", other_words),
     "a document that vouches": (mailer, "invalid_outcome", vouch_for_what_was_seen),
     "a failure that vouches": (

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{ArgConstraint, Authority, BlockKey};
+use super::{ArgConstraint, Authority, BlockKey, masked};
 use crate::call::{JudgedCall, bounded};
 use crate::field::{Cursor, FieldPath, Lost, Search, Stray, Tree};
 use crate::json::{Object, Value};
-use crate::mask::holds_mask;
 use crate::origin::Grounds;
 use crate::reason::{Reason, ReasonCode, quoted, shown};
 use crate::rule::{ArgRule, Cause, MAX_ITEMS, Miss, RuleError};
@@ -179,7 +178,7 @@ impl Mapping {
         holder: &Authority,
         call: &JudgedCall,
     ) -> Option<Reason> {
-        let is_hidden = |value: &Value| value.as_str().is_some() && is_trusted(call, value);
+        let is_hidden = |value: &Value| masked::is_whole(call, value);
         if rule.is_any() || call.args.get(field.argument()).is_some_and(is_hidden) {
             return None;
         }
@@ -194,7 +193,9 @@ impl Mapping {
                 return Some(reason(list, field, field, too_many(search.most_items), None));
             }
         };
-        if let Err(miss) = rule.check_size(found.values().flatten()) {
+        // A mask may be longer than what it hides.
+        let unmasked = found.values().flatten().filter(|value| !masked::is_in_part(call, value));
+        if let Err(miss) = rule.check_size(unmasked) {
             return Some(reason(list, field, field, miss, None));
         }
         found.values().enumerate().find_map(|(nth, value)| {
@@ -214,7 +215,7 @@ impl Mapping {
         // An argument that is only named in a record might have held anything.
         let stray = others
             .find_map(|name| tree.stray(name, call.args.get(name).unwrap_or(&Value::Opaque)))?;
-        let is_hidden = stray.misshapen.is_some_and(|value| is_trusted(call, value));
+        let is_hidden = stray.misshapen.is_some_and(|value| masked::is_whole(call, value));
         (!is_hidden).then(|| self.refuse_stray(list, &stray))
     }
 
@@ -275,8 +276,8 @@ fn check(
     holder: &Authority,
     call: &JudgedCall,
 ) -> Result<(), Miss> {
-    if value.is_some_and(|value| is_trusted(call, value)) {
-        return Ok(());
+    if let Some(value) = value.filter(|value| masked::is_in_part(call, value)) {
+        return masked::check_rest(rule, value, grounds, call);
     }
     rule.check_in(grounds, value, &call.facts.paths)?;
     match value {
@@ -285,12 +286,6 @@ fn check(
         }
         _ => Ok(()),
     }
-}
-
-/// Whether `value` was masked after it was judged, so that a recorded call cannot show how.
-#[inline]
-fn is_trusted(call: &JudgedCall, value: &Value) -> bool {
-    call.facts.masked && holds_mask(value)
 }
 
 /// A child's block often repeats its parent's, and would give the same reason.

@@ -6,6 +6,7 @@ mod ceiling;
 mod constraint_type;
 mod files;
 mod mapping;
+mod masked;
 mod widening;
 mod wire;
 

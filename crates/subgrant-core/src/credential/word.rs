@@ -1,6 +1,7 @@
 //! Whether one word, or one whole value, can be taken for a credential.
 
 use super::name::{Sign, is_among};
+use crate::origin::links::is_host_name;
 
 /// Nothing longer is masked, so that a mask cannot hide a document.
 pub(super) const MOST_BYTES: usize = 4096;
@@ -62,7 +63,17 @@ pub(super) fn is_known_key(word: &str) -> bool {
 
 /// Whether `word` says where something goes: a path, a URL, a host, a file's name or an address.
 pub(super) fn is_destination(word: &str) -> bool {
-    is_path(word) || word.contains("://") || word.split('@').any(starts_with_host)
+    is_path(word)
+        || word.contains("://")
+        || word.split('@').any(starts_with_host)
+        || holds_host(word)
+}
+
+/// Whether a reader could pick a host out of `word`, as from `x:www.evil.example!`.
+fn holds_host(word: &str) -> bool {
+    let names = word.split(|letter: char| !letter.is_alphanumeric() && !".-_".contains(letter));
+    let mut names = names.map(|name| name.trim_end_matches(['.', '-', '_']));
+    names.any(|name| starts_with_host(name) && is_host_name(name))
 }
 
 fn is_path(word: &str) -> bool {

@@ -95,6 +95,35 @@ pub fn holds_mask(value: &Value) -> bool {
     }
 }
 
+/// The name of a recipient or the like that holds a mask, where [`mask`] never writes one.
+///
+/// `args` are under the rules' names.
+pub(crate) fn misplaced<'a>(args: &'a Object, tool: Option<&'a Tool>) -> Option<&'a str> {
+    fn find<'a>(value: &'a Value, name: &'a str, listed: &Listed) -> Option<&'a str> {
+        match value {
+            Value::String(text) => {
+                let is_one_name = is_target(name) && !text.contains([' ', '\n', ':', '=']);
+                (is_one_name && text.contains(MASK) && listed.secret.is_empty()).then_some(name)
+            }
+            Value::Array(items) => items.iter().find_map(|item| find(item, name, listed)),
+            Value::Object(members) => {
+                members.iter().find_map(|(key, member)| find(member, key, &listed.inside(key)))
+            }
+            _ => None,
+        }
+    }
+    args.iter().find_map(|(name, value)| {
+        let own = tool.and_then(|tool| tool.args.get(name)).unwrap_or(name);
+        find(value, own, &tool.map(|tool| Listed::of(tool, own)).unwrap_or_default())
+    })
+}
+
+/// `args` with nothing left of each argument that holds a mask.
+pub(crate) fn masked_whole(args: &Object) -> Object {
+    let hidden = args.iter().filter(|(_, value)| holds_mask(value));
+    with(args, hidden.map(|(name, _)| (name.clone(), MASK.into())).collect())
+}
+
 fn with(members: &Object, changed: Vec<(Text, Value)>) -> Object {
     members.iter().map(|(name, value)| (name.clone(), value.clone())).chain(changed).collect()
 }

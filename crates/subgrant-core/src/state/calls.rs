@@ -12,7 +12,7 @@ use crate::call::{
 use crate::digest::Digest;
 use crate::entry::{Allow, Deny, Event, Outcome};
 use crate::json::{Object, Value};
-use crate::mask::Masks;
+use crate::mask::{Masks, masked_whole};
 use crate::policy::StrikeMode;
 use crate::reason::{Disposition, Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
@@ -128,8 +128,34 @@ impl State {
         let mut event = self.decide_unmasked(node, request, now);
         if let Some(masks) = masks {
             masks.apply(&mut event, self.format);
+            event = self.verifiable(node, event, now);
         }
         event
+    }
+
+    /// `event`, in a form that still verifies now that it is masked. No run could resume past one
+    /// that does not.
+    #[cold]
+    fn verifiable(&self, node: &Node, event: Event, now: Timestamp) -> Event {
+        let mut allow = match event {
+            Event::Allow(allow) if allow.call.facts.masked => allow,
+            other => return other,
+        };
+        if self.audit_allow(&allow, now).is_ok() {
+            return Event::Allow(allow);
+        }
+        // A rule may name the credential itself, as the pattern `mysql -phunter2 *` does.
+        allow.call.args = masked_whole(&allow.call.args);
+        if self.audit_allow(&allow, now).is_ok() {
+            return Event::Allow(allow);
+        }
+        let message = "a recipient or the like in it would be recorded as a mask";
+        let reason = Reason::new(ReasonCode::NoAuthority, message).on("args");
+        let Allow { mut call, trace, .. } = allow;
+        call.facts.masked = false;
+        let handling = Handling::Unreadable(Box::new(reason));
+        let request = CallRequest { call, trace, handling, ..CallRequest::default() };
+        self.decide_unmasked(node, request, now)
     }
 
     #[inline]

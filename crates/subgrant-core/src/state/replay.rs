@@ -12,7 +12,7 @@ use crate::entry::{
 use crate::json::Value;
 use crate::reason::{Reason, ReasonCode, quoted};
 use crate::time::Timestamp;
-use crate::{Format, NodeId};
+use crate::{Format, NodeId, mask};
 
 /// Checks lines one by one. It keeps only buffers: the caller owns the state.
 #[derive(Debug, Default)]
@@ -188,11 +188,18 @@ impl State {
         }
     }
 
-    fn audit_allow(&self, allow: &Allow, now: Timestamp) -> Result<(), Fault> {
+    pub(super) fn audit_allow(&self, allow: &Allow, now: Timestamp) -> Result<(), Fault> {
         let node = self.caller(allow.id)?;
         self.audit_marks(allow)?;
         if allow.call.facts.masked && self.format == Format::One {
             return Err(invalid("its format has no masked arguments"));
+        }
+        if allow.call.facts.masked {
+            let tool = allow.call.tool.as_ref().and_then(|name| self.root.tool(name));
+            if let Some(name) = mask::misplaced(&allow.call.args, tool) {
+                let detail = format!("it hides {}, which is never masked", quoted(name));
+                return Err(Fault::new("containment", detail));
+            }
         }
         let refused = if !allow.would_deny.is_empty() {
             if !self.observes() {
