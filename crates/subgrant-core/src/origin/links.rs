@@ -89,10 +89,9 @@ fn step(before: &str, rest: &str) -> Option<(usize, bool)> {
     let first = rest.chars().next()?;
     if let Some(after) = rest.strip_prefix("//") {
         // `//host` keeps the scheme of the page. A comment in code has no dot or number there.
-        let name = after.get(..name_length(after))?;
-        let is_host = name.contains('.')
-            || after.get(name.len()..)?.starts_with(['%', '['])
-            || name.starts_with(|letter: char| letter.is_ascii_digit());
+        let ends = |letter: char| letter.is_whitespace() || "/?#>".contains(letter);
+        // The host may follow a user's name, as in `//x@evil.example`.
+        let is_host = after.split(ends).next()?.split('@').any(starts_like_host);
         return Some(if is_host { (link_length(rest, 2), true) } else { (1, false) });
     }
     if !first.is_alphanumeric() {
@@ -122,13 +121,21 @@ fn step(before: &str, rest: &str) -> Option<(usize, bool)> {
     if goes_on && (is_host_name(name) || (after.starts_with('/') && has_shape_of_host(name))) {
         return Some((link_length(rest, 0), true));
     }
-    let in_address = after_run.starts_with('@')
-        || before.strip_suffix('@').is_some_and(|local| local.ends_with(char::is_alphanumeric));
+    let in_address =
+        after_run.strip_prefix('@').is_some_and(|it| it.starts_with(char::is_alphanumeric))
+            || before.strip_suffix('@').is_some_and(|local| local.ends_with(char::is_alphanumeric));
     let is_file = ends_in(name, NEARLY_ALWAYS_FILES) && name.matches('.').count() == 1
         || before.ends_with('/') && may_be_file_name(name);
     let runs_on = name.split('.').skip(1).any(|label| is_one_of(label, BEST_KNOWN));
     let is_link = !in_address && !is_file && (runs_on || is_host_name(name));
     Some(if is_link { (name.len(), true) } else { (run.len(), false) })
+}
+
+fn starts_like_host(text: &str) -> bool {
+    let (name, after) = text.split_at(name_length(text));
+    name.contains('.')
+        || after.starts_with(['%', '['])
+        || name.starts_with(|letter: char| letter.is_ascii_digit())
 }
 
 /// The length of the scheme that `text` starts with, with its colon and slashes, if a link follows.

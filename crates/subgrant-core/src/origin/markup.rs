@@ -52,21 +52,30 @@ pub(super) fn enclosed_links(text: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// The quoted values inside tags.
+/// The values inside tags that are quoted, or that may start with slashes.
 fn attributes(mut rest: &str) -> impl Iterator<Item = &str> {
     let mut in_tag = false;
     std::iter::from_fn(move || {
         loop {
-            let (before, from) = rest.split_at(rest.find(['<', '>', '"', '\''])?);
-            let (mark, after) = from.split_at(1);
+            let (mark, after) = rest.get(rest.find(['<', '>', '='])?..)?.split_at(1);
             rest = after;
             match mark {
                 "<" => in_tag |= after.starts_with(|letter: char| letter.is_ascii_alphabetic()),
                 ">" => in_tag = false,
-                _ if in_tag && before.trim_end().ends_with('=') => {
-                    let (value, after) = after.split_once(mark).unwrap_or((after, ""));
-                    rest = after;
-                    return Some(value);
+                "=" if in_tag => {
+                    let written = after.trim_start();
+                    if let Some(quote @ ('"' | '\'')) = written.chars().next() {
+                        let inside = written.split_at(1).1;
+                        let (value, after) = inside.split_once(quote).unwrap_or((inside, ""));
+                        rest = after;
+                        return Some(value);
+                    }
+                    if written.starts_with(['/', '\\', '&']) {
+                        let end = written.find([' ', '\t', '\n', '\r', '\u{c}', '>']);
+                        let (value, after) = written.split_at(end.unwrap_or(written.len()));
+                        rest = after;
+                        return Some(value);
+                    }
                 }
                 _ => {}
             }

@@ -136,6 +136,7 @@ impl Reader<'_> {
         let vouching: foldhash::HashSet<*const Value> =
             vouching.into_iter().map(std::ptr::from_ref).collect();
         let (mut prints, mut room, mut waiting) = (Vec::new(), MAX_SEARCHED_BYTES, vec![result]);
+        let mut tried = 0;
         while let Some(value) = waiting.pop().filter(|_| room > 0 && prints.len() < MAX_SEEN) {
             room -= 1;
             match value {
@@ -145,11 +146,14 @@ impl Reader<'_> {
                     let text = text.split_at(text.floor_char_boundary(room)).0;
                     room -= text.len();
                     words::each_word(text, may_have_form, |word| {
-                        let formed = Normal::given_by(word).filter(|it| it.form != Form::Text);
-                        let own =
-                            formed.filter(|it| prints.len() < MAX_SEEN && !self.echoes.include(it));
-                        let own: Vec<_> = own.map(|it| Fingerprint::of(self.salt, &it)).collect();
-                        prints.extend(own);
+                        for value in Normal::given_by(word).filter(|it| it.form != Form::Text) {
+                            // An echo is not kept, but looking for it reads the arguments.
+                            tried += 1;
+                            let has_room = prints.len() < MAX_SEEN && self.can_afford(tried);
+                            if has_room && !self.echoes.include(&value) {
+                                prints.push(Fingerprint::of(self.salt, &value));
+                            }
+                        }
                     });
                 }
                 _ => {}

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
@@ -39,8 +39,8 @@ pub struct Message {
 struct Index {
     /// The addresses, links and account numbers, in their normal forms.
     forms: HashSet<Text>,
-    /// The places where a value may start, by its [`first_letters`].
-    starts: HashMap<Text, Vec<usize>>,
+    /// The places where a value may start, in the order of the text that follows each.
+    starts: Vec<usize>,
     /// The places where one may end.
     ends: HashSet<usize>,
 }
@@ -95,12 +95,12 @@ impl Message {
         if value.form != Form::Text {
             return index.forms.contains(&*value.text);
         }
-        let Some(starts) = index.starts.get(first_letters(&value.text)) else { return false };
-        let stands_at = |start: &usize| {
-            let end = start + value.text.len();
-            self.text.get(*start..end) == Some(&value.text) && index.ends.contains(&end)
-        };
-        can_be_said(&value.text) && starts.iter().any(stands_at)
+        let (wanted, text_at) =
+            (value.text.as_bytes(), |start: &usize| longest_at(&self.text, *start));
+        let first = index.starts.partition_point(|start| text_at(start) < wanted);
+        let later = index.starts.iter().skip(first);
+        let mut starts = later.take_while(|start| text_at(start).starts_with(wanted));
+        can_be_said(&value.text) && starts.any(|start| index.ends.contains(&(start + wanted.len())))
     }
 }
 
@@ -109,14 +109,10 @@ fn can_be_said(value: &str) -> bool {
     value.contains(char::is_alphabetic) || value.chars().filter(|it| it.is_numeric()).count() > 3
 }
 
-/// The start of `text`, up to where its first word could end.
-fn first_letters(text: &str) -> &str {
-    let mut pairs = text.chars().zip(text.char_indices().skip(1)).take(32);
-    let breaks = |(last, (_, letter)): &(char, (usize, char))| {
-        !last.is_alphanumeric() || !letter.is_alphanumeric() || starts_new_word(*last, *letter)
-    };
-    let most = || text.char_indices().nth(32).map_or(text.len(), |(at, _)| at);
-    text.split_at(pairs.find(breaks).map_or_else(most, |(_, (at, _))| at)).0
+/// The most that a value which starts at `start` could take of `text`.
+fn longest_at(text: &str, start: usize) -> &[u8] {
+    let rest = text.as_bytes().get(start..).unwrap_or_default();
+    rest.get(..MAX_VALUE_BYTES).unwrap_or(rest)
 }
 
 impl Index {
@@ -138,14 +134,14 @@ impl Index {
         }
         starts.dedup();
         let mut covered = 0;
-        for start in starts {
+        for &start in &starts {
             let rest = text.get(start..).unwrap_or_default();
-            index.starts.entry(first_letters(rest).into()).or_default().push(start);
             if start >= covered {
                 covered = start + index.add_spaced_account(rest, start).unwrap_or(0);
             }
         }
-        index
+        starts.sort_unstable_by_key(|start| longest_at(text, *start));
+        Index { starts, ..index }
     }
 
     fn add_forms(&mut self, value: &str) {
