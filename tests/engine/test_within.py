@@ -48,3 +48,30 @@ def test_check_and_diff_take_the_upper_policy():
     wider = {**PROJECT, "agents": {"clerk": {"scopes": ["pay.*", "iam.admin"]}}}
     assert analysis.diff(PROJECT, wider).widens
     assert not analysis.diff(PROJECT, wider, within=ORG).widens
+
+
+def policy(tools, **entry):
+    return {"version": 1, "root": "a", "tools": tools, "agents": {"a": entry}}
+
+
+@pytest.mark.parametrize("name", ["gh_list", "gh_l*"])
+def test_an_entry_of_the_lower_keeps_the_context_function_of_the_upper_pattern(name):
+    org = policy({"gh_*": "repo"}, scopes=["repo"], ceilings={"rows": 5})
+    functions = {"gh_*": lambda args: {"rows": args["n"]}}
+    own = policy({name: "repo"}, scopes=["repo"])
+    root = Gate(own, store=":memory:", within=org, context_fns=functions).run().root
+    assert root.admit("gh_list", {"n": 5})
+    assert not root.admit("gh_list", {"n": 6})
+
+
+def test_a_pattern_that_the_upper_covers_keeps_its_marks_and_secrets():
+    org = policy({"gh_*": "repo", "*_delete": "admin"}, scopes=["repo"])
+    issues = {"scope": "other", "marks": ["untrusted"], "secret": ["note"]}
+    rules = {"args": {"note": {"max_length": 9}}, "after": [{"read": "untrusted", "deny": True}]}
+    own = policy({"gh_issue_*": issues}, scopes={"repo": rules})
+    root = Gate(own, store=":memory:", within=org).run().root
+    assert not root.admit("gh_issue_delete", {"note": "a"})
+    assert root.admit("gh_push", {"note": "a"})
+    assert root.admit("gh_issue_read", {"note": "dummy"})
+    assert not root.admit("gh_push", {"note": "a"})
+    assert "dummy" not in str(root.audit_log())

@@ -166,9 +166,16 @@ impl Policy {
     }
 
     /// Of the patterns that match a name, the highest in this order wins. The upper policy's come first.
-    pub fn rank<'a>(&self, pattern: &'a str) -> impl Ord + use<'a> {
-        let is_upper = self.within.as_ref().is_some_and(|it| it.policy.tools.contains_key(pattern));
-        (is_upper, tool_pattern::rank(pattern))
+    ///
+    /// A lower pattern that one of those covers already keeps to it, and so comes just before it.
+    pub fn rank<'a>(&'a self, pattern: &'a str) -> impl Ord + use<'a> {
+        let upper = self.upper_key(pattern).map(Text::as_str);
+        (upper.map(tool_pattern::rank), upper != Some(pattern), tool_pattern::rank(pattern))
+    }
+
+    /// The key of the upper policy's entry of `tools` for `name`, which may be a pattern.
+    pub fn upper_key(&self, name: &str) -> Option<&Text> {
+        self.within.as_ref()?.policy.tool_entry(name).map(|(key, _)| key)
     }
 
     /// The file that it was read from, and that of the policy above it.

@@ -200,7 +200,10 @@ impl Guard {
     ) -> Result<(), Unreadable> {
         // A function serves the tool of its name, or each tool that matches its pattern.
         let functions = &self.ledger.options.context_fns;
-        if let Some(compute) = functions.get(&call.tool).or_else(|| functions.get(key?)) {
+        // An entry of the lower policy must not take a tool from the function of the upper's pattern.
+        let of_upper = || functions.get(self.ledger.root.policy.as_ref()?.upper_key(&call.tool)?);
+        let compute = functions.get(&call.tool).or_else(|| functions.get(key?)).or_else(of_upper);
+        if let Some(compute) = compute {
             let computed = match &call.computed {
                 Some(computed) => computed.clone(),
                 None => {

@@ -9,7 +9,7 @@ use subgrant_core::Text;
 use subgrant_core::error::policy::Problem;
 use subgrant_core::json::Value;
 use subgrant_core::policy::{Limits, Policy, Reported, StrikeMode, Strikes, Tool, Within};
-use subgrant_core::tool_pattern::{CATCH_ALL, is_pattern};
+use subgrant_core::tool_pattern::CATCH_ALL;
 
 use super::document::Node;
 use super::reader::Reader;
@@ -46,8 +46,6 @@ pub(super) fn merge_tools(
     }
     for (name, own) in policy.tools.iter().filter(|(name, _)| !upper.tools.contains_key(*name)) {
         let tool = match upper.tool(name) {
-            // A pattern above takes every tool that this one matches.
-            Some(_) if is_pattern(name) => continue,
             Some(theirs) => joined(theirs, own, &reserved),
             None => {
                 if let Some(message) = escape(upper, &bounded, name, own) {
