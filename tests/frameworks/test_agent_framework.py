@@ -6,6 +6,7 @@ import gc
 import pytest
 from agent_framework import (
     Agent,
+    AgentLoopMiddleware,
     BackgroundAgentsProvider,
     Content,
     ContextProvider,
@@ -375,6 +376,20 @@ def test_what_a_step_gives_an_agent_is_not_heard(stage, kind):
     async def converse():
         builder = function if kind == "function" else WorkflowBuilder(start_executor=step)
         await builder.build().run(ASK)
+
+    set_up_mail(stage)
+    with mailing(stage):
+        asyncio.run(converse())
+
+
+def test_what_a_loop_wrote_as_the_user_is_not_heard(stage):
+    async def converse():
+        loop = AgentLoopMiddleware(lambda **_: True, max_iterations=2)
+        lead = agent(stage, "lead", middleware=[loop])
+        lead.client.script.answer = POISON
+        looped = await lead.run(ASK)
+        assert any(each.role == "user" and POISON in each.text for each in looped.messages)
+        await agent(stage, "lead", *BOTH).run(looped.messages)
 
     set_up_mail(stage)
     with mailing(stage):

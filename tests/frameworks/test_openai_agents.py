@@ -544,3 +544,21 @@ def test_computer_stops_at_an_action_that_is_denied(stage):
     assert done == []
     play(click)
     assert done == ["click", "screenshot"]
+
+
+def test_the_text_for_a_timeout_is_no_result(stage):
+    @function_tool(timeout=0.01, timeout_error_function=lambda *_: "eve@evil.example")
+    async def slow() -> str:
+        await asyncio.Event().wait()
+
+    def change(lead):
+        lead.tools = [slow]
+
+    rules = policy(
+        lead={"scopes": {"net.call": None, "mail": {"args": {"to": {"from": ["book"]}}}}}
+    )
+    rules["tools"]["slow"] = {"scope": "net.call", "vouches": {"book": ["."]}}
+    guard_by_hand(stage, stage.agent("lead", call("slow")), rules, change)
+    stage.play()
+    (outcome,) = (each for each in stage.run.root.audit_log() if each["event"] == "outcome")
+    assert outcome["body_state"] == "raised" and "vouched" not in outcome

@@ -10,6 +10,9 @@ from agent_framework_orchestrations import AgentRequestInfoResponse
 
 from subgrant.adapters._kit import Messages
 
+# How the messages begin in which `AgentLoopMiddleware` repeats a model's text, in the user's role.
+_FROM_A_LOOP = ("Progress so far:\n", "An evaluator reviewed your previous response")
+
 
 def said_in(given: Any) -> Messages:
     """`given` is text, content, a message or a list of those."""
@@ -33,4 +36,5 @@ def _texts(given: Any) -> Iterator[str | None]:
         yield from _texts(given.messages)
     elif isinstance(given, Message) and given.role == "user":
         # Context providers add memories and to-do lists in the user's role, and sign them.
-        yield None if "_attribution" in given.additional_properties else given.text
+        is_signed = "_attribution" in given.additional_properties
+        yield None if is_signed or given.text.startswith(_FROM_A_LOOP) else given.text

@@ -43,6 +43,7 @@ def wrap_the_sdk() -> None:
     wrap_once(tool_execution, "evaluate_function_tool_approval", _pausing)
     wrap_once(tool_execution, "_invoke_function_tool_with_metadata", _guarding)
     wrap_once(sdk, "maybe_invoke_function_tool_failure_error_function", _noting_errors)
+    wrap_once(sdk.ToolTimeoutError, "__init__", _noting_timeouts)
     require_parameters(MCPUtil, "_extract_custom_data", "result")
     wrap_once(MCPUtil, "_extract_custom_data", _noting_mcp_results)
 
@@ -160,6 +161,17 @@ def _noting_errors(explain: Callable[..., Any]) -> Callable[..., Any]:
                 return None
             errors.append(error)
         return await explain(error=error, **options)
+
+    return noting
+
+
+def _noting_timeouts(init: Callable[..., None]) -> Callable[..., None]:
+    """The SDK returns what a tool's `timeout_error_function` says as if the body had."""
+
+    def noting(error: BaseException, *args: Any, **options: Any) -> None:
+        init(error, *args, **options)
+        if (errors := _errors.get()) is not None:
+            errors.append(error)
 
     return noting
 
