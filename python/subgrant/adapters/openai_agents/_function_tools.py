@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agents import FunctionTool, ToolOutputText
+from agents import FunctionTool, ToolOutputText, ToolTimeoutError
 from agents import tool as sdk
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.mcp import MCPUtil
@@ -43,7 +43,7 @@ def wrap_the_sdk() -> None:
     wrap_once(tool_execution, "evaluate_function_tool_approval", _pausing)
     wrap_once(tool_execution, "_invoke_function_tool_with_metadata", _guarding)
     wrap_once(sdk, "maybe_invoke_function_tool_failure_error_function", _noting_errors)
-    wrap_once(sdk.ToolTimeoutError, "__init__", _noting_timeouts)
+    wrap_once(ToolTimeoutError, "__init__", _noting_timeouts)
     require_parameters(MCPUtil, "_extract_custom_data", "result")
     wrap_once(MCPUtil, "_extract_custom_data", _noting_mcp_results)
 
