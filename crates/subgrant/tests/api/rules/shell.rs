@@ -262,7 +262,7 @@ fn a_line_past_the_stated_limits_is_refused() {
 
 #[test]
 fn patterns_are_single_commands() {
-    for pattern in ["cd api && ls", "ls > a", "ls $HOME", "", "echo 'open"] {
+    for pattern in ["cd api && ls", "ls > a", "ls $USER", "", "echo 'open"] {
         refuses_to_load(&json!({"shell": [pattern]}), "is not one plain command");
     }
     assert!(why(&judge(&rule(), "ls && rm -rf 'a b'")).ends_with(r#"it runs "rm -rf 'a b'""#));
