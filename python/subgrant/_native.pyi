@@ -469,6 +469,14 @@ def diff_policies(
     vars: _Json,
     within: _Path | _Json | None,
 ) -> list[list[dict[str, Any]]]: ...
+def update_policy(
+    policy: _Path,
+    ledgers: list[_Path | bytes] | None,
+    store: _Path | None,
+    output: _Path | None,
+    vars: _Json,
+    within: _Path | _Json | None,
+) -> dict[str, Any]: ...
 def learn_policy(
     ledgers: list[_Path | bytes] | None,
     store: _Path | None,

@@ -27,14 +27,17 @@ __all__ = [
     "Held",
     "Holding",
     "Learned",
+    "LeftOut",
     "Mark",
     "Obstacle",
     "Origin",
     "PolicyWarning",
     "Replay",
+    "Updated",
     "check",
     "diff",
     "learn",
+    "update",
     "why",
 ]
 
@@ -102,6 +105,27 @@ def learn(
     sources = _sources(ledgers) if ledgers else None
     fields = _native.learn_policy(sources, store, output, strict, exact)
     return Learned(**{**fields, "held": [Held(**held) for held in fields["held"]]})
+
+
+def update(
+    policy: _Path,
+    *ledgers: _Evidence,
+    store: _Path | None = None,
+    output: _Path | None = None,
+    vars: Mapping[str, Any] | None = None,
+    within: _Policy | None = None,
+) -> Updated:
+    """Propose the smallest edit of a policy file that lets through the calls people approved.
+
+    By default it reads every enforced run of `store`. No file changes unless `output` is given,
+    and one that it replaces is kept. `vars` and `within` are as in `diff`.
+    """
+    sources = _sources(ledgers) if ledgers else None
+    fields = _native.update_policy(policy, sources, store, output, dict(vars or {}), within)
+    gains, losses = ([_change(**it) for it in fields.pop(key)] for key in ("gains", "losses"))
+    fields["diff"] = Diff(widens=bool(gains), gains=gains, losses=losses, replay=[])
+    fields["left_out"] = [LeftOut(**call) for call in fields["left_out"]]
+    return Updated(**fields)
 
 
 def why(ledger: _Evidence, seq: int, *, store: _Path | None = None) -> Explanation:
@@ -224,6 +248,32 @@ class Learned:
     agents: int
     runs: int
     backup: Path | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Updated:
+    """The edited `text` of a policy. `backup` is where the file that it replaced was kept."""
+
+    text: str
+    # The edit as a unified diff. Empty if there is nothing to propose.
+    changed_lines: str
+    diff: Diff
+    # Of the `approved` calls, those neither `let_through` nor `left_out` passed already.
+    approved: int
+    let_through: int
+    left_out: list[LeftOut]
+    backup: Path | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeftOut:
+    """An approved call that an update does not let through. `seq` is the entry that held it."""
+
+    run: str
+    seq: int
+    chain: list[str]
+    tool: str
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,7 +90,14 @@ def test_learn(page):
     page.run(2)
     assert not page.names["gate"].run().root.admit("refund", {"amount": 1})
     tools = {"read_doc": "read_doc", "refund": "refund"}
+    learned = page.blocks[0].text
     page.check_fragment(lambda fragment: team(tools, **fragment["agents"]))
+
+    Path("subgrant.yaml").write_text(f"version: 1\nroot: root\n{learned}")
+    with subgrant.Gate("subgrant.yaml").run() as run:
+        held = run.root.admit("refund", {"order_id": "A-1001", "amount": 300})
+        run.approve(held.approval_id, by="ana")
+    page.run(1)
 
     def write(most):
         finance = {"scopes": {"pay.refund": {"args": {"amount": {"min": 0, "max": most}}}}}

@@ -6,6 +6,7 @@
 //! | [`diff()`] | what each agent gains and loses when one policy replaces another |
 //! | [`replay()`] | which recorded calls would then be decided otherwise |
 //! | [`learn()`] | a policy that allows what was recorded, and little else |
+//! | [`update()`] | the smallest edit that lets through the calls that people approved |
 //! | [`why()`] | which rule decided a call, and what would allow it |
 //! | [`scenarios()`] | whether a policy decides as a file of expectations says |
 //!
@@ -27,7 +28,7 @@ mod why;
 pub use check::{Checked, Holding, Warning, check};
 pub use diff::{Change, ChangedCall, Diff, Example, Replay, diff, replay};
 pub use error::Error;
-pub use learn::{Held, Learned, Style, learn, learn_in};
+pub use learn::{Held, Learned, LeftOut, Style, Updated, learn, learn_in, update};
 pub use recording::Ledger;
 pub use scenarios::{Assertion, Scenario, ScenarioSetting, scenarios, scenarios_with};
 pub use source::PolicySource;

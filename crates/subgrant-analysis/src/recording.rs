@@ -45,15 +45,22 @@ impl Ledger {
 
     /// Every run of `store` that was made in observe mode. It is an error if there is none.
     pub fn observed(store: &Store) -> Result<Vec<Ledger>> {
+        let found = Ledger::in_mode(store, Mode::Observe)?;
+        if found.is_empty() { Err(Error::NoObservedRun) } else { Ok(found) }
+    }
+
+    /// Every run of `store` whose policy was enforced.
+    pub fn enforced(store: &Store) -> Result<Vec<Ledger>> {
+        Ledger::in_mode(store, Mode::Enforce)
+    }
+
+    fn in_mode(store: &Store, wanted: Mode) -> Result<Vec<Ledger>> {
         let mut ids = Vec::new();
         for id in store.runs()? {
             let mode = Run::open(store, &id)?.root().look(|state, _, _| state.root().mode)?;
-            if mode == Mode::Observe {
+            if mode == wanted {
                 ids.push(id);
             }
-        }
-        if ids.is_empty() {
-            return Err(Error::NoObservedRun);
         }
         ids.sort_by_cached_key(|id| path_or_id(store, id));
         Ok(ids.iter().map(|id| Ledger::in_store(store, id)).collect())

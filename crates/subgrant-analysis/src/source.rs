@@ -6,7 +6,7 @@ use subgrant::internal::source::{Document, Known};
 use subgrant::{Object, Policy, PolicyError, Value};
 
 /// A policy that has been parsed, and not yet checked.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PolicySource {
     pub(crate) document: Document,
     /// The file beside which its relative folders start. With none, the working directory serves.

@@ -90,6 +90,35 @@ pub(crate) fn learn_policy(
     Ok(fields)
 }
 
+/// What is proposed, with its gains, its losses, and where an earlier `output` was kept.
+#[pyfunction]
+pub(crate) fn update_policy<'py>(
+    py: Python<'py>,
+    policy: &Bound<'py, PyAny>,
+    ledgers: Option<Vec<Source>>,
+    store: Option<PathBuf>,
+    output: Option<PathBuf>,
+    vars: &Bound<'py, PyAny>,
+    within: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (policy, opened) = (policy_source(policy, vars, within)?, named_store(store.as_deref())?);
+    let updated = py.detach(|| {
+        let ledgers = match ledgers {
+            Some(named) => named.into_iter().map(|it| ledger(it, store.as_deref())).collect(),
+            None => Ledger::enforced(&opened)?,
+        };
+        let updated = analysis::update(&policy, ledgers, &opened)?;
+        let kept = output.map(|file| updated.save(file)).transpose()?.flatten();
+        Ok((updated, kept))
+    });
+    let (updated, backup) = updated.map_err(exception)?;
+    let fields = to_python(py, &Value::of(&updated))?;
+    fields.set_item("gains", to_python(py, &Value::of(&updated.diff.gains))?)?;
+    fields.set_item("losses", to_python(py, &Value::of(&updated.diff.losses))?)?;
+    fields.set_item("backup", backup)?;
+    Ok(fields)
+}
+
 #[pyfunction]
 pub(crate) fn explain_entry(
     py: Python<'_>,

@@ -21,7 +21,9 @@ mod _native {
     #[pymodule_export]
     use crate::actor::Actor;
     #[pymodule_export]
-    use crate::analysis::{check_policy, diff_policies, explain_entry, learn_policy};
+    use crate::analysis::{
+        check_policy, diff_policies, explain_entry, learn_policy, update_policy,
+    };
     #[pymodule_export]
     use crate::authority::{Authority, meet_ceilings, normal_ceiling, register_ceiling};
     #[pymodule_export]

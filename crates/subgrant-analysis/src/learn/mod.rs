@@ -2,7 +2,7 @@
 //!
 //! `team` and `seen` read the recordings. `guess` says what each tool and argument probably is,
 //! `rules` and `sources` make a rule for each, `draft` puts those together, and `render` writes them.
-//! `--exact` goes its own way, through `evidence` and `write`.
+//! `--exact` goes its own way, through `evidence` and `write`. `update` edits a policy in use.
 
 mod draft;
 mod evidence;
@@ -15,6 +15,7 @@ mod rules;
 mod seen;
 mod sources;
 mod team;
+mod update;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ pub use rehearsal::Held;
 use rehearsal::Rehearsal;
 use render::Page;
 use team::Team;
+pub use update::{LeftOut, Updated, update};
 
 /// Writes a policy from recorded runs: within an agent's own tools, what is new asks a person.
 ///

@@ -15,7 +15,7 @@ use subgrant_core::state::State;
 const MAX_VALUES: usize = 5000;
 
 /// How deep the fields of an argument are followed. What lies deeper gets no rule, and so asks.
-const MAX_DEPTH: usize = 6;
+pub(super) const MAX_DEPTH: usize = 6;
 
 /// A field of one tool's results.
 pub(super) type Feed = (Text, Text);
@@ -128,7 +128,7 @@ pub(super) fn take_in(
 }
 
 /// Sorts what `value` holds by the path that a rule would name it with.
-fn gather<'a>(
+pub(super) fn gather<'a>(
     path: Text,
     value: &'a Value,
     depth: usize,

@@ -243,7 +243,7 @@ impl Team {
 }
 
 /// A tool's name, where that is a scope, or else the name spelled as one.
-fn scope_for(name: &str) -> Result<Scope> {
+pub(super) fn scope_for(name: &str) -> Result<Scope> {
     let is_reserved = BlockKey::WORDS.contains(&name) || RESERVED.contains(&name);
     if let Some(scope) = Scope::new(name).ok().filter(|s| !s.is_wildcard() && !is_reserved) {
         return Ok(scope);

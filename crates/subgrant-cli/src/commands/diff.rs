@@ -58,7 +58,7 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     Ok(())
 }
 
-fn show(out: &mut impl Write, Diff { gains, losses, .. }: &Diff) -> Result {
+pub(super) fn show(out: &mut impl Write, Diff { gains, losses, .. }: &Diff) -> Result {
     let mut all: Vec<_> =
         gains.iter().map(|c| (c, true)).chain(losses.iter().map(|c| (c, false))).collect();
     all.sort_by_key(|(change, _)| &change.chain);

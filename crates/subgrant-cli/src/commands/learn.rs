@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use subgrant_analysis::{Held, Learned, Ledger, Style, Verdict, learn_in};
+use subgrant_analysis::{Error, Held, Learned, Ledger, Style, Verdict, learn_in, update};
 
 use crate::failure::Result;
 use crate::input::Input;
@@ -12,7 +12,8 @@ use crate::terminal::inert;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Ledger files, or run ids in the store [default: every observed run in the store]
+    /// Ledger files, or run ids in the store [default: every observed run in the store, or with
+    /// --update every enforced one]
     #[arg(value_name = "LEDGER")]
     ledgers: Vec<PathBuf>,
     /// Write the policy to this file. One that is there is kept as FILE.bak
@@ -24,6 +25,9 @@ pub(crate) struct Args {
     /// Ask nobody: deny all that was not seen, and leave recipients and ids open
     #[arg(long, conflicts_with = "strict")]
     exact: bool,
+    /// Propose the smallest edit of this policy that lets through the calls that people approved
+    #[arg(long, value_name = "POLICY", conflicts_with_all = ["strict", "exact"])]
+    update: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: Args, shared: &Shared) -> Result {
@@ -32,10 +36,15 @@ pub(crate) fn run(args: Args, shared: &Shared) -> Result {
     names.sort();
     names.dedup();
     let ledgers: Vec<Ledger> = if names.is_empty() {
-        Ledger::observed(&store)?.into_iter().map(|run| run.through(Input::new)).collect()
+        let all = if args.update.is_some() { Ledger::enforced } else { Ledger::observed };
+        all(&store)?.into_iter().map(|run| run.through(Input::new)).collect()
     } else {
         names.iter().map(|name| Input::ledger(name, shared)).collect()
     };
+    if let Some(policy) = &args.update {
+        let updated = update(&shared.source(policy).map_err(Error::Policy)?, ledgers, &store)?;
+        return super::learn_update::deliver(&updated, args.output.as_deref());
+    }
     let file = args.output.clone().unwrap_or_else(|| shared.policy_path());
     let style = match (args.exact, args.strict) {
         (true, _) => Style::Exact,

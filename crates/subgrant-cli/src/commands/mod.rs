@@ -12,6 +12,7 @@ mod hook;
 mod init;
 mod keygen;
 mod learn;
+mod learn_update;
 mod mcp;
 mod report;
 mod revoke;

@@ -19,7 +19,7 @@ const MAX_EXACT_BYTES: usize = 120;
 /// The scope whose rule judges the files that command lines write.
 pub(in crate::learn) const WRITES_SCOPE: &str = "shell:writes";
 
-pub(super) fn rule(name: &str, seen: &SeenField) -> Rule {
+pub(in crate::learn) fn rule(name: &str, seen: &SeenField) -> Rule {
     let argvs: Vec<String> = seen.lists.values().filter_map(|list| argv_line(name, list)).collect();
     let mut lines: Vec<&str> = argvs.iter().map(String::as_str).collect();
     if lines.is_empty() {

@@ -1,6 +1,6 @@
 //! The rule that lets one argument through unasked, for each part that it can play.
 
-mod commands;
+pub(super) mod commands;
 mod places;
 mod sql;
 
