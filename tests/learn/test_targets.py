@@ -145,7 +145,13 @@ def test_an_action_with_no_target_asks_where_that_is_new_and_always_if_strict(ap
     assert app.verdicts(heat, invite, alone) == ["ask", "allow", "ask"]
 
 
-READS = ["web_search", "faq_lookup_tool", "mcp__chat__list_channels", "getOrder", "get_merge_request"]
+READS = [
+    "web_search",
+    "faq_lookup_tool",
+    "mcp__chat__list_channels",
+    "getOrder",
+    "get_merge_request",
+]
 ACTS = ["zap", "zap_list", "get_or_create_user", "find_and_zap", "check_in", "mark_read"]
 
 

@@ -63,7 +63,7 @@ words! {
     /// What cannot be undone.
     FINAL = "book buy cancel checkout deactivate del delete destroy drop erase kill purchase purge \
         remove reserve reset revoke rm terminate trash truncate unlink wipe";
-    /// An action on one of these cannot be undone either: `update_password`, `make_booking`.
+    /// An action on one of these cannot be undone either: `change_password`, `make_booking`.
     FINAL_OBJECTS = "booking credential passcode passphrase password pin reservation";
     /// A description with one of these says so itself.
     SAYS_FINAL = "irreversible irreversibly permanently undone";
