@@ -474,7 +474,7 @@ each("10. observe, learn, enforce", {}, async (s) => {
   await s.build(pair(s, QUERY), null, { gate: { mode: "observe" } });
   deepEqual((await s.play()).allowed, ["root/lead/worker crm_query"]);
   const learned = join(s.folder, "subgrant.yaml");
-  execFileSync("subgrant", ["learn", s.run.path, "-o", learned], { stdio: "pipe" });
+  execFileSync("subgrant", ["learn", "--exact", s.run.path, "-o", learned], { stdio: "pipe" });
 
   await s.build(pair(s, QUERY, EXPORT), learned, { gate: { mode: "observe" } });
   const shadowed = (await s.play()).events("allow").filter((e) => e.would_deny);

@@ -52,7 +52,7 @@ def test_readme(page):
         app.replace("agent = Agent(", export).replace("tools=[", "tools=[export_customers, ")
     )
     printed = shell("python app.py")
-    assert "Where is my order?" in printed and "was denied" in printed
+    assert "Where is my order?" in printed and "has not run" in printed
     assert not Path("exported").exists()
     page.run(1)
     assert page.take("sh").startswith("scripts/test")

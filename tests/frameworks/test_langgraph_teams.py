@@ -217,7 +217,7 @@ def observe_learn_enforce(folder, build, converse=lambda app: app.invoke(GO)):
     with gate.run() as run:
         converse(protect(build(), gate))
     observed = Ledger(run.path, "--allow-unenforced")
-    command("learn", run.path, "-o", folder / "learned.yaml")
+    command("learn", "--exact", run.path, "-o", folder / "learned.yaml")
     gate = subgrant.Gate(folder / "learned.yaml", store=folder)
     with gate.run() as run:
         converse(protect(build(EXPORT), gate))

@@ -251,7 +251,7 @@ def test_a_workflow_written_by_hand_is_learned_and_enforced(stage):
 
     gate = Gate(None, stage.folder, mode="observe")
     observed = play(gate, protect(Desk(read), gate))
-    command("learn", observed.path, "-o", stage.folder / "learned.yaml")
+    command("learn", "--exact", observed.path, "-o", stage.folder / "learned.yaml")
     gate = Gate(stage.folder / "learned.yaml", stage.folder)
     enforced = play(gate, protect(Desk(overreach), gate))
     assert enforced.allowed == observed.allowed == [("root/Desk", "crm_query")] * 3

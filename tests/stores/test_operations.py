@@ -203,6 +203,6 @@ def test_a_policy_is_learned_from_the_store_and_replayed(shared_store, command, 
         run.root.admit("refund", {"amount": 100}).finish()
     command(shared_store, "learn", "-o", "old.yaml")
     learned = (tmp_path / "old.yaml").read_text()
-    (tmp_path / "new.yaml").write_text(learned.replace("max: 130", "max: 50"))
+    (tmp_path / "new.yaml").write_text(learned.replace("max: 100", "max: 50"))
     told = command(shared_store, "diff", "old.yaml", "new.yaml", "--replay", "seen")
-    assert "refund(amount=100): allow -> deny" in told
+    assert "refund(amount=100): allow -> ask" in told

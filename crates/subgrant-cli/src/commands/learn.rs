@@ -12,8 +12,7 @@ use crate::terminal::inert;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Ledger files, or run ids in the store [default: every observed run in the store, or with
-    /// --update every enforced one]
+    /// Ledger files, or run ids in the store [default: every observed run in the store]
     #[arg(value_name = "LEDGER")]
     ledgers: Vec<PathBuf>,
     /// Write the policy to this file. One that is there is kept as FILE.bak
@@ -25,7 +24,8 @@ pub(crate) struct Args {
     /// Ask nobody: deny all that was not seen, and leave recipients and ids open
     #[arg(long, conflicts_with = "strict")]
     exact: bool,
-    /// Propose the smallest edit of this policy that lets through the calls that people approved
+    /// Propose the smallest edit of this policy that lets through the calls that people approved,
+    /// by default in every enforced run
     #[arg(long, value_name = "POLICY", conflicts_with_all = ["strict", "exact"])]
     update: Option<PathBuf>,
 }

@@ -34,7 +34,7 @@ pub(super) fn rule(seen: &SeenField) -> Rule {
     let sql = (!needed.is_empty()).then(|| written(dialect, &needed));
     let note = match dialect {
         Some(_) => Note::Review("the statements that were seen; the dialect is a guess"),
-        None => Note::Plain("the kinds of statement and the tables that were seen"),
+        None => Note::Review("only the kinds of statement and the tables that were seen"),
     };
     Rule::of(sql.into_iter().chain(listing(unread(dialect))), note)
 }
