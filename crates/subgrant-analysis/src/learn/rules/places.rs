@@ -112,7 +112,7 @@ pub(super) fn folders(argument: &Argument<'_>, site: &Site) -> Rule {
     }
     if !remote.is_empty() {
         let mut rule: Object = keyed(Key::Under, remote.into_iter().collect::<Value>());
-        rule.insert("remote", true);
+        rule.insert(Key::Remote.as_str(), true);
         rules.push(rule);
         if !argument.is_elsewhere {
             note = Note::Review("not found on this machine, so taken to be on another");

@@ -3,6 +3,7 @@
 use subgrant::{Object, Text, Value};
 use subgrant_core::authority::{ASK_OF_OTHERS, AfterKey, Ask, BlockKey, Rules};
 use subgrant_core::reason::quoted;
+use subgrant_core::rule::Key;
 use subgrant_core::scope::Scope;
 use subgrant_core::tool::Tool;
 use subgrant_core::tool_pattern::{CATCH_ALL, is_pattern};
@@ -110,7 +111,8 @@ fn learned(case: &Case<'_>, agent: &Text, scope: &Scope, site: &Site) -> Option<
 
 fn has_hosts(grant: &Grant) -> bool {
     let mut alternatives = grant.unless.iter().flat_map(|(_, rule)| &rule.any_of);
-    alternatives.any(|rule| rule.get("host").or(rule.get("matches")).is_some())
+    alternatives
+        .any(|rule| rule.get(Key::Host.as_str()).or(rule.get(Key::Matches.as_str())).is_some())
 }
 
 fn written<'a>(grant: &Grant, marks: impl Iterator<Item = &'a str>) -> Object {
