@@ -31,6 +31,18 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: scripts/test
 
+  install:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: { python-version: "3.11" }
+      - uses: actions/setup-node@v4
+        with: { node-version: 22 }
+      - run: rustup update stable
+      - run: scripts/test install
+
   others:
     strategy:
       fail-fast: false

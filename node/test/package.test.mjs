@@ -75,21 +75,22 @@ test("the tarball", async (t) => {
     node(join(HERE, "node_modules/typescript/bin/tsc"), ...flags);
   });
   for (const page of [
-    "typescript",
-    "frameworks/ai_sdk",
-    "frameworks/langgraph_js",
-    "frameworks/mastra",
-    "frameworks/openai_agents_js",
+    "node/README",
+    "docs/typescript",
+    "docs/frameworks/ai_sdk",
+    "docs/frameworks/langgraph_js",
+    "docs/frameworks/mastra",
+    "docs/frameworks/openai_agents_js",
   ]) {
     await t.test(`runs the snippets of ${page}.md`, () => {
-      const text = readFileSync(join(HERE, `../docs/${page}.md`), "utf8");
+      const text = readFileSync(join(HERE, `../${page}.md`), "utf8");
       const blocks = [...text.matchAll(/^```js\n(.*?)^```/gms)].map(([, code]) => code);
       const scripted = {
         ai_sdk: "ai",
         langgraph_js: "langchain",
         mastra: "ai",
         openai_agents_js: "openai",
-      }[page.split("/")[1]];
+      }[page.split("/")[2]];
       const given = `import * as s from "./scripted.mjs"; import { gate } from "./crm.mjs";
         const [model, tools] = [await s.${scripted}Model(s.script("a", [])), []];`;
       writeFileSync(join(cwd, "page.mjs"), (scripted ? given : "") + blocks.join(""));

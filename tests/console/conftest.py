@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -7,14 +6,22 @@ from stores.conftest import command, database, server, shared_store  # noqa: F40
 
 from subgrant import Gate
 
-from .harness import POLICY, REPO, WEBHOOK_SECRET, Console, Receiver, free_port
+from .harness import (
+    CLIENT_SECRET,
+    POLICY,
+    WEBHOOK_SECRET,
+    Console,
+    Receiver,
+    free_port,
+    identity_provider,
+)
 
 
 @pytest.fixture(autouse=True)
 def secrets(monkeypatch, tmp_path):
     monkeypatch.setenv("SUBGRANT_STATE", str(tmp_path / "state"))
     monkeypatch.setenv("SUBGRANT_WEBHOOK_SECRET", WEBHOOK_SECRET)
-    monkeypatch.setenv("SUBGRANT_OIDC_CLIENT_SECRET", "the client's secret")
+    monkeypatch.setenv("SUBGRANT_OIDC_CLIENT_SECRET", CLIENT_SECRET)
     monkeypatch.delenv("SUBGRANT_WEBHOOK", raising=False)
 
 
@@ -46,15 +53,12 @@ def serve(folder):
 def oidc():
     """The options of a console whose people sign in at a real provider."""
     address = f"127.0.0.1:{free_port()}"
-    script = ["node", REPO / "tests/npm/oidc.js", f"http://{address}"]
-    with subprocess.Popen(script, stdout=subprocess.PIPE, text=True) as provider:
-        issuer = next(line for line in provider.stdout if line.startswith("http")).strip()
+    with identity_provider(address) as issuer:
         yield [
             *("--listen", address, "--oidc-issuer", issuer, "--oidc-client-id", "console"),
             *("--viewer", "vic@acme.example", "--approver", "group:managers"),
             *("--operator", "Olu@acme.example"),
         ]
-        provider.kill()
 
 
 @pytest.fixture

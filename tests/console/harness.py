@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 import urllib.request
+from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import Message
 from http.client import HTTPConnection
@@ -15,6 +16,7 @@ from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 REPO = Path(__file__).parents[2]
+CLIENT_SECRET = "the client's secret"
 WEBHOOK_SECRET = "whsec_" + "QUJD" * 8
 
 POLICY = {
@@ -53,6 +55,17 @@ def refund(run, amount=900, **more):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@contextmanager
+def identity_provider(address):
+    """Runs a real OpenID provider for the console at this address, and gives its issuer."""
+    script = ["node", REPO / "tests/npm/oidc.js", f"http://{address}"]
+    with subprocess.Popen(script, stdout=subprocess.PIPE, text=True) as provider:
+        try:
+            yield next(line for line in provider.stdout if line.startswith("http")).strip()
+        finally:
+            provider.kill()
 
 
 def eventually(condition):

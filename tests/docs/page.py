@@ -13,7 +13,8 @@ from pathlib import Path
 import yaml
 
 REPO = Path(__file__).parents[2]
-PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/**/*.md")])
+_PLACES = ("*.md", "docs/**/*.md", "node/*.md", "crates/*/*.md", "tests/*/*.md")
+PAGES = sorted(path for place in _PLACES for path in REPO.glob(place))
 _FENCE = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 _APPROVAL = re.compile(r"\ba\d+-[0-9a-f]{6}\b")
 _VOLATILE = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|\b[0-9a-f]{64}\b|" + _APPROVAL.pattern)
@@ -89,7 +90,7 @@ class Page:
 
     def _run_js(self, _):
         runner = (REPO / "node/test/package.test.mjs").read_text(encoding="utf-8")
-        assert f'"{self.path.relative_to(REPO / "docs").with_suffix("")}"' in runner
+        assert f'"{self.path.relative_to(REPO).with_suffix("")}"' in runner
 
     def _run_rust(self, _):
         doctests = (REPO / "crates/subgrant/src/lib.rs").read_text(encoding="utf-8")

@@ -1,11 +1,35 @@
-"""What some pages need: a command that goes on serving, and a server that is posted to."""
+"""What some pages need: a command that goes on serving, a server to post to, and an MCP client."""
 
+import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from .page import REPO
+
+_MCP_PACKAGES = REPO / "tests/npm/node_modules/@modelcontextprotocol"
+FILESYSTEM_SERVER = shlex.join(["node", f"{_MCP_PACKAGES}/server-filesystem/dist/index.js"])
+
+
+def call_tool(command, name, **arguments):
+    """Starts an MCP server, makes one call of it, and waits for the answer."""
+    client = {"name": "reader", "version": "1"}
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    call = {"name": name, "arguments": arguments}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(shlex.split(command), encoding="utf-8", **pipes) as server:
+        for message in [
+            {"id": 1, "method": "initialize", "params": hello},
+            {"method": "notifications/initialized"},
+            {"id": 2, "method": "tools/call", "params": call},
+        ]:
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+            if "id" in message:
+                assert "result" in json.loads(server.stdout.readline())
 
 
 @contextmanager

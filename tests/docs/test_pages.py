@@ -1,7 +1,9 @@
 """Every snippet of the manual. A page with no test of its own runs from top to bottom."""
 
 import json
+import os
 import re
+import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,14 +11,15 @@ from pathlib import Path
 import httpx
 import pytest
 import tomllib
-import yaml
+from console.harness import CLIENT_SECRET, Console, free_port, identity_provider
+from stores.conftest import database, server  # noqa: F401
+from stores.server import PASSWORD
 
 import subgrant
 
 from .page import PAGES, REPO, Page, assert_shows, shell
-from .servers import Receiver, serving
+from .servers import FILESYSTEM_SERVER, Receiver, call_tool, serving
 
-DESK = REPO / "tests/scenarios/desk"
 ANA = "ana@example.org"
 
 
@@ -48,9 +51,7 @@ def team(tools, **agents):
 
 def test_readme(page):
     """From an unguarded app to an enforced one."""
-    # These build for minutes, so it is `scripts/test install` that runs them.
-    crate = re.search(r"cargo install --path (\S+)", page.take("sh"))[1]
-    assert (REPO / crate / "src/main.rs").exists()
+    assert page.take("sh") == Page("docs/install.md").take("sh")
     page.run(1)
     app = page.blocks[0].text
     assert len(re.findall(r"# \d", app)) == 3
@@ -71,6 +72,15 @@ def test_readme(page):
     assert page.take("sh").startswith("scripts/test")
 
 
+def test_install(page):
+    """These build for minutes, so `scripts/test install` runs them. Here it only gathers them."""
+    script = (REPO / "scripts/try-packages").read_text(encoding="utf-8")
+    Path("clone").symlink_to(REPO)
+    gathered = shell(re.search(r"(?m)^commands=.*", script)[0] + '; echo "$commands"')
+    assert gathered == "".join(page.take("sh") for _ in range(len(page.blocks)))
+    assert 'bash -ec "$commands"' in script
+
+
 def test_tutorial(page):
     page.run(3)
     assert "MAILED eve" in page.printed
@@ -83,40 +93,29 @@ def test_tutorial(page):
 
 
 def test_approvals(page, monkeypatch):
-    def into(fragment):
-        triage = {"hands_down": ["pay.*"], "delegates": ["finance"]}
-        tools = {"refund": "pay.refund", "payout": "pay.payout"}
-        return fragment | team(tools, triage=triage, **fragment["agents"])
+    def refund(run):
+        """Runs the page's first program again, as the page says to."""
+        exec(program.replace("ticket-812", run), page.names)
+        return page.names["permit"]
 
-    page.check_fragment(into)
-    page.names["gate"] = subgrant.Gate()
-    page.run(1)
-    page.run(1, {"a2-5f1c09": page.names["permit"].approval_id})
-    assert page.names["finance"].admit("refund", {"amount": 900})
+    program = page.blocks[1].text
+    page.run(3)
+    assert refund("ticket-812")
 
-    shell("subgrant keygen -o manager.key")
-    signed = yaml.safe_load(Path("subgrant.yaml").read_text()) | yaml.safe_load(page.take("yaml"))
-    shutil.rmtree(".subgrant")
-    finance = subgrant.Gate(signed).run("ticket-812").root.handoff("finance")
-    page.run(1, {"a2-5f1c09": finance.admit("refund", {"amount": 900}).approval_id})
-    assert finance.admit("refund", {"amount": 900})
     page.run(1)
     monkeypatch.setattr("builtins.input", lambda _: "y")
     assert page.names["gate"].run().root.handoff("finance").admit("refund", {"amount": 900})
+    page.run(2)
 
-    shutil.rmtree(".subgrant")
-    page.names["gate"] = subgrant.Gate()
-    run = page.names["gate"].run("ticket-812")
-    held = run.root.handoff("finance").admit("refund", {"amount": 900}).approval_id
-    run.approve(held, by="ana")
-    page.names["approval_id"] = held
-    page.run(1)
-    assert run.approval(held).status == "used"
+    with open("subgrant.yaml", "a") as policy:
+        policy.write(page.take("yaml"))
+    page.run(1, {"a3-5f1c09": refund("ticket-814").approval_id})
+    assert refund("ticket-814")
 
 
 def test_chat_service(page):
-    """`tests/services` runs the example, and compares what it prints with the first block."""
-    page.take("text")
+    Path("examples").symlink_to(REPO / "examples")
+    page.run(1)
     files = [*(REPO / "examples/support_desk").glob("*.*")]
     while page.blocks:
         excerpt = page.blocks.pop(0).text
@@ -152,7 +151,7 @@ def test_gemini(page):
     test_claude_code(page)
 
 
-def test_console(page):
+def test_console(page, monkeypatch):
     """Each command would serve for ever, so it is stopped once it has done what the page says."""
     triage = {"hands_down": ["pay.refund"], "delegates": ["finance"]}
     finance = {"scopes": {"pay.refund": {"ask": True}}}
@@ -161,8 +160,21 @@ def test_console(page):
     for _ in ["a sample store", "your own"]:
         with serving(page.take("sh").replace(":7420", ":0")):
             pass
-    # `tests/console` signs in with a real provider. Here there is none to reach.
-    assert "Usage" in shell(page.take("sh").rstrip() + " --help")
+
+    shell("subgrant keygen -o manager.key")
+    monkeypatch.setenv("SUBGRANT_OIDC_CLIENT_SECRET", CLIENT_SECRET)
+    address = f"127.0.0.1:{free_port()}"
+    with identity_provider(address) as issuer:
+        ours = {"0.0.0.0:7420": address, "https://console.example": f"http://{address}"}
+        ours |= {"https://login.example": issuer}
+        words = shlex.split(page.take("sh").replace("\\\n", ""))
+        console = Console(*(ours.get(word, word) for word in words[1:]))
+        try:
+            for name, role in [("mia", "approver"), ("olu", "operator")]:
+                me = console.ask("GET", "/api/v1/me", headers=console.sign_in(name))
+                assert me.json["role"] == role
+        finally:
+            console.stop()
 
     with Receiver() as receiver:
         command = page.take("sh").replace("9000", str(receiver.server_port))
@@ -218,20 +230,23 @@ def test_diff(page):
 
 def test_mcp_proxy(page):
     page.run(2)
-    (server,) = json.loads(page.take("json"))["mcpServers"].values()
-    # The services' tests run the real server. This one answers its first request, whatever that is.
-    stub = """-- sh -c 'read -r _ && echo "{\\"id\\": 1, \\"result\\": {}}"; cat'"""
-    words = [server["command"], *server["args"][: server["args"].index("--")]]
-    command = " ".join(words).replace("/home/ana", ".")
-    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "move_file"}}
+    (entry,) = json.loads(page.take("json"))["mcpServers"].values()
     page.run(1)
-    assert '"isError":true' in shell(f"echo '{json.dumps(call)}' | {command} {stub}")
+    words = shlex.join([entry["command"], *entry["args"]]).replace("/home/ana", os.getcwd())
+    words = words.replace("npx -y @modelcontextprotocol/server-filesystem", FILESYSTEM_SERVER)
+    Path("work/drafts").mkdir(parents=True)
+
+    def writes(name, command=words):
+        path = Path("work", name).resolve()
+        call_tool(command, "write_file", path=str(path), content="Hello")
+        return path.exists()
+
+    assert writes("drafts/a.md") and not writes("a.md")
 
     Path("subgrant.yaml").unlink()
-    observed = shell(f"echo '{json.dumps(call)}' | {command} --observe --run first {stub}")
-    assert '"result":{}' in observed
+    assert writes("a.md", words.replace(" -- ", " --observe --run first -- "))
     page.run(1, {"/home/ana": "."})
-    assert "files.move_file" in Path("subgrant.yaml").read_text()
+    assert "files.write_file" in Path("subgrant.yaml").read_text()
 
     Path("subgrant.yaml").write_text(
         json.dumps(team({"*": "notes.save"}, a={"scopes": ["notes.*"]}))
@@ -346,8 +361,7 @@ def test_rules__sql(page):
 
 
 def test_scenarios(page):
-    shutil.copytree(DESK, ".", dirs_exist_ok=True)
-    page.run()
+    test_why(page)
 
 
 def test_frameworks__readme():
@@ -365,9 +379,10 @@ def test_operations(page):
     assert Path("archive/ticket-812.json").exists()
 
 
-def test_postgresql(page):
-    # The stores' tests make a role from this block.
-    assert page.take("sql")
+def test_postgresql(page, server, database):  # noqa: F811
+    page.run(1, {"postgres://owner@db.example/runs?sslmode=verify-full": database})
+    server.sql(f"CREATE ROLE agents LOGIN PASSWORD '{PASSWORD}'; {page.take('sql')}", database)
+    assert "first" in shell(f"subgrant runs --store {database.replace('admin:', 'agents:')}")
 
 
 def test_traces(page):

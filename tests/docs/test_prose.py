@@ -5,7 +5,7 @@ from functools import cache
 
 import tomllib
 
-from .page import PAGES, REPO, shell
+from .page import PAGES, REPO, Page, shell
 
 
 def read(path):
@@ -46,6 +46,13 @@ def test_the_index_lists_every_page():
     indexes = [REPO / "docs/README.md", REPO / "docs/frameworks/README.md"]
     listed = {target for index in indexes for target, _ in links(index)}
     assert {*REPO.glob("docs/**/*.md")} - listed - {*indexes} == set()
+
+
+def test_the_text_names_each_file_that_a_reader_must_save():
+    """A block's title is not shown. The index says that a policy is `subgrant.yaml` by default."""
+    saved = {(path, block.file) for path in PAGES for block in Page(path).blocks}
+    named = [(path, file) for path, file in saved if file not in (None, "subgrant.yaml")]
+    assert named and [each for each in named if f"`{each[1]}`" not in prose(each[0])] == []
 
 
 @cache

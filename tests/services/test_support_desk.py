@@ -1,8 +1,6 @@
-"""The example service, as two real servers: its demo on files, and a longer day on PostgreSQL."""
+"""The example service, as two real servers on PostgreSQL. `tests/docs` runs its demo."""
 
 import sqlite3
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -13,19 +11,6 @@ from support_desk import demo
 from subgrant import Gate, evidence
 
 HELD = "That needs a manager"
-
-
-def test_the_demo_runs_with_one_command(tmp_path):
-    ran = subprocess.run(
-        [sys.executable, demo.HERE / "demo.py"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert ran.returncode == 0, ran.stderr
-    guide = (demo.HERE.parents[1] / "docs/chat-service.md").read_text(encoding="utf-8")
-    shown = guide.partition("```text\n")[2].partition("```")[0].splitlines()
-    printed = ran.stdout.splitlines()
-    assert len(shown) == len(printed)
-    for line, said in zip(shown, printed, strict=True):
-        assert said.startswith(line.removesuffix("..."))
 
 
 def test_a_day_at_the_desk(database, tmp_path):  # noqa: F811
