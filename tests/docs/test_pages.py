@@ -394,7 +394,14 @@ def test_traces(page):
 
 
 def test_token_format(page):
-    assert subgrant.Authority.from_wire(json.loads(page.take("json"))["subgrant_authority"])
+    page.run(1)
+    (detail,) = page.names["claims"]["authorization_details"]
+    assert detail["constraints"] == [json.loads(page.take("json"))]
+
+
+def test_testing(page):
+    team = REPO / "crates/subgrant/tests/gates/teams/support_desk.yaml"
+    assert page.take("yaml") in team.read_text(encoding="utf-8")
 
 
 def has_own_test(path):

@@ -84,6 +84,13 @@ def test_every_reason_code_is_explained():
     assert codes and {*codes} - {*code_spans(read(REPO / "docs/reasons.md"))} == set()
 
 
+def test_every_crate_and_fuzz_target_is_described():
+    crates = {f"crates/{path.name}" for path in REPO.glob("crates/*")}
+    assert crates - {*code_spans(prose(REPO / "docs/architecture.md"))} == set()
+    targets = {path.name for path in REPO.glob("crates/subgrant-fuzz/inputs/*")}
+    assert targets - {*code_spans(prose(REPO / "docs/testing.md"))} == set()
+
+
 def test_the_readme_has_the_benchmarks_figures():
     table = read(REPO / "README.md").partition("## Protection and speed")[2].partition("##")[0]
     figures = re.findall(r"\d[\d.,]*\d(?: [µm]?s\b)?", table)
