@@ -24,6 +24,8 @@ def function_defaults(function: Callable[..., Any]) -> dict[str, Any]:
     So an ordinary function's are read from the function. None are kept, since they may be changed.
     """
     inner = function.__func__ if type(function) is MethodType else function
+    if type(inner) is FunctionType and not vars(inner):
+        return _in_code(inner)
     for _ in range(_MOST_WRAPPERS):
         if type(inner) is not FunctionType or not _OVERRIDES.isdisjoint(own := vars(inner)):
             break
@@ -38,7 +40,9 @@ def function_defaults(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _in_code(function: FunctionType) -> dict[str, Any]:
-    code, positional = function.__code__, function.__defaults__ or ()
+    if not (positional := function.__defaults__):
+        return dict(function.__kwdefaults__ or ())
+    code = function.__code__
     # They belong to the last positional parameters.
     names = reversed(code.co_varnames[: code.co_argcount])
     return dict(zip(names, reversed(positional), strict=False)) | (function.__kwdefaults__ or {})

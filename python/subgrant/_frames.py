@@ -45,6 +45,8 @@ NOBODY = Frame(None, Actor())
 
 # Each gate's innermost frame, the latest last. A mapping is replaced, never changed.
 frames: ContextVar[dict[Gate, Frame]] = ContextVar("subgrant", default={})  # noqa: B039
+# What a block was entered from, until it has been. It is never the value of `frames`.
+_NOWHERE: dict[Gate, Frame] = {}
 
 
 def current(gate: Gate) -> Frame:
@@ -123,7 +125,7 @@ def leave(gate: Gate, is_ours: Callable[[Frame], bool]) -> Frame | None:
 
 
 class Within:
-    """A block that runs as one actor. Use each once."""
+    """A block that runs as one actor. It can be entered again once it has been left."""
 
     __slots__ = ("_actor", "_before", "_body", "_gate", "_inside", "_run", "_turn", "_watch")
 
@@ -138,15 +140,17 @@ class Within:
     ) -> None:
         self._gate, self._run, self._actor, self._turn = gate, run, actor, turn
         self._watch, self._body = watch, body
+        self._before = _NOWHERE
 
     def __enter__(self) -> None:
-        before = self._before = frames.get()
-        inside = self._inside = before.copy()
-        outer = inside.pop(self._gate, None)
-        inside[self._gate] = Frame(
-            self._run, self._actor, self._turn, outer, False, self._body, self._watch
-        )
-        frames.set(inside)
+        # A stream enters for each of its items, nearly always from the same place.
+        if (before := frames.get()) is not self._before:
+            self._before, self._inside = before, before.copy()
+            outer = self._inside.pop(self._gate, None)
+            self._inside[self._gate] = Frame(
+                self._run, self._actor, self._turn, outer, False, self._body, self._watch
+            )
+        frames.set(self._inside)
 
     def __exit__(self, *exc_info: object) -> None:
         if frames.get() is self._inside:

@@ -144,10 +144,8 @@ class Kit(Options):
         return Turn(self, frame.run, frame.actor.acting_as(None))
 
     def recall(self, key: Hashable) -> Turn | None:
-        """The agent that `Turn.remember` bound to `key` in the current run. This never waits."""
-        frame = self._acting()
-        actor = frame.actor.recall(repr(key))
-        return Turn(self, frame.run, actor) if actor else None
+        """`Turn.recall`, in the current run."""
+        return self.here().recall(key)
 
     def reclaim(self, agent: str, call_id: str) -> Turn | None:
         """The live agent that a hand-off with this `call_id` started, from the ledger itself.

@@ -83,9 +83,28 @@ class Step:
             actor = turn.actor
         return Within(turn.kit.gate, turn.run, actor, turn, self.watch)
 
-    def running(self) -> _Body:
+    def running(self) -> Step:
         """Run the block as the body, and record how it ends. A refusal raises before it starts."""
-        return _Body(self)
+        return self
+
+    def __enter__(self) -> Step:
+        if not self._may_run:
+            raise self.refusal()
+        self._scope = scope = self.scope()
+        scope.__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._scope.__exit__()
+        if error is None:
+            if not self.is_over:
+                self.returned(None)
+        elif self.turn.kit.is_pause(error):
+            self.pause()
+        elif isinstance(error, self.turn.kit.returns):
+            self.returned(None)
+        else:
+            self.failed(error)
 
     def run(
         self, body: Callable[[], T], refuse: Callable[[Exception], T], unwrap: Unwrap[T] = None
@@ -93,7 +112,7 @@ class Step:
         """All that follows the decision. `refuse` makes, or raises, the failed tool result."""
         if not self._may_run:
             return refuse(self.refusal())
-        with _Body(self):
+        with self:
             return self.returned(body(), unwrap)
 
     async def run_async(
@@ -104,7 +123,7 @@ class Step:
     ) -> T:
         if not self._may_run:
             return refuse(self.refusal())
-        with _Body(self):
+        with self:
             return self.returned(await body(), unwrap)
 
     def returned(self, result: T, unwrap: Unwrap[T] = None) -> T:
@@ -165,38 +184,11 @@ class Step:
         self.is_over = True
         if self.child is not None:
             self.child.end()
-        elif self.permit:
+        elif self.permit and self.turn.is_remote:
             record_soon(self.turn.guard, self.permit.finish, error, state=state, result=result)
-
-
-class _Body:
-    """See `Step.running`. It is a class, since `contextmanager` costs each call more."""
-
-    __slots__ = ("_scope", "_step")
-
-    def __init__(self, step: Step) -> None:
-        self._step = step
-
-    def __enter__(self) -> Step:
-        step = self._step
-        if not step._may_run:
-            raise step.refusal()
-        self._scope = step.scope()
-        self._scope.__enter__()
-        return step
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        step = self._step
-        self._scope.__exit__()
-        if error is None:
-            if not step.is_over:
-                step.returned(None)
-        elif step.turn.kit.is_pause(error):
-            step.pause()
-        elif isinstance(error, step.turn.kit.returns):
-            step.returned(None)
-        else:
-            step.failed(error)
+        elif self.permit:
+            # It only warns if the store fails.
+            self.permit.finish(error, state=state, result=result)
 
 
 def first_text(args: Args) -> str:

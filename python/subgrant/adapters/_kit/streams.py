@@ -9,7 +9,7 @@ from collections.abc import (
     Iterable,
     Iterator,
 )
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
@@ -17,6 +17,8 @@ from subgrant._frames import Within
 
 T = TypeVar("T")
 Scope = Callable[[], AbstractContextManager[None]]
+
+_NO_BLOCK = nullcontext()
 
 
 class Setting(Generic[T]):
@@ -41,11 +43,14 @@ class Setting(Generic[T]):
 
 
 def iterate(items: Iterable[T], scope: Scope) -> Iterator[T]:
-    """Take each item inside `scope()`, so that the consumer never runs as the producer's agent."""
-    iterator = iter(items)
+    """Take each item inside `scope()`, so that the consumer never runs as the producer's agent.
+
+    One block serves every item, so it cannot be a `contextmanager`.
+    """
+    iterator, block = iter(items), scope()
     try:
         while True:
-            with scope():
+            with block:
                 try:
                     item = next(iterator)
                 except StopIteration:
@@ -53,21 +58,25 @@ def iterate(items: Iterable[T], scope: Scope) -> Iterator[T]:
             yield item
     finally:
         if close := getattr(iterator, "close", None):
-            with scope():
+            with block:
                 close()
 
 
-async def iterate_async(items: AsyncIterable[T], scope: Scope) -> AsyncGenerator[T, None]:
-    iterator = aiter(items)
-    try:
-        while True:
-            with scope():
-                try:
-                    item = await anext(iterator)
-                except StopAsyncIteration:
-                    return
-            yield item
-    finally:
-        if close := getattr(iterator, "aclose", None):
-            with scope():
-                await close()
+async def iterate_async(
+    items: AsyncIterable[T], scope: Scope, around: AbstractContextManager[None] = _NO_BLOCK
+) -> AsyncGenerator[T, None]:
+    """As `iterate`, with the whole stream inside `around`, which spares its caller a generator."""
+    with around:
+        iterator, block = aiter(items), scope()
+        try:
+            while True:
+                with block:
+                    try:
+                        item = await anext(iterator)
+                    except StopAsyncIteration:
+                        return
+                yield item
+        finally:
+            if close := getattr(iterator, "aclose", None):
+                with block:
+                    await close()

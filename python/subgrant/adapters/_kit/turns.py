@@ -11,14 +11,13 @@ from collections.abc import (
     Hashable,
     Iterable,
 )
-from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from subgrant._errors import AuthorityError
 from subgrant._frames import Frame, Within, frames, note_agent
 from subgrant._gate import Json, Run
 from subgrant._hearing import Hearing
-from subgrant._native import Actor, Guard
+from subgrant._native import Actor
 from subgrant._remote import off_loop, record_soon, settle
 from subgrant._tool import description
 from subgrant.adapters._kit.endings import Closing, Running
@@ -58,7 +57,8 @@ class Turn:
 
     def __init__(self, kit: Kit, run: Run | None, actor: Actor) -> None:
         self.kit, self.run, self.actor = kit, run, actor
-        self.guard: Guard | None = actor.guard
+        self.guard = guard = actor.guard
+        self.is_remote = guard is not None and guard._is_remote
 
     @property
     def is_top(self) -> bool:
@@ -164,8 +164,12 @@ class Turn:
         if kit.tools_name_agents and self.names_agent(tool):
             return self.delegate(tool, first_text(args), call_id, must_start=True)
         described = self._before_call(tool, about, defaults)
-        call = tool, args, call_id, defaults, capture, kit.adapter
-        step = Step(self, kit.gate._admit(self.actor, call, described))
+        if self.is_remote:
+            settle(self.guard)
+        permit = self.actor.admit(
+            tool, args, call_id, defaults, capture, kit.adapter, True, described
+        )
+        step = Step(self, permit)
         if self.may_pause and not step:
             step.look_up_hold()
         return step
@@ -185,7 +189,11 @@ class Turn:
             return await self.delegate_async(tool, first_text(args), call_id, must_start=True)
         described = self._before_call(tool, about, defaults)
         call = tool, args, call_id, defaults, capture, kit.adapter
-        step = Step(self, await kit.gate._admit_async(self.actor, call, described))
+        if self.is_remote or kit.gate._asker:
+            permit = await kit.gate._admit_async(self.actor, call, described)
+        else:
+            permit = self.actor.admit(*call, False, described)
+        step = Step(self, permit)
         if self.may_pause and not step:
             await self.off_loop(step.look_up_hold)
         return step
@@ -291,8 +299,13 @@ class Turn:
         return self.actor.has_ended()
 
     def remember(self, key: Hashable) -> None:
-        """Bind a key of texts and numbers to this agent, for `Kit.recall`."""
+        """Bind a key of texts and numbers to this agent, for `recall`."""
         self.actor.remember(repr(key))
+
+    def recall(self, key: Hashable) -> Turn | None:
+        """The agent that `remember` bound to `key` in this turn's run. This never waits."""
+        actor = self.actor.recall(repr(key))
+        return Turn(self.kit, self.run, actor) if actor else None
 
     def scope(self) -> Within:
         """A block that runs as this agent: any agent that starts in it is a sub-agent."""
@@ -357,11 +370,8 @@ class Turn:
         with self.closing():
             yield from iterate(items, self.scope)
 
-    async def stream_async(self, items: AsyncIterable[T]) -> AsyncGenerator[T, None]:
-        with self.closing():
-            async with aclosing(iterate_async(items, self.scope)) as scoped:
-                async for item in scoped:
-                    yield item
+    def stream_async(self, items: AsyncIterable[T]) -> AsyncGenerator[T, None]:
+        return iterate_async(items, self.scope, self.closing())
 
     def _before_call(self, tool: str, about: About, defaults: Args) -> Json:
         """Do what only a first call needs. Gives the tool's description, if the run wants one."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
 from subgrant.adapters._kit import Kit, Turn, mcp_annotations
+from subgrant.adapters._kit.streams import Setting
 from subgrant.adapters.claude_agent_sdk._calls import calls_of
 
 # The SDK calls hooks and in-process tools in tasks that inherit the context of the session's start.
@@ -51,13 +51,5 @@ class Session:
         for turn in [*reversed(self.sub_agents), *self._turns.values()]:
             turn.end()
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        outer = current.get()
-        current.set(self)
-        try:
-            with self.turn.scope():
-                yield
-        finally:
-            # Not `reset`, since a stream may be closed in another context than it began in.
-            current.set(outer)
+    def scope(self) -> AbstractContextManager[None]:
+        return Setting(current, self, self.turn.scope())
