@@ -93,8 +93,11 @@ def describe(tool: BaseTool) -> dict[str, Any]:
 
 
 def tool_defaults(tool: BaseTool) -> dict[str, Any]:
-    described = ((name, each) for name, each in _properties(tool).items() if isinstance(each, dict))
-    return {name: each["default"] for name, each in described if "default" in each}
+    return {
+        name: each["default"]
+        for name, each in _properties(tool).items()
+        if isinstance(each, dict) and "default" in each
+    }
 
 
 def split_input(tool: BaseTool, tool_input: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -6,8 +6,9 @@ import asyncio
 import copy
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from agno.exceptions import AgentRunException
@@ -45,7 +46,7 @@ def install() -> None:
 def _checking(original: Any) -> Any:
     def execute(call: Any, *args: Any, **kwargs: Any) -> Any:
         function = call.function
-        _add_check(call, _made_sync)
+        _add_check(call, is_async=False)
         try:
             return original(call, *args, **kwargs)
         finally:
@@ -57,7 +58,7 @@ def _checking(original: Any) -> Any:
 def _checking_async(original: Any) -> Any:
     async def aexecute(call: Any, *args: Any, **kwargs: Any) -> Any:
         function = call.function
-        _add_check(call)
+        _add_check(call, is_async=True)
         try:
             return await original(call, *args, **kwargs)
         finally:
@@ -66,7 +67,7 @@ def _checking_async(original: Any) -> Any:
     return aexecute
 
 
-def _add_check(call: Any, adapt: Callable[[Any], Any] | None = None) -> None:
+def _add_check(call: Any, *, is_async: bool) -> None:
     """Give this one call a copy of its function, with the check as the last hook."""
     function = call.function
     owner = function._agent or function._team
@@ -75,10 +76,10 @@ def _add_check(call: Any, adapt: Callable[[Any], Any] | None = None) -> None:
     if kit is None:
         return
     hooks = function.tool_hooks or []
-    if hooks and adapt and not kit.is_adopter and not owner.tool_hooks:
-        hooks = [adapt(hook) for hook in hooks]
+    if hooks and not is_async and not kit.is_adopter and not owner.tool_hooks:
+        hooks = [_made_sync(hook) for hook in hooks]
     call.function = copy.copy(function)
-    call.function.tool_hooks = [*hooks, _Check(kit, owner, call).check]
+    call.function.tool_hooks = [*hooks, _Check(kit, owner, call, is_async).check]
 
 
 def _knowing_the_check(build: Any) -> Any:
@@ -111,18 +112,18 @@ async def _call_from_async(function: Any, /, **args: Any) -> Any:
 
 
 class _Check:
-    def __init__(self, kit: Kit, owner: Any, call: Any) -> None:
-        self._kit, self._owner, self._call = kit, owner, call
+    def __init__(self, kit: Kit, owner: Any, call: Any, may_await: bool) -> None:
+        self._kit, self._owner, self._call, self._may_await = kit, owner, call, may_await
         turn = kit.turn()
         self._turn = turn if turn and turn.owner is owner else None
 
     def check(self, func: Any) -> Any:
         """It is sync, since Agno skips an async hook in a sync run, but may give an awaitable."""
         function = self._call.function
-        cancel_if_stopped(self._kit.here())
+        cancel_if_stopped(self._turn or self._kit.here())
         if function.name in _DELEGATING.get(getattr(function.entrypoint, "__module__", ""), ()):
             return func()
-        if inspect.iscoroutinefunction(func):
+        if self._may_await and inspect.iscoroutinefunction(func):
             return self._check_async(func)
         try:
             turn = self._turn or self._start().turn()
@@ -197,9 +198,9 @@ class _Running:
 
 
 def _returned(step: Step, result: Any) -> Any:
-    if inspect.isgenerator(result):
+    if isinstance(result, GeneratorType):
         return _yielded(step, result)
-    if inspect.isasyncgen(result):
+    if isinstance(result, AsyncGeneratorType):
         return _yielded_async(step, result)
     return step.returned(result, _value_of)
 

@@ -76,7 +76,8 @@ async def _decide(turn: Turn, call: FunctionCall) -> Step:
     if handoff := agent._handoffs.get(call.name):
         return await _decide_handoff(turn, handoff.target)
     tool, schema = await _look_up(agent, call.name)
-    if isinstance(tool, AgentTool | TeamTool):
+    # A tool is a protocol, for which `isinstance` is slow.
+    if issubclass(type(tool), (AgentTool, TeamTool)):
         return await delegate_to(turn, tool._task_runner, tool.name, args, call.id)
     defaults = schema_defaults(schema.get("parameters"))
     return await turn.call_async(call.name, args, call.id, defaults, about=lambda: about(schema))

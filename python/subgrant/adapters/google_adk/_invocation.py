@@ -174,8 +174,10 @@ class Invocation:
     def _find(self, context: Context, branch: str | None, name: str) -> Turn:
         """Nobody, if this agent has not started on this branch."""
         kit, place = self.kit, _place(context, branch)
+        if turn := self.team.recall((place, name)):
+            return turn
         with self.team.scope():
-            turn = kit.recall((place, name)) or kit.reclaim(name, place)
+            turn = kit.reclaim(name, place)
             # After a restart, only the ledger knows the agents of a resumed conversation.
             if turn is None and (caller := _caller(context, branch, name)):
                 turn = kit.reclaim(name, caller[2])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -35,13 +34,22 @@ def component_of(tool: Any) -> Any:
 
 def _checking(prepare: Callable[..., Any]) -> Callable[..., Any]:
     def checking(tool: Any, *args: Any, **kwargs: Any) -> Any:
-        if turn := caller(MODULE):
-            original, tool = tool, copy.copy(tool)
-            tool.invoke = partial(_invoke, turn, original)
-            tool.invoke_async = partial(_invoke_async, turn, original)
-        return prepare(tool, *args, **kwargs)
+        turn = caller(MODULE)
+        return prepare(_Checked(turn, tool) if turn else tool, *args, **kwargs)
 
     return checking
+
+
+class _Checked:
+    """Stands for a tool in one call."""
+
+    def __init__(self, turn: Turn, tool: Any) -> None:
+        self._tool = tool
+        self.invoke = partial(_invoke, turn, tool)
+        self.invoke_async = partial(_invoke_async, turn, tool)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tool, name)
 
 
 def _invoke(turn: Turn, tool: Any, /, **args: Any) -> Any:

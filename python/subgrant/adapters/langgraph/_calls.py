@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -55,8 +55,8 @@ def node_call(execute: Method) -> Method:
             step = call.decide()
             if step.approval_id and not step:
                 _pause(call, step, request)
-            with call.running(step):
-                result = call.finish(step, execute(node, request, *args))
+            with call.body(step), step.running(), Returned(call.tool, step.watch) as returned:
+                result = _finish(step, execute(node, request, *args), returned)
             call.transfer(result)
             return result
         except _REFUSALS as error:
@@ -73,8 +73,8 @@ def node_call_async(execute: Method) -> Method:
             step = await call.decide_async()
             if step.approval_id and not step:
                 await call.kit.off_loop(_pause, call, step, request)
-            with call.running(step):
-                result = call.finish(step, await execute(node, request, *args))
+            with call.body(step), step.running(), Returned(call.tool, step.watch) as returned:
+                result = _finish(step, await execute(node, request, *args), returned)
             if not isinstance(result, ToolMessage):
                 await call.kit.off_loop(call.transfer, result)
             return result
@@ -91,8 +91,8 @@ def direct_call(run: Method) -> Method:
         call.find_caller()
         try:
             step = call.decide()
-            with call.running(step):
-                result = call.finish(step, run(tool, tool_input, *args, **options))
+            with call.body(step), step.running(), Returned(tool, step.watch) as returned:
+                result = _finish(step, run(tool, tool_input, *args, **options), returned)
             call.transfer(result)
             return result
         except _REFUSALS as error:
@@ -112,8 +112,8 @@ def direct_call_async(run: Method) -> Method:
         await call.kit.off_loop(call.find_caller)
         try:
             step = await call.decide_async()
-            with call.running(step):
-                result = call.finish(step, await run(tool, tool_input, *args, **options))
+            with call.body(step), step.running(), Returned(tool, step.watch) as returned:
+                result = _finish(step, await run(tool, tool_input, *args, **options), returned)
             await call.kit.off_loop(call.transfer, result)
             return result
         except _REFUSALS as error:
@@ -206,26 +206,17 @@ class _Call:
             self.name, self.args, self.call_id, self.defaults, about=self.about
         )
 
-    @contextmanager
-    def running(self, step: Step) -> Iterator[None]:
-        """A refused step raises here, before the body starts."""
+    def body(self, step: Step) -> AbstractContextManager[None]:
+        """The place in which the body runs. A refused step raises here."""
         if not step:
             raise step.error()
         agent = (self._sub_agent() or self.name) if step.child else None
         body = Body(self.kit, self.invocation, self.tool, self.call_id, agent, self.is_direct)
-        with step.running(), inside(body), Returned(self.tool, step.watch) as self._returned:
-            yield
-
-    def finish(self, step: Step, result: Any) -> Any:
-        if isinstance(result, ToolMessage) and result.status == "error":
-            step.failed()
-        else:
-            step.returned(result, self._returned.value)
-        return result
+        return inside(body)
 
     def transfer(self, result: Any) -> None:
         """A tool that sends the outer graph to another agent's node hands control to that agent."""
-        if self.invocation is not None:
+        if self.invocation is not None and not isinstance(result, ToolMessage):
             for node in targets(result):
                 self.invocation.transfer(self.turn, node)
 
@@ -257,6 +248,14 @@ class _Call:
     def _sub_agent(self) -> str | None:
         is_task = self.tool is not None and is_deep_task(self.tool)
         return str(self.args.get("subagent_type")) if is_task else None
+
+
+def _finish(step: Step, result: Any, returned: Returned) -> Any:
+    if isinstance(result, ToolMessage) and result.status == "error":
+        step.failed()
+    else:
+        step.returned(result, returned.value)
+    return result
 
 
 def _is_executors_report(tool: BaseTool) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from subgrant._langchain import functions_of
 from subgrant.adapters._kit import Kit
 from subgrant.adapters._kit.extend import require_same_gate
 
@@ -31,7 +30,8 @@ def mark(target: object, kit: Kit) -> None:
 
 
 def has_langflow_guard(tool: BaseTool) -> bool:
-    return any(hasattr(function, LANGFLOW_GUARD) for function in functions_of(tool))
+    function, coroutine = getattr(tool, "func", None), getattr(tool, "coroutine", None)
+    return hasattr(function, LANGFLOW_GUARD) or hasattr(coroutine, LANGFLOW_GUARD)
 
 
 def kit_of(target: object) -> Kit | None:

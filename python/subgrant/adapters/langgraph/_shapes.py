@@ -22,7 +22,7 @@ ON_A_SERVER = "it runs on another server"
 _DEFAULT_NAME = "LangGraph"
 _CREATE_AGENT = "langchain.agents.factory"
 _CREATE_REACT_AGENT = "langgraph.prebuilt.chat_agent_executor"
-_DEEP_TASK = ("deepagents.middleware.subagents", "task")
+_DEEP_SUB_AGENTS = "deepagents.middleware.subagents"
 _DEEP_REMOTE_TASK = ("deepagents.middleware.async_subagents", "start_async_task")
 
 
@@ -71,7 +71,7 @@ class Shape:
 
 def is_deep_task(tool: BaseTool) -> bool:
     """Whether this is the tool by which a deep agent runs its sub-agents."""
-    return (_module(tool), tool.name) == _DEEP_TASK
+    return tool.name == "task" and _module(tool) == _DEEP_SUB_AGENTS
 
 
 def unguardable(*parts: object) -> dict[str, str]:

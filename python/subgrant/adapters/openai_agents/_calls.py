@@ -48,14 +48,14 @@ class Call:
         steps = await self._decide() if refused is None else [refused]
         if not all(steps):
             return refuse(_give_up(steps).refusal())
+        if len(steps) == 1:
+            with steps[0].running() as step:
+                return step.returned(await body(steps))
         with ExitStack() as stack:
             for step in steps:
                 stack.enter_context(step.running())
-            result = await body(steps)
-            for step in steps:
-                # One part's result could be the echo of another's arguments.
-                step.returned(result if len(steps) == 1 else None)
-            return result
+            # No step reads it, since one part's result could be the echo of another's arguments.
+            return await body(steps)
 
     async def _decide(self) -> list[Step]:
         """The steps up to the first denial. A hold is not one, so that a person sees every hold."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import inspect
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -116,6 +117,10 @@ def _raise_if_stopped(step: ActionStep, agent: MultiStepAgent) -> None:
     """An agent turns a tool's exception into an observation, but not a callback's."""
     if kit := kit_of(agent):
         kit.here().raise_if_stopped()
+
+
+# The agent asks for this at every step, and working it out costs more than a check.
+vars(_raise_if_stopped)["__signature__"] = inspect.signature(_raise_if_stopped)
 
 
 def _guarding_run(run: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, KeysView, MutableMapping
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from smolagents import CodeAgent, FinalAnswerTool, MultiStepAgent
@@ -83,6 +84,9 @@ class _Member(BaseTool):  # type: ignore[misc]
 
     def __init__(self, owner: MultiStepAgent, inner: Any) -> None:
         self.inner, self._owner = inner, owner
+
+    # The agent reads this several times for each call, and `__getattr__` is slow.
+    inputs = property(attrgetter("inner.inputs"))
 
     def __getattr__(self, name: str) -> Any:
         # Special names are left out so that copying a proxy does not copy what is inside instead.

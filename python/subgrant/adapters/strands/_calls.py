@@ -81,9 +81,19 @@ async def _check(kit: Kit, agent: Any, run_tool: Any, context: ExecuteToolContex
         if not step:
             yield _failure(context, step.error() if is_direct else step.refusal())
             return
-        async with aclosing(_run(step, context, run_tool)) as events:
-            async for event in events:
-                yield event
+        try:
+            body = iterate_async(run_tool(context), _as_the_body(step, context.tool))
+            async with aclosing(body):
+                async for event in body:
+                    # Strands stops reading at the last, so the outcome is recorded first.
+                    _record(step, event)
+                    yield event
+        except InterruptException:
+            step.pause()
+            raise
+        except BaseException as error:
+            step.failed(error)
+            raise
     finally:
         if is_direct:
             turn.end()
@@ -114,30 +124,14 @@ def _about(tool: AgentTool) -> dict[str, Any]:
     return about | ({"annotations": spec["annotations"]} if "annotations" in spec else {})
 
 
-async def _run(step: Step, context: ExecuteToolContext, run_tool: Any) -> Events:
-    """The body's events. Strands stops reading at the last, so the outcome is recorded first."""
-    try:
-        body = iterate_async(run_tool(context), _as_the_body(step, context.tool))
-        async with aclosing(body):
-            async for event in body:
-                if "tool_interrupt_event" in event:
-                    step.pause()
-                elif isinstance(event, ToolResultEvent):
-                    _record(step, event)
-                yield event
-    except InterruptException:
+def _record(step: Step, event: Any) -> None:
+    if "tool_interrupt_event" in event:
         step.pause()
-        raise
-    except BaseException as error:
-        step.failed(error)
-        raise
-
-
-def _record(step: Step, event: ToolResultEvent) -> None:
-    if event.tool_result["status"] == "error":
-        step.failed(event.exception or "ToolError")
-        return
-    step.returned(event.tool_result, partial(_value_of, step))
+    elif isinstance(event, ToolResultEvent):
+        if (result := event.tool_result)["status"] == "error":
+            step.failed(event.exception or "ToolError")
+        else:
+            step.returned(result, partial(_value_of, step))
 
 
 def _value_of(step: Step, result: Any) -> Any:
