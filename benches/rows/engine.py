@@ -55,7 +55,9 @@ guard = Guard.issue("root", authority, audit_path=sys.argv[1] or None, audit_ove
 def resident(calls):
     for _ in range(calls):
         guard.check("crm.read", context={"rows": 4200, "egress": "none"})
-    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+    # Without the pages of mapped files, which are code that is read in as it is first run.
+    pages, of_files = map(int, open("/proc/self/statm").read().split()[1:3])
+    return (pages - of_files) * os.sysconf("SC_PAGESIZE")
 before = resident(1000)
 print((resident(10**6) - before) / int(sys.argv[2]))
 """
