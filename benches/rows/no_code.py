@@ -65,7 +65,8 @@ def repository(folder: Path) -> None:
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
-def hook_row(folder: Path, entries: int, what: str, tool: str, args: dict[str, str]) -> Row:
+def hook_row(folder: Path, entries: int, what: str, tool: str, arg: tuple[str, str]) -> Row:
+    """A `{}` in the argument stands for a number, so that no call repeats the last."""
     session, is_first = f"{tool}-{entries}-{len(what)}", entries == 0
     read = {"file_path": str(folder / "src" / "app.py")}
     gate = subgrant.Gate(folder / "subgrant.yaml", store=folder / ".subgrant")
@@ -81,6 +82,7 @@ def hook_row(folder: Path, entries: int, what: str, tool: str, args: dict[str, s
     def event() -> bytes:
         name = f"new-{next(numbers)}" if is_first else session
         where = {"hook_event_name": "PreToolUse", "session_id": name, "cwd": str(folder)}
+        args = {arg[0]: arg[1].replace("{}", str(next(numbers) % 100))}
         call = {"tool_name": tool, "tool_input": args, "tool_use_id": f"toolu_{next(numbers)}"}
         return json.dumps({**where, **call}).encode()
 
@@ -93,10 +95,10 @@ def hook_row(folder: Path, entries: int, what: str, tool: str, args: dict[str, s
 
 def hook_rows(folder: Path) -> Iterator[Row]:
     repository(folder)
-    read = {"file_path": str(folder / "src" / "0" / "0.py")}
+    read = ("file_path", str(folder / "src" / "0" / "{}.py"))
     for entries in (0, 100, 100_000):
         yield hook_row(folder, entries, "a read", "Read", read)
-    line = {"command": "npm test 2>&1 | tee out.log && git diff"}
+    line = ("command", "npm test 2>&1 | tee out-{}.log && git diff")
     yield hook_row(folder, 100, "a command line", "Bash", line)
 
 

@@ -64,7 +64,8 @@ def command_row(scratch: Path) -> Row:
     """One line under every key of `shell`, beside the same line under patterns alone."""
     (scratch / "src").mkdir(exist_ok=True)
     (scratch / "src" / "app.py").write_text("")
-    args = {"command": "cd src && grep -n main *.py | head -5"}
+    # Two in turn, since the engine remembers how it read the last one.
+    lines = [{"command": f"cd src && grep -n main *.py | head -{most}"} for most in (5, 6)]
 
     def guarded(rule: dict[str, Any]) -> dict[str, Any]:
         files = {"args": {"path": {"under": [str(scratch / "src")], "except": ["**/.env*"]}}}
@@ -76,8 +77,8 @@ def command_row(scratch: Path) -> Row:
             "agents": {"lead": {"scopes": scopes}},
         }
         guard = subgrant.Gate(policy, store=scratch / "store").run().root
-        assert guard.admit("bash", args) and not guard.admit("bash", {"command": "git push"})
-        return {"guard": guard, "args": args}
+        assert guard.admit("bash", lines[0]) and not guard.admit("bash", {"command": "git push"})
+        return {"guard": guard, "lines": itertools.cycle(lines)}
 
     full = {
         "shell": ["@read-only"],
@@ -86,7 +87,7 @@ def command_row(scratch: Path) -> Row:
         "writes": "fs.write",
     }
     plain = {"shell": ["cd *", "grep *", "head *"]}
-    call = "guard.admit('bash', args).finish()"
+    call = "guard.admit('bash', next(lines)).finish()"
     return Row(
         "A command line under `@read-only`, `except`, `reads` and `writes`",
         cpu(call, lambda: guarded(full), 2_000),

@@ -116,7 +116,9 @@ pub mod internal {
     pub use crate::identity::{Actor, Admitted, Delegation, Name, Start, Stop, UNNAMED};
     pub use crate::ledger::{Clock, Options, Sink, run_key};
     pub use crate::paths::real_paths;
-    pub use crate::platform::{create_private_folder, real_path, state_folder, write_whole};
+    pub use crate::platform::{
+        create_private_folder, exit_after, real_path, state_folder, write_whole,
+    };
     pub use crate::policy::arguments::warn_of_unknown_arguments;
     pub use crate::policy::reader::seconds;
     pub use crate::policy::{folder_vars, source};

@@ -5,9 +5,9 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::Parser;
+use subgrant::internal::exit_after;
 use subgrant_hooks::Places;
 use subgrant_hooks::hosts::{ClaudeCode, Codex, Gemini};
 
@@ -18,7 +18,8 @@ use crate::options::Shared;
 const BLOCK: u8 = 2;
 
 /// Longer than the wait for a ledger's lock, and shorter than any host's own timeout.
-const DEADLINE: Duration = Duration::from_secs(45);
+const DEADLINE_SECONDS: u32 = 45;
+const OUT_OF_TIME: &str = "subgrant: the hook ran out of time, so the call is blocked\n";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum Host {
@@ -67,15 +68,9 @@ pub(crate) fn run_if_plain() -> Option<Result> {
 }
 
 pub(crate) fn run(args: Args, shared: &Shared) -> Result {
-    std::thread::Builder::new().spawn(block_at_deadline).map_err(Failure::check)?;
+    exit_after(DEADLINE_SECONDS, OUT_OF_TIME, BLOCK).map_err(Failure::check)?;
     let answered = std::panic::catch_unwind(|| answer(&args, shared));
     answered.unwrap_or(Err(Failure::silent(BLOCK)))
-}
-
-fn block_at_deadline() {
-    std::thread::sleep(DEADLINE);
-    Failure::check("the hook ran out of time, so the call is blocked").report("subgrant hook");
-    std::process::exit(BLOCK.into());
 }
 
 /// Every error is a failed check, whose exit code is the one that blocks.

@@ -60,7 +60,7 @@ impl Authority {
                 continue;
             }
             let all = lines.values().filter_map(|line| rule.touched(line?)?.ok());
-            let uses: Vec<FileUse> = all.flat_map(|touched| touched.uses).collect();
+            let uses: Vec<FileUse> = all.flat_map(|touched| touched.uses.clone()).collect();
             // Another call may set a mark before this one is decided.
             for rules in self.file_rules(rule, None) {
                 for file in uses.iter().filter(|file| rules.judges(file.access)) {

@@ -1,5 +1,7 @@
 //! The side of an argument rule that deals with command lines, and with the files in them.
 
+use std::rc::Rc;
+
 use super::remote::Depth;
 use super::shell::{Lists, Touched};
 use super::{Access, ArgRule, Condition, FileUse, PathFact, Reach, RemotePaths, ShellCommands};
@@ -30,14 +32,13 @@ impl ArgRule {
     }
 
     /// What the command line `value` does with files. None unless this rule judges them.
-    pub(crate) fn touched(&self, value: &Value) -> Option<Result<Touched, &'static str>> {
+    pub(crate) fn touched(&self, value: &Value) -> Option<Result<Rc<Touched>, &'static str>> {
         let (commands, lists) = self.shell.as_ref()?;
         commands.file_scopes().next()?;
         if !super::fits(value, &mut (super::MAX_ITEMS, self.most_bytes()), super::MAX_LIST_DEPTH) {
             return Some(Err("it is too large to judge"));
         }
-        let mut touched = Touched::new(commands.is_best_effort());
-        Some(commands.add_files(*lists, value, &mut touched).map(|()| touched))
+        Some(commands.files(*lists, value))
     }
 
     /// Whether a line is held where the scope of one of its files would ask a person.

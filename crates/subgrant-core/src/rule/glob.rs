@@ -8,6 +8,7 @@ use super::path::{VARIABLE, starts_with_variable};
 use super::platform::is_on_drive;
 use super::regex::Regex;
 use super::spelling::folded;
+use crate::Text;
 
 /// A glob over real paths. One that matches a folder matches all that the folder holds.
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub(super) struct Glob {
 #[derive(Debug)]
 struct Matcher {
     glob: String,
+    /// What every path that it matches holds.
+    needed: OnceLock<Vec<Text>>,
     /// Built on first use: a hook process reads every glob of its run, and meets few.
     regex: OnceLock<Result<Regex, String>>,
 }
@@ -45,8 +48,9 @@ impl Glob {
             return Err("starts with `~`, which is not expanded: write the folder in full".into());
         }
         let mut text = in_full(pattern);
-        // Only groups, classes and escapes can be malformed, and a hook reads every glob as it starts.
-        if text.contains(['{', '}', '[', '\\']) {
+        // A hook reads every glob as it starts, so only one that could be malformed is parsed now.
+        let is_simple = is_simple(&text);
+        if !is_simple {
             expression(&text)?;
         }
         let mut classes = text.split('[').skip(1).filter_map(|rest| rest.split_once(']'));
@@ -58,7 +62,7 @@ impl Glob {
         }
         let exact = Matcher::new(text);
         // Only groups and classes can make an expression that does not parse.
-        if exact.glob.contains(['{', '[']) {
+        if !is_simple && exact.glob.contains(['{', '[']) {
             exact.regex()?;
         }
         Ok(Glob { written: written.into(), exact, loose: OnceLock::new() })
@@ -172,7 +176,7 @@ struct Unbuilt;
 
 impl Matcher {
     fn new(glob: String) -> Matcher {
-        Matcher { glob, regex: OnceLock::new() }
+        Matcher { glob, needed: OnceLock::new(), regex: OnceLock::new() }
     }
 
     /// An expression that ends with any name of a path, so that one pass tries each folder.
@@ -187,13 +191,51 @@ impl Matcher {
     /// The length of the longest start of `path` that it matches, by whole names.
     fn longest_match(&self, path: &str) -> Result<Option<usize>, Unbuilt> {
         // Most paths lack some of its plain text, and then no expression need be compiled.
-        let plain = self.glob.split(['{', '[', '\\']).next().unwrap_or_default();
-        if !plain.rsplit(['*', '?', '/']).all(|text| path.contains(text)) {
+        if !self
+            .needed
+            .get_or_init(|| plain_parts(&self.glob))
+            .iter()
+            .all(|it| path.contains(&**it))
+        {
             return Ok(None);
         }
         let end = self.regex().ok().and_then(|regex| regex.longest_match(path)).ok_or(Unbuilt)?;
         Ok(end.map(|end| if end == path.len() { end } else { end.saturating_sub(1) }))
     }
+}
+
+/// Whether it has no class or escape, and closes each `{` before the next. Such a glob is valid.
+fn is_simple(glob: &str) -> bool {
+    let mut marks = glob.bytes().filter(|byte| matches!(byte, b'{' | b'}' | b'[' | b'\\'));
+    loop {
+        match (marks.next(), marks.next()) {
+            (None, _) => return true,
+            (Some(b'{'), Some(b'}')) => {}
+            _ => return false,
+        }
+    }
+}
+
+/// The pieces of a valid glob that stand for themselves, outside its groups, with the last first.
+fn plain_parts(glob: &str) -> Vec<Text> {
+    let (mut parts, mut part, mut depth) = (Vec::new(), Text::default(), 0_usize);
+    let mut letters = glob.chars();
+    // A class has rules of its own for where it ends, so nothing after one is used.
+    while let Some(letter) = letters.next().filter(|letter| *letter != '[') {
+        match letter {
+            '{' => depth += 1,
+            '}' => depth = depth.saturating_sub(1),
+            '\\' => _ = letters.next(),
+            '*' | '?' | '/' => {}
+            _ if depth > 0 => {}
+            _ => {
+                part.push(letter);
+                continue;
+            }
+        }
+        parts.push(std::mem::take(&mut part));
+    }
+    parts.into_iter().chain([part]).rev().filter(|part| !part.is_empty()).collect()
 }
 
 /// The glob that a whole real path is matched with.
@@ -285,5 +327,39 @@ fn stem(written: &str) -> &str {
     match written.trim_end_matches('/').trim_end_matches("/**") {
         "" => "/*",
         stem => stem,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every text of up to `most` of these pieces.
+    fn texts(pieces: &[&str], most: usize) -> Vec<String> {
+        let longer = |all: &Vec<String>| {
+            let joined = |text: &String| pieces.iter().map(|it| format!("{text}{it}")).collect();
+            Some(all.iter().flat_map::<Vec<_>, _>(joined).collect())
+        };
+        std::iter::successors(Some(vec![String::new()]), longer).take(most + 1).flatten().collect()
+    }
+
+    #[test]
+    fn the_short_cuts_agree_with_the_expression() {
+        let paths = texts(&["a", "é", "/", ",", "{", "]"], 3);
+        let pieces = ["a", "é", "/", "*", "?", "{", "}", ",", "[", "]", "\\", "{a,é}"];
+        let mut matches = 0;
+        for glob in texts(&pieces, 3) {
+            let matcher = Matcher::new(glob.clone());
+            if is_simple(&glob) {
+                assert!(matcher.regex().is_ok(), "{glob}");
+                assert!(Matcher::new(with_groups_as_names(&glob)).regex().is_ok(), "{glob}");
+            }
+            let Ok(regex) = matcher.regex() else { continue };
+            for path in paths.iter().filter(|path| regex.is_match(path) == Some(true)) {
+                matches += 1;
+                assert!(plain_parts(&glob).iter().all(|it| path.contains(&**it)), "{glob} {path}");
+            }
+        }
+        assert!(matches > 1000, "{matches}");
     }
 }

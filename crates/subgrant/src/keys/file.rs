@@ -10,6 +10,9 @@ use crate::Store;
 use crate::platform::private_draft;
 use crate::store::folder::prepare_store_folder;
 
+/// The name of the key in a store folder.
+pub(crate) const STORE_KEY: &str = "signing.key";
+
 impl SigningKey {
     /// Writes the key to a new file that only its owner can read, and its public key beside it as `.pub`.
     ///
@@ -38,7 +41,7 @@ impl SigningKey {
     /// The key of a store folder, which is made on first use as `signing.key` and `signing.pub`.
     pub fn of_store(folder: impl AsRef<Path>) -> Result<SigningKey, KeyError> {
         let folder = folder.as_ref();
-        let (private, public) = (folder.join("signing.key"), folder.join("signing.pub"));
+        let (private, public) = (folder.join(STORE_KEY), folder.join("signing.pub"));
         // In this order, since the public key is written last.
         let (has_public, has_private) = (public.exists(), private.exists());
         if has_public && !has_private {
@@ -68,7 +71,7 @@ impl SigningKey {
     pub fn for_ledger(ledger: impl AsRef<Path>, store: &Store) -> Result<SigningKey, KeyError> {
         let ledger = ledger.as_ref().canonicalize().unwrap_or_default();
         let around = ledger.parent().filter(|runs| runs.ends_with("runs")).and_then(Path::parent);
-        let folder = around.filter(|folder| folder.join("signing.key").exists()).or(store.path());
+        let folder = around.filter(|folder| folder.join(STORE_KEY).exists()).or(store.path());
         SigningKey::of_store(
             folder.ok_or_else(|| KeyError::new("this store keeps no key: name one"))?,
         )

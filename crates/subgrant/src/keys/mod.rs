@@ -13,6 +13,7 @@
 mod file;
 mod signing;
 
+pub(crate) use self::file::STORE_KEY;
 pub use signing::SigningKey;
 pub(crate) use subgrant_evidence::keys::signature;
 pub use subgrant_evidence::keys::{Algorithm, KeyError, Signer, VerifyingKey};

@@ -4,7 +4,7 @@
 //! write to the store cannot plant a state. `verify` never reads them.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,7 +13,7 @@ use subgrant_core::state::{Phase, State};
 
 use super::options::Options;
 use super::transaction::LocalCopy;
-use crate::keys::{Signer, SigningKey};
+use crate::keys::{Algorithm, STORE_KEY, Signer, SigningKey};
 use crate::store::folder::snapshot_path;
 use crate::store::{Location, Mark};
 use crate::{StoreError, platform};
@@ -43,7 +43,7 @@ pub(super) struct Snapshots {
 
 enum Key {
     Given(Arc<dyn Signer>),
-    /// That of a folder, which is made on first use.
+    /// A secret that comes from a folder's key, which is made on first use.
     Of(PathBuf),
 }
 
@@ -176,9 +176,17 @@ impl Snapshots {
     fn signer(&self) -> Option<Arc<dyn Signer>> {
         match &self.key {
             Key::Given(signer) => Some(signer.clone()),
-            Key::Of(folder) => Some(Arc::new(SigningKey::of_store(folder).ok()?)),
+            Key::Of(folder) => Some(Arc::new(secret_of(folder)?)),
         }
     }
+}
+
+/// Only a holder of the folder's key can work this out, and nobody else need check a snapshot. It
+/// spares each hook's process the arithmetic of a public key.
+fn secret_of(folder: &Path) -> Option<SigningKey> {
+    let read = || std::fs::read(folder.join(STORE_KEY)).ok().filter(|key| key.len() >= 32);
+    let key = read().or_else(|| SigningKey::of_store(folder).ok().and_then(|_| read()))?;
+    SigningKey::from_bytes(Algorithm::Hs256, &Digest::of(&[PURPOSE.as_bytes(), &key]).0).ok()
 }
 
 fn message(body: &[u8]) -> String {

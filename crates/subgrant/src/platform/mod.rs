@@ -139,6 +139,14 @@ pub fn write_whole(path: &Path, contents: &[u8]) -> io::Result<()> {
     Ok(draft.persist(&path).map(drop)?)
 }
 
+/// What a process writes to standard error as it ends, and its exit code.
+type LastWords = (&'static str, u8);
+
+/// Ends the process after `seconds`, whatever it is then waiting for. A process calls it only once.
+pub fn exit_after(seconds: u32, message: &'static str, code: u8) -> io::Result<()> {
+    os::exit_after(seconds, (message, code))
+}
+
 /// Where this user keeps what belongs to a host and not to a store: spools and cursors.
 pub fn state_folder() -> Option<PathBuf> {
     let set = |name| std::path::absolute(std::env::var_os(name)?).ok();

@@ -1,16 +1,19 @@
 //! What Linux and macOS do in their own way.
-#![expect(unsafe_code, reason = "the standard library has no fork hooks")]
+#![expect(unsafe_code, reason = "the standard library has no fork hooks or signals")]
 
 use std::cell::Cell;
+use std::ffi::c_int;
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::Path;
+use std::ptr::null_mut;
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
-use super::{FORKS, FileId};
+use super::{FORKS, FileId, LastWords};
 
 static UNSHARED: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
 
@@ -90,4 +93,34 @@ pub(super) fn create_private_file(path: &Path) -> io::Result<File> {
 
 pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).recursive(true).create(path)
+}
+
+/// A signal does this, since starting a thread would add a tenth to a hook's time.
+pub(super) fn exit_after(seconds: u32, last_words: LastWords) -> io::Result<()> {
+    static LAST_WORDS: OnceLock<LastWords> = OnceLock::new();
+
+    extern "C" fn leave(_signal: c_int) {
+        let Some((message, code)) = LAST_WORDS.get() else { return };
+        // SAFETY: a signal's handler may call both, and `message` lives as long as the process.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+            libc::_exit((*code).into());
+        }
+    }
+
+    LAST_WORDS.get_or_init(|| last_words);
+    // SAFETY: `sigemptyset` fills in the set, and `leave` does only what a handler may.
+    unsafe {
+        let mut alarm = MaybeUninit::uninit();
+        libc::sigemptyset(alarm.as_mut_ptr());
+        libc::sigaddset(alarm.as_mut_ptr(), libc::SIGALRM);
+        // A process inherits the signals that its parent had blocked.
+        if libc::signal(libc::SIGALRM, leave as *const () as libc::sighandler_t) == libc::SIG_ERR
+            || libc::sigprocmask(libc::SIG_UNBLOCK, alarm.as_ptr(), null_mut()) != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        libc::alarm(seconds);
+    }
+    Ok(())
 }

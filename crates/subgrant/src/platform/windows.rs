@@ -155,3 +155,12 @@ fn wide(text: &OsStr) -> io::Result<Vec<u16>> {
 fn succeeded(result: windows_sys::core::BOOL) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
+
+pub(super) fn exit_after(seconds: u32, (message, code): super::LastWords) -> io::Result<()> {
+    let wait = move || {
+        std::thread::sleep(std::time::Duration::from_secs(seconds.into()));
+        let _ = io::Write::write_all(&mut io::stderr(), message.as_bytes());
+        std::process::exit(code.into())
+    };
+    std::thread::Builder::new().spawn::<_, ()>(wait).map(drop)
+}

@@ -201,3 +201,23 @@ agents:
     earlier.0.write("org/all.yaml", project.0.read("org/all.yaml"));
     is(bash(&earlier, &within, "git push"), "deny", "`command`");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_hook_that_runs_out_of_time_blocks() {
+    use std::io::Write;
+    use std::process::Stdio;
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let project = Project::new("agents: {main: {}}");
+    let mut command = project.0.command(&["hook", "claude-code"]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut hook = command.spawn().unwrap();
+    let mut input = hook.stdin.take().unwrap();
+    // This is more than a pipe holds, so the hook has begun to read by the time that it is written.
+    input.write_all(&vec![b' '; 1 << 20]).unwrap();
+    kill_process(Pid::from_child(&hook), Signal::ALARM).unwrap();
+    is(super::verdict(hook), "block", "ran out of time");
+    assert!(!project.0.path(".subgrant").exists());
+}

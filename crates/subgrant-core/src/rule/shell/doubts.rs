@@ -27,7 +27,7 @@ impl ShellCommands {
         }
         for exception in &self.except {
             let shown = quoted(&exception.written);
-            let message = match exception.shape {
+            let message = match exception.shape() {
                 Shape::Command { .. } => {
                     found.extend(colon_star(Key::Except, &exception.written));
                     continue;

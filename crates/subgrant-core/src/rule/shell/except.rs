@@ -1,5 +1,7 @@
 //! `except` beside `shell`: commands that never pass. Where it is unsure, it matches.
 
+use std::sync::OnceLock;
+
 use super::Command;
 use super::argument::{Argument, Form, HOME};
 use super::pattern::wildcard;
@@ -18,7 +20,9 @@ pub(super) const PROSE_OPTIONS: &[&str] = &["-m", "-am", "--message", "--body", 
 #[derive(Debug)]
 pub(super) struct Exception {
     pub(super) written: Text,
-    pub(super) shape: Shape,
+    command: Text,
+    /// Worked out on first use, since most of a hook's events hold no command line.
+    shape: OnceLock<Shape>,
 }
 
 #[derive(Debug)]
@@ -31,12 +35,11 @@ pub(super) enum Shape {
     Text(String),
 }
 
-impl Exception {
-    /// Any text loads, since the first release took it for a glob.
-    pub(super) fn read(written: &str, command: &str) -> Exception {
+impl Shape {
+    fn of(command: &str) -> Shape {
         let words = words::read_plain(command).unwrap_or_default();
         let mut words = words.iter().skip_while(|word| word.assigns).map(|word| &word.text);
-        let shape = match words.next() {
+        match words.next() {
             None => Shape::Text(format!("*{command}*").replace('*', "\0")),
             Some(only) if !command.contains(' ') && is_file_glob(command) => {
                 Shape::Word(only.trim_start_matches("\0\0/").into())
@@ -46,12 +49,22 @@ impl Exception {
                 let (options, operands) = rest.partition(|word| word.starts_with('-'));
                 Shape::Command { name: program_name(name), options, operands }
             }
-        };
-        Exception { written: written.into(), shape }
+        }
+    }
+}
+
+impl Exception {
+    /// Any text loads, since the first release took it for a glob.
+    pub(super) fn read(written: &str, command: &str) -> Exception {
+        Exception { written: written.into(), command: command.into(), shape: OnceLock::new() }
+    }
+
+    pub(super) fn shape(&self) -> &Shape {
+        self.shape.get_or_init(|| Shape::of(&self.command))
     }
 
     fn matches(&self, command: &Candidate<'_>) -> bool {
-        match &self.shape {
+        match self.shape() {
             Shape::Text(_) => false,
             Shape::Word(glob) => command.words.iter().any(|word| {
                 fits(glob, &word.text) || word.text.split('/').any(|name| fits(glob, name))
@@ -131,7 +144,7 @@ pub(super) fn first_match(
         return Some(words::TOO_COMPLEX.into());
     }
     for exception in exceptions {
-        if matches!(&exception.shape, Shape::Text(pattern) if fits(pattern, text)) {
+        if matches!(exception.shape(), Shape::Text(pattern) if fits(pattern, text)) {
             return Some(format!("it matches {}", quoted(&exception.written)));
         }
         if let Some(found) = candidates.iter().find(|command| exception.matches(command)) {

@@ -2,6 +2,7 @@
 
 use super::files::Access;
 use super::folders::Folders;
+use super::latest::{Latest, recall};
 use super::words::{self, TOO_COMPLEX, Word};
 use super::{Refusal, rough};
 use crate::Format;
@@ -12,14 +13,14 @@ pub(super) const MAX_BYTES: usize = 256 << 10;
 pub(super) const TOO_LONG: Refusal = "it is longer than 256 KiB";
 
 /// Every simple command that a line can run, those in substitutions too, and the files it opens.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Line {
     pub(super) commands: Vec<Command>,
     pub(super) redirects: Vec<Redirect>,
 }
 
 /// A simple command.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Command {
     /// Its variable assignments, and then its name and arguments.
     pub(super) words: Vec<Word>,
@@ -29,7 +30,7 @@ pub(super) struct Command {
 }
 
 /// A redirect to or from a file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Redirect {
     pub(super) access: Access,
     pub(super) target: Word,
@@ -53,7 +54,9 @@ impl Room {
 
 impl Line {
     pub(super) fn read(format: Format, text: &str) -> Result<Line, Refusal> {
-        Line::read_within(format, text, &mut 0)
+        thread_local!(static READ: Latest<Result<Line, Refusal>> = const { Latest::new(None) });
+        let read = || Line::read_within(format, text, &mut 0);
+        if format == Format::LATEST { recall(&READ, text, read) } else { read() }
     }
 
     /// As [`Line::read`], and roughly where that fails.

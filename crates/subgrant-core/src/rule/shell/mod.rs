@@ -18,6 +18,7 @@ mod files;
 mod filter;
 mod folders;
 mod guesses;
+mod latest;
 mod line;
 mod options;
 mod pattern;
@@ -30,11 +31,14 @@ mod words;
 mod wrappers;
 mod zsh;
 
+use std::rc::Rc;
+
 pub(crate) use self::files::Touched;
 pub use self::files::{Access, FileUse, NamePattern, PathStep, Reach, ShellPath};
 pub use self::filter::{Filter, NameGlob, Ripgrep, Searcher};
 
 use self::except::Exception;
+use self::latest::{Latest, recall};
 use self::line::{Command, Line, Room};
 use self::pattern::CommandPattern;
 use self::usage::Usage;
@@ -308,13 +312,24 @@ impl ShellCommands {
         Err(Miss::new(Cause::Key(Key::Except), &self.excepted().collect(), message))
     }
 
-    /// Adds what `value` does with files.
-    pub(super) fn add_files(
-        &self,
-        lists: Lists,
-        value: &Value,
-        touched: &mut Touched,
-    ) -> Result<(), Refusal> {
+    /// What `value` does with files.
+    pub(super) fn files(&self, lists: Lists, value: &Value) -> Result<Rc<Touched>, Refusal> {
+        thread_local! {
+            static SHOWN: Latest<Result<Rc<Touched>, Refusal>> = const { Latest::new(None) };
+            static ALL: Latest<Result<Rc<Touched>, Refusal>> = const { Latest::new(None) };
+        }
+        let find = || {
+            let mut touched = Touched::new(self.best_effort);
+            self.add_files(lists, value, &mut touched).map(|()| Rc::new(touched))
+        };
+        match value {
+            Value::String(text) if self.best_effort => recall(&SHOWN, text, find),
+            Value::String(text) => recall(&ALL, text, find),
+            _ => find(),
+        }
+    }
+
+    fn add_files(&self, lists: Lists, value: &Value, touched: &mut Touched) -> Result<(), Refusal> {
         match value {
             Value::String(text) if self.best_effort => {
                 let text = guesses::with_likely_values(text);
