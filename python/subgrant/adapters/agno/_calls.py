@@ -78,8 +78,10 @@ def _add_check(call: Any, *, is_async: bool) -> None:
     hooks = function.tool_hooks or []
     if hooks and not is_async and not kit.is_adopter and not owner.tool_hooks:
         hooks = [_made_sync(hook) for hook in hooks]
-    call.function = copy.copy(function)
-    call.function.tool_hooks = [*hooks, _Check(kit, owner, call, is_async).check]
+    checked = copy.copy(function)
+    # Through `vars`, since pydantic's assignment is slow.
+    vars(checked)["tool_hooks"] = [*hooks, _Check(kit, owner, call, is_async).check]
+    vars(call)["function"] = checked
 
 
 def _knowing_the_check(build: Any) -> Any:
