@@ -60,12 +60,14 @@ impl Guard {
     }
 
     /// The last entries of the accounts that `request` would be charged to, for a dry run.
+    #[inline]
     pub(super) fn latest_postings(
         &self,
         transaction: &Transaction<'_>,
         request: &CallRequest,
     ) -> Result<Vec<Posting>, StoreError> {
-        let ids = transaction.state()?.accounts_to_charge(request);
+        let state = transaction.state()?;
+        let ids = if state.has_quotas() { state.accounts_to_charge(request) } else { Vec::new() };
         if ids.is_empty() { Ok(Vec::new()) } else { self.ledger.accounts()?.latest(&ids) }
     }
 }
