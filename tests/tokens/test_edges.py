@@ -67,6 +67,14 @@ def test_a_token_is_valid_from_its_nbf_and_may_be_issued_a_minute_ahead(crm):
     assert refusal(crm.verifier.verify, chain_of(crm, claims(iat=NOW + 61)), now=NOW) == "expired"
 
 
+def test_a_chain_that_was_valid_is_still_refused_outside_its_time(crm):
+    chain = chain_of(crm, claims(nbf=NOW))
+    assert crm.verifier.verify(chain, now=NOW + 1)
+    assert crm.verifier.verify(chain, now=NOW + 599)
+    for now in NOW - 1, NOW + 600:
+        assert refusal(crm.verifier.verify, chain, now=now) == "expired"
+
+
 def test_a_tokens_life_is_its_authoritys_ttl(crm):
     assert crm.verifier.verify(chain_of(crm, claims())).authority.ttl == 600
 
@@ -186,6 +194,20 @@ def test_a_key_that_was_seen_stands_for_no_other(crm):
     for edit in edits:
         (presented["proof"],) = forge.edited([presented["proof"]], [crm.key], 0, edit)
     assert refusal(crm.verifier.accept, presented, REQUEST) == "holder_binding_failed"
+
+
+def test_a_header_that_was_seen_needs_its_keys_signature_each_time(crm):
+    chain, other = crm.mint(Guard.issue("a", READ)), wire.SigningKey.generate()
+    assert crm.accept(chain)
+    presented = chain.present(crm.key, REQUEST)
+    (presented["proof"],) = forge.edited([presented["proof"]], [other], 0, claims(jti="new"))
+    assert refusal(crm.verifier.accept, presented, REQUEST) == "holder_binding_failed"
+
+
+def test_each_key_that_presents_a_chain_names_itself(crm):
+    chain = crm.mint(Guard.issue("a", READ))
+    assert refusal(crm.accept, chain, wire.SigningKey.generate()) == "holder_binding_failed"
+    assert crm.accept(chain)
 
 
 def test_a_task_is_bound_to_the_token_that_began_it(crm):

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::RejectionCode::{DepthInvalid, DuplicateMember, Malformed, NonCanonical, NonFinite};
 use super::detail::has_stray_wide_number;
+use super::proof::Presenter;
 use super::{Rejection, RejectionCode, jws};
 use crate::keys::VerifyingKey;
 use crate::{Object, Value};
@@ -37,6 +38,8 @@ pub struct Chain(Arc<Inner>);
 struct Inner {
     tokens: Vec<String>,
     read: OnceLock<Result<Vec<Token>, Rejection>>,
+    /// For the first key to present the chain, which is nearly always the only one.
+    presenter: OnceLock<Presenter>,
 }
 
 /// One token, known to be canonical.
@@ -54,7 +57,7 @@ impl Chain {
     /// The chain of these tokens, root first.
     pub fn new(tokens: impl IntoIterator<Item = impl Into<String>>) -> Chain {
         let tokens = tokens.into_iter().map(Into::into).collect();
-        Chain(Arc::new(Inner { tokens, read: OnceLock::new() }))
+        Chain(Arc::new(Inner { tokens, read: OnceLock::new(), presenter: OnceLock::new() }))
     }
 
     /// Reads a JSON array of tokens.
@@ -113,6 +116,10 @@ impl Chain {
     pub(super) fn leaf(&self) -> Result<(&str, &Token), Rejection> {
         self.tokens().last().map(String::as_str).zip(self.read()?.last()).ok_or_else(empty)
     }
+
+    pub(super) fn presenter(&self) -> &OnceLock<Presenter> {
+        &self.0.presenter
+    }
 }
 
 pub(super) fn empty() -> Rejection {
@@ -129,7 +136,9 @@ impl Eq for Chain {}
 
 impl Hash for Chain {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.tokens().last().hash(state);
+        // The end of the last signature tells chains apart, and a whole token is slow to hash.
+        let last = self.tokens().last().map_or(&[][..], String::as_bytes);
+        last.rchunks(32).next().hash(state);
     }
 }
 

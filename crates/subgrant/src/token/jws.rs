@@ -100,14 +100,18 @@ pub(super) fn header(typ: &str, key: &VerifyingKey, eddsa: bool) -> Object {
 
 /// The text to sign.
 pub(super) fn signing_input(header: &Object, claims: &Object) -> Result<String, Error> {
-    let (mut input, mut json) = (String::with_capacity(768), String::with_capacity(512));
-    for (part, end) in [(header, "."), (claims, "")] {
-        json.clear();
-        part.write_canonical(&mut json).map_err(|error| Error::Invalid(error.to_string()))?;
-        BASE64_URL_SAFE_NO_PAD.encode_string(&json, &mut input);
-        input.push_str(end);
-    }
-    Ok(input)
+    with_claims(&encode_part(header)?, claims)
+}
+
+/// As [`signing_input`], for a header that [`encode_part`] has written already.
+pub(super) fn with_claims(header: &str, claims: &Object) -> Result<String, Error> {
+    Ok([header, ".", &encode_part(claims)?].concat())
+}
+
+pub(super) fn encode_part(part: &Object) -> Result<String, Error> {
+    let mut json = String::with_capacity(512);
+    part.write_canonical(&mut json).map_err(|error| Error::Invalid(error.to_string()))?;
+    Ok(encode(json.as_bytes()))
 }
 
 pub(super) fn sign(mut input: String, signer: &dyn Signer) -> Result<String, Error> {

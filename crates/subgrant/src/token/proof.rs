@@ -7,7 +7,7 @@ use subgrant_core::time::Timestamp;
 use url::Url;
 
 use super::RejectionCode::{HolderBindingFailed, Malformed, NoDelegationChain};
-use super::jws::{self, Accepted, Jwt, number, text};
+use super::jws::{self, Accepted, number, text};
 use super::{Chain, LEEWAY, Rejection, instant, seconds, system_now};
 use crate::keys::{Algorithm, Signer, VerifyingKey};
 use crate::platform::random_bytes;
@@ -143,14 +143,14 @@ impl Chain {
     ///
     /// `key` holds the last token or, where that is the receiver's to hold, signed it.
     pub fn present(&self, key: &dyn Signer, request: &Request) -> Result<Presentation, Error> {
-        let ((written, leaf), public) = (self.leaf()?, key.verifying_key());
-        if public.algorithm() == Algorithm::Hs256 {
-            return Err(Error::Invalid("an HS256 secret cannot prove possession".into()));
-        }
-        let mut header = jws::header(TYPE, &public, text(&leaf.header, "alg") == Some("EdDSA"));
-        header.insert("jwk", public.to_jwk());
+        let (leaf, public) = (self.leaf()?.1, key.verifying_key());
+        let presenter = match self.presenter().get() {
+            Some(known) if known.key == public => known,
+            _ => &Presenter::new(self, public)?,
+        };
+        self.presenter().get_or_init(|| presenter.clone());
         let mut claims = Object::from([
-            ("ath", Value::from(jws::hash(written))),
+            ("ath", Value::from(presenter.ath.as_str())),
             ("htm", request.method.as_str().into()),
             ("iat", seconds(system_now()?).floor().into()),
             ("jti", jws::encode(&random_bytes::<16>()?).into()),
@@ -167,8 +167,30 @@ impl Chain {
             }
         }
         request.nonce.iter().for_each(|nonce| claims.insert("nonce", nonce.as_str()));
-        let proof = jws::sign(jws::signing_input(&header, &claims)?, key)?;
+        let proof = jws::sign(jws::with_claims(&presenter.header, &claims)?, key)?;
         Ok(Presentation { chain: self.clone(), proof: Some(proof) })
+    }
+}
+
+/// What is the same in every proof that one key makes for one chain.
+#[derive(Clone, Debug)]
+pub(super) struct Presenter {
+    key: VerifyingKey,
+    /// As it is written in a proof.
+    header: String,
+    /// The hash of the whole last token.
+    ath: String,
+}
+
+impl Presenter {
+    fn new(chain: &Chain, key: VerifyingKey) -> Result<Presenter, Error> {
+        if key.algorithm() == Algorithm::Hs256 {
+            return Err(Error::Invalid("an HS256 secret cannot prove possession".into()));
+        }
+        let (written, leaf) = chain.leaf()?;
+        let mut header = jws::header(TYPE, &key, text(&leaf.header, "alg") == Some("EdDSA"));
+        header.insert("jwk", key.to_jwk());
+        Ok(Presenter { key, header: jws::encode_part(&header)?, ath: jws::hash(written) })
     }
 }
 
@@ -179,9 +201,20 @@ pub(super) struct Binding {
     ath: String,
     /// The thumbprints of the keys that may present it.
     presenters: Vec<String>,
-    /// The first of those keys to be seen, as written and as read, since reading a key is slow.
-    known: OnceLock<(Value, VerifyingKey)>,
+    /// The header of the first proof that one of those keys signed. Reading its key is slow.
+    known: OnceLock<Header>,
 }
+
+/// A proof's header, whose algorithm is accepted and whose key may present the chain.
+#[derive(Clone, Debug)]
+struct Header {
+    written: Vec<u8>,
+    members: Object,
+    key: VerifyingKey,
+}
+
+const NOT_A_PROOF: &str = "is not a DPoP JWT";
+const WRONG_KEY: &str = "is not signed by the key that the last token names";
 
 /// A proof that holds, unless it was used before.
 pub(super) struct Proof {
@@ -206,16 +239,9 @@ impl Binding {
         let refuse =
             |fault| HolderBindingFailed.because(format!("the proof of possession {fault}"));
         let proof = proof.ok_or_else(|| refuse("is missing"))?;
-        let jwt = (proof.len() <= MAX_PROOF_BYTES).then(|| Jwt::read(proof, TYPE)).flatten();
-        let jwt = jwt.ok_or_else(|| refuse("is not a DPoP JWT"))?;
-        accepted.check(&jwt.header).map_err(refuse)?;
-        let jwk = jwt.header.get("jwk").filter(|jwk| jwk.get("d").is_none());
-        let key = jwk.and_then(|jwk| self.presenter(jwk));
-        if !key.is_some_and(|key| jwt.is_signed_by(&key)) {
-            return Err(refuse("is not signed by the key that the last token names"));
-        }
+        let claims = self.signed_claims(proof, accepted).map_err(refuse)?;
 
-        let claim = |name| text(&jwt.claims, name);
+        let claim = |name| text(&claims, name);
         let is_for_target = claim("htu").is_some_and(|htu| match &request.target {
             Target::Url(url) => is_same_url(htu, url),
             Target::Params(hash) => {
@@ -223,7 +249,7 @@ impl Binding {
                 is_ours && hash.is_some() && claim("req") == hash.as_deref()
             }
         });
-        let issued = number(&jwt.claims, "iat").filter(|issued| (now - issued).abs() <= LEEWAY);
+        let issued = number(&claims, "iat").filter(|issued| (now - issued).abs() <= LEEWAY);
         let id = claim("jti").filter(|id| !id.is_empty());
         Err(refuse(match (issued, id) {
             _ if claim("ath") != Some(&self.ath) => "was made for another token",
@@ -242,15 +268,32 @@ impl Binding {
         }))
     }
 
-    /// The key that `jwk` is, if it may present the chain.
-    fn presenter(&self, jwk: &Value) -> Option<VerifyingKey> {
-        if let Some((_, key)) = self.known.get().filter(|(known, _)| known == jwk) {
-            return Some(key.clone());
+    /// The claims of `proof`, if a key that may present the chain signed them.
+    fn signed_claims(&self, proof: &str, accepted: &Accepted) -> Result<Object, &'static str> {
+        let parts = (proof.len() <= MAX_PROOF_BYTES).then(|| jws::split(proof)).flatten();
+        let parts = parts.ok_or(NOT_A_PROOF)?;
+        let claims = serde_json::from_slice(&parts.claims).map_err(|_| NOT_A_PROOF)?;
+        let header = match self.known.get() {
+            Some(known) if known.written == parts.header => known,
+            _ => &self.read_header(&parts.header, accepted)?,
+        };
+        if !jws::verifies(&header.key, &header.members, parts.signed, &parts.signature) {
+            return Err(WRONG_KEY);
         }
-        let key = VerifyingKey::from_jwk(jwk).ok();
-        let key = key.filter(|key| self.presenters.contains(&key.thumbprint()))?;
-        self.known.get_or_init(|| (key.to_jwk(), key.clone()));
-        Some(key)
+        self.known.get_or_init(|| header.clone());
+        Ok(claims)
+    }
+
+    fn read_header(&self, written: &[u8], accepted: &Accepted) -> Result<Header, &'static str> {
+        let members: Object = serde_json::from_slice(written).map_err(|_| NOT_A_PROOF)?;
+        if !jws::is_plain_header(&members, TYPE) {
+            return Err(NOT_A_PROOF);
+        }
+        accepted.check(&members)?;
+        let jwk = members.get("jwk").filter(|jwk| jwk.get("d").is_none());
+        let key = jwk.and_then(|jwk| VerifyingKey::from_jwk(jwk).ok());
+        let key = key.filter(|key| self.presenters.contains(&key.thumbprint())).ok_or(WRONG_KEY)?;
+        Ok(Header { written: written.into(), members, key })
     }
 }
 

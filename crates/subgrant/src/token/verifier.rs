@@ -68,6 +68,8 @@ pub(super) struct Checked {
     pub(super) chain: Chain,
     pub(super) hops: Vec<Hop>,
     pub(super) signers: Vec<VerifyingKey>,
+    /// When its times first held. From then on, only its end can change that.
+    valid_from: OnceLock<f64>,
     /// What it demands of a proof, and the id of its run.
     accepting: OnceLock<(Binding, Text)>,
 }
@@ -169,8 +171,8 @@ impl Verifier {
                     hops::signers(tokens, &self.roots, &self.accepted, self.profile)
                 };
                 let (hops, signers) = hops::read(chain, self.profile, signers)?;
-                let (chain, accepting) = (chain.clone(), OnceLock::new());
-                let checked = Arc::new(Checked { chain, hops, signers, accepting });
+                let (chain, (valid_from, accepting)) = (chain.clone(), Default::default());
+                let checked = Arc::new(Checked { chain, hops, signers, valid_from, accepting });
                 if size <= MAX_CACHED_CHAIN_BYTES {
                     let mut seen = seen();
                     let seen = seen.get_or_insert_default();
@@ -182,7 +184,11 @@ impl Verifier {
                 checked
             }
         };
-        hops::check_times(checked.chain.read()?, &checked.hops, self.profile, now)?;
+        let has_begun = checked.valid_from.get().is_some_and(|from| *from <= now);
+        if !(has_begun && checked.hops.iter().all(|hop| now < hop.expires)) {
+            hops::check_times(checked.chain.read()?, &checked.hops, self.profile, now)?;
+            checked.valid_from.get_or_init(|| now);
+        }
         Ok(checked)
     }
 
