@@ -1,10 +1,13 @@
 """Who is acting, through the adapter kit and with no framework."""
 
 import asyncio
+import inspect
 import json
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import Context
+from multiprocessing.pool import ThreadPool
 
 import pytest
 
@@ -317,6 +320,40 @@ def test_a_pools_thread_follows_each_job_and_keeps_nothing(tmp_path):
                 assert pool.submit(start_unlisted, "reader").result().guard.chain_id == name
                 assert pool.submit(lambda: kit.gate.current).result() is None
         assert pool.submit(start_unlisted, "reader").result() is None
+
+
+@pytest.mark.parametrize("method", ["apply", "map", "starmap", "imap", "imap_unordered"])
+def test_an_older_pool_of_multiprocessing_follows_each_job(tmp_path, method):
+    kit, seen = make_kit(tmp_path), []
+    kit.guard_unlisted()
+
+    def job(name):
+        seen.append(use(start_unlisted(name), "anything"))
+
+    with ThreadPool(1) as pool, kit.gate.run():
+        list(getattr(pool, method)(job, [["reader"] if method == "starmap" else "reader"]) or ())
+    assert "was denied" in seen[0]
+
+
+def test_a_futures_callback_follows_whoever_added_it(tmp_path):
+    kit, future, seen = make_kit(tmp_path), Future(), []
+    kit.guard_unlisted()
+    with kit.gate.run():
+        future.add_done_callback(lambda _: seen.append(use(start_unlisted("reader"), "anything")))
+        Context().run(future.set_result, None)
+    assert "was denied" in seen[0]
+
+
+def test_a_timer_that_a_tracer_wrapped_first_is_followed(tmp_path, monkeypatch):
+    unwrapped = inspect.unwrap(threading.Thread.start)
+    monkeypatch.setattr(threading, "Timer", type("Timer", (threading.Timer,), {"start": unwrapped}))
+    kit, seen = make_kit(tmp_path), []
+    kit.guard_unlisted()
+    with kit.gate.run():
+        timer = threading.Timer(0, lambda: seen.append(use(start_unlisted("reader"), "anything")))
+        timer.start()
+        timer.join()
+    assert "was denied" in seen[0]
 
 
 def test_a_thread_that_outlives_its_block_is_nobody(tmp_path):

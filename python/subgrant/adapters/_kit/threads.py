@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
 
 from subgrant._frames import Frame, frames
@@ -27,12 +28,28 @@ _followed: list[ContextVar[Any]] = []
 _starter: ContextVar[Mapping[ContextVar[Any], Any]] = ContextVar("subgrant starter", default={})  # noqa: B039
 # A pool's thread outlives the job that caused it to start, and must inherit nothing from it.
 _is_submitting = ContextVar("subgrant submitting", default=False)
+# Each way to give a job to `multiprocessing`'s pool of threads. `apply` calls `apply_async`.
+_POOL_METHODS = (
+    "apply_async",
+    "map",
+    "map_async",
+    "starmap",
+    "starmap_async",
+    "imap",
+    "imap_unordered",
+)
 
 
 def follow_threads() -> None:
-    """Outside a run, both wrappers only call the original."""
+    """Outside a run, these wrappers only call the original."""
     wrap_once(threading.Thread, "start", _following_start)
+    # OpenTelemetry, which Strands turns on, gives timers a `start` that calls the unwrapped one.
+    if "start" in vars(threading.Timer):
+        wrap_once(threading.Timer, "start", _following_start)
     wrap_once(ThreadPoolExecutor, "submit", _following_submit)
+    wrap_once(Future, "add_done_callback", _following_callback)
+    for method in _POOL_METHODS:
+        wrap_once(ThreadPool, method, _following_pool)
 
 
 def followed(variable: ContextVar[T | None]) -> ContextVar[T | None]:
@@ -75,6 +92,27 @@ def _following_submit(submit: Callable[..., Any]) -> Callable[..., Any]:
             return submit(pool, _inheriting(seen, job), *args, **kwargs)
         finally:
             _is_submitting.reset(token)
+
+    return following
+
+
+def _following_pool(give: Callable[..., Any]) -> Callable[..., Any]:
+    def following(pool: Any, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        seen = frames.get() or inherited.get()
+        return give(pool, _inheriting(seen, func) if seen else func, *args, **kwargs)
+
+    return following
+
+
+def _following_callback(add: Callable[..., None]) -> Callable[..., None]:
+    """A future's callback runs on the thread that finished it, after the job has left."""
+
+    def following(future: Any, fn: Callable[[Any], object]) -> None:
+        if not (seen := frames.get() or inherited.get()):
+            return add(future, fn)
+        # A future keeps its callbacks, and must not keep the run's ledger open with them.
+        waiting = [_inheriting(seen, fn)]
+        return add(future, lambda done: waiting.pop()(done))
 
     return following
 
