@@ -136,6 +136,17 @@ def test_an_approval_for_the_run_does_not_answer_for_a_later_mark(start):
     assert send(run.root, body="the salaries").approval_id
 
 
+def test_a_mark_holds_even_the_very_call_that_was_approved_for_the_run(start):
+    run = start(policy())
+    first = send(run.root).approval_id
+    run.approve(first, by="mia", for_run=True)
+    assert send(run.root) and run.root.admit("payroll", {})
+    held = send(run.root)
+    assert not held and held.approval_id != first
+    run.approve(held.approval_id, by="mia", for_run=True)
+    assert send(run.root) and send(run.root) and send(run.root, body="more")
+
+
 def test_an_approval_for_the_run_of_a_tool_that_always_asks_keeps_its_rules(start):
     run = start(policy({"ask": True, "args": {"copies": {"max": 3}, "*": "any"}}))
     run.approve(send(run.root).approval_id, by="mia", for_run=True)

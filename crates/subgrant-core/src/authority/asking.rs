@@ -47,6 +47,11 @@ impl AskCause {
     pub fn is_among(&self, approved: &[AskCause]) -> bool {
         self.trigger != Trigger::Unrecorded && approved.contains(self)
     }
+
+    /// Whether it is of an item of `after` that had no part in the causes `approved`.
+    pub(crate) fn came_after(&self, approved: &[AskCause]) -> bool {
+        !self.marks.is_empty() && approved.iter().all(|cause| cause.marks != self.marks)
+    }
 }
 
 impl Authority {

@@ -228,7 +228,24 @@ impl State {
         // call has its values.
         let was_misshown = self.needs_signed_answers()
             && trace.values.as_ref().is_some_and(|values| *values != approval.args);
-        self.still_counts(approval) && !self.outgrows(node, call, approval) && !was_misshown
+        self.still_counts(approval)
+            && !self.outgrows(node, call, approval)
+            && !was_misshown
+            && !self.repeats_under_new_marks(approval, node, call)
+    }
+
+    /// Whether an approval for the run has been used, and `after` now asks what it did not answer.
+    fn repeats_under_new_marks(
+        &self,
+        approval: &Approval,
+        node: NodeId,
+        call: &JudgedCall,
+    ) -> bool {
+        let asks_anew = |node: &Node| {
+            let causes = node.authority.ask_causes(self.grounds(self.format), call);
+            causes.iter().any(|cause| cause.came_after(&approval.causes))
+        };
+        approval.for_run && approval.waiter.is_none() && self.node(node).is_some_and(asks_anew)
     }
 
     /// Whether `approval` is for the rest of the run, and answers for all that makes `call` ask.
