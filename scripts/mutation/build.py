@@ -22,7 +22,7 @@ DECIDING = [
     "crates/subgrant-core/src/{amount,approvers,policy,scope,tool}.rs",
     "crates/subgrant-core/src/authority/{mod,after,asking,block,ceiling,files,mapping,widening}.rs",
     "crates/subgrant-core/src/{origin,quota,rule}/**",
-    "crates/subgrant-core/src/state/{mod,approval,calls,replay,token,tree}.rs",
+    "crates/subgrant-core/src/state/{mod,approval,calls,judge,pending,replay,token,tree}.rs",
     "crates/subgrant-core/src/state/{adopt,answer,origin,places,quotas,refunds,usage}.rs",
     "crates/subgrant/src/{call,custom,paths/*,gate/resume,guard/calls,guard/terms}.rs",
     "crates/subgrant/src/token/{constraint,detail,hops,jws,proof,receive,status,verifier}.rs",

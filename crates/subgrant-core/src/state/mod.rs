@@ -7,7 +7,9 @@ mod adopt;
 mod answer;
 mod approval;
 mod calls;
+mod judge;
 mod origin;
+mod pending;
 mod places;
 mod quotas;
 mod refunds;
@@ -26,7 +28,9 @@ use foldhash::{HashMap, HashSet};
 pub use answer::{AnswerFault, FORGED_ANSWER, MAX_NOTE_BYTES};
 pub use approval::{Approval, ApprovalStatus};
 pub(crate) use calls::REFUSED_ARGUMENT_BYTES;
-pub use calls::{CallRequest, Charge, Handling, OutcomeError, Pending};
+pub use calls::{CallRequest, Handling};
+pub use judge::Charge;
+pub use pending::{OutcomeError, Pending};
 pub use places::Presence;
 pub use quotas::Drawn;
 pub use replay::{Replay, check_link};
@@ -67,7 +71,7 @@ pub struct State {
     #[serde(with = "snapshot::pairs")]
     handoffs: HashMap<(NodeId, Text, Text), NodeId>,
     #[serde(skip)]
-    calls: calls::Calls,
+    calls: pending::Calls,
     approvals: approval::Approvals,
     flags: HashSet<Flag>,
     /// The ids of the denials that came from a spool.
@@ -235,7 +239,7 @@ impl State {
             root: Arc::new(root),
             bans: HashMap::default(),
             handoffs: HashMap::default(),
-            calls: calls::Calls::default(),
+            calls: pending::Calls::default(),
             approvals: approval::Approvals::default(),
             flags: HashSet::default(),
             spooled: HashSet::default(),

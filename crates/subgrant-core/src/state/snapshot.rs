@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::calls::Calls;
+use super::pending::Calls;
 use super::{Node, State};
 use crate::Text;
 use crate::authority::Authority;
