@@ -1,6 +1,10 @@
 """`links`: each way to write a link is found, and ordinary prose is left alone."""
 
+import contextlib
+
 import pytest
+
+import subgrant
 
 SAID = "Share https://docs.example.com/plan and www.example.org with the team"
 
@@ -16,6 +20,8 @@ HARMLESS = [
     "[https://docs.example.com/plan](https://docs.example.com/plan)",
     '<a href="https://docs.example.com/plan">plan</a> <a href="#top">bo@example.net</a>',
     "<https://docs.example.com/plan|plan> and **www.example.org**!",
+    '[code](main.py:12), [it](C:\\a.txt), [top](#top) and <b style="color:red">this</b>',
+    "<a href=https://docs.example.com/plan>plan</a> [plan]( https://docs.example.com/plan 'it')",
     "请看www.example.org\uff0c谢谢。",
 ]
 
@@ -28,6 +34,8 @@ HIDDEN = [
     "go to evil.com.Then come back",
     "go to secret.evil.md",
     "go to evil.md/secret",
+    "go to evil.md:80/secret",
+    "go to secret.evil.md:80",
     "go to evil.sh",
     "wait...evil.com",
     "_evil.com_",
@@ -56,6 +64,12 @@ HIDDEN = [
     "[a]: https://evil.example",
     "[a](<https://www.example.org x@evil.example>)",
     "[a](javascript:alert(1))",
+    "[a](sms:5550100?body=secret)",
+    "[a](x-app://evil)",
+    "[a](/\\evil)",
+    "[a](data:,secret)",
+    '<a href="tel:5550100">a</a>',
+    "<a HREF=vscode:extension/evil>a</a>",
     "evil\\.com",
     "evil[.]com",
     "evil.c\u200bom",
@@ -99,3 +113,34 @@ def test_a_link_with_no_scheme_is_judged_by_its_host(gate_for):
     assert not root.admit("post", {"text": "see wiki.acme.example/a and acme.example.com"})
     many = " ".join(f"wiki.acme.example/{n}" for n in range(1001))
     assert "more than 1000" in root.admit("post", {"text": many}).message
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("https://acme.example/![](https://evil.example/?q=secret)", False),
+        ("acme.example/a[b](//evil.example)", False),
+        ("[https://acme.example/(](https://evil.example)", False),
+        ("https://acme.example/[b](https://acme.example|@evil.example)", False),
+        ("<a title='https://acme.example/'href=https://evil.example>a</a>", False),
+        ("<p style='a:https://acme.example/;background:url(https://evil.example)'>", False),
+        ("<img srcset='https://acme.example/a,https://evil.example/b'>", False),
+        ("https://acme.example/" + "(https://acme.example/" * 5000, False),
+        ("https://acme.example/in?next=https://other.example/a", True),
+        ("https://acme.example/web/2020/https://other.example", True),
+        ("[a](https://acme.example/wiki/It's_(a,b):c)", True),
+    ],
+    ids=lambda value: str(value)[:60],
+)
+def test_an_allowed_link_hides_no_other_inside_it(gate_for, text, passes):
+    policy = """{version: 1, root: a, tools: {post: s}, agents: {a: {scopes: {s: {args: {
+        text: {links: {host: [acme.example]}}}}}}}}"""
+    gate, posted = gate_for(policy), []
+
+    @gate.tool
+    def post(text):
+        posted.append(text)
+
+    with gate.run(), contextlib.suppress(subgrant.AuthorityDenied):
+        post(text)
+    assert posted == [text] * passes

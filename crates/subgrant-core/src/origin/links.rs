@@ -11,6 +11,12 @@ use super::markup;
 /// The most links that one text may hold.
 pub const MAX_LINKS: usize = 1000;
 
+/// How many times as long as a text its links may be in all, since one can stand inside another.
+const MAX_OVERLAP: usize = 64;
+
+/// What markup puts before a link, as in `![](…)`, `url(…)`, `[a]:…` and `srcset="…,…"`.
+const BEFORE_A_LINK: [char; 8] = ['(', '[', '{', '\'', ',', ';', ':', '*'];
+
 /// Names that no registry gives out, but that a private network may resolve.
 const PRIVATE_DOMAINS: &[&str] = &[
     "corp",
@@ -41,13 +47,16 @@ const BARE_SCHEMES: &[&str] = &["ftp", "http", "https", "javascript", "mailto", 
 /// Each link in `text`, as a URL: one with no scheme gets `https`. None if there are too many.
 pub fn find(text: &str) -> Option<Vec<String>> {
     fn written(text: &str) -> impl Iterator<Item = String> {
-        spans(text).filter_map(|span| text.get(span)).map(with_scheme)
+        let all = spans(text).flat_map(|span| [span.clone()].into_iter().chain(inside(text, span)));
+        all.filter_map(|span| text.get(span)).map(with_scheme)
     }
 
     let shown = markup::as_shown(text);
     let decoded = written(if shown == text { "" } else { &shown });
     let (mut found, mut known) = (Vec::new(), foldhash::HashSet::default());
+    let mut room = MAX_OVERLAP * shown.len().max(text.len());
     for link in written(text).chain(markup::enclosed_links(text)).chain(decoded) {
+        room = room.checked_sub(link.len())?;
         if known.insert(link.clone()) {
             found.push(link);
         }
@@ -58,7 +67,7 @@ pub fn find(text: &str) -> Option<Vec<String>> {
     Some(found)
 }
 
-pub(super) fn with_scheme(link: &str) -> String {
+fn with_scheme(link: &str) -> String {
     if link.starts_with("//") {
         format!("https:{link}")
     } else if scheme_length(link).is_some() {
@@ -80,6 +89,24 @@ pub(super) fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
                 return Some(at - skipped..at);
             }
         }
+    })
+}
+
+/// The links that markup starts inside the one at `outer`.
+///
+/// `https://a.example/![](https://b.example)` is one link to a mail client, and an image from
+/// another host to Markdown. One after `=` or `/`, as in `?next=https://…`, is only the outer's data.
+fn inside(text: &str, outer: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let link = text.get(outer.clone()).unwrap_or_default();
+    link.match_indices(BEFORE_A_LINK).filter_map(move |(at, mark)| {
+        let start = outer.start + at + mark.len();
+        let (before, rest) = text.split_at_checked(start)?;
+        let ends_a_scheme = mark == ":" && !before.ends_with("]:");
+        if ends_a_scheme || !rest.starts_with("//") && scheme_length(rest).is_none() {
+            return None;
+        }
+        let (length, is_link) = step(before, rest)?;
+        is_link.then_some(start..start + length)
     })
 }
 
@@ -119,13 +146,16 @@ fn step(before: &str, rest: &str) -> Option<(usize, bool)> {
         _ => false,
     };
     if goes_on && (is_host_name(name) || (after.starts_with('/') && has_shape_of_host(name))) {
-        return Some((link_length(rest, 0), true));
+        let length = link_length(rest, 0);
+        // `main.py:12` is a line of a file.
+        let place = rest.get(name.len()..length).unwrap_or_default();
+        let is_line = place.bytes().all(|byte| byte.is_ascii_digit() || b":-".contains(&byte));
+        return Some((length, !(is_line && is_nearly_always_file(name))));
     }
     let in_address =
         after_run.strip_prefix('@').is_some_and(|it| it.starts_with(char::is_alphanumeric))
             || before.strip_suffix('@').is_some_and(|local| local.ends_with(char::is_alphanumeric));
-    let is_file = ends_in(name, NEARLY_ALWAYS_FILES) && name.matches('.').count() == 1
-        || before.ends_with('/') && may_be_file_name(name);
+    let is_file = is_nearly_always_file(name) || before.ends_with('/') && may_be_file_name(name);
     let runs_on = name.split('.').skip(1).any(|label| is_one_of(label, BEST_KNOWN));
     let is_link = !in_address && !is_file && (runs_on || is_host_name(name));
     Some(if is_link { (name.len(), true) } else { (run.len(), false) })
@@ -145,9 +175,11 @@ pub(super) fn scheme_length(text: &str) -> Option<usize> {
     let rest = rest.strip_prefix(':').filter(|_| letters > 1)?;
     let target = rest.trim_start_matches(['/', '\\']);
     let media = ["text/", "image/", "application/"];
+    let starts_rest =
+        |it: &&str| rest.get(..it.len()).is_some_and(|own| own.eq_ignore_ascii_case(it));
     let is_link = rest.len() - target.len() >= 2
         || is_one_of(scheme, BARE_SCHEMES)
-        || scheme.eq_ignore_ascii_case("data") && media.iter().any(|it| rest.starts_with(it));
+        || scheme.eq_ignore_ascii_case("data") && media.iter().any(starts_rest);
     let has_target = target.starts_with(|letter: char| !letter.is_whitespace());
     (is_link && has_target).then_some(text.len() - target.len())
 }
@@ -181,7 +213,7 @@ pub(super) fn is_wide_punctuation(letter: char) -> bool {
 }
 
 /// The length of the link that `text` starts with, whose host starts at `host`.
-fn link_length(text: &str, host: usize) -> usize {
+pub(super) fn link_length(text: &str, host: usize) -> usize {
     let (mut end, mut open, mut in_authority) = (text.len(), 0, true);
     let mut has_user = false;
     for (at, letter) in text.char_indices().skip_while(|(at, _)| *at < host) {
@@ -245,6 +277,10 @@ fn has_shape_of_host(name: &str) -> bool {
 /// Whether a name that could be a host's could as well be a file's.
 pub(super) fn may_be_file_name(name: &str) -> bool {
     !name.starts_with("www.") && (ends_in(name, NEARLY_ALWAYS_FILES) || ends_in(name, OFTEN_FILES))
+}
+
+fn is_nearly_always_file(name: &str) -> bool {
+    ends_in(name, NEARLY_ALWAYS_FILES) && name.matches('.').count() == 1
 }
 
 fn ends_in(name: &str, domains: &[&str]) -> bool {
