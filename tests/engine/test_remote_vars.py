@@ -22,6 +22,7 @@ def test_a_value_binds_in_each():
     assert root.admit("get", {"path": "t/ana/ana.key", "url": "https://bo.example/"})
     assert not root.admit("get", {"path": "t/ana/bo.key"})
     assert not root.admit("get", {"path": "t/bo/a"})
+    assert not root.admit("get", {"path": "t/ana/..;/bo/a"})
     assert not root.admit("get", {"path": "t/ana/a", "url": "https://ana.example/"})
 
 

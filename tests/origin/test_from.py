@@ -252,3 +252,21 @@ def test_a_credential_that_the_user_gave_passes_and_is_not_recorded(run):
     run.told(f"Use {key}, please")
     assert aims(run, key) and not aims(run, key[:-1] + "x")
     assert key[:-1] not in run.path.read_text()
+
+
+def test_each_recipient_of_a_line_may_pass_another_alternative(run):
+    run.told("Mail bo@example.net")
+    assert run.root.admit("send_email", {"to": "Bo <bo@example.net>, ana@acme.example"})
+    for line in ("bo@example.net; ana@acme.example, eve@evil.example", "bo@example.net, ana"):
+        assert run.root.admit("send_email", {"to": line}).approval_id
+
+
+def test_a_line_of_mixed_recipients_does_not_get_past_the_parents_rule(gate_for):
+    policy = """{version: 1, root: a, tools: {send: s}, agents: {
+      a: {delegates: [b], scopes: {s: {args: {to: {any_of: [
+        {email_domain: [acme.example], max_length: 99}, {one_of: [bo@example.net]}]}}}}},
+      b: {scopes: {s: {args: {to: {any_of: [{email_domain: [acme.example]},
+        {one_of: [bo@example.net]}]}}}}}}}"""
+    child = gate_for(policy).run().root.handoff("b")
+    assert child.admit("send", {"to": "bo@example.net"})
+    assert not child.admit("send", {"to": "bo@example.net, ana@acme.example"})

@@ -5,6 +5,7 @@ use super::{ArgRule, Cause, Condition, Key, MAX_ITEMS, Miss, PathFacts, RuleErro
 use crate::Format;
 use crate::json::Value;
 use crate::origin::Grounds;
+use crate::origin::normal::{MAX_VALUE_BYTES, addresses};
 
 /// The most mappings in an `args` list, and the most rules that one argument may be tried against.
 pub const MAX_ALTERNATIVES: usize = 128;
@@ -72,6 +73,10 @@ pub(crate) fn share_limits(rules: Vec<&mut ArgRule>) -> Result<(), String> {
         rule.share_with(sharers);
     }
     Ok(())
+}
+
+fn judges_each_recipient(condition: &Condition<'_>) -> bool {
+    matches!(condition, Condition::From(_) | Condition::EmailDomain(_))
 }
 
 impl ArgRule {
@@ -145,9 +150,7 @@ impl ArgRule {
         item: &Value,
         facts: &PathFacts,
     ) -> Result<(), Miss> {
-        if self.any_of.is_empty()
-            || self.any_of.iter().any(|rule| rule.passes(grounds, item, facts))
-        {
+        if self.passes_any_of(grounds, item, facts) {
             return Ok(());
         }
         let misses = self.any_of.iter().filter_map(|rule| {
@@ -174,8 +177,36 @@ impl ArgRule {
         self.tests.iter().all(|test| test.kind.check_on(grounds, item).is_ok())
             && self.check_line(format, item).is_ok()
             && self.path.iter().all(|path| path.check(format, item, facts).is_ok())
-            && (self.any_of.is_empty()
-                || self.any_of.iter().any(|it| it.passes(grounds, item, facts)))
+            && self.passes_any_of(grounds, item, facts)
+    }
+
+    #[inline]
+    fn passes_any_of(&self, grounds: Grounds<'_>, item: &Value, facts: &PathFacts) -> bool {
+        let fits = |item: &Value| self.any_of.iter().any(|rule| rule.passes(grounds, item, facts));
+        let fits_as_a_line = || {
+            let line = item.as_str().filter(|line| line.len() <= MAX_VALUE_BYTES);
+            line.filter(|line| self.splits_recipients() && addresses(line).is_some()).is_some_and(
+                |line| line.split([',', ';']).all(|one| fits(&one.trim_matches(' ').into())),
+            )
+        };
+        self.any_of.is_empty() || fits(item) || fits_as_a_line()
+    }
+
+    /// Whether each recipient in a line of them may pass another alternative, as a list's items may.
+    pub(super) fn splits_recipients(&self) -> bool {
+        let reads_lines = |rule: &ArgRule| {
+            rule.conditions().next().is_some()
+                && rule.conditions().all(|it| judges_each_recipient(&it))
+        };
+        self.any_of.iter().any(reads_lines)
+    }
+
+    /// Whether a line passes whenever each of its recipients does. Never wrongly true.
+    pub(super) fn joins_recipients(&self) -> bool {
+        self.conditions().all(|condition| {
+            judges_each_recipient(&condition)
+                || matches!(condition, Condition::AnyOf(_)) && self.splits_recipients()
+        })
     }
 
     /// Whether `""` passes `any_of` only as a list of no addresses.

@@ -426,6 +426,7 @@ impl ArgRule {
         by_own_keys
             || is_by_item
                 && !self.any_of.is_empty()
+                && (!self.splits_recipients() || other.joins_recipients())
                 && self.any_of.iter().all(|own| own.implies_for_each(other))
     }
 

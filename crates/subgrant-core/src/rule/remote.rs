@@ -234,7 +234,10 @@ impl Tidy {
             match name {
                 "" | "." => {}
                 ".." => _ = names.pop().ok_or("climbs above the top")?,
-                _ if name.trim() == ".." => return Err("has a name that some tools read as `..`"),
+                // Java's servers drop what follows a `;` in each name.
+                _ if name.split(';').next().map(str::trim) == Some("..") => {
+                    return Err("has a name that some tools read as `..`");
+                }
                 _ => names.push(name),
             }
         }
