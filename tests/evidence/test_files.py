@@ -13,7 +13,7 @@ from pathlib import Path
 import make
 import pytest
 
-from subgrant import Authority, Guard, evidence
+from subgrant import Authority, Gate, Guard, evidence
 
 SAVED = {
     "crlf": lambda text: text.replace(b"\n", b"\r\n"),
@@ -114,6 +114,17 @@ def test_view_shows_the_tree_with_times_amounts_budgets_and_reasons(ticket, comm
         f"audit chain: {len(ticket.entries)} events · verification: OK",
     ):
         assert expected in text
+
+
+def test_view_shows_each_rule_once_on_a_line_of_its_own(command):
+    asks = {"scopes": {"pay": {"ask": True}}}
+    agents = {"a": asks | {"delegates": ["b"]}, "b": asks}
+    policy = {"version": 1, "root": "a", "tools": {"pay": "pay"}, "agents": agents}
+    with Gate(policy).run("rules") as run:
+        run.root.handoff("b")
+    lines = [line.strip() for line in command("view", "rules")[1].splitlines()]
+    assert lines[5:7] == ["holds scopes [pay]", "rule  pay: always asks"]
+    assert lines.count("rule  pay: always asks") == 2
 
 
 def test_view_filters_by_agent_and_for_denials(ticket, command):

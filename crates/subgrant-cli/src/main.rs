@@ -7,6 +7,7 @@ mod help;
 mod input;
 mod options;
 mod progress;
+mod rules;
 mod terminal;
 
 use std::process::ExitCode;

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use subgrant::internal::source::Fault;
 use subgrant::{Policy, PolicyError};
 use subgrant_analysis::{Checked, Error, Holding, check};
-use subgrant_core::authority::{Binds, Parts};
+use subgrant_core::authority::Parts;
 
 use crate::advice;
 use crate::failure::{Failure, Result, print_fault};
 use crate::options::Shared;
+use crate::rules;
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD, inert, inert_lines};
 
 /// The most chains of hand-offs that are each shown in full.
@@ -177,9 +178,8 @@ fn show(out: &mut impl Write, holding: &Holding, policy: &Policy) -> Result {
     };
     row("uses", if scopes.is_empty() { "nothing".into() } else { scopes.to_string() })?;
     row("hands down", hands_down.to_string())?;
-    for block in blocks {
-        let whom = if block.binds == Binds::Descendants { ", for sub-agents" } else { "" };
-        row("rule", format!("{}{whom}: {}", block.scope, block.rules))?;
+    for line in rules::lines(blocks) {
+        row("rule", line)?;
     }
     row("limits", ceilings.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;
     Ok(row("ttl", ttl.map(|seconds| format!("{seconds}s")).unwrap_or_default())?)

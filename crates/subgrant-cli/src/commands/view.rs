@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use anstyle::{AnsiColor, Style};
 use subgrant::evidence::Verifier;
 use subgrant::internal::story::{Agent, Kind, Row, Story};
+use subgrant_core::authority::Parts;
 use subgrant_core::reason::quoted;
 
 use super::verify::ending;
 use crate::failure::{Failure, Result};
 use crate::input::Input;
 use crate::options::Shared;
+use crate::rules;
 use crate::terminal::{BAD, BOLD, DIM, GOOD, inert, stdout};
 
 const CAUTION: Style = AnsiColor::Yellow.on_default();
@@ -137,7 +139,15 @@ fn introduce(out: &mut impl Write, indent: &str, agent: &Agent, brief: bool) -> 
         return Ok(());
     }
     if let Some(authority) = &agent.authority {
-        writeln!(out, "{indent}  {DIM}holds {}{DIM:#}", inert(&authority.to_string()))?;
+        let Parts { scopes, hands_down, blocks, ceilings, ttl } = authority.parts();
+        let mut holds = vec![format!("scopes [{scopes}]")];
+        holds.extend((!hands_down.is_empty()).then(|| format!("hands down [{hands_down}]")));
+        holds.extend(ceilings.iter().map(ToString::to_string));
+        holds.extend(ttl.map(|seconds| format!("ttl {seconds}s")));
+        writeln!(out, "{indent}  {DIM}holds {}{DIM:#}", inert(&holds.join(", ")))?;
+        for line in rules::lines(blocks) {
+            writeln!(out, "{indent}  {DIM}rule  {}{DIM:#}", inert(&line))?;
+        }
     }
     agent.budgets.iter().try_for_each(|budget| {
         writeln!(out, "{indent}  used {} of {} {}", budget.used, budget.limit, inert(&budget.field))
