@@ -26,16 +26,16 @@ def names(*hosts):
 class Holder:
     """A key and its certificate, which is self-signed if there is no issuer."""
 
-    def __init__(self, name, issuer=None, *extensions, key=None, until=30, version=3):
+    def __init__(self, name, issuer=None, *extensions, key=None, until=30, version=3, serial=None):
         self.key, self.issuer = key or ec.generate_private_key(ec.SECP256R1()), issuer
         self.name = x509.Name.from_rfc4514_string(f"CN={name}")
         signer = issuer or self
         builder = x509.CertificateBuilder(
-            signer.name, self.name, self.key.public_key(), x509.random_serial_number()
+            signer.name, self.name, self.key.public_key(), serial or x509.random_serial_number()
         )
         builder = builder.not_valid_before(day(-9)).not_valid_after(day(until))
         for extension in extensions:
-            is_critical = isinstance(extension, x509.UnrecognizedExtension)
+            is_critical = extension.oid.dotted_string == "1.2.3.4"
             builder = builder.add_extension(extension, critical=is_critical)
         self.certificate = builder.sign(signer.key, hashes.SHA256())
         if version == 1:
@@ -53,11 +53,13 @@ class Holder:
             lock = serialization.BestAvailableEncryption(passphrase)
         return self.key.private_bytes(encoding, serialization.PrivateFormat.PKCS8, lock)
 
-    def revokes(self, *holders, until=30, version=2):
+    def revokes(self, *holders, until=30, version=2, scope=None):
         builder = x509.CertificateRevocationListBuilder(self.name, day(-9), day(until))
         for holder in holders:
             revoked = x509.RevokedCertificateBuilder(holder.certificate.serial_number, day(-1))
             builder = builder.add_revoked_certificate(revoked.build())
+        if scope:
+            builder = builder.add_extension(scope, critical=False)
         signed = builder.sign(self.key, hashes.SHA256())
         if version == 2:
             return signed.public_bytes(PEM)

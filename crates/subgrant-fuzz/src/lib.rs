@@ -1,6 +1,7 @@
 //! What must hold of each parser on any input. `scripts/fuzz` runs these under cargo-fuzz.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a target fails by panicking")]
 
+mod certificates;
 mod command;
 mod evidence;
 mod field;
@@ -10,6 +11,7 @@ mod sql;
 mod token;
 mod vars;
 
+pub use certificates::certificates;
 pub use command::{hook, mcp};
 pub use evidence::{bundle, json, ledger};
 pub use field::field;
@@ -35,4 +37,5 @@ fn the_kept_inputs_pass() {
         )*};
     }
     run!(json field ledger bundle token policy arguments best_effort sql vars origin hook mcp);
+    run!(certificates);
 }

@@ -127,7 +127,7 @@ pub mod internal {
         NO_STORE, file_stem, holds_no_run_yet, is_plain_name, row_name, run_of_file, run_of_row,
     };
     #[cfg(feature = "postgres")]
-    pub use crate::store::postgres::tls::tls_provider;
+    pub use crate::store::postgres::tls::{check_certificates, tls_provider};
     pub use crate::store::queued::set_time_in_queue;
 }
 

@@ -11,6 +11,9 @@ CERT, KEY = ".postgresql/postgresql.crt", ".postgresql/postgresql.key"
 OURS = names("db.test")
 FOR_CLIENTS = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.CLIENT_AUTH])
 UNKNOWN = x509.UnrecognizedExtension(x509.ObjectIdentifier("1.2.3.4"), b"\5\0")
+NETSCAPE_CLIENT = x509.UnrecognizedExtension(
+    x509.ObjectIdentifier("2.16.840.1.113730.1.1"), bytes.fromhex("03020780")
+)
 ONLY_SIGNS = x509.KeyUsage(True, *[False] * 8)
 
 # It has the root's name, so that only a signature tells the two apart.
@@ -23,6 +26,9 @@ VERSION_1 = Holder("db.test", ROOT, version=1)
 EXPIRED_ROOT = Holder("root", None, ISSUER, key=ROOT.key, until=-1)
 LIMITED = Holder("limited", ROOT, ISSUER, x509.NameConstraints([x509.DNSName("other.test")], None))
 LAST_ISSUER = Holder("last", ROOT, x509.BasicConstraints(ca=True, path_length=0))
+SIGNS_NO_LISTS = Holder("m", ROOT, ISSUER, x509.KeyUsage(*[False] * 5, True, *[False] * 3))
+ONLY_ISSUERS = x509.IssuingDistributionPoint(None, None, False, True, None, False, False)
+HIGH_SERIAL = Holder("db.test", ROOT, serial=0x80 << 56)
 CLIENT = Holder("cert", ROOT, version=1)
 IDENTITY = {CERT: CLIENT.pem, KEY: CLIENT.key_file()}
 DISTRUST = {ROOT_FILE: STRANGER.pem}
@@ -142,6 +148,18 @@ def test_both_connect(rig, case):
         ),
         "revoked": verified(crl=ROOT.revokes(SERVER), says="revoked"),
         "revoked, version 1": verified(crl=ROOT.revokes(SERVER, version=1), says="revoked"),
+        "revoked, a high serial": verified(
+            HIGH_SERIAL, crl=ROOT.revokes(HIGH_SERIAL), says="revoked"
+        ),
+        "a list of issuers only": verified(crl=ROOT.revokes(scope=ONLY_ISSUERS), says="`sslcrl`"),
+        "a list of changes only": verified(
+            crl=ROOT.revokes(scope=x509.DeltaCRLIndicator(1)), says="`sslcrl`"
+        ),
+        "a list by a key that may not": verified(
+            version_1(SIGNS_NO_LISTS),
+            crl=ROOT.revokes() + SIGNS_NO_LISTS.revokes(),
+            says="`sslcrl`",
+        ),
         "an expired list": verified(crl=ROOT.revokes(until=-1), says="`sslcrl`"),
         "a stranger's list": verified(crl=STRANGER.revokes(), says="`sslcrl`"),
         "a folder with no list": verified(more="sslcrldir={home}", says="`sslcrl`"),
@@ -168,6 +186,9 @@ def test_both_connect(rig, case):
         "self-signed, another name": verified(SELF_SIGNED, SELF_SIGNED.pem, "not for", "x"),
         "self-signed, expired": pinned(ISSUER, until=-1, says="expired"),
         "self-signed, for clients": pinned(FOR_CLIENTS, says="this use"),
+        "for clients, in Netscape's words": verified(
+            Holder("db.test", ROOT, NETSCAPE_CLIENT), says="this use"
+        ),
         "an unknown critical extension": pinned(UNKNOWN, says="critical"),
         "version 1, a stranger's": verified(VERSION_1, STRANGER.pem, "no root"),
         "version 1, revoked": verified(VERSION_1, crl=ROOT.revokes(VERSION_1), says="revoked"),

@@ -89,9 +89,10 @@ impl<'a> Chain<'a> {
         }
         let usage = link.extension::<KeyUsage>()?;
         let Some(issuers_below) = depth.checked_sub(1) else {
-            return Ok(usage.is_none_or(|usage| {
+            let may_serve = usage.is_none_or(|usage| {
                 usage.digital_signature() || usage.key_encipherment() || usage.key_agreement()
-            }));
+            });
+            return Ok(may_serve && !link.is_marked_as_no_server()?);
         };
         let may_issue = match link.extension::<BasicConstraints>()? {
             Some(BasicConstraints { ca, path_len_constraint: most }) => {

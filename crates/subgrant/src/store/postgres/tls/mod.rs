@@ -21,6 +21,7 @@ use tokio_rustls::TlsConnector;
 
 use self::client::{CertMode, Identity};
 use self::trust::Verifier;
+pub use self::trust::check_certificates;
 use super::settings::{Settings, files};
 use super::wire::Channel;
 

@@ -14,8 +14,8 @@ use rustls::{DigitallySignedStruct, Error, OtherError, RootCertStore, SignatureS
 
 use super::chain::Chain;
 use super::names::{self, Names};
-use super::x509::{Certificate, RevocationList};
-use super::{Mode, Roots, Tls, TlsError, read_pem};
+use super::x509::{Algorithms, Certificate, RevocationList};
+use super::{Mode, Roots, Tls, TlsError, read_pem, tls_provider};
 use crate::store::postgres::settings::files;
 
 #[derive(Debug)]
@@ -95,30 +95,55 @@ impl Verifier {
         let host = ServerName::try_from(host).map_err(|_| Error::UnsupportedNameType)?;
         verify_server_name(&own, &host)
     }
+}
 
-    fn check_by_file(
+impl RootFile {
+    fn check(
         &self,
-        file: &RootFile,
         own: &Certificate<'_>,
         offered: &[CertificateDer<'_>],
         now: UnixTime,
+        algorithms: Algorithms,
     ) -> Result<(), String> {
-        let (offered, trusted) = (readable(offered), readable(&file.roots));
+        let (offered, trusted) = (readable(offered), readable(&self.roots));
         let now = Duration::from_secs(now.as_secs());
-        let chain = Chain::find(own, &offered, &trusted, now, self.algorithms.all)
-            .ok_or_else(|| format!("it leads to no root in {}", file.path.display()))?;
+        let chain = Chain::find(own, &offered, &trusted, now, algorithms)
+            .ok_or_else(|| format!("it leads to no root in {}", self.path.display()))?;
         chain.check()?;
-        if let Some(lists) = &file.lists {
+        if let Some(lists) = &self.lists {
             let lists: Result<Vec<_>, _> =
                 lists.iter().map(|it| RevocationList::read(it)).collect();
             chain.check_not_revoked(&lists.map_err(|_| "`sslcrl` holds a damaged list")?)?;
         }
         let names = if chain.limits_names() { Names::OfTheHostsKind } else { Names::All };
-        match &file.host {
+        match &self.host {
             Some(host) if !names::is_for(own, host, names) => Err(format!("it is not for {host}")),
             _ => Ok(()),
         }
     }
+}
+
+/// For the fuzz target: judges what a server sent as `verify-full` does, with these roots and lists.
+pub fn check_certificates(
+    roots: &[&[u8]],
+    lists: &[&[u8]],
+    sent: &[&[u8]],
+    host: &str,
+    unix_seconds: u64,
+) -> Result<(), String> {
+    fn owned<T: From<Vec<u8>>>(all: &[&[u8]]) -> Vec<T> {
+        all.iter().map(|der| der.to_vec().into()).collect()
+    }
+    let file = RootFile {
+        path: "root.crt".into(),
+        roots: owned(roots),
+        lists: (!lists.is_empty()).then(|| owned(lists)),
+        host: Some(host.into()),
+    };
+    let (own, offered) = sent.split_first().ok_or("no certificate was sent")?;
+    let own = Certificate::read(own).map_err(|error| error.to_string())?;
+    let now = UnixTime::since_unix_epoch(Duration::from_secs(unix_seconds));
+    file.check(&own, &owned(offered), now, tls_provider().signature_verification_algorithms.all)
 }
 
 fn readable<'a>(all: &'a [CertificateDer<'_>]) -> Vec<Certificate<'a>> {
@@ -178,7 +203,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let verdict = match &self.trust {
             Trust::Anyone => Ok(()),
-            Trust::File(file) => self.check_by_file(file, &read_own(own)?, offered, now),
+            Trust::File(file) => file.check(&read_own(own)?, offered, now, self.algorithms.all),
             Trust::System { roots, host } => {
                 self.check_by_system((roots, host), own, offered, now).map_err(|error| {
                     format!("{error}, by the system's issuers. Name your own as `sslrootcert`")

@@ -12,6 +12,7 @@ use x509_cert::der::asn1::{AnyRef, BitStringRef, ContextSpecific};
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::der::oid::db::rfc5912 as oid;
 use x509_cert::der::{Decode, DecodeOwned, Reader, Result, SliceReader, TagNumber};
+use x509_cert::ext::pkix::KeyUsage;
 use x509_cert::ext::{Extension, Extensions};
 use x509_cert::spki::ObjectIdentifier;
 use x509_cert::time::{Time, Validity};
@@ -57,6 +58,12 @@ fn fields(der: &[u8]) -> Result<SliceReader<'_>> {
     SliceReader::new(AnyRef::from_der(der)?.value())
 }
 
+/// The two that are named should be critical, but OpenSSL writes and heeds them either way.
+fn narrows_a_list(extension: &Extension) -> bool {
+    let narrowing = [oid::ID_CE_ISSUING_DISTRIBUTION_POINT, oid::ID_CE_DELTA_CRL_INDICATOR];
+    extension.critical || narrowing.contains(&extension.extn_id)
+}
+
 impl<'a> Certificate<'a> {
     pub(super) fn read(der: &'a [u8]) -> Result<Certificate<'a>> {
         let signed = Signed::read(der)?;
@@ -83,6 +90,17 @@ impl<'a> Certificate<'a> {
     pub(super) fn extension<T: AssociatedOid + DecodeOwned>(&self) -> Result<Option<T>> {
         let found = self.extensions.iter().find(|extension| extension.extn_id == T::OID);
         found.map(|extension| T::from_der(extension.extn_value.as_bytes())).transpose()
+    }
+
+    /// Whether Netscape's older mark of purpose, which OpenSSL still heeds, leaves out servers.
+    pub(super) fn is_marked_as_no_server(&self) -> Result<bool> {
+        const CERT_TYPE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.16.840.1.113730.1.1");
+        const SERVER: u8 = 0x40;
+        let Some(mark) = self.extensions.iter().find(|it| it.extn_id == CERT_TYPE) else {
+            return Ok(false);
+        };
+        let purposes = BitStringRef::from_der(mark.extn_value.as_bytes())?;
+        Ok(purposes.raw_bytes().first().is_none_or(|bits| bits & SERVER == 0))
     }
 
     /// `now` is the time since 1970.
@@ -130,7 +148,7 @@ impl<'a> RevocationList<'a> {
             (body.tlv_bytes()?, body.decode()?, body.decode()?);
         let revoked = body.decode::<Option<Vec<RevokedCert>>>()?.unwrap_or_default();
         let extensions = ContextSpecific::<Extensions>::decode_explicit(&mut body, TagNumber::N0)?;
-        let is_partial = extensions.is_some_and(|all| all.value.iter().any(|it| it.critical));
+        let is_partial = extensions.is_some_and(|all| all.value.iter().any(narrows_a_list));
         body.finish(RevocationList {
             signed,
             issuer,
@@ -142,7 +160,10 @@ impl<'a> RevocationList<'a> {
     }
 
     pub(super) fn is_by(&self, issuer: &Certificate<'_>, algorithms: Algorithms) -> bool {
-        self.issuer == issuer.subject && self.signed.is_by(&issuer.key, algorithms)
+        let usage = issuer.extension::<KeyUsage>();
+        self.issuer == issuer.subject
+            && usage.is_ok_and(|usage| usage.is_none_or(|usage| usage.crl_sign()))
+            && self.signed.is_by(&issuer.key, algorithms)
     }
 
     /// Whether a certificate that it does not name can be taken as not revoked.
