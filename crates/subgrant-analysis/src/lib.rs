@@ -8,7 +8,6 @@
 //! | [`learn()`] | a policy that allows what was recorded, and little else |
 //! | [`update()`] | the smallest edit that lets through the calls that people approved |
 //! | [`why()`] | which rule decided a call, and what would allow it |
-//! | [`scenarios()`] | whether a policy decides as a file of expectations says |
 //!
 //! A policy comes as a [`PolicySource`], and a recorded run as a [`Ledger`]. Nothing here prints,
 //! writes to a store or changes the working directory.
@@ -32,6 +31,7 @@ pub use diff::{Change, ChangedCall, Diff, Example, Replay, diff, replay};
 pub use error::Error;
 pub use learn::{Held, Learned, LeftOut, Style, Updated, learn, learn_in, update};
 pub use recording::Ledger;
+#[doc(hidden)]
 pub use scenarios::{Assertion, Scenario, ScenarioSetting, scenarios, scenarios_with};
 pub use source::PolicySource;
 pub use verdict::Verdict;

@@ -15,6 +15,7 @@ use crate::verdict::counted;
 use crate::{Finding, Verdict};
 
 /// Where the ledgers of quotas' windows are kept. A `subgrant::Store` is one.
+#[doc(hidden)]
 pub trait QuotaWindows: Debug + Send + Sync {
     /// The ledger of the window with this name, or an error of the kind `NotFound`.
     ///

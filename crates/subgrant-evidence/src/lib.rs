@@ -44,6 +44,7 @@ mod verdict;
 mod verify;
 mod window;
 
+#[doc(hidden)]
 pub use debits::QuotaWindows;
 pub use envelope::Witnesses;
 pub use export::{Export, Exported, Format};

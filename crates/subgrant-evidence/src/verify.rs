@@ -102,7 +102,8 @@ impl Verifier {
         self
     }
 
-    /// Demands that each debit of a quota which the run names is in its window, in this store.
+    /// Demands that each debit of a quota which the run names is in its window, in this
+    /// `subgrant::Store`.
     pub fn quota_windows(mut self, store: impl QuotaWindows + 'static) -> Verifier {
         self.quota_windows = Some(Arc::new(store));
         self

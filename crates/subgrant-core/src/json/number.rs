@@ -35,6 +35,7 @@ impl Number {
     }
 
     /// The number as an integer, if it has no fraction.
+    #[doc(hidden)]
     pub fn as_i128(self) -> Option<i128> {
         (self.nearest.fract() == 0.0).then(|| self.nearest as i128 + i128::from(self.rest))
     }

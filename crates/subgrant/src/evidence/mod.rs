@@ -24,8 +24,10 @@ mod windows;
 
 #[doc(hidden)]
 pub use locate::locate;
+#[doc(hidden)]
+pub use subgrant_evidence::QuotaWindows;
 pub use subgrant_evidence::{
-    Export, Exported, Finding, Format, QuotaWindows, SignedAnswer, Verdict, Verifier, Witnesses,
+    Export, Exported, Finding, Format, SignedAnswer, Verdict, Verifier, Witnesses,
 };
 #[doc(hidden)]
 pub use windows::with_windows;

@@ -9,6 +9,7 @@ use super::{QuotaWindows, Verifier};
 use crate::store::accounts::store_around;
 use crate::{Error, Store};
 
+#[doc(hidden)]
 impl QuotaWindows for Store {
     fn window(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
         let window = name.parse().map_err(|why| io::Error::new(io::ErrorKind::NotFound, why))?;
