@@ -146,6 +146,7 @@ def test_an_echo_with_a_scheme_added_vouches_for_nothing(run, read):
     [
         ("/", "/", "/"),
         ("https://x.io", "https://x.io", "https://x.io"),
+        ("0171 2345678", "+491712345678", "+49 171 2345678"),
         ("email:a@b.co", "a@b.co", "a@b.co"),
         ("https://evil.example:443/x", "https://evil.example:443/x", "https://evil.example/x"),
         ("https://evil.example:0443/x", "https://evil.example/x", "https://evil.example/x"),

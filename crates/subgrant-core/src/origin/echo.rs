@@ -15,6 +15,9 @@ use crate::json::Value;
 /// A shorter value is found inside longer words by chance, so it must be a whole one.
 const SHORTEST_PART: usize = 6;
 
+/// How many of a phone number's last digits are the same however it is written.
+const LOCAL_DIGITS: usize = 7;
+
 /// The letters and digits of one call's arguments.
 #[derive(Default)]
 pub(super) struct Echoes {
@@ -70,6 +73,11 @@ impl Echoes {
         }
         let holds = |part: &str| self.letters.contains(&letters_of(part));
         match value.form {
+            // A tool may add the country's code, and drop the 0 that stood in its place.
+            Form::Account if value.text.starts_with('+') => {
+                let local = value.text.len().saturating_sub(LOCAL_DIGITS);
+                holds(value.text.get(local..).unwrap_or_default())
+            }
             Form::Address | Form::Account => holds(&value.text),
             // A tool may add or drop the scheme, `www.` or the port, so only the rest is compared.
             Form::Link => {
