@@ -1,0 +1,5 @@
+
+version: 1  
+root: clerk  
+agents:  
+  clerk: {scopes: [shop.order]}  
