@@ -40,7 +40,8 @@ SAVED = {
 
 
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
-def test_an_upper_policy_its_key_and_a_scenario_read_the_same(save):
+def test_an_upper_policy_its_key_and_a_scenario_read_the_same(save, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         Path(name).write_bytes(save(text).encode())
     root = Gate(within="org.yaml").run(vars={"tenant": "t1"}).root

@@ -1,5 +1,0 @@
-
-version: 1  
-root: clerk  
-agents:  
-  clerk: {scopes: [shop.order]}  
