@@ -259,7 +259,7 @@ fn default_policy(servers: &[Server]) -> &'static Path {
     };
     let is_for_these = is_starter(&text)
         || Policy::parse(&text).is_ok_and(|policy| {
-            servers.iter().filter_map(|it| it.name.as_ref()).any(|name| lists(&policy, name))
+            servers.iter().filter_map(|it| it.name.as_ref()).any(|name| names(&policy, name))
         });
     Path::new(if is_for_these { POLICY } else { OWN_POLICY })
 }
@@ -298,8 +298,13 @@ fn policy_for(
 }
 
 fn lists(policy: &Policy, server: &ServerName) -> bool {
+    names(policy, server) || policy.compiled().tools.contains_key("*")
+}
+
+/// A `"*"` does not show that a policy is meant for a server: starters and learned ones have it too.
+fn names(policy: &Policy, server: &ServerName) -> bool {
     let prefix = format!("{server}.");
-    policy.compiled().tools.keys().any(|tool| tool.starts_with(&prefix) || tool == "*")
+    policy.compiled().tools.keys().any(|tool| tool.starts_with(&prefix))
 }
 
 /// Keeps a copy where git and the agent's tools do not reach it, since it may hold secrets.

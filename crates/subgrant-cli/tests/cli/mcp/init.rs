@@ -201,6 +201,17 @@ fn a_policy_about_something_else_is_left_alone() {
 }
 
 #[test]
+fn a_coding_agents_policy_is_not_taken_for_the_servers() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.run(&["init", "claude-code"]).code, 0);
+    let hooks_policy = sandbox.read("subgrant.yaml");
+    init(&sandbox, ".mcp.json", json!({"mcpServers": {"a": {"command": "run"}}}));
+    assert!(sandbox.read(".mcp.json").contains("subgrant.mcp.yaml"));
+    assert!(sandbox.read("subgrant.mcp.yaml").contains("a.*"));
+    assert_eq!(sandbox.read("subgrant.yaml"), hooks_policy);
+}
+
+#[test]
 fn a_file_that_is_not_understood_is_not_touched() {
     for (file, text, words) in [
         ("c.json", "{\"mcpServers\": {\n\"a\": {\"command\": s3cret}}}", "line 2"),
