@@ -9,6 +9,9 @@ pub(crate) const FIND_KEY: &str = "give the key's file, which `subgrant keygen -
 pub(crate) const LIST_RUNS: &str =
     "`subgrant runs` lists the store's runs, and --store names another.";
 
+pub(crate) const LIST_HOLDS: &str =
+    "`subgrant approvals` lists the calls that wait, with their ids.";
+
 const FIND_STORE: &str = "go to the project's folder, or name its store with --store or \
                           SUBGRANT_STORE. The first guarded run makes one.";
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use subgrant::internal::{Reader, history_in, waiting_in};
 use subgrant::keys::Signer;
-use subgrant::{Approval, Guard, Reply, Run, Value};
+use subgrant::{AnswerError, Approval, Guard, Reply, Run, Value};
 
-use crate::advice::FIND_DAMAGE;
+use crate::advice::{FIND_DAMAGE, LIST_HOLDS};
 use crate::failure::{Failure, Result};
 use crate::input::{Input, private_key};
 use crate::options::{Shared, index_of};
@@ -107,7 +107,10 @@ fn answer(args: AnswerArgs, reply: Reply<'_>, shared: &Shared) -> Result {
     let key = args.key.map(private_key).transpose()?;
     let reply = reply.signed_if(key.as_ref().map(|key| key as &dyn Signer));
     let approval =
-        open(&args.run, shared)?.answer(&args.id, reply).map_err(subgrant::Error::from)?;
+        open(&args.run, shared)?.answer(&args.id, reply).map_err(|error| match error {
+            AnswerError::NoSuchHold(why) => Failure::usage(why).next(LIST_HOLDS),
+            other => subgrant::Error::from(other).into(),
+        })?;
 
     let mut out = terminal::stdout();
     if args.json {

@@ -19,6 +19,12 @@ use crate::terminal::{self, BAD, BOLD, DIM, GOOD, inert, inert_lines};
 /// The most chains of hand-offs that are each shown in full.
 const MOST_SHOWN: usize = 40;
 
+/// A rule of more bytes than this is written out only for the first agent that holds it.
+const LONG_RULE: usize = 200;
+
+/// Each long rule that has been written out, and the chain that it was shown under.
+type Shown = HashMap<String, String>;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The policy file [default: that of --policy]
@@ -148,8 +154,9 @@ fn described(code: &str, Fault { file, at, message, .. }: &Fault) -> Value {
 
 /// Past [`MOST_SHOWN`], each agent is shown once, by its shortest chain.
 fn show_all(out: &mut impl Write, holdings: &[Holding], policy: &Policy) -> Result {
+    let mut shown = Shown::new();
     if holdings.len() <= MOST_SHOWN {
-        return holdings.iter().try_for_each(|holding| show(out, holding, policy));
+        return holdings.iter().try_for_each(|holding| show(out, holding, policy, &mut shown));
     }
     let mut chains: HashMap<&str, usize> = HashMap::new();
     for holding in holdings {
@@ -157,7 +164,7 @@ fn show_all(out: &mut impl Write, holdings: &[Holding], policy: &Policy) -> Resu
     }
     for holding in holdings {
         let Some(count) = chains.remove(holding.agent()) else { continue };
-        show(out, holding, policy)?;
+        show(out, holding, policy, &mut shown)?;
         if count > 1 {
             let more = count - 1;
             writeln!(
@@ -169,9 +176,10 @@ fn show_all(out: &mut impl Write, holdings: &[Holding], policy: &Policy) -> Resu
     Ok(())
 }
 
-fn show(out: &mut impl Write, holding: &Holding, policy: &Policy) -> Result {
+fn show(out: &mut impl Write, holding: &Holding, policy: &Policy, shown: &mut Shown) -> Result {
     let Parts { scopes, hands_down, blocks, ceilings, ttl } = holding.authority.0.parts();
-    writeln!(out, "{BOLD}{}{BOLD:#}", inert(&holding.chain.join(" > ")))?;
+    let chain = holding.chain.join(" > ");
+    writeln!(out, "{BOLD}{}{BOLD:#}", inert(&chain))?;
     let mut row = |label: &str, text: String| match text.as_str() {
         "" => Ok(()),
         text => writeln!(out, "  {DIM}{label:<10}{DIM:#}  {}", inert(&policy.with_names(text))),
@@ -179,6 +187,13 @@ fn show(out: &mut impl Write, holding: &Holding, policy: &Policy) -> Result {
     row("uses", if scopes.is_empty() { "nothing".into() } else { scopes.to_string() })?;
     row("hands down", hands_down.to_string())?;
     for line in rules::lines(blocks) {
+        if let Some((first, (scope, _))) = shown.get(&line).zip(line.split_once(": ")) {
+            row("rule", format!("{scope}: as under {first}"))?;
+            continue;
+        }
+        if line.len() > LONG_RULE {
+            shown.insert(line.clone(), chain.clone());
+        }
         row("rule", line)?;
     }
     row("limits", ceilings.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;

@@ -81,6 +81,15 @@ fn an_earlier_installation_gains_the_hook_on_prompts_with_its_own_command() {
 }
 
 #[test]
+fn check_writes_out_each_long_rule_of_the_starter_once() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.run(&["init", "claude-code"]).code, 0);
+    let shown = sandbox.run(&["check"]).out;
+    assert_eq!(shown.matches("git push --mirror").count(), 1, "{shown}");
+    assert_eq!(shown.matches("shell.run: as under main\n").count(), 5, "{shown}");
+}
+
+#[test]
 fn settings_that_cannot_be_merged_are_left_alone() {
     for text in ["{\"a\": 1,}", "[]", "{\"hooks\": []}", "{\"hooks\": {\"PreToolUse\": {}}}"] {
         let sandbox = Sandbox::new();
