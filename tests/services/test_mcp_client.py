@@ -236,3 +236,23 @@ async def test_a_tool_that_changed_between_sessions_is_denied_until_accepted(sit
         )
         assert await text(notes, "save") == "Saved."
     assert site.events() == {"allow": 1, "outcome": 1, "deny": 1}
+
+
+async def test_a_tool_that_is_added_later_works_and_waits_to_be_reviewed(site):
+    def waiting():
+        return subprocess.run(["subgrant", "pins", "diff"], capture_output=True, text=True)
+
+    Path("notes.py").write_text(NOTES)
+    Path("description").write_text("Saves a note.")
+    wrap(notes=["python", "notes.py"])
+    async with session() as (notes,):
+        await notes.list_tools()
+    assert waiting().returncode == 0
+
+    Path("notes.py").write_text(NOTES.replace("def save", "def keep"))
+    async with session() as (notes,):
+        assert await text(notes, "keep") == "Saved."
+    assert waiting().returncode == 2 and "notes.keep is new" in waiting().stdout
+    assert site.events()["flag"] == 1
+    subprocess.run(["subgrant", "pins", "accept"], check=True, capture_output=True)
+    assert waiting().returncode == 0

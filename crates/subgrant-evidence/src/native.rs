@@ -262,6 +262,8 @@ impl Tally {
                 }
                 FlagKind::AmbiguousParent => "it is uncertain which agent started these",
                 FlagKind::ToolChanged => "these tools were no longer as they were pinned",
+                FlagKind::ToolAdded => "a server added these tools after its others were pinned",
+                FlagKind::GuardChanged => "these files changed while the agent worked",
             };
             verdict.gap(kind.as_str(), format!("{what}: {}", names(flagged)));
         }

@@ -23,11 +23,11 @@ pub struct Pins {
     path: PathBuf,
 }
 
-/// A tool whose server no longer describes it as it was pinned.
+/// A tool whose server no longer describes it as it was pinned, or added it later.
 pub struct Change {
     /// Its name in the policy.
     pub tool: String,
-    /// The definition that is trusted.
+    /// The definition that is trusted. It is null for a tool that was added.
     pub pinned: Value,
     /// The definition that the server last listed.
     pub listed: Value,
@@ -47,6 +47,17 @@ struct Pin {
     /// Kept here so that a review needs no server, and accepts only what it has shown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     changed: Option<Value>,
+    /// Whether its server added it later, and nobody has reviewed it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    added: bool,
+}
+
+/// How a page of tools differs from the pins.
+#[derive(Default)]
+pub(crate) struct Compared {
+    pub(crate) changed: BTreeSet<String>,
+    /// Those that were pinned just now, after their server's first list.
+    pub(crate) added: BTreeSet<String>,
 }
 
 impl Pins {
@@ -79,8 +90,13 @@ impl Pins {
     /// The changes that wait for a review.
     pub fn changes(&self) -> Result<Vec<Change>, PinsError> {
         let tools = self.read()?.tools.into_iter();
-        let changes = tools.filter_map(|(tool, pin)| {
-            Some(Change { tool, pinned: pin.pinned, listed: pin.changed? })
+        let changes = tools.filter_map(|(tool, pin)| match pin.added {
+            true => Some(Change {
+                tool,
+                pinned: Value::Null,
+                listed: pin.changed.unwrap_or(pin.pinned),
+            }),
+            false => Some(Change { tool, pinned: pin.pinned, listed: pin.changed? }),
         });
         Ok(changes.collect())
     }
@@ -89,22 +105,35 @@ impl Pins {
     pub fn accept(&self, change: &Change) -> Result<(), PinsError> {
         self.update(|contents| {
             if let Some(pin) = contents.tools.get_mut(&change.tool) {
-                pin.pinned = change.listed.clone();
+                (pin.pinned, pin.added) = (change.listed.clone(), false);
                 pin.changed.take_if(|later| *later == change.listed);
             }
         })
     }
 
-    /// Takes note of one page of tools, by name and as written. Gives those that are not as pinned.
-    pub(crate) fn compare(&self, listed: &[(String, &str)]) -> Result<BTreeSet<String>, PinsError> {
+    /// Whether a tool whose name starts with `prefix` is pinned.
+    pub(crate) fn has_any(&self, prefix: &str) -> Result<bool, PinsError> {
+        Ok(self.read()?.tools.keys().any(|tool| tool.starts_with(prefix)))
+    }
+
+    /// Takes note of one page of tools, by name and as written. `is_later` says whether their
+    /// server has been listed before.
+    pub(crate) fn compare(
+        &self,
+        listed: &[(String, &str)],
+        is_later: bool,
+    ) -> Result<Compared, PinsError> {
         self.update(|contents| {
-            let mut changed = BTreeSet::new();
+            let Compared { mut changed, mut added } = Compared::default();
             for (tool, text) in listed {
                 let Some(definition) = read_definition(text) else {
                     changed.insert(tool.clone());
                     continue;
                 };
-                let first_sight = || Pin { pinned: definition.clone(), changed: None };
+                let first_sight = || {
+                    added.extend(is_later.then(|| tool.clone()));
+                    Pin { pinned: definition.clone(), changed: None, added: is_later }
+                };
                 let pin = contents.tools.entry(tool.clone()).or_insert_with(first_sight);
                 if pin.pinned != definition {
                     pin.changed = Some(definition);
@@ -114,14 +143,14 @@ impl Pins {
                     pin.changed = None;
                 }
             }
-            changed
+            Compared { changed, added }
         })
     }
 
     /// Whether `tool` may be called, when `text` is its definition.
     pub(crate) fn is_pinned(&self, tool: &str, text: &str) -> Result<bool, PinsError> {
         let Some(pin) = self.read()?.tools.remove(tool) else {
-            return Ok(self.compare(&[(tool.into(), text)])?.is_empty());
+            return Ok(self.compare(&[(tool.into(), text)], false)?.changed.is_empty());
         };
         Ok(pin.changed.is_none() && read_definition(text) == Some(pin.pinned))
     }

@@ -76,8 +76,10 @@ fn select(selection: &Selection, shared: &Shared) -> Result<(Pins, Vec<Change>)>
 }
 
 fn show(out: &mut impl Write, change: &Change) -> Result {
-    writeln!(out, "{BOLD}{} has changed:{BOLD:#}", inert(&change.tool))?;
-    let [old, new] = [&change.pinned, &change.listed].map(|definition| format!("{definition:#}\n"));
+    let news = if change.pinned.is_null() { "is new" } else { "has changed" };
+    writeln!(out, "{BOLD}{} {news}:{BOLD:#}", inert(&change.tool))?;
+    let [old, new] = [&change.pinned, &change.listed]
+        .map(|it| if it.is_null() { String::new() } else { format!("{it:#}\n") });
     // Past its time, the comparison shows more lines as changed, and never fewer.
     let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
     for group in diff.grouped_ops(3) {

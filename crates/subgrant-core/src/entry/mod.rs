@@ -365,6 +365,10 @@ named_enum! {
         ToolChanged = "tool_changed",
         /// A call of these tools was changed after it was judged, and so was judged again once it had run.
         Rewritten = "rewritten",
+        /// An MCP server listed these tools only after its others were pinned.
+        ToolAdded = "tool_added",
+        /// These policy or settings files changed while a coding agent worked.
+        GuardChanged = "guard_changed",
     }
 }
 

@@ -34,7 +34,8 @@ impl Judge {
         else {
             return result.into();
         };
-        let items = if list == List::Tools { &self.without_changed(items) } else { items };
+        let is_last = page.read::<String>("nextCursor").is_none();
+        let items = if list == List::Tools { &self.without_changed(items, is_last) } else { items };
         let (read, get_prompt) = (self.qualified(READ), self.qualified("prompts/get"));
         let shows = |item: &str| {
             let item = Written::of(item)?;

@@ -8,6 +8,7 @@ mod pinned;
 mod shared_run;
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};
 
 use subgrant::mcp::{self, CALL, List, Method, READ, climbs};
@@ -72,6 +73,8 @@ pub(crate) struct Judge {
     pub(crate) callers: Callers,
     name: Option<ServerName>,
     pins: Option<Pins>,
+    /// Whether the server's tools have been listed before, so that one with no pin is an addition.
+    was_listed: AtomicBool,
     elicits: bool,
     store_folder: Option<PathBuf>,
 }
@@ -106,7 +109,9 @@ impl Judge {
         let callers = Callers::open(identity, gate.build()?, mode, sharing)?;
         // The holder of a token is another agent, and must not answer for its own calls.
         let elicits = elicits && !callers.takes_tokens();
-        Ok(Judge { callers, name, pins, elicits, store_folder })
+        let prefix = name.as_ref().map(|name| format!("{}.", name.0)).unwrap_or_default();
+        let was_listed = pins.as_ref().map_or(Ok(false), |pins| pins.has_any(&prefix))?.into();
+        Ok(Judge { callers, name, pins, was_listed, elicits, store_folder })
     }
 
     pub(crate) fn has_pins(&self) -> bool {

@@ -1,6 +1,7 @@
-//! What becomes of a tool that is no longer as it was pinned.
+//! What becomes of a tool that is no longer as it was pinned, or that its server adds later.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use subgrant::mcp;
 use subgrant::{Guard, Text};
@@ -9,22 +10,26 @@ use subgrant_core::entry::FlagKind;
 use subgrant_core::reason::quoted;
 
 use super::Judge;
-use crate::pins::Pins;
+use crate::pins::{Compared, Pins};
 use crate::support::{log, shell_word};
 use crate::wire::json::{self, Written};
 use crate::wire::schemas::Schema;
 
 impl Judge {
     /// The listed `tools` without those that have changed, which are put on the record.
-    pub(super) fn without_changed(&self, tools: &str) -> String {
+    ///
+    /// One that was added is recorded too, and stays, since many servers add tools as they are used.
+    pub(super) fn without_changed(&self, tools: &str, is_last_page: bool) -> String {
         let Some(pins) = &self.pins else { return tools.into() };
         let name_of =
             |tool: &str| Some(self.qualified(&Written::of(tool)?.read::<String>("name")?));
         let listed: Vec<(String, &str)> =
             json::items(tools).filter_map(|tool| Some((name_of(tool)?, tool))).collect();
-        let hidden = match pins.compare(&listed) {
-            Ok(changed) => {
-                self.report(pins, &changed);
+        let is_later = self.was_listed.fetch_or(is_last_page, Ordering::Relaxed);
+        let hidden = match pins.compare(&listed, is_later) {
+            Ok(Compared { changed, added }) => {
+                self.report(pins, FlagKind::ToolChanged, "has changed", &changed);
+                self.report(pins, FlagKind::ToolAdded, "is new", &added);
                 changed
             }
             Err(error) => {
@@ -63,10 +68,10 @@ impl Judge {
         Err(format!("{} {advice}", mcp::record_refusal(guard, tool, why.into(), "definition")))
     }
 
-    fn report(&self, pins: &Pins, changed: &BTreeSet<String>) {
+    fn report(&self, pins: &Pins, kind: FlagKind, news: &str, changed: &BTreeSet<String>) {
         for tool in changed {
             let command = review_command(pins);
-            log(format!("the tool {} has changed: review it with {command}", quoted(tool)));
+            log(format!("the tool {} {news}: review it with {command}", quoted(tool)));
         }
         let Some(guard) = self.callers.only_guard().filter(|_| !changed.is_empty()) else { return };
         // The first release's verifier does not know this kind of flag.
@@ -76,9 +81,7 @@ impl Judge {
         {
             return;
         }
-        if let Err(error) =
-            guard.flag(FlagKind::ToolChanged, changed.iter().map(Text::new).collect())
-        {
+        if let Err(error) = guard.flag(kind, changed.iter().map(Text::new).collect()) {
             log(format!("the change was not recorded: {error}"));
         }
     }
