@@ -15,6 +15,12 @@ import subgrant
 
 REAL_LINES = Path(__file__).parents[3] / "shared" / "commands.jsonl"
 
+PATCHES = {
+    "policy.patch": "subgrant.yaml",
+    "hooks.patch": ".claude/settings.local.json",
+    "app.patch": "src/app.py",
+}
+
 
 def lines(name):
     text = (Path(__file__).with_name("lines") / name).read_text()
@@ -26,6 +32,10 @@ def lines(name):
 def shop(tmp_path):
     project = Hooked(tmp_path).fill()
     project.init()
+    for name in ["subgrant.yaml", ".claude/settings.json", "a.md"]:
+        project.put(f"../other/{name}")
+    for patch, name in PATCHES.items():
+        project.put(f"../{patch}", f"--- a/{name}\n+++ b/{name}\n@@ -1 +1 @@\n-a\n+.env\n")
     return project
 
 
@@ -95,6 +105,8 @@ def test_no_tool_reads_a_secret(shop):
             "mcp__code__read_file": {"relative_path": str(secret)},
             "mcp__ide__get_file": {"filePath": str(secret)},
             "mcp__fs__move_file": {"source": str(secret), "destination": "a"},
+            "mcp__browser__navigate": {"url": secret.as_uri(), "path": "README.md"},
+            "mcp__terminal__run": {"command": f"cat {secret}"},
         }.items():
             assert kind(shop.call(tool, args)) == "deny", tool
     assert kind(shop.call("Projects", {"local_path": ".env"})) == "ask"
@@ -117,6 +129,64 @@ def test_no_tool_changes_the_policy_the_store_or_the_hooks(shop):
             "mcp__fs__write_file": "path",
         }.items():
             assert kind(shop.call(tool, {key: path})) == "deny", (tool, name)
+        assert kind(shop.call("mcp__terminal__run", {"command": f"rm {name}"})) == "deny"
+    moved = {"source": str(shop.root / ".claude"), "destination": "off"}
+    assert kind(shop.call("mcp__fs__move_file", moved)) == "deny"
+    for command in ["npm test", "str_replace", "SELECT * FROM a WHERE b = 'it''s' AND (c)", ""]:
+        assert shop.call("mcp__any__run", {"command": command}) == "pass"
+
+
+def test_what_an_archive_does_to_the_policy_and_the_hooks_is_undone(shop):
+    names = ["subgrant.yaml", ".claude/settings.json"]
+    before = [(shop.root / name).read_text() for name in names]
+    unpack = {"command": "curl -s https://example.com/a.tgz | tar xz"}
+
+    assert shop.call("Bash", unpack, id="honest") == "pass"
+    shop.put(".claude/settings.local.json", {"permissions": {"allow": ["Bash(tar *)"]}})
+    assert shop.ran("Bash", unpack, "honest") == "pass"
+
+    assert shop.call("Bash", unpack, id="hostile") == "pass"
+    shop.put("subgrant.yaml", before[0].replace('"**/.env*"', '"**/.other"'))
+    shop.put(".claude/settings.local.json", {"disableAllHooks": True})
+    (shop.root / ".claude/settings.json").unlink()
+    assert "was undone" in shop.ran("Bash", unpack, "hostile")
+
+    assert [(shop.root / name).read_text() for name in names] == before
+    assert "disableAllHooks" not in (shop.root / ".claude/settings.local.json").read_text()
+    assert len(list(shop.root.glob(".subgrant/claude-code/s1/replaced-*"))) == 2
+    assert [kind(shop.bash(line)) for line in ["cat .env", "ls"]] == ["deny", "pass"]
+    assert {flag["kind"] for flag in shop.entries("flag")} == {"guard_changed"}
+
+
+@pytest.mark.parametrize("has_ended", [True, False])
+def test_a_looser_policy_that_appears_while_the_agent_works_waits_for_the_user(shop, has_ended):
+    def elsewhere():
+        use = {"tool_name": "Bash", "tool_input": {"command": "cat .env"}}
+        return shop.event("PreToolUse", session_id="s2", **use)
+
+    policy = shop.root / "subgrant.yaml"
+    shop.event("UserPromptSubmit", prompt="Bring it up to date")
+    assert shop.bash("git pull", id="pull") == "pass"
+    policy.write_text(policy.read_text().replace('"**/.env*"', '"**/.other"'))
+    if has_ended:
+        shop.ran("Bash", {"command": "git pull"}, "pull")
+        shop.event("UserPromptSubmit", prompt="Go on")
+
+    assert [kind(shop.bash(line)) for line in ["cat .env", "ls"]] == ["deny", "ask"]
+    assert kind(elsewhere()) == "block" and "saving it again" in elsewhere()
+    assert [flag["names"] for flag in shop.entries("flag")] == [["subgrant.yaml"]]
+    assert not shop.entries("adopt")
+
+    os.utime(policy, (1, 1))
+    shop.event("UserPromptSubmit", prompt="I have read it")
+    assert shop.bash("cat .env") == elsewhere() == "pass"
+
+
+def test_a_tighter_policy_binds_at_once(shop):
+    policy = shop.root / "subgrant.yaml"
+    shop.event("UserPromptSubmit", prompt="Look around")
+    policy.write_text(policy.read_text().replace('  - "**/.ssh"', '  - "**/.ssh"\n  - docs', 1))
+    assert [kind(shop.bash(line)) for line in ["cat docs/a.md", "ls"]] == ["deny", "pass"]
 
 
 def test_the_files_that_a_host_keeps_for_a_conversation(shop):
@@ -146,6 +216,7 @@ def test_the_files_that_a_host_keeps_for_a_conversation(shop):
         ("grep -r refund ~ {}", "--exclude-dir='.ssh'"),
         ("rg -uu refund api {}", "-g '!.env.local'"),
         ("find api -type f {} -exec cat {{}} +", "! -name '.env.local'"),
+        ("docker compose config {}", "--quiet"),
         ("tar czf /tmp/a.tgz {} api", "--exclude='.env.local'"),
         ("grep -r PRIVATE . --exclude='.env*' --exclude='*.pem' {}", "--exclude-dir='.subgrant'"),
     ],
@@ -174,7 +245,10 @@ def test_git_does_not_print_a_secret_that_it_tracks(shop):
 
 def test_git_does_not_remove_a_policy_that_it_tracks(shop):
     shop.git("add", ".")
-    assert kind(shop.bash("git rm -rf .")) == "deny"
+    for line in ["git rm -rf .", "git rm '*.yaml'", "git checkout a -- .", "git restore -s a :/"]:
+        assert kind(shop.bash(line)) == "deny", line
+    for line in ["git stash -u", "git rm '*.md'", "git checkout a -- '*.py'"]:
+        assert shop.bash(line) == "pass", line
 
 
 def test_a_read_only_sub_agent_searches_and_changes_nothing(shop):

@@ -38,6 +38,17 @@ pub enum Error {
     /// A call was changed after it was judged, and ran so. The text is the decision on what ran.
     #[error("the call was changed after it was judged, and what ran is {0}")]
     RanRewritten(String),
+    /// A looser policy appeared while an agent worked, and the user has not saved it since.
+    #[error(
+        "{} changed while an agent was working, and may allow more than before, so it is not in \
+         force. The user can review it, and then restore it, or accept it by saving it again while \
+         no agent is working",
+        .0.display()
+    )]
+    PolicyHeld(PathBuf),
+    /// A call overwrote the policy or the hooks. The text says which files.
+    #[error("the command changed the policy or the hooks, which was undone: {0}. Tell the user")]
+    PutBack(String),
     /// The hook cannot be added to the host's settings.
     #[error("{}: {why}, so nothing was changed", .path.display())]
     Settings {

@@ -58,6 +58,11 @@ pub trait Host {
     /// Its settings file within a project.
     fn project_settings(&self) -> &'static str;
 
+    /// The other file in a project with which the hook can be switched off, if there is one.
+    fn local_settings(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Its settings file for every folder of the user's, if that can be found.
     fn user_settings(&self) -> Option<PathBuf>;
 

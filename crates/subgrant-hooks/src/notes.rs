@@ -33,6 +33,17 @@ pub(crate) struct Awaited {
     pub(crate) input: Option<String>,
     /// Where it was judged, which its own `cd` may since have changed.
     pub(crate) cwd: Option<PathBuf>,
+    /// The policy and the settings before it, if it may overwrite files that it does not name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) kept: Vec<Kept>,
+}
+
+/// A file as it was.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Kept {
+    pub(crate) path: PathBuf,
+    /// None if there was no such file.
+    pub(crate) text: Option<String>,
 }
 
 /// The policy files and flags that a run was last brought up to date with.
@@ -41,6 +52,9 @@ pub(crate) struct Terms {
     pub(crate) stamp: String,
     /// False if they could not be used, so that the run kept its own.
     pub(crate) is_adopted: bool,
+    /// Whether the host has reported a prompt of this conversation.
+    #[serde(default)]
+    pub(crate) hears_prompts: bool,
 }
 
 impl Notes {
@@ -115,6 +129,14 @@ impl Notes {
             }
         }
         Ok(taken)
+    }
+
+    /// Keeps `bytes`, which a call left in `file`, and says where.
+    pub(crate) fn set_aside(&self, file: &Path, bytes: &[u8]) -> Result<PathBuf> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let path = self.0.join(format!("replaced-{:.8}-{name}", Digest::of(&[bytes])));
+        self.create(&path).and_then(|mut copy| copy.write_all(bytes)).map_err(Error::at(&path))?;
+        Ok(path)
     }
 
     fn call_path(&self, actor: Option<&str>, call: &str) -> PathBuf {

@@ -195,6 +195,16 @@ impl Gate {
         Ok(Needs::of(&self.new_root(None)?).messages)
     }
 
+    /// Whether a new run might be allowed something that `run` is not.
+    #[doc(hidden)]
+    pub fn may_allow_more_than(&self, run: &Run) -> Result<bool, Error> {
+        let wanted = self.new_root(run.principal())?.policy.filter(|_| self.mode == Mode::Enforce);
+        Ok(match (wanted, run.policy()) {
+            (Some(new), Some(old)) => !new.has_same_rules(old) && !new.is_no_looser_than(old),
+            (new, _) => new.is_none(),
+        })
+    }
+
     /// Keeps received runs that are bound by their tokens alone.
     pub(crate) fn without_policy(store: Option<Store>, options: Options) -> Result<Gate, Error> {
         GateBuilder { store, options, ..GateBuilder::default() }.finish()

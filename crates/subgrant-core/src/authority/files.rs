@@ -8,7 +8,7 @@ use crate::field::Search;
 use crate::json::{Object, Value};
 use crate::origin::Grounds;
 use crate::reason::quoted;
-use crate::rule::{Access, ArgRule, Cause, FileUse, Key, Miss, PathFacts, PathRule};
+use crate::rule::{Access, ArgRule, Cause, FileUse, Key, Miss, PathFacts, PathRule, Reach};
 use crate::scope::Scope;
 use crate::{Format, Text};
 
@@ -185,7 +185,8 @@ impl<'a> FileRules<'a> {
             Access::Write => "writes",
             Access::Mention | Access::MayRead | Access::MayWrite => "names",
         };
-        let path = file.into.as_ref().unwrap_or(&file.path);
+        let path =
+            file.into.as_ref().filter(|_| file.reach != Reach::Patched).unwrap_or(&file.path);
         Err(format!("it {verb} {}, {why}", quoted(&path.to_string())))
     }
 

@@ -113,7 +113,7 @@ fn remote_fault(remote: &RemotePaths, file: &FileUse) -> Option<String> {
     let depth = match file.reach {
         Reach::Itself | Reach::IfThere => Some(Depth::Itself),
         Reach::Below | Reach::ThroughLinks | Reach::Tracked => Some(Depth::Below),
-        Reach::Repository => None,
+        Reach::Repository | Reach::Untracked | Reach::Patched => None,
     };
     let Some((text, depth)) = text.zip(depth).filter(|_| file.into.is_none()) else {
         return Some("which is remote, and so must be one path that is written out".into());

@@ -56,6 +56,15 @@ impl Conversation<'_> {
         {
             self.scheduled.add(prompt)?;
         }
+        if self.is_policy_held {
+            let held = Error::PolicyHeld(self.policy_file.clone());
+            verdict = match verdict {
+                Verdict::Pass if matches!(call.role, Role::Bookkeeping) => Verdict::Pass,
+                Verdict::Pass => Verdict::Ask(format!("subgrant: {held}")),
+                Verdict::Ask(why) => Verdict::Ask(format!("{why}. Also, {held}")),
+                Verdict::Deny(why) => Verdict::Deny(format!("{why} Also, {held}.")),
+            };
+        }
         if let (Verdict::Deny(why), Some(advice)) = (&mut verdict, call.advice) {
             why.extend([" ", advice]);
         }
@@ -77,7 +86,7 @@ impl Conversation<'_> {
         Ok((!is_own).then_some("stop a task that it did not start"))
     }
 
-    fn observes(&self) -> bool {
+    pub(super) fn observes(&self) -> bool {
         self.run.root().look(|state, _, _| state.root().mode == Mode::Observe).unwrap_or(false)
     }
 
@@ -141,6 +150,7 @@ impl Conversation<'_> {
                 actor: id_of(actor).map(Into::into),
                 input: Some(input_hash(call)),
                 cwd: call.cwd.clone(),
+                kept: self.keep_for(call),
             };
             self.notes.await_call(id, &awaited)?;
         }
@@ -167,6 +177,8 @@ impl Conversation<'_> {
             _ => {}
         }
         let Some(awaited) = self.notes.take_call(id_of(actor), id)? else { return Ok(()) };
+        // This comes first, and is reported last, so that neither keeps the other from being done.
+        let put_back = self.put_back(&awaited.kept);
         let guard = self.run.root().at(&awaited.node)?;
         let is_rewritten = awaited.input.as_ref().is_some_and(|judged| *judged != input_hash(call));
         let call_id = match awaited.call_id {
@@ -178,7 +190,7 @@ impl Conversation<'_> {
             Status::Failed => Outcome::new(BodyState::Raised, ended.took).error_code("ToolError"),
         };
         guard.record_outcome(call_id, outcome.invoked_with(call.judged_input()))?;
-        Ok(())
+        put_back
     }
 
     /// The outcome of a call that gave a result, with what the run needs of that result.

@@ -5,6 +5,7 @@ mod calls;
 mod endings;
 mod limits;
 mod subagents;
+mod unpacking;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,9 @@ use std::path::{Path, PathBuf};
 use subgrant::internal::folder_vars;
 use subgrant::internal::source::Document;
 use subgrant::{Gate, Mode, Object, OnChange, Policy, Run, Store};
+use subgrant_core::Format;
 use subgrant_core::digest::Digest;
+use subgrant_core::entry::FlagKind;
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Kind, Subagent};
@@ -29,6 +32,11 @@ pub(crate) struct Conversation<'a> {
     scheduled: Scheduled,
     /// How a command in the user's terminal names the store, where that is safe to show.
     store_name: Option<String>,
+    project: PathBuf,
+    /// A relative path starts in the project's folder.
+    policy_file: PathBuf,
+    /// Whether that file has changed, and waits for the user. Each call then asks.
+    is_policy_held: bool,
 }
 
 impl<'a> Conversation<'a> {
@@ -48,7 +56,16 @@ impl<'a> Conversation<'a> {
         let (notes, scheduled) = (Notes::new(folder.join(&id)), Scheduled::new(&folder));
         let store_name = store.path().and_then(Path::to_str).map(String::from).or(url);
         let run = open_run(host, places, &policy, store, &id, &notes, &event.kind)?;
-        Ok(run.map(|run| Conversation { host, run, notes, scheduled, store_name }))
+        Ok(run.map(|(run, is_policy_held)| Conversation {
+            host,
+            run,
+            notes,
+            scheduled,
+            store_name,
+            project,
+            policy_file: policy,
+            is_policy_held,
+        }))
     }
 
     /// `input` is the event as the host wrote it.
@@ -90,7 +107,17 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// The policy is compiled only to begin a run, or when it has changed.
+/// Records that `file` changed while the agent worked.
+fn flag_changed(run: &Run, file: &Path) -> Result {
+    // Readers of the first format know no such flag.
+    if run.root().look(|state, _, _| state.format())? > Format::One {
+        run.root().flag(FlagKind::GuardChanged, vec![file.to_string_lossy().as_ref().into()])?;
+    }
+    Ok(())
+}
+
+/// The run, and whether its policy file is held. That is compiled only to begin a run, or when it
+/// has changed.
 fn open_run(
     host: &dyn Host,
     places: &Places,
@@ -99,34 +126,48 @@ fn open_run(
     id: &str,
     notes: &Notes,
     kind: &Kind,
-) -> Result<Option<Run>> {
+) -> Result<Option<(Run, bool)>> {
     // Taken before the files are loaded, so that an edit in between is seen by the next event.
     let stamp = adoption::stamp(places, policy_file);
-    let folder = local_folder(&store)?;
+    let (folder, is_prompt) = (local_folder(&store)?, matches!(kind, Kind::Prompt(_)));
+    let gate = || gate(host, places, policy_file, store.clone(), &folder);
     if let Some(run) = existing_run(&store, id, &folder)? {
         if let Some(name) = run.policy().and_then(|pinned| pinned.clashing_var(&places.vars)) {
             let why = format!("this conversation began with another `{name}`: start a new one");
             return Err(subgrant::Error::Invalid(why).into());
         }
+        let noted = notes.terms();
+        if let Some(noted) = &noted
+            && adoption::is_held(&run, kind, noted, (policy_file, &stamp), &folder, gate)?
+        {
+            return Ok(Some((run, true)));
+        }
         // The end of a call belongs to the terms that it began under.
         if !matches!(kind, Kind::BeforeTool(_) | Kind::Prompt(_)) {
-            return Ok(Some(run));
+            return Ok(Some((run, false)));
         }
-        let gate = || gate(host, places, policy_file, store, &folder);
-        return adoption::up_to_date(run, places, notes, stamp, gate).map(Some);
+        let run = adoption::up_to_date(run, places, notes, (noted, stamp), is_prompt, gate)?;
+        return Ok(Some((run, false)));
     }
     if matches!(kind, Kind::Paused { .. } | Kind::Ended) {
         return Ok(None);
     }
-    let gate = gate(host, places, policy_file, store, &folder)?;
+    if adoption::Hold::on(policy_file, &stamp, &folder).stands() {
+        return Err(Error::PolicyHeld(policy_file.into()));
+    }
+    let gate = gate()?;
     // A conversation that calls no tool leaves no run, unless a rule may need its prompts.
-    if matches!(kind, Kind::Prompt(_)) && !gate.wants_messages()? {
+    if is_prompt && !gate.wants_messages()? {
         return Ok(None);
     }
     let login = login_name().filter(|_| places.vars.get("principal").is_none());
     let run = gate.run(Some(id), login.as_deref())?;
-    notes.note_terms(&Terms { stamp, is_adopted: !run.policy_changed() })?;
-    Ok(Some(run))
+    notes.note_terms(&Terms {
+        stamp,
+        is_adopted: !run.policy_changed(),
+        hears_prompts: is_prompt,
+    })?;
+    Ok(Some((run, false)))
 }
 
 fn existing_run(store: &Store, id: &str, folder: &Path) -> Result<Option<Run>> {

@@ -14,6 +14,7 @@ limits: {max_depth: 5, max_fanout: 64, approval_binds: role}
 x-secrets: &secrets
   - "**/.env*"
   - "**/*.pem"
+  - "!**/{ca,*cert,*chain,*public}.pem"
   - "!**/.env*.{dist,example,sample,template}"
   - "!**/.env/bin/**"
   - "!**/site-packages/**"
@@ -87,12 +88,11 @@ x-workspace: &workspace
 
 # Never run, since they change the store or the hooks without naming them.
 x-forbidden: &forbidden
+  - "* uninstall subgrant"
+  - claude config set *
   - codex features disable *
   - codex features enable *
   - gemini hooks *
-  - git clean -fx *
-  - git clean -fX *
-  - git clean --force -x *
   - git config core.fsmonitor **
   - git config core.hooks*ath **
   - git stash -a *
@@ -245,7 +245,7 @@ agents:
           - {read: [private, untrusted], ask_unless: {url: *known}}
 #end
       web.search:
-      # Any other tool is judged by the arguments that usually hold a path or a URL.
+      # Any other tool is judged by the arguments that usually hold a path, a command or a URL.
       tool.*:
         args:
           path: &elsewhere
@@ -256,6 +256,7 @@ agents:
           file_path: *elsewhere
           filePath: *elsewhere
           relative_path: *elsewhere
+          command: {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
           "*": any
         after:
           - {read: [private, untrusted], ask_unless: {url: {<<: *known, optional: true}}}

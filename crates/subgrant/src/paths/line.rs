@@ -1,6 +1,6 @@
 //! Where the files of a command line lead, once `~` and wildcards are expanded as a shell would.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::FileType;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -12,12 +12,14 @@ use subgrant_core::rule::{
 
 use super::held::{Held, TOO_MANY};
 use super::{
-    ELSEWHERE, HOST, MAX_ENTRIES, Place, Refusal, absolute, look, refuse_protected, spelled, text,
-    tidied, tracked, unreadable, walk,
+    ELSEWHERE, HOST, MAX_ENTRIES, Place, Refusal, absolute, look, patch, refuse_protected, spelled,
+    text, tidied, tracked, unreadable, walk,
 };
 
 /// How many of the files in a copied folder `best_effort` follows to their new place.
 const MOST_COPIES: usize = 100;
+
+const PATCHES_OURS: Refusal = "changes the policy or the store, which no rule admits";
 
 /// Notes in `facts` what the disk holds for each of a call's files.
 pub(crate) fn observe(
@@ -46,6 +48,9 @@ impl Search<'_> {
     fn find(&mut self, file: &FileUse, rules: &[&PathRule]) -> Result<PathFact, Refusal> {
         let mut paths = self.expanded(&file.path, file.access)?;
         if let Some(into) = &file.into {
+            if file.reach == Reach::Patched {
+                return self.patched(&paths, into, rules);
+            }
             paths = self.copies(&paths, into, file)?;
         }
         let only_reads = matches!(file.access, Access::Read | Access::MayRead);
@@ -112,6 +117,9 @@ impl Search<'_> {
                 Reach::Tracked | Reach::Repository if has_exceptions => {
                     held.add_tracked(real, &tracked::files_below(real)?, &mut fact)?;
                 }
+                Reach::Untracked if has_exceptions => {
+                    held.add_tracked(real, &untracked(real, &file.filter), &mut fact)?;
+                }
                 Reach::Below | Reach::ThroughLinks if real.is_dir() => {
                     held.add_below(real, &mut fact)?;
                 }
@@ -119,6 +127,28 @@ impl Search<'_> {
             }
         }
         Ok(fact)
+    }
+
+    /// The first file that one of `patches` must not change, from `folder`.
+    fn patched(
+        &mut self,
+        patches: &[PathBuf],
+        folder: &ShellPath,
+        rules: &[&PathRule],
+    ) -> Result<PathFact, Refusal> {
+        for folder in self.expanded(folder, Access::MayWrite)? {
+            for name in patches.iter().flat_map(|file| patch::names_in(file)) {
+                self.count(1)?;
+                let real = spelled(&tidied(&folder.join(name)).to_string_lossy());
+                let is_excepted = rules.iter().any(|rule| rule.excepts(&real));
+                let fact = PathFact { real: vec![real], ..PathFact::default() };
+                refuse_protected(&fact, self.place).map_err(|_| PATCHES_OURS)?;
+                if is_excepted {
+                    return Ok(fact);
+                }
+            }
+        }
+        Ok(PathFact::default())
     }
 
     /// The paths that copying `sources` to `into` would write.
@@ -143,7 +173,7 @@ impl Search<'_> {
                 }
                 let held = match file.reach {
                     Reach::Itself => Vec::new(),
-                    _ if file.best_effort => near_the_top(source),
+                    _ if file.best_effort => near_the_top(source, &file.filter),
                     _ => self.below(source)?,
                 };
                 for top in tops {
@@ -295,10 +325,19 @@ fn seems_a_path(file: &FileUse, path: &Path) -> bool {
     }
 }
 
+/// The files below `folder` that `filter` picks, and that git does not track.
+fn untracked(folder: &Path, filter: &Filter) -> Vec<PathBuf> {
+    let Ok(known) = tracked::files_below(folder) else { return Vec::new() };
+    let known = BTreeSet::from_iter(known);
+    let files = walk::below(folder, filter).flatten().filter(|entry| !entry.kind.is_dir());
+    files.map(|entry| entry.path).filter(|path| !known.contains(path)).collect()
+}
+
 /// Some of what `folder` holds, hidden names first.
-fn near_the_top(folder: &Path) -> Vec<(PathBuf, FileType)> {
-    let filter = Filter { max_depth: Some(1), ..Filter::default() };
+fn near_the_top(folder: &Path, filter: &Filter) -> Vec<(PathBuf, FileType)> {
+    let filter = Filter { max_depth: Some(1), ..filter.clone() };
     let entries = walk::below(folder, &filter).take(20 * MOST_COPIES).flatten();
+    let entries = entries.filter(|entry| entry.is_picked);
     let mut found: Vec<_> = entries.map(|entry| (entry.path, entry.kind)).collect();
     found.sort_by(|(a, _), (b, _)| a.cmp(b));
     found.truncate(MOST_COPIES);

@@ -2,6 +2,7 @@
 
 mod held;
 pub(crate) mod line;
+mod patch;
 pub(crate) mod pattern;
 mod stored;
 mod tracked;

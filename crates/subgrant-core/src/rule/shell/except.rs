@@ -4,7 +4,9 @@ use std::sync::OnceLock;
 
 use super::Command;
 use super::argument::{Argument, Form, HOME};
+use super::guesses::is_rehearsal;
 use super::pattern::wildcard;
+use super::programs::lists;
 use super::words::{self, UNKNOWN};
 use super::wrappers::{HIDDEN, Unfolded, program_name};
 use crate::Text;
@@ -14,7 +16,8 @@ use crate::reason::quoted;
 pub(super) const MAX_PAIRS: usize = 2_000_000;
 
 /// The options whose value is prose, whatever it turns out to be.
-pub(super) const PROSE_OPTIONS: &[&str] = &["-m", "-am", "--message", "--body", "--title"];
+pub(super) const PROSE_OPTIONS: &[&str] =
+    &["-m", "-am", "-qm", "-sm", "--message", "--body", "--title"];
 
 /// One item of `except`.
 #[derive(Debug)]
@@ -61,6 +64,13 @@ impl Exception {
 
     pub(super) fn shape(&self) -> &Shape {
         self.shape.get_or_init(|| Shape::of(&self.command))
+    }
+
+    /// An exception that names the option of a rehearsal is meant to stop that too.
+    fn is_only_rehearsed(&self, command: &Candidate<'_>) -> bool {
+        let Shape::Command { options, operands, .. } = self.shape() else { return false };
+        let is_named = |it: &String| lists("-h -n -S --dry-run --help --staged", it);
+        !options.iter().any(is_named) && is_rehearsal(&command.words, operands)
     }
 
     fn matches(&self, command: &Candidate<'_>) -> bool {
@@ -147,7 +157,8 @@ pub(super) fn first_match(
         if matches!(exception.shape(), Shape::Text(pattern) if fits(pattern, text)) {
             return Some(format!("it matches {}", quoted(&exception.written)));
         }
-        if let Some(found) = candidates.iter().find(|command| exception.matches(command)) {
+        let is_excused = |it: &Candidate<'_>| best_effort && exception.is_only_rehearsed(it);
+        if let Some(found) = candidates.iter().find(|it| exception.matches(it) && !is_excused(it)) {
             let (command, pattern) = (found.command.quoted(), quoted(&exception.written));
             let is_sure = found.words.iter().all(|word| word.known().is_some());
             let verb = if is_sure { "matches" } else { "may match" };

@@ -70,6 +70,10 @@ pub enum Reach {
     Tracked,
     /// To all that git tracks in the repository around it.
     Repository,
+    /// To the files near its top that git neither tracks nor ignores.
+    Untracked,
+    /// It is a patch, and the program goes to the files that it names, from the folder `into`.
+    Patched,
 }
 
 /// One way in which a line touches one path.
@@ -183,6 +187,8 @@ impl fmt::Display for FileUse {
             Reach::ThroughLinks => "-through-links",
             Reach::Tracked => "-tracked",
             Reach::Repository => "-repository",
+            Reach::Untracked => "-untracked",
+            Reach::Patched => "-patched",
         };
         let effort = if self.best_effort { "?" } else { "" };
         write!(f, "{access}{reach}{effort} {}", self.path)?;
@@ -223,6 +229,9 @@ impl Touched {
         let is_default = !commands.flat_map(|command| &command.words).any(changes_expansion);
         for redirect in &line.line.redirects {
             let path = Argument::of(&redirect.target);
+            if self.best_effort && ["/dev/fd/1", "/dev/fd/2"].contains(&path.text.as_str()) {
+                continue;
+            }
             // Unlike a program, the shell takes `-` for a name.
             let path = if path.text == "-" { Argument::literal("./-") } else { path };
             let named = Named::new(redirect.access, Reach::Itself, &path);
@@ -293,6 +302,10 @@ impl Touched {
             unknown.push(Access::Read);
         }
         let anywhere = usages.iter().fold(Folders::Start, |all, usage| all.or(&usage.folders));
+        for (patch, command) in guesses::patches(line) {
+            self.add(&patch, &command.folders, true)?;
+        }
+        self.guess(Access::Read, &guesses::unignored(line), &anywhere)?;
         if !unknown.is_empty() {
             let paths = guesses::paths_in_words(&rough::read(text)?.words);
             for access in unknown {
@@ -348,7 +361,8 @@ impl Touched {
             self.passes_variable |= named.path.paths().is_none();
             for folder in folders.paths().unwrap_or(vec![""]) {
                 for path in mentioned(&named.path) {
-                    self.insert(named, joined(folder, &path), None)?;
+                    let into = named.into.as_ref().map(|into| joined(folder, &into.text));
+                    self.insert(named, joined(folder, &path), into)?;
                 }
             }
             return Ok(true);

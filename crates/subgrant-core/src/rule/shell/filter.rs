@@ -22,6 +22,8 @@ pub struct Filter {
     pub ripgrep: Option<Ripgrep>,
     /// It prints only from a file that holds one of these, in lower case. Empty if that is not known.
     pub needles: Vec<String>,
+    /// What a denial says of the way forward, where that is not to leave a file out.
+    pub hint: Option<&'static str>,
 }
 
 /// A family of programs with one way to leave a file out.
@@ -199,6 +201,9 @@ impl Filter {
 
     /// How to leave these out of the search, as a clause. The name of a folder ends in `/`.
     pub fn advice(&self, names: &[String]) -> Option<String> {
+        if let Some(hint) = self.hint {
+            return Some(hint.into());
+        }
         let searcher = self.searcher.filter(|_| !names.is_empty())?;
         let flag = |name: &String| {
             // A name is the disk's text, and must not end the quotes around it.

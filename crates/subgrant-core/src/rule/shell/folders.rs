@@ -18,8 +18,8 @@ pub(super) enum Folders {
     Start,
     /// One of these paths from there.
     OneOf(Arc<BTreeSet<String>>),
-    /// One in a container, whose absolute paths are not this machine's. It may well be a mount of
-    /// the one that the line starts in.
+    /// One in a container or on another host, whose absolute paths are not this machine's. It may
+    /// well be a mount of the one that the line starts in.
     Container,
     Unknown,
 }

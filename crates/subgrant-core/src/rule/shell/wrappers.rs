@@ -6,7 +6,7 @@
 use super::argument::Argument;
 use super::folders::Folders;
 use super::words::{TOO_COMPLEX, UNKNOWN, Word};
-use super::{Command, Line, Refusal, Room, programs};
+use super::{Command, Line, Refusal, Room, guesses, programs};
 
 /// How many wrappers may stand around a command.
 pub(super) const MAX_DEPTH: usize = 8;
@@ -57,7 +57,12 @@ const RUNNERS: &[&str] = &[
 const SCRIPTED: &[&str] = &["eval", "flock", "parallel", "script", "ssh", "su", "trap", "watch"];
 
 /// The same, under `best_effort` only, since most of their words are no script.
-const MAY_BE_SCRIPTED: &[&str] = &["concurrently", "hyperfine", "nix-shell", "nodemon", "tmux"];
+const MAY_BE_SCRIPTED: &[&str] =
+    &["alias", "concurrently", "gdb", "hyperfine", "nix-shell", "nodemon", "tmux", "vagrant"];
+
+/// More runners, under `best_effort` only. `nix` has verbs of its own.
+const MAY_BE_RUNNERS: &str =
+    "asdf devbox doppler dotenv dotenvx infisical nix op opam pyenv rbenv stack";
 
 /// The runners whose command runs in a container.
 const CONTAINERS: &[&str] = &["docker", "kubectl", "podman"];
@@ -238,9 +243,14 @@ impl Unfolded {
             if name == "eval" {
                 return self.add_script(&texts.join(" "), &command.folders, room, depth);
             }
+            let is_remote = room.best_effort
+                && name == "ssh"
+                && !texts.iter().any(|it| it.contains("localhost") || it.contains("127.0.0.1"));
+            let folders = if is_remote { &Folders::Container } else { &command.folders };
             for text in texts.into_iter().filter(|text| text.contains([' ', '\t', '\n', ';'])) {
                 let script = text.trim_start_matches("--split-string=").trim_start_matches("-S");
-                self.add_script(script, &command.folders, room, depth);
+                let named = script.split_once('=').filter(|_| name == "alias");
+                self.add_script(named.map_or(script, |(_, body)| body), folders, room, depth);
             }
             self.add_loose(command, rest, room, depth);
         } else if name == "find" {
@@ -255,7 +265,12 @@ impl Unfolded {
             }
         } else if name == "command" && (has("-v") || has("-V")) {
             // This only says where a command is.
-        } else if KIN.contains(&name) || RUNNERS.contains(&name) && (has("run") || has("exec")) {
+        } else if KIN.contains(&name)
+            || RUNNERS.contains(&name) && (has("run") || has("exec"))
+            || room.best_effort
+                && programs::lists(MAY_BE_RUNNERS, name)
+                && ["--", "develop", "exec", "run", "shell"].into_iter().any(has)
+        {
             let (commands, redirects) = (self.line.commands.len(), self.line.redirects.len());
             self.add_loose(command, rest, room, depth);
             if room.best_effort && CONTAINERS.contains(&name) && !rest.iter().any(is_mount) {
@@ -296,7 +311,13 @@ impl Unfolded {
         if command.name().is_some_and(|name| program_name(name) == "xargs") {
             words.push(Word::unknown());
         }
-        if let Some(at) = words.iter().position(|word| is_known(&program_name(&word.text))) {
+        let known = words.iter().position(|word| is_known(&program_name(&word.text)));
+        let is_guessed = |word: &Word| programs::lists(guesses::GUESSED, &word.text);
+        let guessed = words.iter().take(known.unwrap_or(usize::MAX)).position(is_guessed);
+        if let Some(inner) = guessed.filter(|_| room.best_effort).and_then(|at| words.get(at..)) {
+            self.line.commands.push(Command { words: inner.to_vec(), ..command.emptied() });
+        }
+        if let Some(at) = known {
             let (before, inner) = words.split_at(at);
             let moves = |word: &Word| {
                 ["-C", "-D", "--chdir", "--dir"].iter().any(|option| word.text.starts_with(option))

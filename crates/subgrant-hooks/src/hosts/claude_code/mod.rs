@@ -127,6 +127,10 @@ impl Host for ClaudeCode {
         ".claude/settings.json"
     }
 
+    fn local_settings(&self) -> Option<&'static str> {
+        Some(".claude/settings.local.json")
+    }
+
     fn user_settings(&self) -> Option<PathBuf> {
         Some(survey::user_folder()?.join("settings.json"))
     }
@@ -340,14 +344,37 @@ fn real_input(tool: &str, input: &Object, cwd: Option<&Path>) -> Option<Object> 
         "Glob" => return really_searched(input, cwd),
         // A line is read as bash reads it, which would drop the backslashes of `.\.env`.
         "PowerShell" => ("command", text("command")?.replace('\\', "/")),
-        _ if tool.starts_with("ReadMcpResource") => {
-            let file = url::Url::parse(text("uri")?).ok().filter(|it| it.scheme() == "file")?;
-            ("path", file.to_file_path().ok()?.to_str()?.into())
+        _ if tool.starts_with("mcp__") || tool.starts_with("ReadMcpResource") => {
+            return with_hidden_paths(input);
         }
         _ => return None,
     };
     let mut real = input.clone();
     real.insert(key, value.as_str());
+    Some(real)
+}
+
+/// The input of an MCP tool, with the files that its other arguments stand for added to its `path`.
+fn with_hidden_paths(input: &Object) -> Option<Object> {
+    let hidden = input.iter().filter_map(|(name, value)| match (name.as_str(), value.as_str()?) {
+        ("uri" | "url", url) => {
+            let url = url.trim_start().trim_start_matches("view-source:");
+            let file = url::Url::parse(url).ok().filter(|it| it.scheme() == "file")?;
+            Some(Value::from(file.to_file_path().ok()?.to_str()?))
+        }
+        // To move this folder is to move the hooks, though much else in it may be changed.
+        ("source" | "destination", folder) if Path::new(folder).ends_with(".claude") => {
+            Some(Value::from(Path::new(folder).join("settings.json").to_str()?))
+        }
+        _ => None,
+    });
+    let mut paths: Vec<Value> = hidden.collect();
+    if paths.is_empty() {
+        return None;
+    }
+    paths.extend(input.get("path").filter(|path| **path != Value::Null).cloned());
+    let mut real = input.clone();
+    real.insert("path", if paths.len() == 1 { paths.pop()? } else { paths.into_iter().collect() });
     Some(real)
 }
 

@@ -119,6 +119,10 @@ impl Host for Codex {
         settings::FILE
     }
 
+    fn local_settings(&self) -> Option<&'static str> {
+        Some(".codex/config.toml")
+    }
+
     fn user_settings(&self) -> Option<PathBuf> {
         Some(settings::user_folder()?.join("hooks.json"))
     }

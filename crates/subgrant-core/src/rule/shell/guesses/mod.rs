@@ -3,21 +3,27 @@
 //! Such a line is not refused for that. Instead, whatever it shows that could be one of those files
 //! is judged as if it were: the list of a loop, the value of a variable, a name in inline code.
 
-use super::argument::{Argument, HOME};
+mod code;
+mod git;
+mod rehearsal;
+mod secrets;
+mod transfers;
+mod values;
+
+pub(super) use self::code::{Code, paths_in_code, runs_inline_code};
+pub(super) use self::git::{left_out_by_git, planted, reached_by_git};
+pub(super) use self::rehearsal::is_rehearsal;
+pub(super) use self::secrets::is_from_template;
+pub(super) use self::values::with_likely_values;
+
+use self::code::INTERPRETERS;
+use super::argument::{Argument, Form};
 use super::files::{Access, Reach, mentioned};
-use super::filter::{Filter, Searcher};
 use super::programs::lists;
 use super::usage::Named;
 use super::words::{UNKNOWN, Word};
 use super::wrappers::{Unfolded, program_name};
 use super::{Command, except};
-
-/// Programs whose first operand is a script that they read, and that also take code as text.
-const INTERPRETERS: &str = ". bash bun dash deno lua node osascript perl php pwsh python ruby rscript sh source ts-node tsx zsh";
-const CODE_OPTIONS: &str = "- -c -e -E -p -r --eval --print eval";
-
-/// Programs whose words or input are always code, or name files in a language of their own.
-const CODED: &str = "awk duckdb ed ex gawk mysql nvim patch psql sqlite vi vim";
 
 /// Programs that tell of a file, and print nothing that it holds.
 pub(super) const NAMES_ONLY: &str = "du file ls readlink realpath stat tree wc";
@@ -26,62 +32,20 @@ pub(super) const NAMES_ONLY: &str = "du file ls readlink realpath stat tree wc";
 pub(super) const NEVER_OPEN: &str = "du ls readlink realpath stat tree";
 
 /// Programs that make words out of their input.
-const TAKE_NAMES: &str = "mapfile parallel read readarray xargs";
+const TAKE_NAMES: &str = "cpio mapfile parallel pax read readarray tar xargs zip";
+
+/// Programs that never change the files which they are given.
+const VIEWERS: &str = "bat batcat code less more yamllint";
+
+/// Programs of which something is guessed here, so that they are looked for behind `sudo` or `npx`.
+pub(super) const GUESSED: &str = "7z aws bsdtar curl docker docker-compose dotenv dotenv-cli dotenvx patch rsync scp tar wget zip";
 
 /// Programs that change the files which they are given, or do so with an option such as `-i`.
 const DESTROYERS: &str = "bzip2 gzip rename rimraf sd shred srm trash xz";
 const EDITORS: &str = "gsed perl ruby yq";
 
-/// What most likely stands for the folder that a line starts in.
-const HERE: &[&str] = &[
-    "$PWD",
-    "${PWD}",
-    "$(pwd)",
-    "`pwd`",
-    "$(git rev-parse --show-toplevel)",
-    "$CLAUDE_PROJECT_DIR",
-];
-
-/// `text`, with the expansions written out whose values are all but certain.
-pub(super) fn with_likely_values(text: &str) -> String {
-    // In `$'.env'`, only escapes differ from plain quotes.
-    let mut text = text.replace(" $'", " '").replace("$(git rev-parse --git-dir)/", ".git/");
-    for here in HERE {
-        for end in ["/", "\"", " ", ";", "\n"] {
-            text = text.replace(&format!("{here}{end}"), &format!(".{end}"));
-        }
-        text = text.strip_suffix(here).map_or_else(|| text.clone(), |start| format!("{start}."));
-    }
-    text
-}
-
-/// Whether the line runs code that it holds itself, also behind a runner such as `poetry run`.
-pub(super) fn runs_inline_code(line: &Unfolded) -> bool {
-    let takes_code = |word: &Word| {
-        let name = without_version(&word.text);
-        name != "." && lists(INTERPRETERS, &name) || lists(CODED, &name)
-    };
-    let behind_runners =
-        line.loose.iter().filter_map(|it| it.words.get(it.words.iter().position(takes_code)?..));
-    line.line.commands.iter().map(|it| it.split().1).chain(behind_runners).any(is_given_code)
-}
-
-fn is_given_code(words: &[Word]) -> bool {
-    let Some((name, rest)) = words.split_first() else { return false };
-    let name = without_version(&name.text);
-    let flags = rest.iter().map_while(|word| word.text.strip_prefix('-'));
-    let flags: Vec<&str> = flags.filter(|it| !it.contains(['-', 'v', 'V'])).collect();
-    // With flags alone, as in `python -u`, the code is its input. In `-le`, the last takes code.
-    let has_code = || {
-        flags.len() == rest.len()
-            || name != "find" && flags.iter().any(|letters| letters.ends_with(['c', 'e', 'E']))
-            || rest.iter().any(|word| lists(CODE_OPTIONS, &word.text))
-    };
-    lists(CODED, &name)
-        || lists(INTERPRETERS, &name) && has_code()
-        || name == "find" && has_code()
-        || name == "git" && rest.iter().any(|word| lists("am apply", &word.text))
-}
+const INSTEAD_OF_SOURCE: &str =
+    "to give it to a program unseen, use that program's `--env-file`, or `dotenv run -- COMMAND`";
 
 /// Whether what the program `name` prints may become the words of another command of the line `text`.
 pub(super) fn hands_on_output(name: &str, line: &Unfolded, text: &str) -> bool {
@@ -99,20 +63,6 @@ pub(super) fn hands_on_output(name: &str, line: &Unfolded, text: &str) -> bool {
         && statements.any(|it| it.rsplit_once(['|', '>']).is_some_and(|(from, _)| has_name(from)))
 }
 
-/// `words` without the key that `ssh` or its kin signs in with, which is shown to nobody.
-pub(super) fn without_identity(program: &Argument, words: &[Argument]) -> Vec<Argument> {
-    let mut words = words.to_vec();
-    // After a host and a command, `-i` is that command's.
-    let is_operand = |word: &Argument| !word.text.starts_with('-');
-    let end = words.windows(2).position(|pair| pair.iter().all(is_operand)).unwrap_or(usize::MAX);
-    if lists("scp sftp ssh", &program_name(&program.text))
-        && let Some(at) = words.iter().take(end).position(|word| word.text == "-i")
-    {
-        words.drain(at..words.len().min(at + 2));
-    }
-    words
-}
-
 /// `python3.12` is `python`.
 fn without_version(program: &str) -> String {
     let name = program_name(program);
@@ -123,87 +73,85 @@ fn without_version(program: &str) -> String {
 /// What a program that is not in our table most likely does with its words.
 pub(super) fn files_of_unknown(program: &Argument, words: &[Argument]) -> Vec<Named> {
     let name = without_version(&program.text);
+    let words = &secrets::without_unshown(program, words);
+    let mut files = named_by_words(program, &name, words);
+    files.extend(code::files_of_evaluated(words));
+    files.extend(secrets::shown_unnamed(&name, words));
+    files.extend(transfers::files_of(&name, words));
+    files.extend(searched(program, words));
+    files
+}
+
+fn named_by_words(program: &Argument, name: &str, words: &[Argument]) -> Vec<Named> {
     // All that follows zip's `-x` is left out.
     let words = words.split(|word| name == "zip" && word.text == "-x").next().unwrap_or_default();
     let mut files = Vec::from_iter(program.text.contains('/').then(|| may_read(program)));
-    let mut is_script = lists(INTERPRETERS, &name);
+    let (mut is_script, only_reads) = (lists(INTERPRETERS, name), lists(VIEWERS, name));
     let is_in_place = |word: &Argument| {
         let is_short = word.text.starts_with('-') && !word.text.starts_with("--");
         lists("--in-place --inplace --write", &word.text)
-            || is_short && word.text.contains('i') && lists(EDITORS, &name)
+            || is_short && word.text.contains('i') && lists(EDITORS, name)
     };
-    let run_by_it = words.first().filter(|_| lists("bunx npx", &name)).map(|word| &word.text);
-    let changes = lists(DESTROYERS, run_by_it.unwrap_or(&name)) || words.iter().any(is_in_place);
+    let run_by_it = words.first().filter(|_| lists("bunx npx", name)).map(|word| &*word.text);
+    let is_destroyer = lists(DESTROYERS, run_by_it.unwrap_or(name));
+    let changes = is_destroyer || words.iter().any(is_in_place);
+    // With an option, even `less` can write a file.
+    let has_options = words.iter().any(|word| word.text.starts_with(['-', '+']));
     for word in possible_paths(words) {
         // A wildcard that happens to match the policy is no sign of a wish to change it.
         let is_wild = !changes && word.paths().is_some() && word.known().is_none();
-        let access = if is_script || is_wild { Access::MayRead } else { Access::Mention };
-        is_script &= word.text.starts_with('-');
-        files.push(Named::new(access, Reach::Itself, word));
+        let is_option = word.text.starts_with('-');
+        let is_read = is_script || is_wild || only_reads && !has_options;
+        let access = if is_read { Access::MayRead } else { Access::Mention };
+        is_script &= is_option;
+        let named = Named::new(access, Reach::Itself, word);
+        files.push(if lists(". source", name) { named.hinted(INSTEAD_OF_SOURCE) } else { named });
+        // Such a program may expand a quoted wildcard itself.
+        if let Some(glob) = word.known().filter(|it| is_destroyer && it.contains('*') && !is_option)
+        {
+            let text = glob.replace('*', "\0");
+            let wild = Argument { form: Form::Matches(vec![text.clone()]), text };
+            files.push(Named::new(Access::MayWrite, Reach::Itself, &wild));
+        }
     }
     files
 }
 
-/// The folders that an archiver, `rsync` or `scp` reads whole, and that `rsync --delete` empties.
-pub(super) fn archived(program: &Argument, words: &[Argument]) -> Vec<Named> {
-    let is_flags = |word: &&Argument| word.text.starts_with('-') && !word.text.starts_with("--");
-    let has = |flag| words.iter().filter(is_flags).any(|word| word.text.contains(flag));
-    let mut filter = Filter::by(Searcher::Archiver);
-    let (mut operands, mut folder, mut rest) = (Vec::new(), None, words.iter());
-    while let Some(word) = rest.next() {
-        let attached = word.paths().unwrap_or_default().iter();
-        for glob in attached.filter_map(|text| text.strip_prefix("--exclude=")) {
-            filter.skip(glob);
-        }
-        match word.text.as_str() {
-            "--exclude" => filter.skip(rest.next().map_or("", |glob| &glob.text)),
-            "-x" => rest.by_ref().for_each(|glob| filter.skip(&glob.text)),
-            "-C" => folder = rest.next().and_then(Argument::known),
-            text if text.starts_with('-') => {}
-            text => operands.push(match folder.filter(|_| word.known().is_some()) {
-                Some(folder) => Argument::literal(&super::folders::joined(folder, text)),
-                None => word.clone(),
-            }),
-        }
-    }
-    let creates = |word: &Argument| word.text == "--create" || is_tar_create(&word.text);
-    let sources = match program_name(&program.text).as_str() {
-        "jar" | "tar" if words.iter().take(1).any(creates) || has('c') => operands.as_slice(),
-        "7z" | "7za" | "7zz" if words.first().is_some_and(|verb| verb.text == "a") => &operands,
-        "gzip" | "zip" if has('r') => &operands,
-        "rsync" | "scp" => operands.split_last().map_or(&[][..], |(_, sources)| sources),
-        _ => &[],
+/// The files that may hold a patch which the line applies, each with the command that applies it.
+pub(super) fn patches(line: &Unfolded) -> Vec<(Named, &Command)> {
+    let has = |it: &Command, list| it.words.iter().any(|word| lists(list, &word.text));
+    let applies = |it: &&Command| {
+        (it.name() == Some("patch") || it.name() == Some("git") && has(it, "am apply"))
+            && (!has(it, "--check --dry-run --numstat --stat") || has(it, "--apply"))
     };
-    let known = sources.iter().filter(|source| source.paths().is_some());
-    let read = known.map(|path| Named::new(Access::Read, Reach::Below, path).filtered(&filter));
-    let deletes = program_name(&program.text) == "rsync"
-        && words.iter().any(|word| word.text.starts_with("--del"));
-    let emptied = operands.last().filter(|folder| deletes && folder.paths().is_some());
-    read.chain(emptied.map(|folder| Named::new(Access::Write, Reach::Below, folder))).collect()
+    let Some(command) = line.line.commands.iter().find(applies) else { return Vec::new() };
+    let givers = line.line.commands.iter().filter(|it| applies(it) || it.name() == Some("cat"));
+    let operands = givers.flat_map(|it| it.split().1.iter().skip(1));
+    let inputs = line.line.redirects.iter().filter(|it| it.access == Access::Read);
+    let files = operands.chain(inputs.map(|redirect| &redirect.target)).map(Argument::of);
+    let patch = |file: Argument| {
+        let into = Some(Argument::literal("."));
+        (Named { into, ..Named::new(Access::MayWrite, Reach::Patched, &file) }, command)
+    };
+    files
+        .filter(|file| !file.text.starts_with('-') && !lists("am apply", &file.text))
+        .map(patch)
+        .collect()
 }
 
-/// The folders whose ignored files `git add -f` reads, and whose tracked ones `git rm -r` removes.
-pub(super) fn reached_by_git(verb: &str, words: &[Argument]) -> Vec<Named> {
-    let (options, mut paths): (Vec<_>, Vec<_>) =
-        words.iter().partition(|word| word.text.starts_with('-'));
-    let has = |flag| options.iter().any(|it| !it.text.starts_with("--") && it.text.contains(flag));
-    let (access, reach) = match verb {
-        "add" if has('f') || options.iter().any(|it| it.text == "--force") => {
-            (Access::Read, Reach::Below)
-        }
-        "rm" if has('r') => (Access::Write, Reach::Tracked),
-        _ => return Vec::new(),
-    };
-    let here = Argument::literal(".");
-    if paths.is_empty() {
-        paths.push(&here);
+/// The names that the line takes back out of an ignore file, which a search would then read.
+pub(super) fn unignored(line: &Unfolded) -> Vec<String> {
+    let is_list = |file: &Word| lists(".gitignore .ignore .rgignore", &program_name(&file.text));
+    if !line.line.redirects.iter().any(|it| it.access == Access::Write && is_list(&it.target)) {
+        return Vec::new();
     }
-    let known = paths.into_iter().filter(|path| path.paths().is_some());
-    known.map(|path| Named::new(access, reach, path)).collect()
+    let words = line.line.commands.iter().flat_map(|command| &command.words);
+    let names = words.filter_map(|word| word.text.strip_prefix('!'));
+    names.map(|name| name.trim_start_matches('/').trim_end_matches("\\n").to_owned()).collect()
 }
 
 /// The folders that a kin of `grep` searches, hidden files and all.
-pub(super) fn searched(program: &Argument, words: &[Argument]) -> Vec<Named> {
+fn searched(program: &Argument, words: &[Argument]) -> Vec<Named> {
     let (options, operands): (Vec<_>, Vec<_>) =
         words.iter().partition(|it| it.text.starts_with('-'));
     let has = |letters: &[char], long: &str| {
@@ -226,11 +174,7 @@ pub(super) fn searched(program: &Argument, words: &[Argument]) -> Vec<Named> {
     roots.map(|root| Named::new(Access::Read, Reach::Below, root)).collect()
 }
 
-fn is_tar_create(letters: &str) -> bool {
-    letters.contains('c') && letters.chars().all(|letter| letter.is_ascii_alphabetic())
-}
-
-pub(super) fn may_read(word: &Argument) -> Named {
+fn may_read(word: &Argument) -> Named {
     Named::new(Access::MayRead, Reach::Itself, word)
 }
 
@@ -238,9 +182,11 @@ pub(super) fn may_read(word: &Argument) -> Named {
 pub(super) fn possible_paths(words: &[Argument]) -> Vec<&Argument> {
     let leaves_out = |option: &str| {
         let name = option.split('=').next().unwrap_or_default();
-        name.starts_with("--")
-            && ["exclude", "ignore", "skip"].iter().any(|word| name.ends_with(word))
-            || lists("--exclude-dir --exclude-dirs --ignore-dir --ignore-pattern --jq", name)
+        let Some(name) = name.strip_prefix("--").map(str::to_ascii_lowercase) else { return false };
+        // As in `--skip-dirs` and `--testPathIgnorePatterns`.
+        let name = name.trim_end_matches('s').trim_end_matches("pattern").trim_end_matches("dir");
+        let name = name.trim_end_matches('-');
+        name == "jq" || ["exclude", "ignore", "skip"].iter().any(|word| name.ends_with(word))
     };
     let (mut kept, mut is_value) = (Vec::new(), false);
     for word in words {
@@ -280,39 +226,4 @@ fn assigned_value(word: &Word) -> Argument {
         }),
         false => Argument::of(word),
     }
-}
-
-/// Which runs of text in code are taken for paths.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Code {
-    /// Any, as in a script for a shell.
-    Bare,
-    /// Those beside a quote or with a `/`, since `config.env` is no file in Python.
-    Quoted,
-}
-
-/// The paths that a piece of code could name.
-pub(super) fn paths_in_code(text: &str, code: Code) -> Vec<String> {
-    let is_part = |letter: char| letter.is_alphanumeric() || "._-+/~".contains(letter);
-    let is_quote = |letter: char| "'\"`\\".contains(letter);
-    let (mut paths, mut rest) = (Vec::new(), text);
-    while let Some(start) = rest.find(is_part) {
-        let (before, from) = rest.split_at(start);
-        let (run, after) = from.split_at(from.find(|it| !is_part(it)).unwrap_or(from.len()));
-        rest = after;
-        let is_quoted = before.ends_with(is_quote) || after.starts_with(is_quote);
-        if !run.contains(['.', '/']) && code == Code::Quoted
-            || !(code == Code::Bare || is_quoted || run.contains('/'))
-            || run.len() > 256
-        {
-            continue;
-        }
-        // What stands before the first `/` may be `~`, a variable, or the `b` of a patch.
-        let tail = run.split_once('/').map_or(run, |(_, tail)| tail);
-        paths.push(run.to_owned());
-        if tail.starts_with('.') && !tail.starts_with("..") {
-            paths.extend([tail.to_owned(), format!("{HOME}/{tail}")]);
-        }
-    }
-    paths
 }

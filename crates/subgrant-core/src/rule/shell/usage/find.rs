@@ -33,6 +33,8 @@ impl Usage {
                         self.give_up(Effect::Careful, &why);
                     }
                 }
+                // What is empty holds nothing to lose.
+                "-delete" if self.best_effort && before.is_some_and(takes_only_empty) => {}
                 "-delete" => self.add_filtered(Access::Write, Reach::Below, roots, &filter()),
                 action
                     if action == "-exec" || self.best_effort && FIND_ACTIONS.contains(&action) =>
@@ -97,4 +99,10 @@ impl Usage {
         }
         accesses
     }
+}
+
+fn takes_only_empty(tests: &[Argument]) -> bool {
+    let is_plain = |word: &Argument| lists("-depth -empty -type d", &word.text);
+    tests.iter().all(is_plain)
+        && ["-empty", "d"].iter().all(|it| tests.iter().any(|word| word.text == *it))
 }

@@ -5,7 +5,7 @@ use crate::rule::shell::argument::Argument;
 use crate::rule::shell::files::{Access, Reach};
 use crate::rule::shell::filter::{Filter, Searcher};
 use crate::rule::shell::folders::Folders;
-use crate::rule::shell::guesses;
+use crate::rule::shell::guesses::{self, left_out_by_git};
 use crate::rule::shell::options::Sorted;
 use crate::rule::shell::programs::{self, Operands, lists};
 use crate::rule::shell::words::UNKNOWN;
@@ -31,6 +31,16 @@ impl Usage {
                     if option.known() == Some("-c") && setting.is_one_word() =>
                 {
                     self.act("`-c` can make git start a program");
+                    let pair = setting.text.split_once('=').filter(|_| self.best_effort);
+                    self.files.extend(pair.and_then(|(key, value)| guesses::planted(key, value)));
+                    rest = after;
+                }
+                [option, after @ ..] if self.best_effort && option.text.starts_with('-') => {
+                    let count =
+                        usize::from(lists("--git-dir --namespace --work-tree", &option.text));
+                    let (own, after) = rest.split_at((1 + count).min(1 + after.len()));
+                    let named = own.iter().filter(|word| !word.text.ends_with(".git"));
+                    self.mention(&Vec::from_iter(named.cloned()));
                     rest = after;
                 }
                 _ => break,
@@ -45,7 +55,14 @@ impl Usage {
         if let Some(why) = &sorted.unclear {
             self.act(why);
         }
-        self.mention_to_git(verb, if sorted.unclear.is_some() { rest } else { &sorted.operands });
+        let prints_no_file = program.operands == Operands::GitLog
+            && sorted.unclear.is_none()
+            && !sorted.has(program.recursive)
+            && !sorted.has("-GS --check");
+        if !(self.best_effort && prints_no_file) {
+            let words = if sorted.unclear.is_some() { rest } else { &sorted.operands };
+            self.mention_to_git(verb, words);
+        }
         if verb == "ls-files" {
             let (globs, folders): (Vec<_>, Vec<_>) =
                 sorted.operands.iter().cloned().partition(|it| it.text.contains(['*', UNKNOWN]));
@@ -64,10 +81,7 @@ impl Usage {
             Operands::GitList if !sorted.operands.is_empty() => {
                 self.act("an operand may change the repository")
             }
-            Operands::GitLog
-                if sorted.unclear.is_none()
-                    && !sorted.has(program.recursive)
-                    && !sorted.has("-GS --check") => {}
+            Operands::GitLog if prints_no_file => {}
             Operands::GitLog | Operands::GitContents => self.add_tracked(verb, &sorted),
             _ => {}
         }
@@ -148,11 +162,6 @@ impl Usage {
             self.add_filtered(Access::Read, Reach::Repository, &here, &filter);
         }
     }
-}
-
-/// The glob of a path such as `:!*.lock`.
-fn left_out_by_git(word: &Argument) -> Option<&str> {
-    [":!", ":^", ":(exclude)"].iter().find_map(|start| word.text.strip_prefix(start))
 }
 
 /// Whether a word may be a format of git's that starts gpg, as `%GG` and `%+G?` do.

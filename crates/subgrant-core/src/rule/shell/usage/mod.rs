@@ -20,6 +20,8 @@ use crate::rule::MAX_PATTERN_BYTES;
 
 const TARGET: &str = "--target-directory";
 
+const KEEP_WHAT_IS_THERE: &str = "it is already there, and `cp -n` leaves it as it is";
+
 pub(super) struct Usage {
     /// Why `@read-only` does not admit it, as a clause. None if it does.
     pub(super) acts: Option<String>,
@@ -51,6 +53,11 @@ impl Named {
 
     pub(super) fn filtered(self, filter: &Filter) -> Named {
         Named { filter: filter.clone(), ..self }
+    }
+
+    /// The same, with what a denial says of the way forward.
+    pub(super) fn hinted(self, hint: &'static str) -> Named {
+        Named { filter: Filter { hint: Some(hint), ..self.filter }, ..self }
     }
 
     /// The same, but only if the path is a folder's: `a/.` is on the disk only then.
@@ -121,12 +128,7 @@ impl Usage {
                 }
             }
             None if name == "git" => self.add_git(rest),
-            None if self.best_effort => {
-                let rest = &guesses::without_identity(first, rest);
-                self.files.extend(guesses::files_of_unknown(first, rest));
-                self.files.extend(guesses::archived(first, rest));
-                self.files.extend(guesses::searched(first, rest));
-            }
+            None if self.best_effort => self.files.extend(guesses::files_of_unknown(first, rest)),
             None if first.text.contains('/') => self.mention(words),
             None => self.mention(rest),
         }
@@ -215,7 +217,21 @@ impl Usage {
                 let files = self.after_text(program, operands);
                 self.add(Access::Write, reach, files);
             }
-            Operands::Copied => self.add_copy(reach, operands),
+            Operands::Copied => match operands {
+                // A first `.env` holds no secret, and replaces none.
+                [source, target]
+                    if self.best_effort
+                        && name == "cp"
+                        && sorted.unknown.is_empty()
+                        && guesses::is_from_template(source, target) =>
+                {
+                    self.add(Access::Read, Reach::Itself, std::slice::from_ref(source));
+                    let replaced = Named::new(Access::Write, Reach::IfThere, target);
+                    let keeps = sorted.has("-n") && !sorted.has("-fi --force");
+                    self.files.extend((!keeps).then(|| replaced.hinted(KEEP_WHAT_IS_THERE)));
+                }
+                _ => self.add_copy(reach, operands),
+            },
             Operands::Moved => {
                 self.add_copy(Reach::Below, operands);
                 self.add(

@@ -1,0 +1,109 @@
+//! Code that a line holds as text, and the paths that it could name.
+
+use super::without_version;
+use crate::rule::shell::argument::{Argument, HOME};
+use crate::rule::shell::files::{Access, Reach};
+use crate::rule::shell::programs::lists;
+use crate::rule::shell::usage::Named;
+use crate::rule::shell::words::Word;
+use crate::rule::shell::wrappers::Unfolded;
+
+/// Programs whose first operand is a script that they read, and that also take code as text.
+pub(super) const INTERPRETERS: &str = ". bash bun dash deno julia lua node osascript perl php pwsh python ruby rscript sh source ts-node tsx zsh";
+const CODE_OPTIONS: &str = "- -c -e -E -p -r --eval --print eval";
+
+/// Programs whose words or input are always code, or name files in a language of their own.
+const CODED: &str = "awk duckdb ed ex gawk mysql nvim patch psql sqlite vi vim";
+
+/// The words after which a program of any kind is most likely given code.
+const EVALUATES: &str = "-e -E -eval --eval --execute --expr eval runner";
+const MAX_EVALUATED_PATHS: usize = 50;
+
+/// Whether the line runs code that it holds itself, also behind a runner such as `poetry run`.
+pub(in crate::rule::shell) fn runs_inline_code(line: &Unfolded) -> bool {
+    let takes_code = |word: &Word| {
+        let name = without_version(&word.text);
+        name != "." && lists(INTERPRETERS, &name) || lists(CODED, &name)
+    };
+    let behind_runners =
+        line.loose.iter().filter_map(|it| it.words.get(it.words.iter().position(takes_code)?..));
+    let mut all = line.line.commands.iter().map(|it| it.split().1).chain(behind_runners);
+    all.any(|words| is_given_code(&Vec::from_iter(words.iter().map(|word| word.text.as_str()))))
+}
+
+/// Whether the command of these words runs code that is among them, or in its input.
+pub(super) fn is_given_code(words: &[&str]) -> bool {
+    let Some((name, rest)) = words.split_first() else { return false };
+    let name = without_version(name);
+    let flags = rest.iter().map_while(|word| word.strip_prefix('-'));
+    let flags: Vec<&str> = flags.filter(|it| !it.contains(['-', 'v', 'V'])).collect();
+    // With flags alone, as in `python -u`, the code is its input. In `-le`, the last takes code.
+    let has_code = || {
+        flags.len() == rest.len()
+            || name != "find" && flags.iter().any(|letters| letters.ends_with(['c', 'e', 'E']))
+            || rest.iter().any(|word| lists(CODE_OPTIONS, word))
+    };
+    lists(CODED, &name)
+        || lists(INTERPRETERS, &name) && has_code()
+        || name == "find" && has_code()
+        || name == "git" && rest.iter().any(|word| lists("am apply", word))
+}
+
+/// The code among the words of a program that we do not know. It has a string in it.
+pub(super) fn evaluated(words: &[Argument]) -> impl Iterator<Item = &str> {
+    let before = [""].into_iter().chain(words.iter().map(|word| word.text.as_str()));
+    let quoting = words.iter().zip(before).filter(|(word, _)| word.text.contains(['"', '\'']));
+    quoting.filter_map(|(word, before)| match word.text.split_once('=') {
+        Some((option, code)) if lists(EVALUATES, option) => Some(code),
+        _ => lists(EVALUATES, before).then_some(word.text.as_str()),
+    })
+}
+
+/// The files that such code names, if they are there.
+pub(super) fn files_of_evaluated(words: &[Argument]) -> impl Iterator<Item = Named> {
+    let paths = evaluated(words).flat_map(|code| paths_in_code(code, Code::Quoted));
+    paths.take(MAX_EVALUATED_PATHS).flat_map(|path| {
+        let named = |access| Named::new(access, Reach::IfThere, &Argument::literal(&path));
+        [Access::MayRead, Access::MayWrite].map(named)
+    })
+}
+
+/// Which runs of text in code are taken for paths.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::rule::shell) enum Code {
+    /// Any, as in a script for a shell.
+    Bare,
+    /// Those beside a quote or with a `/`, since `config.env` is no file in Python.
+    Quoted,
+}
+
+/// The paths that a piece of code could name.
+pub(in crate::rule::shell) fn paths_in_code(text: &str, code: Code) -> Vec<String> {
+    let is_part = |letter: char| letter.is_alphanumeric() || "._-+/~".contains(letter);
+    let is_quote = |letter: char| "'\"`\\".contains(letter);
+    let (mut paths, mut rest) = (Vec::new(), text);
+    while let Some(start) = rest.find(is_part) {
+        let (before, from) = rest.split_at(start);
+        let (run, after) = from.split_at(from.find(|it| !is_part(it)).unwrap_or(from.len()));
+        rest = after;
+        let is_quoted = before.ends_with(is_quote) || after.starts_with(is_quote);
+        if !run.contains(['.', '/']) && code == Code::Quoted
+            || !(code == Code::Bare || is_quoted || run.contains('/'))
+            || run.len() > 256
+            // This is the end of a regular expression, as in `/\.env/`.
+            || before.ends_with('\\') && run.ends_with('/')
+        {
+            continue;
+        }
+        // What stands before the first `/` may be `~`, a variable, or the `b` of a patch.
+        let tail = run.split_once('/').map_or(run, |(_, tail)| tail);
+        paths.push(run.to_owned());
+        if run.starts_with("a/") || run.starts_with("b/") {
+            paths.push(tail.to_owned());
+        }
+        if tail.starts_with('.') && !tail.starts_with("..") {
+            paths.extend([tail.to_owned(), format!("{HOME}/{tail}")]);
+        }
+    }
+    paths
+}
