@@ -4,6 +4,7 @@
 
 mod claude_code;
 mod codex;
+mod common;
 mod gemini;
 mod hook_file;
 mod translated;

@@ -5,7 +5,6 @@ mod prompts;
 mod settings;
 pub(super) mod survey;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,9 +16,10 @@ use subgrant::{Object, Value, mcp};
 use subgrant_core::reason::inert;
 use subgrant_core::rule::{Filter, Ripgrep};
 
+use super::common::{self, not_an_event};
 use crate::doctor::{Inspection, Sample};
 use crate::error::{Error, Result};
-use crate::event::{Ended, Event, HandOff, Kind, Role, Status, Subagent, ToolUse};
+use crate::event::{Ended, Event, HandOff, Kind, Role, Status, ToolUse};
 use crate::host::{Host, Program, Verdict};
 use crate::input::Input;
 use crate::starter::Survey;
@@ -50,7 +50,7 @@ impl Host for ClaudeCode {
     }
 
     fn project_folder(&self) -> Option<PathBuf> {
-        std::env::var_os("CLAUDE_PROJECT_DIR").filter(|name| !name.is_empty()).map(PathBuf::from)
+        common::folder_in("CLAUDE_PROJECT_DIR")
     }
 
     fn known_tools(&self) -> Known<'static> {
@@ -58,11 +58,12 @@ impl Host for ClaudeCode {
     }
 
     fn read_event(&self, input: &[u8]) -> Result<Event> {
-        let mut raw: RawEvent = serde_json::from_slice(input).map_err(not_an_event)?;
-        let has_empty_agent = raw.agent_id.as_deref() == Some("");
-        if raw.session_id.is_empty() || raw.hook_event_name.is_empty() || has_empty_agent {
-            return Err(not_an_event("its name or one of its ids is empty"));
-        }
+        let mut raw: RawEvent =
+            serde_json::from_slice(input).map_err(|why| not_an_event(self, why))?;
+        common::check_ids(
+            self,
+            [Some(&raw.hook_event_name), Some(&raw.session_id), raw.agent_id.as_ref()],
+        )?;
         let kind = match raw.hook_event_name.as_str() {
             "PreToolUse" => Kind::BeforeTool(raw.take_tool_use()?),
             "PostToolUse" => raw.take_after_tool(Status::Succeeded, input)?,
@@ -75,27 +76,17 @@ impl Host for ClaudeCode {
             "Stop" if raw.tool_name.is_none() => Kind::Paused { running: running_tasks(input) },
             "SessionEnd" if raw.tool_name.is_none() => Kind::Ended,
             "PermissionRequest" | "PermissionDenied" => Kind::Other,
-            // It may be a call under a name that we do not know, which must not pass unchecked.
-            other if raw.tool_name.is_some() => {
-                return Err(Error::Malformed(format!("{other:?} is not an event of a tool")));
-            }
+            other if raw.tool_name.is_some() => return Err(common::unknown_tool_event(other)),
             _ => Kind::Other,
         };
-        let agent = raw.agent_type.unwrap_or_default();
-        let subagent = raw.agent_id.map(|id| Subagent { id, agent });
-        Ok(Event { session: raw.session_id, subagent, kind })
+        Ok(common::event(raw.session_id, raw.agent_id, raw.agent_type, kind))
     }
 
     fn read_result(&self, call: &ToolUse, input: &[u8]) -> Option<Value> {
-        #[derive(Deserialize)]
-        struct AfterTool {
-            tool_response: Value,
-        }
-
         if matches!(call.role, Role::HandOff(_)) || RELAYS.contains(&call.tool.as_str()) {
             return None;
         }
-        let response = serde_json::from_slice::<AfterTool>(input).ok()?.tool_response;
+        let response: Value = common::tool_response(input)?;
         match response {
             _ if !call.tool.starts_with("mcp__") => Some(response),
             Value::Object(_) => mcp::result_value(&response),
@@ -110,12 +101,7 @@ impl Host for ClaudeCode {
             Verdict::Deny(reason) => ("deny", reason),
             Verdict::Ask(reason) => ("ask", reason),
         };
-        let output = json!({"hookSpecificOutput": {
-            "hookEventName": self.before_tool_event(),
-            "permissionDecision": decision,
-            "permissionDecisionReason": inert(reason),
-        }});
-        Some(output.to_string())
+        Some(common::permission(self, decision, &inert(reason)))
     }
 
     /// A fork has its parent's tools, and may be started by a call that names no type.
@@ -294,11 +280,6 @@ fn running_tasks(event: &[u8]) -> Option<Vec<String>> {
 /// The id of the sub-agent or the background command that a call started, from the event after it.
 fn started_task(event: &[u8]) -> Option<String> {
     #[derive(Deserialize)]
-    struct AfterTool {
-        tool_response: Response,
-    }
-
-    #[derive(Deserialize)]
     struct Response {
         #[serde(rename = "agentId")]
         agent: Option<String>,
@@ -306,7 +287,7 @@ fn started_task(event: &[u8]) -> Option<String> {
         task: Option<String>,
     }
 
-    let Response { agent, task } = serde_json::from_slice::<AfterTool>(event).ok()?.tool_response;
+    let Response { agent, task } = common::tool_response(event)?;
     agent.or(task)
 }
 
@@ -401,8 +382,4 @@ fn really_searched(input: &Object, cwd: Option<&Path>) -> Option<Object> {
         real.insert("pattern", rest);
     }
     Some(real)
-}
-
-fn not_an_event(why: impl Display) -> Error {
-    Error::Malformed(format!("the input is not a Claude Code hook event: {why}"))
 }

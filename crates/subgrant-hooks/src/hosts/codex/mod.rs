@@ -5,7 +5,6 @@ mod settings;
 mod survey;
 mod tools;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,10 +15,11 @@ use subgrant::{Object, Value, mcp};
 use subgrant_core::reason::inert;
 
 use super::ClaudeCode;
+use super::common::{self, not_an_event};
 use super::translated::refused;
 use crate::doctor::{Inspection, Sample};
-use crate::error::{Error, Result};
-use crate::event::{Ended, Event, Kind, Role, Status, Subagent, ToolUse};
+use crate::error::Result;
+use crate::event::{Ended, Event, Kind, Role, Status, ToolUse};
 use crate::host::{Edit, Host, Limits, Program, Verdict};
 use crate::input::Input;
 use crate::starter::Survey;
@@ -53,19 +53,17 @@ impl Host for Codex {
     }
 
     fn read_event(&self, input: &[u8]) -> Result<Event> {
-        let mut raw: RawEvent = serde_json::from_slice(input).map_err(not_an_event)?;
-        let has_empty_agent = raw.agent_id.as_deref() == Some("");
-        if raw.session_id.is_empty() || raw.hook_event_name.is_empty() || has_empty_agent {
-            return Err(not_an_event("its name or one of its ids is empty"));
-        }
+        let mut raw: RawEvent =
+            serde_json::from_slice(input).map_err(|why| not_an_event(self, why))?;
+        common::check_ids(
+            self,
+            [Some(&raw.hook_event_name), Some(&raw.session_id), raw.agent_id.as_ref()],
+        )?;
         let kind = match raw.hook_event_name.as_str() {
             "PreToolUse" => Kind::BeforeTool(raw.take_tool_use()?),
             "PostToolUse" => raw.take_after_tool(input)?,
             "PermissionRequest" => Kind::Other,
-            // It may be a call under a name that we do not know, which must not pass unchecked.
-            other if raw.tool_name.is_some() => {
-                return Err(Error::Malformed(format!("{other:?} is not an event of a tool")));
-            }
+            other if raw.tool_name.is_some() => return Err(common::unknown_tool_event(other)),
             "UserPromptSubmit" => raw.prompt.take().map_or(Kind::Other, Kind::Prompt),
             "SubagentStart" => Kind::SubagentStarted,
             "SubagentStop" => Kind::SubagentStopped { was_blocked: raw.stop_hook_active },
@@ -73,9 +71,7 @@ impl Host for Codex {
             "SessionEnd" => Kind::Ended,
             _ => Kind::Other,
         };
-        let agent = raw.agent_type.unwrap_or_default();
-        let subagent = raw.agent_id.map(|id| Subagent { id, agent });
-        Ok(Event { session: raw.session_id, subagent, kind })
+        Ok(common::event(raw.session_id, raw.agent_id, raw.agent_type, kind))
     }
 
     fn read_result(&self, call: &ToolUse, input: &[u8]) -> Option<Value> {
@@ -83,7 +79,7 @@ impl Host for Codex {
         if !matches!(call.role, Role::Ordinary) {
             return None;
         }
-        let response = response(input)?;
+        let response: Value = common::tool_response(input)?;
         match call.tool.as_str() {
             "Bash" => Some(Object::from([("stdout", response)]).into()),
             tool if tool.starts_with("mcp__") => mcp::result_value(&response),
@@ -94,13 +90,8 @@ impl Host for Codex {
     /// Codex runs a call that a hook would `ask` about, so a denial is the only objection.
     fn write_verdict(&self, verdict: &Verdict) -> Option<String> {
         let (Verdict::Deny(reason) | Verdict::Ask(reason)) = verdict else { return None };
-        let output = json!({"hookSpecificOutput": {
-            "hookEventName": self.before_tool_event(),
-            "permissionDecision": "deny",
-            // It also runs a call that is denied with no reason.
-            "permissionDecisionReason": format!("subgrant: {}", inert(reason)),
-        }});
-        Some(output.to_string())
+        // It also runs a call that is denied with no reason.
+        Some(common::permission(self, "deny", &format!("subgrant: {}", inert(reason))))
     }
 
     fn limits(&self) -> Limits {
@@ -199,7 +190,7 @@ impl RawEvent {
         let (Some(tool), Some(Input(input)), Some(cwd)) =
             (self.tool_name.take(), self.tool_input.take(), self.cwd.take())
         else {
-            return Err(not_an_event("it lacks its `tool_name`, `tool_input` or `cwd`"));
+            return Err(not_an_event(&Codex, "it lacks its `tool_name`, `tool_input` or `cwd`"));
         };
         let mut call = tools::translate(&tool, input, cwd);
         call.id = self.tool_use_id.take();
@@ -220,21 +211,8 @@ impl RawEvent {
     }
 }
 
-fn response(event: &[u8]) -> Option<Value> {
-    #[derive(Deserialize)]
-    struct AfterTool {
-        tool_response: Value,
-    }
-
-    Some(serde_json::from_slice::<AfterTool>(event).ok()?.tool_response)
-}
-
 /// The id of the sub-agent that a hand-off started. Its result is JSON inside a string.
 fn started_agent(event: &[u8]) -> Option<String> {
-    let result = Value::parse(response(event)?.as_str()?.as_bytes()).ok()?;
+    let result = Value::parse(common::tool_response::<String>(event)?.as_bytes()).ok()?;
     Some(result.get("agent_id")?.as_str()?.into())
-}
-
-fn not_an_event(why: impl Display) -> Error {
-    Error::Malformed(format!("the input is not a Codex hook event: {why}"))
 }

@@ -6,7 +6,6 @@ mod settings;
 mod survey;
 mod tools;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,9 +18,10 @@ use subgrant_core::digest::Digest;
 use subgrant_core::reason::inert;
 
 use super::ClaudeCode;
+use super::common::{self, not_an_event};
 use super::translated::call;
 use crate::doctor::{Inspection, Sample};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::{Ended, Event, Kind, Role, Status, ToolUse};
 use crate::host::{Host, Limits, Program, Verdict};
 use crate::input::Input;
@@ -50,7 +50,7 @@ impl Host for Gemini {
     }
 
     fn project_folder(&self) -> Option<PathBuf> {
-        std::env::var_os("GEMINI_PROJECT_DIR").filter(|name| !name.is_empty()).map(PathBuf::from)
+        common::folder_in("GEMINI_PROJECT_DIR")
     }
 
     fn known_tools(&self) -> Known<'static> {
@@ -58,17 +58,13 @@ impl Host for Gemini {
     }
 
     fn read_event(&self, input: &[u8]) -> Result<Event> {
-        let mut raw: RawEvent = serde_json::from_slice(input).map_err(not_an_event)?;
-        if raw.session_id.is_empty() || raw.hook_event_name.is_empty() {
-            return Err(not_an_event("its name or its session's id is empty"));
-        }
+        let mut raw: RawEvent =
+            serde_json::from_slice(input).map_err(|why| not_an_event(self, why))?;
+        common::check_ids(self, [Some(&raw.hook_event_name), Some(&raw.session_id), None])?;
         let kind = match raw.hook_event_name.as_str() {
             "BeforeTool" => Kind::BeforeTool(raw.take_tool_use()?),
             "AfterTool" => raw.take_after_tool()?,
-            // It may be a call under a name that we do not know, which must not pass unchecked.
-            other if raw.tool_name.is_some() => {
-                return Err(Error::Malformed(format!("{other:?} is not an event of a tool")));
-            }
+            other if raw.tool_name.is_some() => return Err(common::unknown_tool_event(other)),
             "BeforeAgent" => Kind::Prompt(users_words(&raw.prompt)),
             "AfterAgent" => Kind::Paused { running: None },
             "SessionEnd" => Kind::Ended,
@@ -204,7 +200,7 @@ impl RawEvent {
         let (Some(tool), Some(Input(mut input)), Some(cwd)) =
             (self.tool_name.take(), self.tool_input.take(), self.cwd.take())
         else {
-            return Err(not_an_event("it lacks its `tool_name`, `tool_input` or `cwd`"));
+            return Err(not_an_event(&Gemini, "it lacks its `tool_name`, `tool_input` or `cwd`"));
         };
         // Gemini CLI adds this to every tool, for its own scheduling.
         input.remove("wait_for_previous");
@@ -249,8 +245,4 @@ fn users_words(prompt: &str) -> String {
 fn unwrapped(text: &str) -> &str {
     let inside = text.strip_prefix("<untrusted_context").and_then(|rest| rest.split_once(">\n"));
     inside.and_then(|(_, rest)| rest.strip_suffix("\n</untrusted_context>")).unwrap_or(text)
-}
-
-fn not_an_event(why: impl Display) -> Error {
-    Error::Malformed(format!("the input is not a Gemini CLI hook event: {why}"))
 }
