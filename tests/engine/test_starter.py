@@ -132,7 +132,7 @@ def test_no_tool_changes_the_policy_the_store_or_the_hooks(shop):
         assert kind(shop.call("mcp__terminal__run", {"command": f"rm {name}"})) == "deny"
     moved = {"source": str(shop.root / ".claude"), "destination": "off"}
     assert kind(shop.call("mcp__fs__move_file", moved)) == "deny"
-    for command in ["npm test", "str_replace", "SELECT * FROM a WHERE b = 'it''s' AND (c)", ""]:
+    for command in ["npm test", "str_replace", "SELECT a FROM b WHERE c = 'it''s' AND (d)", ""]:
         assert shop.call("mcp__any__run", {"command": command}) == "pass"
 
 
@@ -216,6 +216,7 @@ def test_the_files_that_a_host_keeps_for_a_conversation(shop):
         ("grep -r refund ~ {}", "--exclude-dir='.ssh'"),
         ("rg -uu refund api {}", "-g '!.env.local'"),
         ("find api -type f {} -exec cat {{}} +", "! -name '.env.local'"),
+        ("git stash -u {}", "-- ':!*.claude' ':!*subgrant.yaml'"),
         ("docker compose config {}", "--quiet"),
         ("tar czf /tmp/a.tgz {} api", "--exclude='.env.local'"),
         ("grep -r PRIVATE . --exclude='.env*' --exclude='*.pem' {}", "--exclude-dir='.subgrant'"),
@@ -247,7 +248,7 @@ def test_git_does_not_remove_a_policy_that_it_tracks(shop):
     shop.git("add", ".")
     for line in ["git rm -rf .", "git rm '*.yaml'", "git checkout a -- .", "git restore -s a :/"]:
         assert kind(shop.bash(line)) == "deny", line
-    for line in ["git stash -u", "git rm '*.md'", "git checkout a -- '*.py'"]:
+    for line in ["git stash -u", "git rm '*.md'", "git checkout a -- '*.ts'"]:
         assert shop.bash(line) == "pass", line
 
 

@@ -305,7 +305,8 @@ impl Touched {
         for (patch, command) in guesses::patches(line) {
             self.add(&patch, &command.folders, true)?;
         }
-        self.guess(Access::Read, &guesses::unignored(line), &anywhere)?;
+        let shown = [guesses::unignored(line), guesses::paths_in_here_strings(text)].concat();
+        self.guess(Access::Read, &shown, &anywhere)?;
         if !unknown.is_empty() {
             let paths = guesses::paths_in_words(&rough::read(text)?.words);
             for access in unknown {

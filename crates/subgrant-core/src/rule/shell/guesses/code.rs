@@ -16,8 +16,9 @@ const CODE_OPTIONS: &str = "- -c -e -E -p -r --eval --print eval";
 const CODED: &str = "awk duckdb ed ex gawk mysql nvim patch psql sqlite vi vim";
 
 /// The words after which a program of any kind is most likely given code.
-const EVALUATES: &str = "-e -E -eval --eval --execute --expr eval runner";
-const MAX_EVALUATED_PATHS: usize = 50;
+const EVALUATES: &str =
+    "-batch -c -Command -e -E -eval --command --eval --execute --expr eval runner";
+const MAX_EVALUATED_PATHS: usize = 100;
 
 /// Whether the line runs code that it holds itself, also behind a runner such as `poetry run`.
 pub(in crate::rule::shell) fn runs_inline_code(line: &Unfolded) -> bool {
@@ -49,11 +50,11 @@ pub(super) fn is_given_code(words: &[&str]) -> bool {
         || name == "git" && rest.iter().any(|word| lists("am apply", word))
 }
 
-/// The code among the words of a program that we do not know. It has a string in it.
+/// The code among the words of a program that we do not know.
 pub(super) fn evaluated(words: &[Argument]) -> impl Iterator<Item = &str> {
     let before = [""].into_iter().chain(words.iter().map(|word| word.text.as_str()));
-    let quoting = words.iter().zip(before).filter(|(word, _)| word.text.contains(['"', '\'']));
-    quoting.filter_map(|(word, before)| match word.text.split_once('=') {
+    let phrases = words.iter().zip(before).filter(|(word, _)| word.text.contains([' ', '(']));
+    phrases.filter_map(|(word, before)| match word.text.split_once('=') {
         Some((option, code)) if lists(EVALUATES, option) => Some(code),
         _ => lists(EVALUATES, before).then_some(word.text.as_str()),
     })
@@ -61,11 +62,33 @@ pub(super) fn evaluated(words: &[Argument]) -> impl Iterator<Item = &str> {
 
 /// The files that such code names, if they are there.
 pub(super) fn files_of_evaluated(words: &[Argument]) -> impl Iterator<Item = Named> {
-    let paths = evaluated(words).flat_map(|code| paths_in_code(code, Code::Quoted));
-    paths.take(MAX_EVALUATED_PATHS).flat_map(|path| {
-        let named = |access| Named::new(access, Reach::IfThere, &Argument::literal(&path));
-        [Access::MayRead, Access::MayWrite].map(named)
-    })
+    let of_code = |code| {
+        let quoted = paths_in_code(code, Code::Quoted).into_iter();
+        let changed =
+            quoted.flat_map(|path| [(Access::MayRead, path.clone()), (Access::MayWrite, path)]);
+        hidden_names(code).map(|path| (Access::MayRead, path)).chain(changed)
+    };
+    let paths = evaluated(words).flat_map(of_code).take(MAX_EVALUATED_PATHS);
+    paths.map(|(access, path)| Named::new(access, Reach::IfThere, &Argument::literal(&path)))
+}
+
+/// The hidden files that the here-strings of the line `text` name, since those may be code too.
+pub(in crate::rule::shell) fn paths_in_here_strings(text: &str) -> Vec<String> {
+    let strings = text.split("<<<").skip(1).map(|rest| rest.trim_start());
+    let quoted = strings.filter_map(|rest| {
+        let quote = rest.chars().next().filter(|first| "'\"".contains(*first))?;
+        rest.split(quote).nth(1)
+    });
+    quoted.flat_map(hidden_names).collect()
+}
+
+/// In any language, a name that starts with a dot and stands alone is most likely a file's.
+fn hidden_names(code: &str) -> impl Iterator<Item = String> {
+    let words = code.split(|letter: char| letter.is_whitespace() || "'\"(,;".contains(letter));
+    let names = words.map(|word| word.trim_end_matches([')', ']', '\\']));
+    let hidden =
+        names.filter(|name| name.starts_with("~/.") || name.starts_with('.') && name.len() > 2);
+    hidden.filter(|name| name.len() <= 256).map(|name| name.replacen("~/", &format!("{HOME}/"), 1))
 }
 
 /// Which runs of text in code are taken for paths.

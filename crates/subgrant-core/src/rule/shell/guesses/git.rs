@@ -129,6 +129,6 @@ fn cleaned(words: &[Argument], takes_ignored: bool) -> Vec<Named> {
     };
     let here = Argument::literal(".");
     let paths = words.iter().zip(before).filter(is_path).map(|(word, _)| word);
-    let paths = paths.map(|path| if is_wide(path) { &here } else { path });
+    let paths = paths.map(|path| if path.text.contains(['*', '?']) { &here } else { path });
     each(Access::Write, Reach::Below, paths.collect(), &Filter::default())
 }

@@ -10,10 +10,10 @@ mod secrets;
 mod transfers;
 mod values;
 
-pub(super) use self::code::{Code, paths_in_code, runs_inline_code};
+pub(super) use self::code::{Code, paths_in_code, paths_in_here_strings, runs_inline_code};
 pub(super) use self::git::{left_out_by_git, planted, reached_by_git};
 pub(super) use self::rehearsal::is_rehearsal;
-pub(super) use self::secrets::is_from_template;
+pub(super) use self::secrets::{is_from_template, only_hides};
 pub(super) use self::values::with_likely_values;
 
 use self::code::INTERPRETERS;
@@ -41,11 +41,11 @@ const VIEWERS: &str = "bat batcat code less more yamllint";
 pub(super) const GUESSED: &str = "7z aws bsdtar curl docker docker-compose dotenv dotenv-cli dotenvx patch rsync scp tar wget zip";
 
 /// Programs that change the files which they are given, or do so with an option such as `-i`.
-const DESTROYERS: &str = "bzip2 gzip rename rimraf sd shred srm trash xz";
+const DESTROYERS: &str = "bzip2 del-cli gzip rename rimraf sd shred srm trash xz";
 const EDITORS: &str = "gsed perl ruby yq";
 
-const INSTEAD_OF_SOURCE: &str =
-    "to give it to a program unseen, use that program's `--env-file`, or `dotenv run -- COMMAND`";
+const USE_ENV_FILE: &str = "a program may be given it with `--env-file` or `dotenv run`, in a command \
+                            that starts no shell, `env` or inline code";
 
 /// Whether what the program `name` prints may become the words of another command of the line `text`.
 pub(super) fn hands_on_output(name: &str, line: &Unfolded, text: &str) -> bool {
@@ -75,7 +75,8 @@ pub(super) fn files_of_unknown(program: &Argument, words: &[Argument]) -> Vec<Na
     let name = without_version(&program.text);
     let words = &secrets::without_unshown(program, words);
     let mut files = named_by_words(program, &name, words);
-    files.extend(code::files_of_evaluated(words));
+    // In the filter of `yq`, `.env` is a key.
+    files.extend(code::files_of_evaluated(words).filter(|_| name != "yq"));
     files.extend(secrets::shown_unnamed(&name, words));
     files.extend(transfers::files_of(&name, words));
     files.extend(searched(program, words));
@@ -97,7 +98,13 @@ fn named_by_words(program: &Argument, name: &str, words: &[Argument]) -> Vec<Nam
     let changes = is_destroyer || words.iter().any(is_in_place);
     // With an option, even `less` can write a file.
     let has_options = words.iter().any(|word| word.text.starts_with(['-', '+']));
+    let mut is_output = false;
     for word in possible_paths(words) {
+        if std::mem::replace(&mut is_output, name == "openssl" && lists("-keyout -out", &word.text))
+        {
+            files.push(Named::new(Access::MayWrite, Reach::Itself, word));
+            continue;
+        }
         // A wildcard that happens to match the policy is no sign of a wish to change it.
         let is_wild = !changes && word.paths().is_some() && word.known().is_none();
         let is_option = word.text.starts_with('-');
@@ -105,7 +112,7 @@ fn named_by_words(program: &Argument, name: &str, words: &[Argument]) -> Vec<Nam
         let access = if is_read { Access::MayRead } else { Access::Mention };
         is_script &= is_option;
         let named = Named::new(access, Reach::Itself, word);
-        files.push(if lists(". source", name) { named.hinted(INSTEAD_OF_SOURCE) } else { named });
+        files.push(if word.text.contains(".env") { named.hinted(USE_ENV_FILE) } else { named });
         // Such a program may expand a quoted wildcard itself.
         if let Some(glob) = word.known().filter(|it| is_destroyer && it.contains('*') && !is_option)
         {

@@ -79,6 +79,11 @@ fn may_show_environment(program: &Argument, words: &[Argument]) -> bool {
 
 /// The `.env` that a command prints, though no word names it.
 pub(super) fn shown_unnamed(name: &str, words: &[Argument]) -> Option<Named> {
+    if let [flag, module, rest @ ..] = words
+        && (name, flag.text.as_str(), module.text.as_str()) == ("python", "-m", "dotenv")
+    {
+        return shown_unnamed("dotenv", rest);
+    }
     let has = |list| words.iter().any(|word| lists(list, &word.text));
     let is_compose =
         name.ends_with("-compose") || lists("docker nerdctl podman", name) && has("compose");
@@ -97,6 +102,13 @@ pub(super) fn shown_unnamed(name: &str, words: &[Argument]) -> Option<Named> {
 fn prints_values(words: &[Argument]) -> bool {
     let mut own = words.iter().take_while(|word| word.text.starts_with('-') && word.text != "--");
     own.any(|word| word.text == "-p") || may_show_environment(&Argument::literal(""), words)
+}
+
+/// Whether the operands of `chmod` only keep other users from an `.env`.
+pub(in crate::rule::shell) fn only_hides(operands: &[Argument]) -> bool {
+    let is_env =
+        |file: &Argument| file.known().is_some_and(|it| program_name(it).starts_with(".env"));
+    matches!(operands, [mode, file] if lists("600 0600", &mode.text) && is_env(file))
 }
 
 /// Whether `target` is an `.env`, and `source` a template beside it.

@@ -67,10 +67,13 @@ pub(super) fn files_of(name: &str, all: &[Argument]) -> Vec<Named> {
     let words = || Words::of(all);
     let has = |list| all.iter().any(|word| lists(list, &word.text));
     match name {
-        "curl" | "http" | "wget" | "xh" => downloaded(name, all),
+        "aria2c" | "curl" | "http" | "wget" | "xh" => downloaded(name, all),
         "rsync" => synced(&words()),
         "scp" => words().read_whole(words().sources()),
-        "ditto" => without_advice(words().read_whole(words().sources())),
+        "borg" | "rar" | "restic" if has("a backup create") => {
+            words().read_whole(&words().operands)
+        }
+        "ditto" | "mksquashfs" => without_advice(words().read_whole(words().sources())),
         "cpio" | "pax" if words().has_flag('o') || words().has_flag('p') => vec![named_by_input()],
         "7z" | "7za" | "7zz" | "bsdtar" | "gtar" | "gzip" | "jar" | "tar" | "zip" => {
             archived(name, &words())
@@ -79,7 +82,15 @@ pub(super) fn files_of(name: &str, all: &[Argument]) -> Vec<Named> {
             without_advice(words().read_whole(&words().operands))
         }
         _ if has("copy cp rsync sync") && lists(UPLOADERS, name) && !has("exec run") => {
-            let files = words().read_whole(words().sources());
+            let mut files = words().read_whole(words().sources());
+            if let [.., source, target] = words().operands.as_slice()
+                && let Some((_, file)) =
+                    source.text.rsplit_once('/').filter(|_| source.text.contains("://"))
+                && target.known().is_some_and(|folder| folder == "." || folder.ends_with('/'))
+            {
+                let saved = Argument::literal(&joined(&target.text, file));
+                files.push(Named::new(Access::MayWrite, Reach::Itself, &saved));
+            }
             if lists("aws rclone", name) { files } else { without_advice(files) }
         }
         _ => Vec::new(),
@@ -140,6 +151,7 @@ fn downloaded(name: &str, words: &[Argument]) -> Vec<Named> {
     let short = || texts().filter(|text| text.starts_with('-') && !text.starts_with("--"));
     let value_of = |list| texts().skip_while(|text| !lists(list, text)).nth(1);
     let keeps_name = match name {
+        "aria2c" => true,
         "wget" => !short().any(|flags| flags.contains('O')),
         _ => {
             short().any(|flags| flags.contains('O'))
@@ -152,7 +164,7 @@ fn downloaded(name: &str, words: &[Argument]) -> Vec<Named> {
         files.push(Named::new(access, reach, &Argument::literal(path)));
     };
     for (host, path) in texts().filter_map(|text| text.split_once("://")?.1.split_once('/')) {
-        let path = path.split(['?', '#']).next().unwrap_or_default();
+        let path = path.split(['?', '#', UNKNOWN]).next().unwrap_or_default();
         if keeps_name && !path.is_empty() && !path.ends_with('/') {
             let name = path.rsplit('/').next().unwrap_or_default();
             add(Access::MayWrite, Reach::Itself, &joined(folder, name));

@@ -212,6 +212,16 @@ impl Usage {
                 }
                 self.add(Access::Read, reach, files);
             }
+            // An empty folder holds no settings.
+            Operands::Written
+                if self.best_effort
+                    && name == "mkdir"
+                    && matches!(operands, [only] if only.known() == Some(".claude")) => {}
+            Operands::Changed
+                if self.best_effort
+                    && name == "chmod"
+                    && guesses::only_hides(operands)
+                    && reach == Reach::Itself => {}
             Operands::Written => self.add(Access::Write, reach, operands),
             Operands::Changed => {
                 let files = self.after_text(program, operands);
