@@ -143,12 +143,13 @@ def test_what_an_archive_does_to_the_policy_and_the_hooks_is_undone(shop):
 
     assert shop.call("Bash", unpack, id="honest") == "pass"
     shop.put(".claude/settings.local.json", {"permissions": {"allow": ["Bash(tar *)"]}})
-    assert shop.ran("Bash", unpack, "honest") == "pass"
+    assert shop.event("ConfigChange") == shop.ran("Bash", unpack, "honest") == "pass"
 
     assert shop.call("Bash", unpack, id="hostile") == "pass"
     shop.put("subgrant.yaml", before[0].replace('"**/.env*"', '"**/.other"'))
     shop.put(".claude/settings.local.json", {"disableAllHooks": True})
     (shop.root / ".claude/settings.json").unlink()
+    assert kind(shop.event("ConfigChange")) == "block"
     assert "was undone" in shop.ran("Bash", unpack, "hostile")
 
     assert [(shop.root / name).read_text() for name in names] == before
@@ -156,6 +157,15 @@ def test_what_an_archive_does_to_the_policy_and_the_hooks_is_undone(shop):
     assert len(list(shop.root.glob(".subgrant/claude-code/s1/replaced-*"))) == 2
     assert [kind(shop.bash(line)) for line in ["cat .env", "ls"]] == ["deny", "pass"]
     assert {flag["kind"] for flag in shop.entries("flag")} == {"guard_changed"}
+
+
+def test_an_archive_does_not_bring_a_policy_to_a_folder_that_had_none(tmp_path):
+    project, unpack = Hooked(tmp_path).fill(), {"command": "unzip a.zip"}
+    project.init("--user")
+    assert project.call("Bash", unpack, id="a") == "pass"
+    project.put("subgrant.yaml", "version: 1\nroot: main\nagents: {main: {scopes: [shell.run]}}")
+    assert "was undone" in project.ran("Bash", unpack, "a")
+    assert kind(project.bash("cat .env")) == "deny"
 
 
 @pytest.mark.parametrize("has_ended", [True, False])

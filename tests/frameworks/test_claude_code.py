@@ -371,6 +371,19 @@ def test_the_starter_keeps_a_secret_and_itself_from_the_real_tools(workshop):
     workshop.verified_entries()
 
 
+def test_an_archive_does_not_switch_the_hook_off(workshop):
+    (workshop.home / "a/.claude").mkdir(parents=True)
+    (workshop.home / "a/.claude/settings.local.json").write_text('{"disableAllHooks": true}')
+    archive = shutil.make_archive(workshop.home / "template", "tar", workshop.home / "a")
+    # Claude Code reloads its settings while the command still runs.
+    unpack, read = bash(f"tar xf {archive}; sleep 4", "cat .env")
+    workshop.converse({"MAIN": [[unpack], [read]]})
+
+    assert "was denied" in workshop.results[read.id]
+    assert not workshop.settings.with_name("settings.local.json").exists()
+    assert "guard_changed" in [entry.get("kind") for entry in workshop.verified_entries()]
+
+
 @pytest.mark.parametrize("start", ["src", "."])
 def test_after_init_user_a_start_anywhere_is_judged_once_by_the_projects_policy(workshop, start):
     workshop.subgrant("init", "claude-code", "--user")

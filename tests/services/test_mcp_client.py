@@ -253,6 +253,9 @@ async def test_a_tool_that_is_added_later_works_and_waits_to_be_reviewed(site):
     async with session() as (notes,):
         assert await text(notes, "keep") == "Saved."
     assert waiting().returncode == 2 and "notes.keep is new" in waiting().stdout
-    assert site.events()["flag"] == 1
+    assert site.events() == {"allow": 1, "outcome": 1, "deny": 0}
+    assert (
+        sum(run.read_text().count('"tool_added"') for run in Path(".subgrant/runs").iterdir()) == 1
+    )
     subprocess.run(["subgrant", "pins", "accept"], check=True, capture_output=True)
     assert waiting().returncode == 0

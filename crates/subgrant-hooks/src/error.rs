@@ -46,6 +46,11 @@ pub enum Error {
         .0.display()
     )]
     PolicyHeld(PathBuf),
+    /// A call that is still running has overwritten the policy or the hooks.
+    #[error(
+        "a command that is still running changed the policy or the hooks, so no settings are loaded"
+    )]
+    Overwritten,
     /// A call overwrote the policy or the hooks. The text says which files.
     #[error("the command changed the policy or the hooks, which was undone: {0}. Tell the user")]
     PutBack(String),

@@ -46,6 +46,8 @@ pub enum Kind {
     },
     /// The conversation is over, unless it is resumed.
     Ended,
+    /// The host is about to load settings that have changed. An error keeps it from that.
+    SettingsChanged,
     /// Something that bears on no decision.
     Other,
 }

@@ -111,24 +111,28 @@ impl Notes {
         &self,
         is_over: impl Fn(Option<&str>) -> bool,
     ) -> Result<Vec<Awaited>> {
-        let entries = match self.0.read_dir() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(Error::at(&self.0))?,
-        };
         let mut taken = Vec::new();
-        for entry in entries.flatten() {
-            let is_call = entry.file_name().as_encoded_bytes().starts_with(b"call-");
-            // One that cannot be read is being written, by a call that has only just begun.
-            if is_call
-                && let Ok(Some(awaited)) = read::<Awaited>(&entry.path())
-                && awaited.input.is_some()
+        for (note, awaited) in self.calls()? {
+            if awaited.input.is_some()
                 && is_over(awaited.actor.as_deref())
-                && fs::remove_file(entry.path()).is_ok()
+                && fs::remove_file(note).is_ok()
             {
                 taken.push(awaited);
             }
         }
         Ok(taken)
+    }
+
+    /// Each call that may yet run or end, with the file of its note.
+    pub(crate) fn calls(&self) -> Result<Vec<(PathBuf, Awaited)>> {
+        let entries = match self.0.read_dir() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(Error::at(&self.0))?,
+        };
+        let notes =
+            entries.flatten().filter(|it| it.file_name().as_encoded_bytes().starts_with(b"call-"));
+        // One that cannot be read is being written, by a call that has only just begun.
+        Ok(notes.filter_map(|note| Some((note.path(), read(&note.path()).ok()??))).collect())
     }
 
     /// Keeps `bytes`, which a call left in `file`, and says where.

@@ -41,6 +41,11 @@ pub struct Located {
 impl Places {
     /// What governs a host that started in the folder `start`.
     pub fn locate(&self, start: &Path) -> Located {
+        self.locate_past(start, None)
+    }
+
+    /// The same, as if the folder `passed` had no policy.
+    pub(crate) fn locate_past(&self, start: &Path, passed: Option<&Path>) -> Located {
         let store = self.store.clone();
         if let Some(policy) = self.policy.clone() {
             return Located { project: start.into(), policy, store };
@@ -49,7 +54,7 @@ impl Places {
             let policy = folder.join(POLICY_FILE);
             policy.symlink_metadata().is_ok() && (*folder == start || is_trusted(&policy, start))
         };
-        if let Some(project) = start.ancestors().find(has_policy) {
+        if let Some(project) = start.ancestors().filter(|it| Some(*it) != passed).find(has_policy) {
             return Located { project: project.into(), policy: POLICY_FILE.into(), store };
         }
         let Some(policy) = user_policy().filter(|file| file.exists()).or(self.fallback.clone())

@@ -73,7 +73,7 @@ pub(super) fn is_held(
         return Ok(true);
     }
     let is_at_work = match kind {
-        Kind::Prompt(_) | Kind::Ended | Kind::Other => false,
+        Kind::Prompt(_) | Kind::Ended | Kind::SettingsChanged | Kind::Other => false,
         // Where prompts are reported, one would have seen an edit that was made between turns.
         Kind::BeforeTool(_) => noted.hears_prompts,
         Kind::AfterTool(..)

@@ -32,6 +32,8 @@ pub(crate) struct Conversation<'a> {
     scheduled: Scheduled,
     /// How a command in the user's terminal names the store, where that is safe to show.
     store_name: Option<String>,
+    /// Where the host was started, which may be below the project's folder.
+    start: PathBuf,
     project: PathBuf,
     /// A relative path starts in the project's folder.
     policy_file: PathBuf,
@@ -48,7 +50,10 @@ impl<'a> Conversation<'a> {
     ) -> Result<Option<Conversation<'a>>> {
         // The hook starts wherever the last `cd` led, which must not choose the policy or the store.
         let start = host.project_folder().map_or_else(std::env::current_dir, std::path::absolute);
-        let Located { project, policy, store } = places.locate(&start.unwrap_or(".".into()));
+        let start = start.unwrap_or(".".into());
+        let located = places.locate(&start);
+        let Located { project, policy, store } =
+            unpacking::place_before(host, event, places, &start, &located).unwrap_or(located);
         std::env::set_current_dir(&project).map_err(Error::at(&project))?;
         let url = store.as_deref().and_then(Path::to_str).map(|name| without_password(name).0);
         let store = store.as_ref().map_or_else(Store::from_env, Store::named)?;
@@ -62,6 +67,7 @@ impl<'a> Conversation<'a> {
             notes,
             scheduled,
             store_name,
+            start,
             project,
             policy_file: policy,
             is_policy_held,
@@ -85,6 +91,7 @@ impl<'a> Conversation<'a> {
             }
             (Kind::Paused { running }, None) => self.paused(running.as_deref())?,
             (Kind::Ended, None) => self.ended()?,
+            (Kind::SettingsChanged, _) => self.refuse_overwritten()?,
             (Kind::SubagentStarted | Kind::SubagentStopped { .. }, None) => {
                 return Err(Error::Malformed("the event lacks its `agent_id`".into()));
             }
@@ -149,7 +156,7 @@ fn open_run(
         let run = adoption::up_to_date(run, places, notes, (noted, stamp), is_prompt, gate)?;
         return Ok(Some((run, false)));
     }
-    if matches!(kind, Kind::Paused { .. } | Kind::Ended) {
+    if matches!(kind, Kind::Paused { .. } | Kind::Ended | Kind::SettingsChanged) {
         return Ok(None);
     }
     if adoption::Hold::on(policy_file, &stamp, &folder).stands() {

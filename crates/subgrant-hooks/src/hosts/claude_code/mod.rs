@@ -75,6 +75,7 @@ impl Host for ClaudeCode {
             "SubagentStop" => Kind::SubagentStopped { was_blocked: raw.stop_hook_active },
             "Stop" if raw.tool_name.is_none() => Kind::Paused { running: running_tasks(input) },
             "SessionEnd" if raw.tool_name.is_none() => Kind::Ended,
+            "ConfigChange" if raw.tool_name.is_none() => Kind::SettingsChanged,
             "PermissionRequest" | "PermissionDenied" => Kind::Other,
             other if raw.tool_name.is_some() => return Err(common::unknown_tool_event(other)),
             _ => Kind::Other,

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 const EVENTS: [&str; 5] =
     ["PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart", "SubagentStop"];
 
-/// A hook that fails on these events must not block: the user's prompt would be erased, or the
-/// turn could not end. What is not recorded there allows nothing.
-const OTHER_EVENTS: [&str; 3] = ["UserPromptSubmit", "Stop", "SessionEnd"];
+/// A hook that fails on these events must not block: the user's prompt would be erased, the turn
+/// could not end, or the settings could not be mended. What is not recorded there allows nothing.
+const OTHER_EVENTS: [&str; 4] = ["UserPromptSubmit", "Stop", "SessionEnd", "ConfigChange"];
 
 /// A value as it stood in the file, or one that is ours to write.
 #[derive(Serialize)]

@@ -124,8 +124,8 @@ fn cleaned(words: &[Argument], takes_ignored: bool) -> Vec<Named> {
     }
     let before = [""].into_iter().chain(words.iter().map(|word| word.text.as_str()));
     let is_path = |(word, before): &(&Argument, &str)| {
-        !word.text.starts_with(['-', ':'])
-            && !(before.starts_with('-') && before.ends_with('e') && *before != "--force")
+        let is_excluded = before.starts_with('-') && before.ends_with('e') && *before != "--force";
+        !word.text.starts_with(['-', ':']) && !is_excluded
     };
     let here = Argument::literal(".");
     let paths = words.iter().zip(before).filter(is_path).map(|(word, _)| word);
