@@ -209,8 +209,10 @@ impl Walk<'_> {
         {
             return self.command(&words);
         }
+        let header = header_of(items).filter(|_| !is_target(name));
         let mut changed: Option<Vec<Value>> = None;
         for (at, item) in items.iter().enumerate() {
+            let name = header.filter(|_| at == 1).unwrap_or(name);
             if let Some(masked) = self.value(item, name, listed) {
                 *changed.get_or_insert_with(|| items.to_vec()).get_mut(at)? = masked;
             }
@@ -243,6 +245,15 @@ impl Walk<'_> {
         }
         (!changed.is_empty()).then(|| with(members, changed).into())
     }
+}
+
+/// The name in a pair such as `["Authorization", "Bearer …"]`. A list of columns may start with
+/// `password`, so only a name that is spelled as a header's counts.
+fn header_of(items: &[Value]) -> Option<&str> {
+    let [Value::String(name), Value::String(_)] = items else { return None };
+    let is_header = name.contains('-')
+        || ["authorization", "cookie"].iter().any(|it| it.eq_ignore_ascii_case(name));
+    (is_header && sign_of(name) == Some(Sign::Sure)).then_some(name)
 }
 
 /// Those of `spans`, which are in order, that lie in `part`, counted from its start.

@@ -232,11 +232,13 @@ fn arguments_lose_their_credentials_and_nothing_else() {
     let given = json!({
         "password": "correct horse", "pin": 1234, "env": {"API_TOKEN": "abc"},
         "headers": [{"name": "Authorization", "value": "Bearer abc"}],
+        "pairs": [["X-Api-Key", "abc"], ["Accept", "text/html"]], "columns": ["password", "email"],
         "argv": ["deploy", "--password", "abc", "prod"],
     });
     let wanted = json!({
         "password": MASK, "pin": MASK, "env": {"API_TOKEN": MASK},
         "headers": [{"name": "Authorization", "value": MASK}],
+        "pairs": [["X-Api-Key", MASK], ["Accept", "text/html"]], "columns": ["password", "email"],
         "argv": ["deploy", "--password", MASK, "prod"],
     });
     assert_eq!(shown(&given), wanted.into());
