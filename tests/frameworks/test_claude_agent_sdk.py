@@ -80,7 +80,7 @@ def test_denial_holds_when_permissions_are_granted_by_a_hook(stage):
 
 def test_error_in_the_check_denies(stage, monkeypatch):
     stage.build(stage.agent("lead", QUERY), reader_policy())
-    monkeypatch.setattr(stage.gate, "_admit_async", None)
+    monkeypatch.setattr("subgrant.adapters._kit.Turn.call_async", None)
     stage.play()
     assert stage.world.effects == []
 
