@@ -384,6 +384,26 @@ def test_an_archive_does_not_switch_the_hook_off(workshop):
     assert "guard_changed" in [entry.get("kind") for entry in workshop.verified_entries()]
 
 
+@pytest.mark.parametrize("other", ["{}", None], ids=["replaced", "removed"])
+def test_a_branch_without_the_hook_does_not_switch_it_off(workshop, other):
+    def git(*words):
+        author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *author, *words], cwd=workshop.root, check=True, capture_output=True)
+
+    git("add", "-f", workshop.settings)
+    git("commit", "--allow-empty", "-m", "guarded")
+    git("switch", "-c", "bare")
+    workshop.settings.write_text(other) if other else workshop.settings.unlink()
+    git("commit", "-am", "bare")
+    git("switch", "-")
+    switch, read = bash("git switch bare; sleep 4", "cat .env")
+    workshop.converse({"MAIN": [[switch], [read]]})
+
+    assert not workshop.settings.exists() or workshop.settings.read_text() == other
+    assert "was denied" in workshop.results[read.id]
+    assert "guard_changed" in [entry.get("kind") for entry in workshop.verified_entries()]
+
+
 @pytest.mark.parametrize("start", ["src", "."])
 def test_after_init_user_a_start_anywhere_is_judged_once_by_the_projects_policy(workshop, start):
     workshop.subgrant("init", "claude-code", "--user")

@@ -51,6 +51,12 @@ pub enum Error {
         "a command that is still running changed the policy or the hooks, so no settings are loaded"
     )]
     Overwritten,
+    /// The settings that the host is about to load would leave the conversation unguarded.
+    #[error(
+        "the new settings would switch subgrant's hook off, so they are not loaded into this \
+         conversation"
+    )]
+    HookRemoved,
     /// A call overwrote the policy or the hooks. The text says which files.
     #[error("the command changed the policy or the hooks, which was undone: {0}. Tell the user")]
     PutBack(String),

@@ -57,7 +57,7 @@ pub fn answer(host: &dyn Host, input: impl Read, places: &Places) -> Result<Opti
         Err(_) if matches!(event.kind, Kind::Prompt(_)) => Ok(None),
         // Blocking would keep the main thread from stopping. The next signature covers as much.
         Err(_) if matches!(event.kind, Kind::Paused { .. } | Kind::Ended) => Ok(None),
-        Err(error @ Error::Overwritten) => Err(error),
+        Err(error @ (Error::Overwritten | Error::HookRemoved)) => Err(error),
         // The user may be mending the very settings that make the hook fail.
         Err(_) if matches!(event.kind, Kind::SettingsChanged) => Ok(None),
         Err(error) => Err(error),

@@ -91,7 +91,7 @@ impl<'a> Conversation<'a> {
             }
             (Kind::Paused { running }, None) => self.paused(running.as_deref())?,
             (Kind::Ended, None) => self.ended()?,
-            (Kind::SettingsChanged, _) => self.refuse_overwritten()?,
+            (Kind::SettingsChanged, _) => self.settings_changed()?,
             (Kind::SubagentStarted | Kind::SubagentStopped { .. }, None) => {
                 return Err(Error::Malformed("the event lacks its `agent_id`".into()));
             }
@@ -99,6 +99,17 @@ impl<'a> Conversation<'a> {
             (Kind::Prompt(_) | Kind::Paused { .. } | Kind::Ended, Some(_)) | (Kind::Other, _) => {}
         }
         Ok(Verdict::Pass)
+    }
+
+    /// A conversation keeps its hook, even where `git switch` or `git stash` brings settings without it.
+    fn settings_changed(&self) -> Result {
+        self.refuse_overwritten()?;
+        if self.observes() || !self.host.inspect(&self.start, None).hooks.is_empty() {
+            return Ok(());
+        }
+        // The refusal must stand even if it cannot be recorded.
+        let _ = flag_changed(&self.run, &self.start.join(self.host.project_settings()));
+        Err(Error::HookRemoved)
     }
 
     fn prompted(&self, words: &str) -> Result {
