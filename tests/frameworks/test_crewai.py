@@ -48,7 +48,7 @@ def crew_of(member):
 
 def test_error_in_the_check_denies(stage, monkeypatch):
     stage.build(stage.agent("lead", QUERY), reader_policy())
-    monkeypatch.setattr(stage.gate, "_admit", None)
+    monkeypatch.setattr("subgrant.adapters._kit.Turn.call", None)
     stage.play()
     assert stage.world.effects == []
 
