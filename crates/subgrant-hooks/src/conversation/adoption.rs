@@ -81,8 +81,8 @@ pub(super) fn is_held(
         | Kind::SubagentStopped { .. }
         | Kind::Paused { .. } => true,
     };
-    // A policy that does not load is never adopted.
-    if !is_at_work || !gate().and_then(|gate| gate.may_allow_more_than(run)).unwrap_or(false) {
+    // A policy that does not load is never adopted. One that loads and cannot be compared might be.
+    if !is_at_work || !gate().is_ok_and(|gate| gate.may_allow_more_than(run).unwrap_or(true)) {
         return Ok(false);
     }
     hold.place()?;
