@@ -159,7 +159,8 @@ def test_a_revoke_through_one_handle_stops_the_next_call_through_another(gate):
     assert support.admit("read_doc", {})
     gate.run("shared").root.revoke_agent("support")
     assert code(support.admit("read_doc", {})) == "revoked"
-    assert code(support.admit("refund", {"amount": 1})) == "revoked"
+    # On a database, each of these meets the thread that is recording the one before it.
+    assert {code(support.admit("refund", {"amount": 1})) for _ in range(50)} == {"revoked"}
 
 
 def test_denials_are_recorded_in_order_among_the_allows(gate, verifies):

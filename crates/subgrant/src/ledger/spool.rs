@@ -1,6 +1,7 @@
 //! On a store across the network, a denial that nothing could reverse does not wait for it.
 //! Its entry is kept in a local file, and appended afterwards.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use super::linger::Linger;
 use super::optimistic;
 use super::signing::SigningWriter;
 use crate::platform::{self, PerProcess, Process, random_bytes};
-use crate::{Decision, Mode, StoreError};
+use crate::{Decision, Mode, Reason, StoreError};
 
 /// The pause before a store that is down is tried again.
 const RETRY: Duration = Duration::from_millis(500);
@@ -38,6 +39,9 @@ pub(super) struct Spool {
     drainer: PerProcess<Process>,
     /// How many entries the local copy had when it was last looked at.
     position: AtomicU64,
+    /// Why some agents can no longer act. It is kept for when the local copy is in use, as it is
+    /// just after a denial, so that their next denial gives the same reason.
+    inactive: PerProcess<BTreeMap<NodeId, Reason>>,
 }
 
 /// What became of one file.
@@ -74,6 +78,7 @@ impl Spool {
             adoptions: root.adoptions(),
             drainer: PerProcess::new(None),
             position: 1.into(),
+            inactive: PerProcess::new(None),
         }))
     }
 
@@ -93,12 +98,16 @@ impl Spool {
             (may_deny, node.and_then(|node| state.inactivity(node, state.latest())))
         });
         let inactivity = match known {
-            Some((true, inactivity)) => inactivity,
+            Some((true, None)) => None,
+            Some((true, Some(why))) => {
+                self.inactive.get().lock().ok()?.get_or_insert_default().insert(node, why.clone());
+                Some(why)
+            }
             Some((false, _)) => return None,
             // Another thread is waiting on the network with the local copy. The authority alone may
             // deny, unless it may be one that the agent no longer has.
             None if self.writer.has_adopted() => return None,
-            None => None,
+            None => self.inactive.get().lock().ok()?.as_ref().and_then(|it| it.get(&node).cloned()),
         };
         let mut deny = request.certain_denial(node, authority, inactivity)?;
         let id = u64::from_be_bytes(random_bytes().ok()?);
