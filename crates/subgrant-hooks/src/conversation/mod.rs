@@ -220,11 +220,15 @@ fn gate(
     if places.observes && !policy_file.exists() {
         return gate.build();
     }
-    let document = Document::read(policy_file)?;
-    let upper = places.within.as_deref().map(Document::read).transpose()?;
-    let upper = upper.as_ref().map(|document| (document, places.within.as_deref()));
-    let policy =
-        Policy::compile_for((&document, Some(policy_file)), upper, host.known_tools(), &vars)?;
+    let policy = match places.within.as_deref() {
+        None => Policy::load_cached(policy_file, host.known_tools(), &vars, folder)?,
+        // An upper policy's folders are fixed as the two are compiled, so each run compiles them.
+        Some(upper_file) => {
+            let (own, upper) = (Document::read(policy_file)?, Document::read(upper_file)?);
+            let upper = Some((&upper, Some(upper_file)));
+            Policy::compile_for((&own, Some(policy_file)), upper, host.known_tools(), &vars)?
+        }
+    };
     gate.policy(policy).build()
 }
 

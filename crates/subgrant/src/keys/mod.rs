@@ -10,6 +10,7 @@
 //! # Ok::<(), subgrant::keys::KeyError>(())
 //! ```
 
+pub(crate) mod cache;
 mod file;
 mod signing;
 

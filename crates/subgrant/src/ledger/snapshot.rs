@@ -4,7 +4,7 @@
 //! write to the store cannot plant a state. `verify` never reads them.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,7 +13,7 @@ use subgrant_core::state::{Phase, State};
 
 use super::options::Options;
 use super::transaction::LocalCopy;
-use crate::keys::{Algorithm, STORE_KEY, Signer, SigningKey};
+use crate::keys::{Signer, SigningKey, cache};
 use crate::store::folder::snapshot_path;
 use crate::store::{Location, Mark};
 use crate::{StoreError, platform};
@@ -110,13 +110,8 @@ impl Snapshots {
     }
 
     fn authentic<'a>(&self, stored: &'a [u8]) -> Option<(Mark, &'a [u8])> {
-        let first_line = |bytes: &'a [u8]| Some(bytes.split_at(memchr::memchr(b'\n', bytes)? + 1));
-        let (signature, body) = first_line(stored)?;
-        let signature = const_hex::decode(signature.trim_ascii()).ok()?;
-        if !self.signer()?.verifying_key().verifies(message(body).as_bytes(), &signature) {
-            return None;
-        }
-        let (mark, state) = first_line(body)?;
+        let body = cache::authentic(&*self.signer()?, PURPOSE, stored)?;
+        let (mark, state) = body.split_at(memchr::memchr(b'\n', body)? + 1);
         Some((serde_json::from_slice(mark).ok()?, state))
     }
 
@@ -149,8 +144,7 @@ impl Snapshots {
 
     /// Signs and stores it. A failure costs only time.
     pub(super) fn save(&self, Draft { body, entries }: Draft) -> Option<()> {
-        let signature = self.signer()?.sign(message(&body).as_bytes()).ok()?;
-        let stored = [const_hex::encode(signature).into_bytes(), body].join(&b'\n');
+        let stored = cache::signed(&*self.signer()?, PURPOSE, body)?;
         match (&self.file, &self.location) {
             (Some(file), _) => platform::write_whole(file, &stored).ok(),
             (None, Location::Postgres(database, run)) => {
@@ -176,19 +170,11 @@ impl Snapshots {
     fn signer(&self) -> Option<Arc<dyn Signer>> {
         match &self.key {
             Key::Given(signer) => Some(signer.clone()),
-            Key::Of(folder) => Some(Arc::new(secret_of(folder)?)),
+            Key::Of(folder) => {
+                let made =
+                    || SigningKey::of_store(folder).ok().and_then(|_| cache::secret_of(folder));
+                Some(Arc::new(cache::secret_of(folder).or_else(made)?))
+            }
         }
     }
-}
-
-/// Only a holder of the folder's key can work this out, and nobody else need check a snapshot. It
-/// spares each hook's process the arithmetic of a public key.
-fn secret_of(folder: &Path) -> Option<SigningKey> {
-    let read = || std::fs::read(folder.join(STORE_KEY)).ok().filter(|key| key.len() >= 32);
-    let key = read().or_else(|| SigningKey::of_store(folder).ok().and_then(|_| read()))?;
-    SigningKey::from_bytes(Algorithm::Hs256, &Digest::of(&[PURPOSE.as_bytes(), &key]).0).ok()
-}
-
-fn message(body: &[u8]) -> String {
-    format!("{PURPOSE} {}", Digest::of(&[body]))
 }

@@ -62,6 +62,11 @@ pub struct Member {
 impl Document {
     /// Reads a file.
     pub fn read(path: &Path) -> Result<Document, PolicyError> {
+        Document::parse(path.display().to_string(), &Document::text_of(path)?)
+    }
+
+    /// What a file says, not yet parsed.
+    pub(super) fn text_of(path: &Path) -> Result<String, PolicyError> {
         let name = path.display().to_string();
         let mut bytes = Vec::new();
         let most = MAX_BYTES as u64 + 1;
@@ -71,10 +76,9 @@ impl Document {
         if bytes.len() > MAX_BYTES {
             return Err(too_large(&name));
         }
-        let text = String::from_utf8(bytes).map_err(|error| {
+        String::from_utf8(bytes).map_err(|error| {
             PolicyError::whole(&name, format!("the file is not UTF-8 ({error}): save it as UTF-8"))
-        })?;
-        Document::parse(name, &text)
+        })
     }
 
     /// Parses YAML or JSON.

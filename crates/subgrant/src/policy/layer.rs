@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use subgrant_core::Text;
 use subgrant_core::approvers::Approvers;
 use subgrant_core::error::policy::{Fault, MAX_FAULTS, Problem};
-use subgrant_core::json::Object;
+use subgrant_core::json::{Object, Value};
 use subgrant_core::policy::{Policy as Compiled, Source};
 
 use super::approvers;
@@ -43,6 +43,13 @@ impl Layer {
         }
         let approvers = approvers::read(&document.top, &base).map_err(|it| document.refuse(it))?;
         Ok(Layer { document: document.clone(), base, source, declared, approvers })
+    }
+
+    /// Stands for `file`, which is already compiled. It does not compile, since it has no rules.
+    pub(super) fn without_text(file: &Path, variables: Vec<Text>) -> Option<Layer> {
+        let document = Document::of(file.display().to_string(), &Value::Null).ok()?;
+        let base = std::path::absolute(file).ok()?.parent()?.into();
+        Some(Layer { document, base, source: None, declared: Some(variables), approvers: None })
     }
 
     /// Whether a file of an approver's key has changed since this was read from its own file.

@@ -3,6 +3,7 @@
 mod agents;
 mod approvers;
 pub(crate) mod arguments;
+mod cache;
 mod compile;
 mod context;
 mod current;

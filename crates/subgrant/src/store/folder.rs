@@ -20,15 +20,21 @@ const OUR_FILES: &str = "\
 /quotas/*/*.jsonl
 /quotas/*/latest
 /snapshots/*.snapshot
+/compiled-policies/
+/held-policies/
 /mcp-backups/
 /proxies/*/lock
 /proxies/*/*.proxy
+/claude-code/.scheduled
 /claude-code/*/agents.*
 /claude-code/*/call-*.json
+/claude-code/*/replaced-*
 /codex/*/agents.*
 /codex/*/call-*.json
+/codex/*/replaced-*
 /gemini/*/agents.*
 /gemini/*/call-*.json
+/gemini/*/replaced-*
 ";
 
 /// Makes `folder` if it is missing, and sees that its `.gitignore` covers what a store holds.
