@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::approvers::Approvers;
 use crate::authority::Authority;
 use crate::call::MAX_NAME_BYTES;
-use crate::json::{Number, Object, Value};
+use crate::json::{NoCanonicalForm, Number, Object, Value, by_utf16, write_string};
 use crate::quota::Quota;
 pub use crate::tool::{Reported, Tool};
 use crate::{Invalid, Text, tool_pattern};
@@ -281,6 +281,33 @@ impl Policy {
             *cwd = resolve(cwd).map_err(Invalid)?.into();
         }
         Ok(policy)
+    }
+
+    /// Appends the canonical form of its JSON.
+    ///
+    /// Most of that is the agents' requests, whose text is at hand and so is not read and written again.
+    pub(crate) fn write_canonical(&self, out: &mut String) -> Result<(), NoCanonicalForm> {
+        // No other member sorts before this one.
+        const START: &str = r#"{"agents":{"#;
+        let start = out.len();
+        let mut agents = Vec::from_iter(&self.agents);
+        agents.sort_by(|a, b| by_utf16(a.0, b.0));
+        out.push_str(START);
+        for (at, (name, Agent { request, delegates })) in agents.into_iter().enumerate() {
+            out.push_str(if at == 0 { "" } else { "," });
+            write_string(out, name);
+            out.push_str(":{");
+            if !delegates.is_empty() {
+                out.push_str(r#""delegates":"#);
+                delegates.iter().collect::<Value>().write_canonical(out)?;
+                out.push(',');
+            }
+            out.extend([r#""request":"#, request.canonical(), "}"]);
+        }
+        let rest = Value::of(&Policy { agents: BTreeMap::new(), ..self.clone() }).to_canonical()?;
+        out.push_str(rest.strip_prefix(START).ok_or(NoCanonicalForm)?);
+        debug_assert_eq!(out.get(start..), Value::of(self).to_canonical().ok().as_deref());
+        Ok(())
     }
 
     /// Whether both decide alike, wherever their lines stand.

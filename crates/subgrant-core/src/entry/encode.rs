@@ -9,6 +9,7 @@ use crate::call::{Adapter, CallId, JudgedCall, Params, Trace};
 use crate::digest::Digest;
 use crate::json::{Object, Value, write_string};
 use crate::origin::Fingerprint;
+use crate::policy::Policy;
 use crate::quota::Debit;
 use crate::reason::Reason;
 use crate::time::{LastSecond, Timestamp};
@@ -176,14 +177,14 @@ impl Writer<'_> {
                 "node": NodeId::ROOT,
                 "origin": root.origin.as_ref().map(Value::of),
                 "params_salt": root.salt.map(const_hex::encode).as_deref(),
-                "pinned_policy": root.policy.as_ref().map(Value::of),
+                "pinned_policy": root.policy.as_deref(),
                 "principal": root.principal.as_ref(),
                 "task": &root.task,
             },
             Event::Adopt(adopt) => members! { w;
                 "cwd": adopt.cwd.as_ref(),
                 "mode": adopt.mode.as_str(),
-                "pinned_policy": adopt.policy.as_ref().map(Value::of),
+                "pinned_policy": adopt.policy.as_deref(),
             },
             Event::Spawn(spawn) => members! { w;
                 "agent": &spawn.agent,
@@ -470,6 +471,11 @@ member! {
         w.plain &= w.link.format > Format::One || !object.has_wide_number()
     };
     Authority => |authority, w| w.out.push_str(authority.canonical());
+    Policy => |policy, w| match w.link.format {
+        // The first format holds no wide number, which only the whole value can tell.
+        Format::One => Value::of(policy).write_to(w),
+        Format::Two => w.plain &= policy.write_canonical(w.out).is_ok(),
+    };
     Digest => |digest, w| in_quotes(w.out, |out| digest.write(out));
     Debit => |debit, w| Value::of(debit).write_to(w);
     Fingerprint => |print, w| Value::from(print).write_to(w);

@@ -8,6 +8,7 @@ mod object;
 pub use canonical::{NoCanonicalForm, write_number, write_string};
 pub use number::{MAX_NUMBER, Number};
 pub use object::Object;
+pub(crate) use object::by_utf16;
 
 use crate::{Format, Text};
 

@@ -95,7 +95,7 @@ impl Object {
 
 /// RFC 8785 sorts by UTF-16 code units. That differs from byte order only where a character beyond
 /// U+FFFF (lead byte F0 and up) meets one in U+E000..=U+FFFF (lead byte EE or EF).
-fn by_utf16(a: &str, b: &str) -> Ordering {
+pub(crate) fn by_utf16(a: &str, b: &str) -> Ordering {
     match a.bytes().zip(b.bytes()).find(|(x, y)| x != y) {
         None => a.len().cmp(&b.len()),
         Some((0xEE | 0xEF, 0xF0..)) => Ordering::Greater,

@@ -15,9 +15,10 @@ use crate::Text;
 pub(super) struct Glob {
     /// With its `!`, if it has one.
     pub(super) written: String,
-    exact: Matcher,
+    /// Made on first use: a hook process reads every glob of its run, and meets few.
+    exact: OnceLock<Box<Matcher>>,
     /// What a folded path is matched with. None where `exact` serves for that too.
-    loose: OnceLock<Option<Matcher>>,
+    loose: OnceLock<Option<Box<Matcher>>>,
 }
 
 /// A valid glob for a whole real path.
@@ -26,8 +27,8 @@ struct Matcher {
     glob: String,
     /// What every path that it matches holds.
     needed: OnceLock<Vec<Text>>,
-    /// Built on first use: a hook process reads every glob of its run, and meets few.
-    regex: OnceLock<Result<Regex, String>>,
+    /// Built for the first path that holds all of that.
+    regex: OnceLock<Result<Box<Regex>, String>>,
 }
 
 impl PartialEq for Glob {
@@ -47,25 +48,29 @@ impl Glob {
         if pattern == "~" || pattern.starts_with("~/") {
             return Err("starts with `~`, which is not expanded: write the folder in full".into());
         }
-        let mut text = in_full(pattern);
+        let glob = Glob { written: written.into(), exact: OnceLock::new(), loose: OnceLock::new() };
         // A hook reads every glob as it starts, so only one that could be malformed is parsed now.
-        let is_simple = is_simple(&text);
-        if !is_simple {
-            expression(&text)?;
+        if is_simple(pattern) {
+            return Ok(glob);
         }
+        let text = in_full(pattern);
+        expression(&text)?;
         let mut classes = text.split('[').skip(1).filter_map(|rest| rest.split_once(']'));
         if classes.any(|(class, _)| !class.is_ascii()) {
             return Err("has a letter beyond ASCII in `[...]`: list such letters in `{...}`".into());
         }
-        if pattern != written {
-            text = with_groups_as_names(&text);
-        }
-        let exact = Matcher::new(text);
         // Only groups and classes can make an expression that does not parse.
-        if !is_simple && exact.glob.contains(['{', '[']) {
-            exact.regex()?;
+        if glob.exact().glob.contains(['{', '[']) {
+            glob.exact().regex()?;
         }
-        Ok(Glob { written: written.into(), exact, loose: OnceLock::new() })
+        Ok(glob)
+    }
+
+    fn exact(&self) -> &Matcher {
+        self.exact.get_or_init(|| {
+            let text = in_full(self.pattern());
+            Matcher::new(if self.takes_back() { with_groups_as_names(&text) } else { text }).into()
+        })
     }
 
     /// Whether it starts with `!`, and so takes names back out of its list.
@@ -85,9 +90,10 @@ impl Glob {
     /// Why, as a person wrote it, it would quietly except nothing.
     pub(super) fn slip(&self) -> Option<&'static str> {
         let written = self.pattern();
-        let escapes_oddly = written.replace("\\\\", "").split('\\').skip(1).any(|escaped| {
-            !escaped.starts_with(['?', '[', ']', '{', '}', '!', '$', '%', ',', ' '])
-        });
+        let escapes_oddly = written.contains('\\')
+            && written.replace("\\\\", "").split('\\').skip(1).any(|escaped| {
+                !escaped.starts_with(['?', '[', ']', '{', '}', '!', '$', '%', ',', ' '])
+            });
         let mut wild_segments = self.split().1.trim_end_matches('/').split('/').skip(1);
         if starts_with_variable(written) {
             Some(VARIABLE)
@@ -97,7 +103,7 @@ impl Glob {
             )
         } else if written.trim() != written || written.contains("{ ") {
             Some("has white space that would be part of a name")
-        } else if written.replace("\\,", "").contains(", ") {
+        } else if written.contains(',') && written.replace("\\,", "").contains(", ") {
             Some("holds `, `: list each glob apart, and put no space inside `{...}`")
         } else if wild_segments.any(|segment| matches!(segment, "" | "." | "..")) {
             Some("has `.`, `..` or `//` after a wildcard, which no real path does")
@@ -114,16 +120,16 @@ impl Glob {
     /// Whether it matches `path` or a folder above it. If it floats, the folders in the first
     /// `floor` bytes do not count.
     pub(super) fn matches_below(&self, floor: usize, path: &str) -> bool {
-        self.is_deep_enough(floor, self.exact.longest_match(path))
+        self.is_deep_enough(floor, self.exact().longest_match(path))
     }
 
     /// The same for a folded path, where brackets and braces may also be part of a name.
     pub(super) fn matches_folded_below(&self, floor: usize, path: &str) -> bool {
         let loose = self.loose.get_or_init(|| {
-            let loose = with_groups_as_names(&folded(&self.exact.glob));
-            (loose != self.exact.glob).then(|| Matcher::new(loose))
+            let loose = with_groups_as_names(&folded(&self.exact().glob));
+            (loose != self.exact().glob).then(|| Matcher::new(loose).into())
         });
-        self.is_deep_enough(floor, loose.as_ref().unwrap_or(&self.exact).longest_match(path))
+        self.is_deep_enough(floor, loose.as_deref().unwrap_or(self.exact()).longest_match(path))
     }
 
     /// An expression that could not be built matches everything, so that it excepts too much.
@@ -136,7 +142,7 @@ impl Glob {
 
     /// Whether, as a `!` glob, it takes `path` back. It takes what a folder holds only if it says so.
     pub(super) fn names(&self, floor: usize, path: &str) -> bool {
-        let Ok(end) = self.exact.longest_match(path) else { return false };
+        let Ok(end) = self.exact().longest_match(path) else { return false };
         self.is_deep_enough(floor, Ok(end)) && (self.names_contents() || end == Some(path.len()))
     }
 
@@ -184,8 +190,9 @@ impl Matcher {
         let build = || {
             let whole = by_character(&expression(&self.glob)?);
             Regex::from_glob(&format!("{}(?:/|$)", whole.strip_suffix('$').unwrap_or(&whole)))
+                .map(Box::new)
         };
-        self.regex.get_or_init(build).as_ref()
+        self.regex.get_or_init(build).as_deref()
     }
 
     /// The length of the longest start of `path` that it matches, by whole names.
@@ -267,6 +274,9 @@ fn escaped(name: &str) -> String {
 ///
 /// Whoever writes `app/[id]/**` most likely means the folder that is called so.
 fn with_groups_as_names(glob: &str) -> String {
+    if !glob.contains(['[', '{']) {
+        return glob.into();
+    }
     let or_its_text = |start: usize, end: usize| {
         let group = glob.get(start..=end).unwrap_or_default();
         format!(",{}}}", escaped(group).replace(',', "\\,"))

@@ -89,7 +89,7 @@ impl Gate {
         let kept = self.warm.keep(&ledger);
         // The caller gets a handle of its own, whose end closes the file.
         if opened == Opened::New && Arc::ptr_eq(&kept, &ledger) {
-            return Ok(Run::of(ledger.under(ledger.root.clone()), false));
+            return Ok(Run::of(ledger.twin(), false));
         }
         self.resume(kept.again()?, vars, by)
     }

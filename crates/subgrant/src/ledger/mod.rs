@@ -98,7 +98,13 @@ impl Ledger {
         let writer = Writer::new(copy, &root, &location, &options);
         let writer = Arc::new(SigningWriter::new(writer, &id, snapshots, &options));
         writer.rest();
-        Ledger::on(writer, id, root, location, options)
+        let protected = protected(&id, &root, &location, &options);
+        Ledger::on(writer, id, root, location, options, protected)
+    }
+
+    /// Another handle on a run that this one has only just begun.
+    pub(crate) fn twin(&self) -> Arc<Ledger> {
+        self.handle(self.root.clone(), self.protected.clone())
     }
 
     /// Another handle on the same local copy, which is first brought up to date.
@@ -110,8 +116,13 @@ impl Ledger {
 
     /// Another handle on the same local copy, with `root` as its terms.
     pub(crate) fn under(&self, root: Arc<Root>) -> Arc<Ledger> {
+        let protected = protected(&self.id, &root, &self.location, &self.options);
+        self.handle(root, protected)
+    }
+
+    fn handle(&self, root: Arc<Root>, protected: Vec<PathBuf>) -> Arc<Ledger> {
         let (location, options) = (self.location.clone(), self.options.clone());
-        Ledger::on(self.writer.clone(), self.id.clone(), root, location, options)
+        Ledger::on(self.writer.clone(), self.id.clone(), root, location, options, protected)
     }
 
     /// The handle for the latest terms that a guard of this one has met, if those are others.
@@ -141,11 +152,11 @@ impl Ledger {
         root: Arc<Root>,
         location: Location,
         options: Options,
+        protected: Vec<PathBuf>,
     ) -> Arc<Ledger> {
         // The spool is drained on a thread of its own, where the user's clock must not be called.
         let may_spool = location.is_remote() && options.clock.is_none();
         let spool = if may_spool { Spool::of(&id, &root, &writer) } else { None };
-        let protected = protected(&id, &root, &location, &options);
         let memory = options.memories.of(&id, &root);
         let needs = Needs::of(&root);
         Arc::new(Ledger {

@@ -11,7 +11,8 @@ use super::{Refusal, unreadable};
 
 const NOT_READ: Refusal = "is in a repository whose list of files cannot be read";
 const MAX_INDEX_BYTES: u64 = 64 << 20;
-const FIRST_BYTES: u64 = 128 << 10;
+/// How much of the index is searched for names that start with a dot. The first is nearly always enough.
+const FIRST_BYTES: [u64; 2] = [4 << 10, 128 << 10];
 
 /// The times, mode, owner and size that start an entry, and its SHA-1.
 const BEFORE_FLAGS: usize = 40 + HASH_BYTES;
@@ -41,8 +42,14 @@ pub(super) fn files_below(path: &Path) -> Result<Vec<PathBuf>, Refusal> {
 /// so they are found in its first bytes, however large it is.
 pub(super) fn hidden_files_in(top: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    // The bytes end within an entry, and the names before that are all that is wanted.
-    let _ = names(&read_index(top, FIRST_BYTES).unwrap_or_default(), &mut found);
+    for bytes in FIRST_BYTES {
+        found.clear();
+        // The bytes may end within an entry, and the names before that are all that is wanted.
+        let is_whole = names(&read_index(top, bytes).unwrap_or_default(), &mut found).is_some();
+        if is_whole || found.last().is_some_and(|name| name.as_str() > "/") {
+            break;
+        }
+    }
     let hidden = found.into_iter().filter(|name| name.starts_with('.') && !name.contains('/'));
     hidden.map(|name| top.join(name)).collect()
 }
@@ -56,12 +63,12 @@ fn read_index(top: &Path, most: u64) -> Result<Vec<u8>, Refusal> {
         own = top.join(text.strip_prefix("gitdir: ").ok_or(NOT_READ)?.trim_end());
     }
     let index = own.join("index");
-    match index.metadata() {
+    let length = match index.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        Ok(file) if file.is_file() && file.len() <= MAX_INDEX_BYTES => {}
+        Ok(file) if file.is_file() && file.len() <= MAX_INDEX_BYTES => file.len(),
         _ => return Err(NOT_READ),
-    }
-    let mut bytes = Vec::new();
+    };
+    let mut bytes = Vec::with_capacity(length.min(most) as usize);
     File::open(index)
         .and_then(|file| file.take(most).read_to_end(&mut bytes))
         .map_err(unreadable)?;
