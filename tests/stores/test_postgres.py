@@ -408,3 +408,19 @@ def test_no_error_holds_the_password(server, command, url, tmp_path, monkeypatch
     assert "hunter2" not in repr(refused.value)
     for args in (["runs"], ["verify", "r"], ["revoke", "r"], ["tail", "r"], ["approvals"]):
         assert "hunter2" not in command(url, *args, code=1)
+
+
+def test_a_slow_commit_does_not_date_a_runs_next_call_before_an_earlier_one(server, database):
+    asks = {"scopes": {"pay.refund": {"ask_unless": {"amount": {"max": 100}}}}}
+    gate = Gate(POLICY | {"root": "finance", "agents": {"finance": asks}}, store=database)
+    finance = [gate.run(name).root for name in ("first", "second")]
+    slow_commit = """
+        CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER nap AFTER INSERT ON subgrant_entries INITIALLY DEFERRED
+            FOR EACH ROW WHEN (NEW.run = 'second') EXECUTE FUNCTION nap()"""
+    server.sql(slow_commit, database)
+    assert finance[1].admit("refund", {"amount": 1})
+    for agent in finance:
+        agent.admit("refund", {"amount": 101})
+    assert [held.run_id for held in gate.approvals()] == ["first", "second"]

@@ -33,8 +33,6 @@ pub(super) struct PostgresLog {
     run: String,
     lines: i64,
     tail: String,
-    /// The server's clock in microseconds, and when that was heard. This host's date is never used.
-    clock: Option<(i64, Instant)>,
     /// The server's time after which what is being decided is stale.
     stale_after: i64,
     access: Access,
@@ -79,7 +77,6 @@ impl PostgresLog {
             run: run.into(),
             lines: 0,
             tail: String::new(),
-            clock: None,
             stale_after: i64::MAX,
             access,
             locked: None,
@@ -142,6 +139,7 @@ impl PostgresLog {
         let takes = lock == Lock::Take;
         let ids = if takes { std::mem::take(&mut self.wanted_accounts) } else { Vec::new() };
         let of_accounts: Values<'_> = &[(&ids, Type::TEXT_ARRAY)];
+        let asked = Instant::now();
         // In this order, so that the page is read with the lock held.
         let [.., last_lines, rows, now, _] = lease.send(
             self.deadline,
@@ -155,7 +153,7 @@ impl PostgresLog {
                 Step::COMMIT.only_if(lock == Lock::Leave),
             ],
         )?;
-        self.clock = Some((first_column(&now)?, Instant::now()));
+        self.database.0.clock.hear(first_column(&now)?, asked, Instant::now());
         if !ids.is_empty() {
             self.accounts = Some(Accounts { ids, last_lines: quotas::pairs(&last_lines)? });
         }
@@ -224,10 +222,11 @@ impl PostgresLog {
         };
         // The commit goes in the same round trip, and ends every lock.
         let steps = [Step::Begin.only_if(!was_locked), append, Step::COMMIT];
+        let asked = Instant::now();
         let [_, answer, _] = lease.send(self.deadline, steps)?;
         let added: bool = first_column(&answer)?;
         let now = answer.first().map_or(Ok(0), |row| row.try_get(1)).map_err(io::Error::other)?;
-        self.clock = Some((now, Instant::now()));
+        self.database.0.clock.hear(now, asked, Instant::now());
         // The run was locked and had no lines, and the entry was in time: only a pruned run's row is left.
         if !added && was_locked && self.lines == 0 && now <= self.stale_after {
             return Err(archived());
@@ -260,8 +259,7 @@ impl Log for PostgresLog {
     }
 
     fn now(&mut self) -> Option<Timestamp> {
-        let (heard, at) = self.clock?;
-        let now = heard.checked_add(at.elapsed().as_micros().try_into().ok()?)?;
+        let now = self.database.0.clock.at(Instant::now())?;
         self.stale_after = now.saturating_add(SHELF_LIFE.as_micros() as i64);
         Timestamp::from_micros(now)
     }

@@ -2,6 +2,7 @@
 
 mod address;
 mod auth;
+mod clock;
 mod connection;
 mod dial;
 mod log;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use tokio_postgres::Row;
 
 use super::address::Address;
+use super::clock::ServerClock;
 use super::connection::{Connection, Step, no_answer};
 use super::stores::IfMissing;
 use crate::platform::{PerProcess, Process};
@@ -16,6 +17,7 @@ const MOST_CONNECTIONS: usize = 8;
 
 pub(super) struct Pool {
     pub(super) address: Address,
+    pub(super) clock: ServerClock,
     stock: PerProcess<Stock>,
     returned: Condvar,
     /// When a wait last ran out, unless the server has answered since.
@@ -37,7 +39,8 @@ pub(super) struct Lease {
 impl Pool {
     pub(super) fn new(address: Address) -> Pool {
         let (stock, stalled_at) = (PerProcess::new(None), PerProcess::new(None));
-        Pool { address, stock, returned: Condvar::new(), stalled_at }
+        let clock = ServerClock::new(Instant::now());
+        Pool { address, clock, stock, returned: Condvar::new(), stalled_at }
     }
 
     /// When a wait that began at `since` must end.
