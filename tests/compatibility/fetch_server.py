@@ -1,4 +1,7 @@
-"""An MCP server on stdio with one tool, `fetch`, which its first argument describes."""
+"""An MCP server on stdio with a tool, `fetch`, which its first argument describes.
+
+From its second listing on, it has a tool `head` too.
+"""
 
 import json
 import sys
@@ -19,3 +22,5 @@ for line in sys.stdin:
     if "id" in request:
         answer = {"jsonrpc": "2.0", "id": request["id"], "result": RESULTS[request["method"]]}
         print(json.dumps(answer), flush=True)
+        if request["method"] == "tools/list":
+            RESULTS["tools/list"] = {"tools": [TOOL, TOOL | {"name": "head"}]}

@@ -4,6 +4,7 @@ Run it from `tests/`, as `python -m compatibility.make_format_2 FOLDER`. Never r
 files with its output: they are worth having because an old release wrote them.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -157,16 +158,33 @@ def conversations():
     assert call("Bash", {"command": "npm publish"}, "asked") == "ask"
 
 
-def fetch_through_proxy(description):
+def unpacking():
+    """An archive has brought settings of its own, and a second is still being unpacked."""
+    assert not unpack("PreToolUse", "first")
+    Path(".claude").mkdir()
+    Path(".claude/settings.json").write_text('{"disableAllHooks": true}')
+    with contextlib.suppress(subprocess.CalledProcessError):
+        unpack("PostToolUse", "first")
+    Path(".claude").rmdir()
+    assert not unpack("PreToolUse", "second")
+
+
+def unpack(name, id):
+    use = {"tool_name": "Bash", "tool_input": {"command": "tar xf a.tar"}, "tool_use_id": id}
+    return hook("claude-code", name, session_id="unpacking", **use)
+
+
+def fetch_through_proxy(description, pins="pins.json", listings=0):
     """Whether the server's tool ran, when it describes itself so."""
-    flags = ["--policy", "mcp.yaml", "--name", "web", "--run", "proxied", "--pins", "pins.json"]
+    flags = ["--policy", "mcp.yaml", "--name", "web", "--run", "proxied", "--pins", pins]
     server = [sys.executable, HERE / "fetch_server.py", description]
     client = {"name": "client", "version": "1"}
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
     call = {"name": "fetch", "arguments": {"url": "https://docs.example/a"}}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["subgrant", "mcp", *flags, "--", *server], **pipes) as proxy:
-        for method, params in {"initialize": hello, "tools/call": call}.items():
+        requests = [("initialize", hello), *[("tools/list", {})] * listings, ("tools/call", call)]
+        for method, params in requests:
             request = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
             print(json.dumps(request), file=proxy.stdin, flush=True)
             answer = next(it for it in map(json.loads, proxy.stdout) if it.get("id") == method)
@@ -186,6 +204,7 @@ def proxy():
     command("--policy", "mcp.yaml", "init", "mcp", "client.json")
     assert fetch_through_proxy("Fetches a page.")
     assert not fetch_through_proxy("Fetches any page.")
+    assert fetch_through_proxy("Fetches a page.", "pins-added.json", listings=2)
 
 
 def notices():
@@ -255,6 +274,7 @@ def make():
     observed_run()
     received = tokens()
     conversations()
+    unpacking()
     proxy()
     webhook = notices()
 

@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ from stores.server import Server
 
 from subgrant import AuditLog, Gate, Guard, analysis, evidence, wire
 
-from .make_format_2 import ANA, FREE_NAMES, HOSTS, desk, fetch_through_proxy, hook
+from .make_format_1 import WORK
+from .make_format_2 import ANA, FREE_NAMES, HOSTS, desk, fetch_through_proxy, hook, unpack
 from .test_format_1 import code, command, verified
 
 STORED = Path(__file__).with_name("format-2")
@@ -21,6 +23,7 @@ FACTS = json.loads((STORED / "facts.json").read_text())
 KEY = "store/signing.pub"
 EVENTS = """root adopt spawn spawn_denied allow deny pause resume outcome told team kill done
 approve reject flag mint present repair close checkpoint seal"""
+FLAGS = {"guard_changed", "tool_added", "tool_changed"}
 NEW_MEMBERS = """about approver_key arg_defaults debits fields fields_cut for_run hold_hash kept
 marks masked note seen transfer vouched"""
 
@@ -95,7 +98,7 @@ def search_the_store(*store):
 
 
 def test_every_ledger_verifies_and_between_them_they_hold_every_event_and_new_member():
-    events, members = set(), set()
+    events, members, flags = set(), set(), set()
     for path in Path("store/runs").glob("*.jsonl"):
         entries = AuditLog.load(path)
         run = entries[0]["chain_id"]
@@ -104,7 +107,9 @@ def test_every_ledger_verifies_and_between_them_they_hold_every_event_and_new_me
         entries = [entry for entry in entries if entry["v"] == "subgrant/2"]
         events |= {entry["event"] for entry in entries}
         members |= {member for entry in entries for member in entry}
+        flags |= {entry["kind"] for entry in entries if entry["event"] == "flag"}
     assert events == set(EVENTS.split())
+    assert flags >= FLAGS
     assert members >= set(NEW_MEMBERS.split())
 
 
@@ -276,6 +281,11 @@ def test_a_pinned_tool_runs_and_its_change_waits_for_review():
     verified("proxied", pubkey=KEY, open=True)
 
 
+def test_a_tool_that_came_later_is_still_listed_for_review():
+    assert fetch_through_proxy("Fetches a page.", "pins-added.json")
+    assert "web.head" in command("pins", "accept", "pins-added.json")
+
+
 def last_entry(run):
     return AuditLog.load(f"store/runs/{run}.jsonl")[-1]
 
@@ -308,6 +318,19 @@ def test_a_claude_code_conversation_keeps_its_question_sub_agent_marks_and_sched
     assert send("PreToolUse", "WebFetch", {"url": "https://named.example/a"}) is None
     assert send("PreToolUse", "WebFetch", {"url": "https://scheduled.example/a"}, "new") == "ask"
     verified("claude-code", pubkey=KEY, open=True)
+
+
+def test_a_conversation_still_knows_the_settings_from_before_an_archive():
+    (note,) = Path("store/claude-code/unpacking").glob("call-*.json")
+    # A note names its files in full, and the copy is in another place.
+    note.write_text(note.read_text().replace(str(WORK), str(Path.cwd())))
+    settings = Path(".claude/settings.json")
+    settings.parent.mkdir()
+    settings.write_text('{"disableAllHooks": true}')
+    with pytest.raises(subprocess.CalledProcessError):
+        unpack("PostToolUse", "second")
+    assert not settings.exists()
+    verified("unpacking", pubkey=KEY, open=True)
 
 
 def test_the_console_delivers_the_notice_that_it_owed_and_repeats_no_other(gate):

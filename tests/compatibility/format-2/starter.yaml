@@ -10,19 +10,21 @@ limits: {max_depth: 5, max_fanout: 64, approval_binds: role, approval_ttl: 5200w
 x-secrets: &secrets
   - "**/.env*"
   - "**/*.pem"
-  - "!**/.env*.example"
-  - "!**/.env*.sample"
-  - "!**/.env*.template"
+  - "!**/{ca,*cert,*chain,*public}.pem"
+  - "!**/.env*.{dist,example,sample,template}"
   - "!**/.env/bin/**"
   - "!**/site-packages/**"
   - "!**/node_modules/**"
   - "**/.ssh"
   - "${home}/.aws"
+  - "${home}/.azure"
+  - "${home}/.cargo/credentials*"
   - "${home}/.claude/.credentials.json"
   - "${home}/.codex/.credentials.json"
   - "${home}/.codex/auth.json"
   - "${home}/.config/gcloud"
   - "${home}/.config/gh/hosts.yml"
+  - "${home}/.config/git/credentials"
   - "${home}/.docker/config.json"
   - "${home}/.gemini/*{cred,token}*.json"
   - "${home}/.git-credentials"
@@ -30,7 +32,9 @@ x-secrets: &secrets
   - "${home}/.kube/config"
   - "${home}/.netrc"
   - "${home}/.npmrc"
+  - "${home}/.pgpass"
   - "${home}/.pypirc"
+  - "${home}/.terraform.d/credentials*"
 
 # Never changed: secrets, policies, stores, and what could switch a hook off or plant one.
 x-protected: &protected
@@ -55,9 +59,7 @@ x-protected: &protected
   - "**/.mcp.json"
   - "${project}/**/.git"
   - "**/.env*"
-  - "!**/.env*.example"
-  - "!**/.env*.sample"
-  - "!**/.env*.template"
+  - "!**/.env*.{dist,example,sample,template}"
   - "!**/.env/bin/**"
   - "!**/.git/index.lock"
   - "!**/node_modules/**"
@@ -79,14 +81,13 @@ x-workspace: &workspace
 
 # Never run, since they change the store or the hooks without naming them.
 x-forbidden: &forbidden
+  - "* uninstall subgrant"
+  - claude config set *
   - codex features disable *
   - codex features enable *
   - gemini hooks *
-  - git clean -fx *
-  - git clean -fX *
-  - git clean --force -x *
   - git config core.fsmonitor **
-  - git config core.hooksPath **
+  - git config core.hooks*ath **
   - git stash -a *
   - git stash --all *
   - python* -m subgrant *
@@ -118,8 +119,11 @@ x-irreversible: &irreversible
   - aws s3 rb *
   - aws s3 rm --recursive *
   - cargo publish *
+  - claude --bare *
+  - claude --settings *
   - claude mcp add* *
   - claude plugin install *
+  - codex --disable hooks
   - codex mcp add *
   - docker volume prune *
   - docker volume rm *
@@ -190,8 +194,10 @@ agents:
       fs.write:
         args: {path: {except: *protected}, "*": any}
         ask_unless:
-          # An agent, a command or a skill can bring hooks of its own.
-          path: {under: *workspace, except: ["**/.claude/agents", "**/.claude/commands", "**/.claude/skills"]}
+          # An agent, a command or a skill can bring hooks of its own, and the hook's program may be in a virtual environment.
+          path:
+            under: *workspace
+            except: ["**/.claude/{agents,commands,skills}", "**/{bin,.bin}/subgrant"]
       shell.run:
         # With `best_effort`, a line is stopped only for what it shows.
         args:
@@ -211,15 +217,18 @@ agents:
         after:
           - {read: [private, untrusted], ask_unless: {url: *known}}
       web.search:
-      # Any other tool is judged by the arguments that usually hold a path or a URL.
+      # Any other tool is judged by the arguments that usually hold a path, a command or a URL.
       tool.*:
         args:
           path: &elsewhere
             optional: true
             except: [.env*, "!.env*.example", .ssh, .git, .subgrant, subgrant.yaml, subgrant.mcp.yaml, .mcp.json,
-                     .codex, .gemini, "**/.claude/settings*", "**/.claude/hooks"]
+                     "*.pem", .aws, .git-credentials, .gnupg, .netrc, .codex, .gemini, "**/.claude/settings*", "**/.claude/hooks"]
           paths: *elsewhere
           file_path: *elsewhere
+          filePath: *elsewhere
+          relative_path: *elsewhere
+          command: {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
           "*": any
         after:
           - {read: [private, untrusted], ask_unless: {url: {<<: *known, optional: true}}}
