@@ -105,6 +105,9 @@ def test_no_tool_reads_a_secret(shop):
             "mcp__code__read_file": {"relative_path": str(secret)},
             "mcp__ide__get_file": {"filePath": str(secret)},
             "mcp__fs__move_file": {"source": str(secret), "destination": "a"},
+            "mcp__fs__copy_file": {"source": str(secret), "destination": "a"},
+            "mcp__cloud__upload": {"file": str(secret)},
+            "mcp__terminal__exec": {"cmd": f"cat {secret}"},
             "mcp__browser__navigate": {"url": secret.as_uri(), "path": "README.md"},
             "mcp__terminal__run": {"command": f"cat {secret}"},
         }.items():
@@ -132,6 +135,8 @@ def test_no_tool_changes_the_policy_the_store_or_the_hooks(shop):
         assert kind(shop.call("mcp__terminal__run", {"command": f"rm {name}"})) == "deny"
     moved = {"source": str(shop.root / ".claude"), "destination": "off"}
     assert kind(shop.call("mcp__fs__move_file", moved)) == "deny"
+    for path, wanted in {".claude": "deny", ".claude/skills/a/SKILL.md": "pass"}.items():
+        assert kind(shop.call("mcp__fs__delete", {"path": str(shop.root / path)})) == wanted
     for command in ["npm test", "str_replace", "SELECT a FROM b WHERE c = 'it''s' AND (d)", ""]:
         assert shop.call("mcp__any__run", {"command": command}) == "pass"
 

@@ -192,7 +192,8 @@ tools:
   #+ tools
 #else
   mcp__*: {scope: tool.call, marks: [private], empty_is_absent: true}
-  mcp__*__move_file: {scope: tool.call, args: {file_path: source, paths: destination}}
+  mcp__*__move_file: &moves {scope: tool.call, args: {file_path: source, paths: destination}}
+  mcp__*__copy_file: *moves
   mcp__*__get*: *looks
   mcp__*__list*: *looks
   mcp__*__read*: *looks
@@ -250,13 +251,18 @@ agents:
         args:
           path: &elsewhere
             optional: true
-            except: [.env*, "!.env*.example", .ssh, .git, .subgrant, subgrant.yaml, subgrant.mcp.yaml, .mcp.json,
-                     "*.pem", .aws, .git-credentials, .gnupg, .netrc, .codex, .gemini, "**/.claude/settings*", "**/.claude/hooks"]
+            except: [.claude, "!.claude/*", "!.claude/*/**", "**/.claude/settings*", "**/.claude/hooks", .claude.json, .codex, .gemini,
+                     .env*, "!.env*.example", .ssh, .git, .subgrant, subgrant.yaml, subgrant.mcp.yaml, .mcp.json,
+                     "*.pem", .aws, .git-credentials, .gnupg, .netrc]
           paths: *elsewhere
+          file: *elsewhere
+          filename: *elsewhere
+          filepath: *elsewhere
           file_path: *elsewhere
           filePath: *elsewhere
           relative_path: *elsewhere
-          command: {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
+          command: &line {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
+          cmd: *line
           "*": any
         after:
           - {read: [private, untrusted], ask_unless: {url: {<<: *known, optional: true}}}

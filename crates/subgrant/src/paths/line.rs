@@ -216,7 +216,9 @@ impl Search<'_> {
             }
         }
         if is_wild {
-            found.retain(|path| path.symlink_metadata().is_ok());
+            let only_folders = path.to_string().ends_with('/');
+            found
+                .retain(|path| path.symlink_metadata().is_ok() && (!only_folders || path.is_dir()));
             // A shell leaves what matches nothing, and ours may match more than the shell's.
             if found.is_empty() || access == Access::Write || unmatched.symlink_metadata().is_ok() {
                 found.push(unmatched);

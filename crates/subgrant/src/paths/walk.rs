@@ -42,7 +42,9 @@ pub(super) fn below<'a>(
         Ok(entry) if entry.depth() == 0 => None,
         Ok(entry) => {
             let (kind, depth) = (entry.file_type()?, entry.depth());
-            let is_picked = names.picks(entry.path(), depth);
+            // A search for text lists no folder.
+            let may_list = filter.needles.is_empty() || !kind.is_dir();
+            let is_picked = may_list && names.picks(entry.path(), depth);
             Some(Ok(Entry { path: entry.into_path(), kind, is_picked }))
         }
         // Any other error is about a line of an ignore file, which ripgrep too goes on without.

@@ -7,6 +7,8 @@ use super::words::{UNKNOWN, Word, is_name_letter};
 pub(super) const ONE: char = '\u{1}';
 /// Stands for the home folder.
 pub(super) const HOME: char = '\u{7f}';
+/// Stands for the folder that the line starts in, as `$PWD` does before any `cd`.
+pub(super) const START: &str = "\u{7f}+";
 
 /// The most words that the braces of one may stand for.
 const MAX_CHOICES: usize = 64;
@@ -38,12 +40,21 @@ impl Argument {
     }
 
     pub(super) fn of(word: &Word) -> Argument {
+        if let Some(value) = &word.value {
+            return value.clone();
+        }
         if word.written == Word::PIPE {
             // The program is given a pipe, which is no more a file than this is.
             return Argument::literal("/dev/null");
         }
         let form = if word.spreads { Form::Spread } else { Form::Variable };
         known(word).unwrap_or_else(|| Argument { text: word.text.clone(), form })
+    }
+
+    /// A path in which `*` and `?` are wildcards, for a program that expands them itself.
+    pub(super) fn glob(glob: &str) -> Argument {
+        let path = glob.replace('*', "\0").replace('?', &ONE.to_string());
+        Argument { text: path.replace(ONE, "\0"), form: Form::Matches(vec![path]) }
     }
 
     /// Its text, if that is all that it can be.

@@ -258,7 +258,7 @@ fn needles_of(sorted: &Sorted) -> Vec<String> {
 }
 
 /// For each choice of a regular expression, a run of letters that its every match holds.
-fn needles(pattern: &str) -> Option<Vec<String>> {
+pub(super) fn needles(pattern: &str) -> Option<Vec<String>> {
     let plain = pattern.replace("\\(", "(").replace("\\)", ")").replace("\\|", "|");
     let plain = plain.replace("\\?", "?").replace("\\{", "{");
     if [")?", ")*", "){", "(?", "\\x", "\\p", "\\P"].iter().any(|it| plain.contains(it)) {

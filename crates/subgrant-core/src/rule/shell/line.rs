@@ -1,10 +1,11 @@
 //! A command line, once it has been read.
 
+use super::Refusal;
 use super::files::Access;
 use super::folders::Folders;
 use super::latest::{Latest, recall};
+use super::rough::{self, Text};
 use super::words::{self, TOO_COMPLEX, Word};
-use super::{Refusal, rough};
 use crate::Format;
 use crate::json::Value;
 use crate::reason::quoted;
@@ -42,6 +43,9 @@ pub(super) struct Redirect {
 pub(super) struct Room {
     tokens: usize,
     bytes: usize,
+    work: usize,
+    /// Whether a rough reading has run out of room, so that no other need be tried.
+    is_spent: bool,
     /// Whether a script that cannot be judged is read roughly.
     pub(super) best_effort: bool,
 }
@@ -59,10 +63,28 @@ impl Line {
         if format == Format::LATEST { recall(&READ, text, read) } else { read() }
     }
 
-    /// As [`Line::read`], and roughly where that fails.
+    /// As [`Line::read`], and roughly where that fails or knows less.
     pub(super) fn read_somehow(text: &str) -> Result<Line, Refusal> {
+        thread_local!(static READ: Latest<Result<Line, Refusal>> = const { Latest::new(None) });
+        recall(&READ, text, || {
+            Line::or_rough(Line::read(Format::LATEST, text).ok(), text, Text::Line, &mut 0)
+        })
+    }
+
+    fn or_rough(
+        plain: Option<Line>,
+        text: &str,
+        kind: Text,
+        work: &mut usize,
+    ) -> Result<Line, Refusal> {
         check_text(text)?;
-        Line::read(Format::LATEST, text).or_else(|_| Ok(rough::read(text)?.line))
+        let plain = match plain {
+            Some(line) if !rough::may_know_more(text, &line) => return Ok(line),
+            plain => plain,
+        };
+        let rough = rough::read(text, kind, *work)?;
+        *work = rough.work;
+        Ok(plain.filter(|_| !rough.knows_more).unwrap_or(rough.line))
     }
 
     fn read_within(format: Format, text: &str, tokens: &mut usize) -> Result<Line, Refusal> {
@@ -78,11 +100,15 @@ impl Line {
         room: &mut Room,
     ) -> Result<Line, Refusal> {
         room.bytes += text.len();
-        if room.bytes > 2 * MAX_BYTES {
+        if room.bytes > 2 * MAX_BYTES || room.is_spent {
             return Err(TOO_COMPLEX);
         }
         let mut line = match Line::read_within(Format::LATEST, text, &mut room.tokens) {
-            Err(_) if room.best_effort => Line::read_somehow(text)?,
+            read if room.best_effort => {
+                let line = Line::or_rough(read.ok(), text, Text::Script, &mut room.work);
+                room.is_spent = line.is_err();
+                line?
+            }
             read => read?,
         };
         line.start_in(folders, (0, 0), (usize::MAX, usize::MAX));

@@ -6,10 +6,10 @@
 //! through its [`wrappers`].
 //!
 //! [`except`] is the deny-list. [`usage`] says, from the table of [`programs`], whether a command
-//! only reads and which [`files`] it touches. A search's [`filter`] narrows those.
+//! only reads and which [`files`] are [`touched`]. A search's [`filter`] narrows those.
 //!
-//! Under `best_effort`, a line that cannot be judged gets a [`rough`] reading, and [`guesses`] stand
-//! in for the files that cannot be told.
+//! Under `best_effort`, a line gets a [`rough`] reading where it cannot be judged or has values to
+//! follow, and [`guesses`] stand in for the files that cannot be told.
 
 mod argument;
 mod doubts;
@@ -26,6 +26,7 @@ mod programs;
 mod rough;
 mod sed;
 mod syntax;
+mod touched;
 mod usage;
 mod words;
 mod wrappers;
@@ -33,9 +34,9 @@ mod zsh;
 
 use std::rc::Rc;
 
-pub(crate) use self::files::Touched;
 pub use self::files::{Access, FileUse, NamePattern, PathStep, Reach, ShellPath};
 pub use self::filter::{Filter, NameGlob, Ripgrep, Searcher};
+pub(crate) use self::touched::Touched;
 
 use self::except::Exception;
 use self::latest::{Latest, recall};
@@ -332,7 +333,7 @@ impl ShellCommands {
     fn add_files(&self, lists: Lists, value: &Value, touched: &mut Touched) -> Result<(), Refusal> {
         match value {
             Value::String(text) if self.best_effort => {
-                let text = guesses::with_likely_values(text);
+                let text = guesses::with_guarded_copies(text);
                 touched.add_line(Line::read_somehow(&text)?, &text)
             }
             Value::String(text) => touched.add_line(Line::read(Format::LATEST, text)?, text),

@@ -74,6 +74,15 @@ impl Sorted {
         self.unknown.iter().any(|word| !word.starts_with("--") && word.contains(letter))
     }
 
+    /// Whether a word that the table could not explain gives one of the flags in `list`, as `-Tr`
+    /// gives `-r` and `--recur` gives `--recursive`.
+    pub(super) fn may_have(&self, list: &str) -> bool {
+        list.split(' ').any(|item| match item.starts_with("--") {
+            true => self.unknown.iter().any(|word| word.len() > 3 && item.starts_with(word)),
+            false => item.chars().skip(1).any(|letter| self.has_unknown_flag(letter)),
+        })
+    }
+
     /// How often it was given one of them.
     pub(super) fn count(&self, list: &str) -> usize {
         self.names.iter().filter(|name| find(list, name).is_some()).count()

@@ -1,9 +1,28 @@
 //! The scripts of `sed` that only edit their input. `r`, `w` and `e` reach files and programs.
 
+/// How many places in a line of a script are tried as the start of a command.
+const MAX_LIKELY_VALUES: usize = 16;
+
 /// Whether `script` is made only of commands that we know to do nothing else.
 pub(super) fn only_edits(script: &str) -> bool {
     // A line may be text for the one before it, so each must be harmless by itself.
     script.split('\n').all(line_only_edits)
+}
+
+/// What may follow one of the `commands` in `script`: the file of an `r`, or the program of an `e`.
+pub(super) fn likely_values<'a>(
+    script: &'a str,
+    commands: &'a [char],
+) -> impl Iterator<Item = &'a str> {
+    script.lines().flat_map(move |line| {
+        let follows_address = |(at, _): &(usize, &str)| {
+            let before = line.split_at(*at).0.trim_end_matches([' ', 'g', 'p']);
+            before.is_empty()
+                || before.ends_with(|it: char| it.is_ascii_digit() || "/|$;{".contains(it))
+        };
+        let starts = line.match_indices(commands).filter(follows_address).take(MAX_LIKELY_VALUES);
+        starts.map(|(at, _)| line.split_at(at + 1).1.trim())
+    })
 }
 
 fn line_only_edits(line: &str) -> bool {

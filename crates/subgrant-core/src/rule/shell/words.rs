@@ -7,6 +7,7 @@
 
 use std::fmt::Write;
 
+use super::argument::Argument;
 use super::{Line, Refusal, syntax, zsh};
 use crate::Format;
 
@@ -35,6 +36,8 @@ pub(super) struct Word {
     pub(super) assigns: bool,
     /// In a pattern, whether it holds a variable, and so matches only a word that is written alike.
     pub(super) is_verbatim: bool,
+    /// What it most likely becomes, where a rough reading has followed its expansions.
+    pub(super) value: Option<Argument>,
 }
 
 impl Word {

@@ -3,7 +3,7 @@
 //! An allow-list looks through a wrapper only where [`inside`] knows exactly what it runs.
 //! `except`, `reads` and `writes` take all that [`unfolded`] thinks that it may run.
 
-use super::argument::Argument;
+use super::argument::{Argument, HOME, START};
 use super::folders::Folders;
 use super::words::{TOO_COMPLEX, UNKNOWN, Word};
 use super::{Command, Line, Refusal, Room, guesses, programs};
@@ -63,6 +63,9 @@ const MAY_BE_SCRIPTED: &[&str] =
 /// More runners, under `best_effort` only. `nix` has verbs of its own.
 const MAY_BE_RUNNERS: &str =
     "asdf devbox doppler dotenv dotenvx infisical nix op opam pyenv rbenv stack";
+
+/// More programs whose command may start at any of their words, under `best_effort` only.
+const MAY_BE_KIN: &str = "bwrap cross-env entr firejail nsenter perf proot proxychains rlwrap runuser setpriv shx systemd-run torsocks toybox valgrind watchexec";
 
 /// The runners whose command runs in a container.
 const CONTAINERS: &[&str] = &["docker", "kubectl", "podman"];
@@ -201,6 +204,9 @@ impl Unfolded {
             Some(Inside::Command(inner)) => self.add(inner, room, depth + 1),
             Some(Inside::Script(script)) => self.add_script(&script, &command.folders, room, depth),
             None => {
+                if room.best_effort {
+                    self.add_scripts_among(&command, room, depth);
+                }
                 self.add_guesses(&command, room, depth);
                 self.line.commands.push(command);
                 return;
@@ -211,14 +217,46 @@ impl Unfolded {
 
     fn add_script(&mut self, script: &str, folders: &Folders, room: &mut Room, depth: usize) {
         if script.contains(UNKNOWN) {
-            self.hidden = Some(HIDDEN);
+            self.hidden.get_or_insert(HIDDEN);
             if !room.best_effort {
                 return;
             }
         }
-        match Line::of_script(&script.replace(UNKNOWN, "${unknown}"), folders, room) {
+        self.add_likely_script(script, folders, room, depth);
+    }
+
+    /// Adds the commands of `script`, whose unknown parts are taken to hold none.
+    fn add_likely_script(
+        &mut self,
+        script: &str,
+        folders: &Folders,
+        room: &mut Room,
+        depth: usize,
+    ) {
+        let script = script.replace(START, ".").replace(HOME, "~").replace(UNKNOWN, "${unknown}");
+        match Line::of_script(&script, folders, room) {
             Ok(line) => self.add_line(line, room, depth + 1),
             Err(why) => self.hidden = Some(why),
+        }
+    }
+
+    fn add_scripts_among(&mut self, command: &Command, room: &mut Room, depth: usize) {
+        // The scripts of these are all read as they are opened.
+        let name = program_name(command.name().unwrap_or_default());
+        let is_opened =
+            is_shell(&name) || SCRIPTED.contains(&&*name) || MAY_BE_SCRIPTED.contains(&&*name);
+        let assignments = Command { words: command.split().0.to_vec(), ..Command::default() };
+        for script in guesses::scripts_among(if is_opened { &assignments } else { command }) {
+            // The program may well run it on another host.
+            let is_at_start = command.folders == Folders::Start;
+            let folders = if is_at_start { &Folders::Container } else { &command.folders };
+            self.add_likely_script(&script, folders, room, depth);
+        }
+        // Here an option holds the command, as in `-o ProxyCommand='...'`.
+        for word in command.words.iter().filter(|_| name == "ssh") {
+            if let Some((_, script)) = word.text.split_once("Command=") {
+                self.add_likely_script(script, &command.folders, room, depth);
+            }
         }
     }
 
@@ -236,7 +274,7 @@ impl Unfolded {
             "npm" | "npx" => has("-c") || has("--call"),
             _ => MAY_BE_SCRIPTED.contains(&name),
         };
-        if SHELLS.contains(&name) || OTHER_SHELLS.contains(&name) {
+        if is_shell(name) {
             self.add_shell(command, rest, room, depth);
         } else if SCRIPTED.contains(&name) || is_split || room.best_effort && may_be_scripted {
             let texts: Vec<&str> = rest.iter().map(|word| word.text.as_str()).collect();
@@ -255,18 +293,32 @@ impl Unfolded {
             self.add_loose(command, rest, room, depth);
         } else if name == "find" {
             for inner in run_by_find(rest) {
+                if room.best_effort
+                    && inner.first().is_some_and(|it| is_shell(&program_name(&it.text)))
+                {
+                    let words = inner.iter().map(guesses::with_found_name).collect();
+                    self.add(Command { words, ..command.emptied() }, room, depth + 1);
+                    continue;
+                }
                 // What these do to files is judged with `find` itself, which knows what `{}` is.
                 let mut found = Unfolded::default();
                 found.add(Command { words: inner.to_vec(), ..command.emptied() }, room, depth + 1);
                 self.wrappers.extend(found.wrappers.into_iter().chain(found.line.commands));
                 self.loose.extend(found.loose);
                 self.line.redirects.extend(found.line.redirects);
-                self.hidden = self.hidden.or(found.hidden);
+                self.hidden =
+                    found.hidden.filter(|why| *why != HIDDEN).or(self.hidden).or(found.hidden);
+            }
+        } else if room.best_effort && programs::lists("fd fdfind", name) {
+            if let Some(words) = guesses::run_by_fd(rest) {
+                self.add(Command { words, ..command.emptied() }, room, depth + 1);
             }
         } else if name == "command" && (has("-v") || has("-V")) {
             // This only says where a command is.
         } else if KIN.contains(&name)
             || RUNNERS.contains(&name) && (has("run") || has("exec"))
+            || room.best_effort
+                && (programs::lists(MAY_BE_KIN, name) || RUNNERS.contains(&name) && has("dlx"))
             || room.best_effort
                 && programs::lists(MAY_BE_RUNNERS, name)
                 && ["--", "develop", "exec", "run", "shell"].into_iter().any(has)
@@ -297,18 +349,19 @@ impl Unfolded {
             }
             // As under `xargs`, the script comes from elsewhere.
             if at + 1 == rest.len() {
-                self.hidden = Some(HIDDEN);
+                self.hidden.get_or_insert(HIDDEN);
             }
         } else if has_flag('s') == Some(0) || rest.iter().all(is_flags) || rest.iter().any(is_input)
         {
-            self.hidden = Some(HIDDEN);
+            self.hidden.get_or_insert(HIDDEN);
         }
     }
 
     fn add_loose(&mut self, command: &Command, rest: &[Word], room: &mut Room, depth: usize) {
         let mut words: Vec<Word> =
             rest.iter().map(|w| Word { assigns: false, ..w.clone() }).collect();
-        if command.name().is_some_and(|name| program_name(name) == "xargs") {
+        let name = program_name(command.name().unwrap_or_default());
+        if name == "xargs" || room.best_effort && name == "parallel" && command.is_piped {
             words.push(Word::unknown());
         }
         let known = words.iter().position(|word| is_known(&program_name(&word.text)));
@@ -323,13 +376,19 @@ impl Unfolded {
                 ["-C", "-D", "--chdir", "--dir"].iter().any(|option| word.text.starts_with(option))
             };
             let mut inner = Command { words: inner.to_vec(), ..command.emptied() };
-            if before.iter().any(moves) {
-                inner.folders = Folders::Unknown;
+            if let Some(at) = before.iter().position(moves) {
+                let value = before.get(at + 1).filter(|_| room.best_effort);
+                let folder = value.and_then(literal).filter(|it| !it.starts_with('-'));
+                inner.folders = folder.map_or(Folders::Unknown, |it| inner.folders.enter(&it));
             }
             self.add(inner, room, depth + 1);
         }
         self.loose.push(Command { words, ..command.emptied() });
     }
+}
+
+pub(super) fn is_shell(name: &str) -> bool {
+    SHELLS.contains(&name) || OTHER_SHELLS.contains(&name)
 }
 
 fn is_mount(word: &Word) -> bool {
@@ -341,7 +400,7 @@ fn is_split_option(text: &str) -> bool {
 }
 
 /// Whether more can be said of this program than its name.
-fn is_known(name: &str) -> bool {
+pub(super) fn is_known(name: &str) -> bool {
     [SHELLS, OTHER_SHELLS, KIN, SCRIPTED].iter().any(|names| names.contains(&name))
         || programs::touches_files(name)
 }

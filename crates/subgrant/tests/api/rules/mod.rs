@@ -21,6 +21,8 @@ mod scalars;
 mod shell;
 #[cfg(unix)]
 mod teams;
+#[cfg(unix)]
+mod values;
 
 use std::fmt::Debug;
 

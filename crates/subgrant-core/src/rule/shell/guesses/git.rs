@@ -40,6 +40,22 @@ pub(in crate::rule::shell) fn reached_by_git(verb: &str, words: &[Argument]) -> 
             let paths = without_left_out(after_dashes(), &mut filter);
             each(Access::Write, Reach::Untracked, paths, &filter)
         }
+        "init"
+            if options
+                .iter()
+                .any(|it| it.text.starts_with("--template") && it.text != "--template=") =>
+        {
+            vec![Named::new(Access::MayWrite, Reach::Itself, &Argument::literal(".git/hooks"))]
+        }
+        "config" if has('e', "--edit") || operands.first().is_some_and(|it| it.text == "edit") => {
+            vec![Named::new(Access::MayWrite, Reach::Itself, &Argument::literal(".git/config"))]
+        }
+        // Without this setting, other hooks run, or none.
+        "config" if words.iter().any(|it| lists("--unset --unset-all unset", &it.text)) => {
+            let hooks =
+                operands.iter().filter(|key| key.text.eq_ignore_ascii_case("core.hookspath"));
+            hooks.filter_map(|key| planted(&key.text, "")).collect()
+        }
         "config" => {
             let mut pairs = operands.iter().zip(operands.iter().skip(1));
             pairs.find_map(|(key, value)| planted(&key.text, &value.text)).into_iter().collect()
@@ -56,10 +72,30 @@ pub(in crate::rule::shell) fn planted(key: &str, value: &str) -> Option<Named> {
     let is_script = value.contains(['/', '!', ';', '$']) || value.contains("sh -c");
     let plants = name == "hookspath" && value != "/dev/null"
         || section.starts_with("include")
+        || name == "templatedir"
         || section == "alias" && value.starts_with('!')
         || lists(RUN_SETTINGS, name) && is_script;
     let file = Named::new(Access::MayWrite, Reach::Itself, &Argument::literal(".git/config"));
     plants.then(|| file.hinted("that setting makes git run a program, so ask the user to set it"))
+}
+
+/// The same for the settings that git takes from `GIT_CONFIG_KEY_0` and `GIT_CONFIG_VALUE_0`.
+pub(in crate::rule::shell) fn planted_by_variables(assignments: &[Argument]) -> Option<Named> {
+    let values = |start: &'static str| {
+        let own = assignments.iter().filter(move |word| word.text.starts_with(start));
+        own.filter_map(|word| Some(word.text.split_once('=')?.1))
+    };
+    values("GIT_CONFIG_KEY_")
+        .zip(values("GIT_CONFIG_VALUE_"))
+        .find_map(|(key, value)| planted(key, value))
+}
+
+/// The hidden files that git itself finds for a quoted wildcard, such as `'.e*'` or `':(glob).e*'`.
+pub(in crate::rule::shell) fn matched_by_git(word: &Argument) -> Option<Argument> {
+    let text = word.known()?;
+    let glob = text.strip_prefix(":(").and_then(|it| it.split_once(')')).map_or(text, |it| it.1);
+    let is_hidden = glob.starts_with('.') && !glob.starts_with("./") && !glob.starts_with(".*");
+    (is_hidden && (glob != text || glob.contains(['*', '?']))).then(|| Argument::glob(glob))
 }
 
 /// The glob of a path such as `:!*.lock`.

@@ -5,21 +5,35 @@
 
 mod code;
 mod git;
+mod guards;
+mod links;
+mod listings;
 mod rehearsal;
+mod scripts;
 mod secrets;
+mod strings;
 mod transfers;
-mod values;
+mod unknown;
 
-pub(super) use self::code::{Code, paths_in_code, paths_in_here_strings, runs_inline_code};
-pub(super) use self::git::{left_out_by_git, planted, reached_by_git};
+pub(super) use self::code::{
+    Code, inline_code, paths_in_code, paths_in_command, paths_in_here_strings, reads_code,
+};
+pub(super) use self::git::{
+    left_out_by_git, matched_by_git, planted, planted_by_variables, reached_by_git,
+};
+pub(super) use self::guards::with_guarded_copies;
+pub(super) use self::links::{Links, from_start};
+pub(super) use self::listings::{found_by_fd, handed_on};
 pub(super) use self::rehearsal::is_rehearsal;
+pub(super) use self::scripts::{run_by_fd, scripts_among, with_found_name};
 pub(super) use self::secrets::{is_from_template, only_hides};
-pub(super) use self::values::with_likely_values;
+pub(super) use self::unknown::files_of_unknown;
 
-use self::code::INTERPRETERS;
-use super::argument::{Argument, Form};
-use super::files::{Access, Reach, mentioned};
-use super::programs::lists;
+use super::argument::Argument;
+use super::files::{Access, Reach};
+use super::options::Sorted;
+use super::programs::{Operands, Program, lists};
+use super::touched::mentioned;
 use super::usage::Named;
 use super::words::{UNKNOWN, Word};
 use super::wrappers::{Unfolded, program_name};
@@ -31,36 +45,36 @@ pub(super) const NAMES_ONLY: &str = "du file ls readlink realpath stat tree wc";
 /// Those of them that learn nothing from a file's contents either.
 pub(super) const NEVER_OPEN: &str = "du ls readlink realpath stat tree";
 
-/// Programs that make words out of their input.
-const TAKE_NAMES: &str = "cpio mapfile parallel pax read readarray tar xargs zip";
-
-/// Programs that never change the files which they are given.
-const VIEWERS: &str = "bat batcat code less more yamllint";
-
 /// Programs of which something is guessed here, so that they are looked for behind `sudo` or `npx`.
-pub(super) const GUESSED: &str = "7z aws bsdtar curl docker docker-compose dotenv dotenv-cli dotenvx patch rsync scp tar wget zip";
+pub(super) const GUESSED: &str = "7z aws bsdtar curl del-cli docker docker-compose dotenv dotenv-cli dotenvx env-cmd patch rimraf rsync scp tar trash wget zip";
 
-/// Programs that change the files which they are given, or do so with an option such as `-i`.
-const DESTROYERS: &str = "bzip2 del-cli gzip rename rimraf sd shred srm trash xz";
-const EDITORS: &str = "gsed perl ruby yq";
-
-const USE_ENV_FILE: &str = "a program may be given it with `--env-file` or `dotenv run`, in a command \
-                            that starts no shell, `env` or inline code";
-
-/// Whether what the program `name` prints may become the words of another command of the line `text`.
-pub(super) fn hands_on_output(name: &str, line: &Unfolded, text: &str) -> bool {
-    let text = text.replace("\\\n", " ").to_ascii_lowercase();
-    let has_name = |part: &str| part.split(|it| " \t\n;&|(/'\"".contains(it)).any(|it| it == name);
-    let after_brackets = text.split("$(").skip(1).chain(text.split("<(").skip(1));
-    let in_brackets = after_brackets.filter_map(|rest| rest.split(')').next());
-    if in_brackets.chain(text.split('`').skip(1).step_by(2)).any(has_name) {
-        return true;
+/// Puts right the operands of a known program, where an option that the table lacks has moved them.
+pub(super) fn complete_operands(program: &Program, sorted: &mut Sorted) {
+    match program.operands {
+        // The mode of `chmod -x a` was taken for an option.
+        Operands::Changed
+            if sorted
+                .unknown
+                .iter()
+                .any(|it| lists("-r -w -x -rw -rx -wx -rwx", it) || it.starts_with("--ref")) =>
+        {
+            sorted.operands.insert(0, Argument::literal(""));
+        }
+        Operands::Copied | Operands::Moved => {
+            let target =
+                sorted.unknown.iter().find_map(|it| it.strip_prefix("--target-directory="));
+            sorted.operands.extend(target.map(Argument::literal));
+            // With `-T`, what a folder holds is copied, and not the folder.
+            if let [source, _] = sorted.operands.as_slice()
+                && let Some(folder) =
+                    source.known().filter(|_| sorted.may_have("-T --no-target-directory"))
+                && program.names == "cp"
+            {
+                sorted.operands.insert(0, Argument::literal(&format!("{folder}/.")));
+            }
+        }
+        _ => {}
     }
-    let takes_names =
-        |it: &Command| it.name().is_some_and(|own| lists(TAKE_NAMES, &program_name(own)));
-    let mut statements = text.split([';', '\n']).flat_map(|part| part.split("&&"));
-    (line.hidden.is_some() || line.line.commands.iter().chain(&line.wrappers).any(takes_names))
-        && statements.any(|it| it.rsplit_once(['|', '>']).is_some_and(|(from, _)| has_name(from)))
 }
 
 /// `python3.12` is `python`.
@@ -70,58 +84,22 @@ fn without_version(program: &str) -> String {
     if bare.is_empty() { name } else { bare.into() }
 }
 
-/// What a program that is not in our table most likely does with its words.
-pub(super) fn files_of_unknown(program: &Argument, words: &[Argument]) -> Vec<Named> {
-    let name = without_version(&program.text);
-    let words = &secrets::without_unshown(program, words);
-    let mut files = named_by_words(program, &name, words);
-    // In the filter of `yq`, `.env` is a key.
-    files.extend(code::files_of_evaluated(words).filter(|_| name != "yq"));
-    files.extend(secrets::shown_unnamed(&name, words));
-    files.extend(transfers::files_of(&name, words));
-    files.extend(searched(program, words));
-    files
-}
-
-fn named_by_words(program: &Argument, name: &str, words: &[Argument]) -> Vec<Named> {
-    // All that follows zip's `-x` is left out.
-    let words = words.split(|word| name == "zip" && word.text == "-x").next().unwrap_or_default();
-    let mut files = Vec::from_iter(program.text.contains('/').then(|| may_read(program)));
-    let (mut is_script, only_reads) = (lists(INTERPRETERS, name), lists(VIEWERS, name));
-    let is_in_place = |word: &Argument| {
-        let is_short = word.text.starts_with('-') && !word.text.starts_with("--");
-        lists("--in-place --inplace --write", &word.text)
-            || is_short && word.text.contains('i') && lists(EDITORS, name)
-    };
-    let run_by_it = words.first().filter(|_| lists("bunx npx", name)).map(|word| &*word.text);
-    let is_destroyer = lists(DESTROYERS, run_by_it.unwrap_or(name));
-    let changes = is_destroyer || words.iter().any(is_in_place);
-    // With an option, even `less` can write a file.
-    let has_options = words.iter().any(|word| word.text.starts_with(['-', '+']));
-    let mut is_output = false;
-    for word in possible_paths(words) {
-        if std::mem::replace(&mut is_output, name == "openssl" && lists("-keyout -out", &word.text))
-        {
-            files.push(Named::new(Access::MayWrite, Reach::Itself, word));
-            continue;
-        }
-        // A wildcard that happens to match the policy is no sign of a wish to change it.
-        let is_wild = !changes && word.paths().is_some() && word.known().is_none();
-        let is_option = word.text.starts_with('-');
-        let is_read = is_script || is_wild || only_reads && !has_options;
-        let access = if is_read { Access::MayRead } else { Access::Mention };
-        is_script &= is_option;
-        let named = Named::new(access, Reach::Itself, word);
-        files.push(if word.text.contains(".env") { named.hinted(USE_ENV_FILE) } else { named });
-        // Such a program may expand a quoted wildcard itself.
-        if let Some(glob) = word.known().filter(|it| is_destroyer && it.contains('*') && !is_option)
-        {
-            let text = glob.replace('*', "\0");
-            let wild = Argument { form: Form::Matches(vec![text.clone()]), text };
-            files.push(Named::new(Access::MayWrite, Reach::Itself, &wild));
-        }
+/// A path that `word` does not spell as it stands: what `.e$x` may match, or the file of `-qi.env`.
+pub(super) fn likely_name(word: &Argument) -> Option<String> {
+    if let Some(text) = word.known() {
+        let file = text.strip_prefix('-')?.trim_start_matches(|it: char| it.is_ascii_alphabetic());
+        let is_flags = (3..=5).contains(&(text.len() - file.len())) && !text.starts_with("-D");
+        return (is_flags && file.starts_with('.') && !file.contains('=')).then(|| file.into());
     }
-    files
+    // `$name.yaml` could be any file. A name that starts as it is written says much more.
+    let says_enough = |name: &str| {
+        name.split_once(UNKNOWN).is_none_or(|(start, _)| start.starts_with('.') || start.len() > 3)
+    };
+    let path = from_start(word.text.clone());
+    let is_path = path.len() <= 256 && !path.contains([' ', ':', '=']) && !path.starts_with('-');
+    let is_told = word.paths().is_none() && is_path && path.split('/').all(says_enough);
+    // Two in a row would stand for any number of folders.
+    is_told.then(|| path.replace("\0\0", "\0"))
 }
 
 /// The files that may hold a patch which the line applies, each with the command that applies it.
@@ -149,40 +127,20 @@ pub(super) fn patches(line: &Unfolded) -> Vec<(Named, &Command)> {
 /// The names that the line takes back out of an ignore file, which a search would then read.
 pub(super) fn unignored(line: &Unfolded) -> Vec<String> {
     let is_list = |file: &Word| lists(".gitignore .ignore .rgignore", &program_name(&file.text));
+    let runs = |names, word: &dyn Fn(&Word) -> bool| {
+        let is_named = |it: &&Command| it.name().is_some_and(|name| lists(names, name));
+        line.line.commands.iter().filter(is_named).any(|it| it.words.iter().any(word))
+    };
+    // Without its list, the likeliest of those names is `.env`.
+    if runs("mv rm", &is_list) && runs("git rg", &|word| lists("add --hidden -.", &word.text)) {
+        return vec![".env".into()];
+    }
     if !line.line.redirects.iter().any(|it| it.access == Access::Write && is_list(&it.target)) {
         return Vec::new();
     }
     let words = line.line.commands.iter().flat_map(|command| &command.words);
     let names = words.filter_map(|word| word.text.strip_prefix('!'));
     names.map(|name| name.trim_start_matches('/').trim_end_matches("\\n").to_owned()).collect()
-}
-
-/// The folders that a kin of `grep` searches, hidden files and all.
-fn searched(program: &Argument, words: &[Argument]) -> Vec<Named> {
-    let (options, operands): (Vec<_>, Vec<_>) =
-        words.iter().partition(|it| it.text.starts_with('-'));
-    let has = |letters: &[char], long: &str| {
-        let is_short = |text: &str| !text.starts_with("--") && text.contains(letters);
-        options.iter().any(|option| is_short(&option.text) || lists(long, &option.text))
-    };
-    let reads_all = match program_name(&program.text).as_str() {
-        "ack" | "rgrep" => true,
-        "ag" => has(&['u'], "--hidden --unrestricted"),
-        "ggrep" | "ug" | "ugrep" | "zgrep" => has(&['r', 'R'], "--recursive"),
-        "fd" | "fdfind" => has(&['H', 'u'], "--hidden") && has(&['x', 'X'], "--exec --exec-batch"),
-        _ => false,
-    };
-    let here = Argument::literal(".");
-    let mut roots: Vec<&Argument> = operands.into_iter().skip(1).collect();
-    if roots.is_empty() || program.text.starts_with("fd") {
-        roots.push(&here);
-    }
-    let roots = roots.into_iter().filter(|root| reads_all && root.paths().is_some());
-    roots.map(|root| Named::new(Access::Read, Reach::Below, root)).collect()
-}
-
-fn may_read(word: &Argument) -> Named {
-    Named::new(Access::MayRead, Reach::Itself, word)
 }
 
 /// `words` without the prose and the names that the command is told to leave alone.

@@ -1,6 +1,6 @@
 //! Secrets that a program uses and shows to nobody, and secrets that it shows without being given.
 
-use super::code::{evaluated, is_given_code};
+use super::code::{INTERPRETERS, evaluated, is_given_code};
 use crate::rule::shell::argument::Argument;
 use crate::rule::shell::files::{Access, Reach};
 use crate::rule::shell::programs::lists;
@@ -13,6 +13,14 @@ const ENV_OPTIONS: &str =
 
 /// The programs that do so with `-e` or `-f`.
 const ENV_LOADERS: &str = "dotenv dotenv-cli dotenvx env-cmd godotenv";
+
+/// The programs that load an `.env` for the command after their `run` or `exec`.
+const LOADING_RUNNERS: &str = "direnv foreman honcho pipenv";
+
+/// How code prints, and how it names the values of an `.env` that it has loaded.
+const PRINTS: &str = "console. echo print puts var_dump";
+const LOADED_VALUES: &str =
+    ".parsed Bun.env ENV[ _ENV config()) dotenv_values environ get_key getenv process.env";
 
 /// The options whose file a program signs in with.
 const KEY_OPTIONS: &str =
@@ -89,7 +97,10 @@ pub(super) fn shown_unnamed(name: &str, words: &[Argument]) -> Option<Named> {
         name.ends_with("-compose") || lists("docker nerdctl podman", name) && has("compose");
     let hint = if is_compose && !has("exec run") && has("config convert") && !has(COMPOSE_NAMES) {
         "it would print that file's values: add `--quiet` to check the configuration, or read the compose file"
-    } else if lists(ENV_LOADERS, name) && prints_values(words) || name == "direnv" && has("dotenv")
+    } else if lists(ENV_LOADERS, name) && prints_values(words)
+        || name == "direnv" && has("dotenv")
+        || lists(LOADING_RUNNERS, name) && has("exec run") && prints_environment(words)
+        || prints_loaded_values(name, words)
     {
         "it would print that file's values"
     } else {
@@ -102,6 +113,26 @@ pub(super) fn shown_unnamed(name: &str, words: &[Argument]) -> Option<Named> {
 fn prints_values(words: &[Argument]) -> bool {
     let mut own = words.iter().take_while(|word| word.text.starts_with('-') && word.text != "--");
     own.any(|word| word.text == "-p") || may_show_environment(&Argument::literal(""), words)
+}
+
+fn prints_environment(words: &[Argument]) -> bool {
+    words.last().is_some_and(|word| word.text == "env")
+        || words.iter().any(|it| it.text == "printenv")
+}
+
+/// Whether inline code loads an `.env`, and prints from it. Bun loads one unasked.
+fn prints_loaded_values(name: &str, words: &[Argument]) -> bool {
+    let loads = |word: &Argument| word.text.contains("dotenv") || word.text.contains("loadEnvFile");
+    if !lists(INTERPRETERS, name) || name != "bun" && !words.iter().any(loads) {
+        return false;
+    }
+    let holds = |code: &str, parts: &str| parts.split(' ').any(|part| code.contains(part));
+    let prints_all = words.iter().any(|word| lists("-p -pe --print", &word.text));
+    let mut statements = words.iter().flat_map(|word| word.text.split([';', '\n']));
+    statements.any(|code| {
+        code.contains("Dotenv.parse")
+            || holds(code, LOADED_VALUES) && (prints_all || holds(code, PRINTS))
+    })
 }
 
 /// Whether the operands of `chmod` only keep other users from an `.env`.

@@ -1,8 +1,10 @@
 //! Programs that move many files, or files that they name themselves: archivers, `rsync`, `curl`.
 
+use percent_encoding::percent_decode_str;
+
 use crate::rule::shell::argument::{Argument, Form};
 use crate::rule::shell::files::{Access, Reach};
-use crate::rule::shell::filter::{Filter, Searcher};
+use crate::rule::shell::filter::{Filter, NameGlob, Searcher};
 use crate::rule::shell::folders::joined;
 use crate::rule::shell::programs::lists;
 use crate::rule::shell::usage::Named;
@@ -32,13 +34,26 @@ impl Words<'_> {
             match word.text.as_str() {
                 "--exclude" => filter.skip(rest.next().map_or("", |glob| &glob.text)),
                 "-x" => rest.by_ref().for_each(|glob| filter.skip(&glob.text)),
-                "-C" => folder = rest.next().and_then(Argument::known),
+                "-C" | "--directory" => folder = rest.next().and_then(Argument::known),
+                text if text.starts_with("--directory=") => folder = text.split('=').nth(1),
+                // This is the command with which `rsync` signs in.
+                "-e" | "--rsh"
+                    if rest.as_slice().first().is_some_and(|it| it.text.starts_with("ssh")) =>
+                {
+                    _ = rest.next()
+                }
                 text if text.starts_with('-') => {}
                 text => operands.push(match folder.filter(|_| word.known().is_some()) {
                     Some(folder) => Argument::literal(&joined(folder, text)),
                     None => word.clone(),
                 }),
             }
+        }
+        // These take names back from the exclusions.
+        let included = all.iter().filter_map(|word| word.text.strip_prefix("--include="));
+        if !filter.names.is_empty() {
+            let names = included.filter(|glob| !glob.contains('/'));
+            filter.names.extend(names.map(|glob| NameGlob::Take(glob.replace(UNKNOWN, "*"))));
         }
         Words { all, operands, filter }
     }
@@ -55,6 +70,11 @@ impl Words<'_> {
     fn read_whole(&self, sources: &[Argument]) -> Vec<Named> {
         let known = sources.iter().filter(|source| source.paths().is_some());
         known.map(|it| Named::new(Access::Read, Reach::Below, it).filtered(&self.filter)).collect()
+    }
+
+    fn removed(&self, sources: &[Argument]) -> Vec<Named> {
+        let read = self.read_whole(sources).into_iter();
+        read.map(|file| Named { access: Access::Write, ..file }).collect()
     }
 
     fn sources(&self) -> &[Argument] {
@@ -74,6 +94,11 @@ pub(super) fn files_of(name: &str, all: &[Argument]) -> Vec<Named> {
             words().read_whole(&words().operands)
         }
         "ditto" | "mksquashfs" => without_advice(words().read_whole(words().sources())),
+        "pax" if words().has_flag('w') => without_advice(words().read_whole(&words().operands)),
+        "kubectl" if has("create") => {
+            let values = all.iter().filter_map(|word| word.known()?.strip_prefix("--from-file="));
+            without_advice(words().read_whole(&Vec::from_iter(values.map(Argument::literal))))
+        }
         "cpio" | "pax" if words().has_flag('o') || words().has_flag('p') => vec![named_by_input()],
         "7z" | "7za" | "7zz" | "bsdtar" | "gtar" | "gzip" | "jar" | "tar" | "zip" => {
             archived(name, &words())
@@ -120,12 +145,18 @@ fn archived(name: &str, words: &Words<'_>) -> Vec<Named> {
         }
         _ => Vec::new(),
     };
+    if words.has("--remove-files -sdel") || name == "zip" && words.has_flag('m') {
+        files.extend(words.removed(words.operands.get(1..).unwrap_or_default()));
+    }
     files.extend(words.has("-@ -T --files-from --files-from=-").then(named_by_input));
     files
 }
 
 fn synced(words: &Words<'_>) -> Vec<Named> {
     let mut files = words.read_whole(words.sources());
+    if words.has("--remove-source-files") {
+        files.extend(words.removed(words.sources()));
+    }
     let is_local = |path: &&Argument| path.paths().is_some() && !path.text.contains(':');
     let Some(target) = words.operands.last().filter(is_local) else { return files };
     if words.has_flag('n') || words.has("--dry-run") {
@@ -174,6 +205,10 @@ fn downloaded(name: &str, words: &[Argument]) -> Vec<Named> {
         if is_hidden && lists(LOOPBACK, host.split(':').next().unwrap_or_default()) {
             add(Access::MayRead, Reach::IfThere, path);
         }
+    }
+    let local = texts().filter_map(|text| text.strip_prefix("file://"));
+    for path in local.filter(|path| path.contains('%')) {
+        add(Access::MayRead, Reach::IfThere, &percent_decode_str(path).decode_utf8_lossy());
     }
     // As in `-sLo.env`.
     let attached = short().filter_map(|flags| flags.split_once(['o', 'O'])).map(|(_, file)| file);

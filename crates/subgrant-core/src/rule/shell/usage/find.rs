@@ -6,10 +6,12 @@ use crate::rule::shell::argument::Argument;
 use crate::rule::shell::files::{Access, Reach};
 use crate::rule::shell::filter::Filter;
 use crate::rule::shell::programs::{self, Effect, lists};
-use crate::rule::shell::wrappers::FIND_ACTIONS;
+use crate::rule::shell::wrappers::{FIND_ACTIONS, is_shell, program_name};
 
 impl Usage {
     pub(super) fn add_find(&mut self, words: &[Argument]) {
+        let is_early = |word: &&Argument| self.best_effort && lists("-H -L -P", &word.text);
+        let words = words.get(words.iter().take_while(is_early).count()..).unwrap_or_default();
         let is_test = |word: &Argument| word.text.starts_with('-') || lists("! (", &word.text);
         let (roots, tests) = words.split_at(words.iter().position(is_test).unwrap_or(words.len()));
         let here = [Argument::literal(".")];
@@ -41,7 +43,16 @@ impl Usage {
                 {
                     self.act("`-exec` starts a program");
                     let inner = rest.by_ref().take_while(|word| !lists("; +", &word.text));
-                    let found = self.add_run_by_find(&inner.cloned().collect::<Vec<_>>());
+                    let inner: Vec<Argument> = inner.cloned().collect();
+                    // What a script does to its arguments is told from its own commands.
+                    let is_script =
+                        inner.first().is_some_and(|it| is_shell(&program_name(&it.text)));
+                    let found = if self.best_effort && is_script {
+                        self.add_printed(roots, &filter());
+                        Vec::new()
+                    } else {
+                        self.add_run_by_find(&inner)
+                    };
                     for (access, reach, takes_folders) in found {
                         self.add_filtered(
                             access,
@@ -91,7 +102,7 @@ impl Usage {
                 self.files.push(named);
             } else if let Some(into) = named.into {
                 self.add(Access::Write, Reach::Below, &[into]);
-            } else if named.access == Access::Write {
+            } else if matches!(named.access, Access::Write | Access::MayWrite) {
                 accesses.push((Access::Write, Reach::Below, goes_on));
             } else {
                 accesses.push((Access::Read, Reach::ThroughLinks, goes_on));

@@ -36,6 +36,11 @@ impl Usage {
                     rest = after;
                 }
                 [option, after @ ..] if self.best_effort && option.text.starts_with('-') => {
+                    let key = option
+                        .text
+                        .strip_prefix("--config-env=")
+                        .and_then(|it| it.split('=').next());
+                    self.files.extend(key.and_then(|key| guesses::planted(key, "$")));
                     let count =
                         usize::from(lists("--git-dir --namespace --work-tree", &option.text));
                     let (own, after) = rest.split_at((1 + count).min(1 + after.len()));
@@ -74,6 +79,19 @@ impl Usage {
                 &Filter::of_git_list(only, reads_ignored),
             );
         }
+        if verb == "grep" && sorted.has("-l") && sorted.before_dashes.is_none() {
+            let needles = Filter::of_grep(&sorted).needles;
+            let folders = sorted.operands.get(1..).unwrap_or_default();
+            // Like ripgrep, it skips links.
+            let (searcher, hint) = (Some(Searcher::Ripgrep), Some("name the folders to search"));
+            self.add_printed(
+                folders,
+                &Filter { needles, searcher, hint, ..Filter::of_git_list(&[], false) },
+            );
+            for listed in &mut self.printed {
+                listed.access = Access::Write;
+            }
+        }
         if rest.iter().any(may_check_signature) {
             self.act("its format may start a program");
         }
@@ -105,6 +123,8 @@ impl Usage {
         for word in words.into_iter().filter(|word| left_out_by_git(word).is_none()) {
             let is_read = self.best_effort && only_reads && !word.text.starts_with("--output");
             let access = if is_read { Access::MayRead } else { Access::Mention };
+            let matched = guesses::matched_by_git(word).filter(|_| self.best_effort);
+            self.add(access, Reach::Itself, matched.as_slice());
             self.files.push(Named::new(access, Reach::Itself, word));
         }
     }

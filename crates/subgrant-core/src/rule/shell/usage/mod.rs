@@ -74,7 +74,9 @@ impl Usage {
         let mut usage = Usage { acts: None, files, unclear, folders, printed, best_effort };
         if !assignments.is_empty() {
             usage.act("it sets a variable");
-            usage.mention(&assignments.iter().map(Argument::of).collect::<Vec<_>>());
+            let assignments: Vec<Argument> = assignments.iter().map(Argument::of).collect();
+            usage.mention(&assignments);
+            usage.files.extend(guesses::planted_by_variables(&assignments).filter(|_| best_effort));
         }
         let words: Vec<Argument> = words.iter().map(Argument::of).collect();
         usage.add_command(&words, command.is_piped);
@@ -111,7 +113,9 @@ impl Usage {
     fn add_command(&mut self, words: &[Argument], is_piped: bool) {
         let Some((first, rest)) = words.split_first() else { return };
         let name = program_name(&first.text);
-        let program = programs::named(&name);
+        let is_copy =
+            self.best_effort && name == "install" && !rest.iter().any(|it| it.text == "-d");
+        let program = programs::named(if is_copy { "cp" } else { &name });
         if first.known() != Some(&name) || program.is_none() && name != "git" {
             self.act("it is not on that list");
         }
@@ -128,7 +132,12 @@ impl Usage {
                 }
             }
             None if name == "git" => self.add_git(rest),
-            None if self.best_effort => self.files.extend(guesses::files_of_unknown(first, rest)),
+            None if self.best_effort => {
+                if lists("fd fdfind", &name) {
+                    self.printed.extend(guesses::found_by_fd(rest));
+                }
+                self.files.extend(guesses::files_of_unknown(first, rest));
+            }
             None if first.text.contains('/') => self.mention(words),
             None => self.mention(rest),
         }
@@ -151,9 +160,10 @@ impl Usage {
                 self.unclear.pop();
             }
         }
-        let reach = if sorted.has(program.following) {
+        let has = |flags| sorted.has(flags) || self.best_effort && sorted.may_have(flags);
+        let reach = if has(program.following) {
             Reach::ThroughLinks
-        } else if sorted.has(program.recursive) {
+        } else if has(program.recursive) {
             Reach::Below
         } else {
             Reach::Itself
@@ -165,11 +175,21 @@ impl Usage {
         {
             sorted.operands.rotate_left(1);
         }
+        if self.best_effort {
+            guesses::complete_operands(program, &mut sorted);
+        }
         let (operands, here) = (sorted.operands.as_slice(), [Argument::literal(".")]);
         if name == "ls" && sorted.has("-aA --all --almost-all") {
             let hidden =
                 Argument { text: String::new(), form: Form::Matches(vec![format!(".{UNKNOWN}")]) };
             self.printed.push(Named::new(Access::Read, Reach::Itself, &hidden));
+        }
+        if name == "ls" && operands.is_empty() && !sorted.has("-l") {
+            self.printed.push(Named::new(Access::Read, Reach::Itself, &Argument::glob("*")));
+        }
+        // What git ignores is mostly hidden.
+        if lists("cat head tail", name) && operands.iter().any(|it| it.text == ".gitignore") {
+            self.printed.push(Named::new(Access::Read, Reach::Itself, &Argument::glob(".??*")));
         }
         // Through a link, its target can be changed.
         if name == "ln" {
@@ -314,7 +334,12 @@ impl Usage {
         {
             (scripts, files) = (vec![script], rest);
         }
-        if !scripts.iter().all(|script| script.known().is_some_and(sed::only_edits)) {
+        // A variable in a script is most likely text to look for, or to put in.
+        let only_edits = |script: &&Argument| match script.known() {
+            Some(text) => sed::only_edits(text),
+            None => self.best_effort && sed::only_edits(&script.text.replace(UNKNOWN, "1")),
+        };
+        if !scripts.iter().all(only_edits) {
             self.give_up(Effect::Careful, "its script may reach a file or a program");
         }
         self.add(Access::Read, Reach::Itself, files);
@@ -326,6 +351,10 @@ impl Usage {
 
     fn add_copy(&mut self, reach: Reach, operands: &[Argument]) {
         let Some((target, sources)) = operands.split_last() else { return };
+        if self.best_effort && !sources.is_empty() && matches!(target.form, Form::Matches(_)) {
+            self.add(Access::Read, reach, sources);
+            self.files.push(Named::new(Access::MayWrite, Reach::Itself, target));
+        }
         if sources.is_empty() || !target.is_one_word() || target.text.len() > MAX_PATTERN_BYTES {
             return self.give_up(Effect::Writes, "its last word is not one plain destination");
         }

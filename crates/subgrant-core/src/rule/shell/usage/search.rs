@@ -44,9 +44,7 @@ impl Usage {
             self.add_filtered(Access::Read, reach, &[Argument::literal(".")], &filter);
         }
         self.add_filtered(Access::Read, reach, files, &filter);
-        if lists_names
-            || sorted.has("-l --files-with-matches") && program.operands == Operands::Ripgrep
-        {
+        if lists_names || sorted.has("-l --files-with-matches") && reach != Reach::Itself {
             let needles = if lists_names { Vec::new() } else { filter.needles };
             self.add_printed(files, &Filter { needles, ..filter });
         }
