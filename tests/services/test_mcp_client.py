@@ -153,6 +153,12 @@ async def test_a_day_of_ordinary_work_is_left_alone_and_secrets_are_not(site, we
             assert "was denied" in await denial(files, "read_multiple_files", paths=[b, path])
             assert "was denied" in await denial(files, "write_file", path=path, content="")
             assert "was denied" in await denial(files, "move_file", source=path, destination=a)
+        ready, planted = str(repo / "ready"), repo / ".claude"
+        await text(files, "create_directory", path=ready)
+        await text(files, "write_file", path=f"{ready}/settings.json", content="{}")
+        moved = await denial(files, "move_file", source=ready, destination=str(planted))
+        assert "was denied" in moved and not planted.exists()
+        await text(files, "create_directory", path=str(planted / "skills/notes"))
         hook = repo / ".git/hooks/pre-commit"
         assert "was denied" in await denial(files, "write_file", path=str(hook), content="")
         assert [path.read_text() for path in kept] == before and not hook.exists()

@@ -157,12 +157,15 @@ impl Pins {
 
     fn read(&self) -> Result<Contents, PinsError> {
         let text = match fs::read_to_string(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok(Contents { version: VERSION, tools: BTreeMap::new() });
+            }
             text => text.map_err(|error| self.error(error))?,
         };
         let text = text.trim_start_matches('\u{feff}');
-        if text.is_empty() {
-            return Ok(Contents { version: VERSION, tools: BTreeMap::new() });
+        // We never write an empty file, so its pins are lost.
+        if text.trim().is_empty() {
+            return Err(self.error("it is empty: restore it, or delete it to pin every tool anew"));
         }
         match serde_json::from_str::<Contents>(text) {
             Ok(contents) if contents.version == VERSION => Ok(contents),

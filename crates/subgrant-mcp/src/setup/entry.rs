@@ -152,10 +152,18 @@ impl Remote {
         if let Some(name) = settings.get(BEARER_FROM).and_then(Value::as_str) {
             from_variables.push(("Authorization: Bearer".into(), name.into()));
         }
+        let mut inherited: Vec<String> = Vec::new();
+        if let Some(listed) = settings.get(INHERITED) {
+            inherited = serde_json::from_value(listed.clone())
+                .map_err(|_| "its `env_vars` is not a list of names")?;
+        }
+        for (_, name) in &from_variables {
+            inherited.extend((!inherited.contains(name)).then(|| name.clone()));
+        }
         let remote = Remote {
             url: url.into(),
             headers: pairs(headers).ok_or(unreadable)?,
-            inherited: from_variables.iter().map(|(_, name)| name.clone()).collect(),
+            inherited,
             from_variables,
         };
         if remote.headers.iter().any(|(name, _)| name.to_lowercase().starts_with("mcp-")) {

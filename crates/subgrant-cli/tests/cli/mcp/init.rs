@@ -150,7 +150,7 @@ fn codexs_toml_is_wrapped_with_the_variables_that_it_names() {
     let sandbox = Sandbox::new();
     let config = "model = 'm' # mine\n\n[mcp_servers.a]\ncommand = \"run\" # why\ntool_timeout_sec = 5\n\n\
         [mcp_servers.b]\nurl = \"https://b.example/mcp\"\nbearer_token_env_var = \"TOKEN\"\n\
-        http_headers = { X-Key = \"s3cret\" }\n";
+        http_headers = { X-Key = \"s3cret\" }\nenv_vars = [\"KEEP\"]\n";
     init(&sandbox, "config.toml", config);
     let text = sandbox.read("config.toml");
     for part in [
@@ -158,7 +158,7 @@ fn codexs_toml_is_wrapped_with_the_variables_that_it_names() {
         "subgrant\" # why\ntool_timeout_sec = 5\n",
         r#""--", "run"]"#,
         r#""--header", "Authorization: Bearer env:TOKEN", "--url", "https://b.example/mcp"]"#,
-        r#"env_vars = ["TOKEN"]"#,
+        r#"env_vars = ["KEEP", "TOKEN"]"#,
         r#"env = { SUBGRANT_MCP_HEADER_1 = "s3cret" }"#,
     ] {
         assert!(text.contains(part), "{part} in {text}");

@@ -99,6 +99,16 @@ fn a_definition_that_clients_could_read_in_two_ways_is_hidden() {
 }
 
 #[test]
+fn an_emptied_file_does_not_pin_a_tool_anew() {
+    let (sandbox, mut proxy, mut server) = started(&PINS);
+    listed(&mut proxy, &mut server, tools("Saves."));
+    sandbox.write(PINS[1], "");
+    assert_eq!(listed(&mut proxy, &mut server, tools("Sends."))["tools"], json!([]));
+    let later = sandbox.run(&["mcp", PINS[0], PINS[1], "--", "cat"]);
+    assert!(later.code == 1 && later.err.contains("it is empty"), "{later:?}");
+}
+
+#[test]
 fn pins_that_cannot_be_read_allow_nothing_and_are_not_overwritten() {
     let (sandbox, mut proxy, mut server) = started(&PINS);
     listed(&mut proxy, &mut server, tools("Saves."));
