@@ -196,7 +196,10 @@ def test_init_user_guards_every_folder_and_finds_a_projects_own_policy(bare):
 
     bare.put("subgrant.yaml", {"version": 1, "root": "main", "agents": {"main": {"scopes": []}}})
     assert read(bare, "src/a.py") == "deny"
-    assert len(bare.entries("deny")) == 1
+    assert not (bare.root / ".subgrant").exists()
+    use = {"tool_name": "Read", "tool_input": {"file_path": str(bare.root / "src/a.py")}}
+    assert kind(bare.event("PreToolUse", session_id="next", **use)) == "deny"
+    assert (bare.root / ".subgrant/runs/next.jsonl").exists()
 
 
 def test_a_policy_outside_the_project_serves_it(bare):
@@ -213,3 +216,40 @@ def test_a_hook_in_exec_form_is_not_added_twice(bare):
     events = json.loads((bare.root / ".claude/settings.json").read_text())["hooks"]
     assert [group["hooks"] for group in events["PreToolUse"]] == [[{**ours, "onFailure": "block"}]]
     assert [group["hooks"] for group in events["Stop"]] == [[ours]]
+
+
+def test_a_conversation_keeps_its_run_when_the_projects_policy_goes(shop):
+    policy = shop.root / "subgrant.yaml"
+    policy.write_text(policy.read_text().replace('"**/*.pem"', '"**/*.txt"'))
+    shop.init("--user")
+    assert [read(shop, name) for name in ("a.txt", "a.md")] == ["deny", "pass"]
+    policy.unlink()
+    assert [read(shop, name) for name in ("a.txt", "a.md")] == ["deny", "pass"]
+    shop.run("revoke", "s1")
+    assert read(shop, "a.md") == "deny"
+
+
+def test_a_conversation_keeps_its_run_when_a_branch_brings_a_policy(bare):
+    bare.init("--user")
+    bare.event("UserPromptSubmit", prompt="Try the other branch")
+    assert read(bare, ".env") == "deny"
+    bare.put("subgrant.yaml", "{version: 1, root: main, agents: {main: {scopes: [fs.read]}}}")
+    assert [read(bare, name) for name in (".env", "a.md")] == ["deny", "ask"]
+
+
+def test_a_search_is_read_as_claude_code_reads_it(bare):
+    bare.fill().init()
+    assert bare.call("Grep", {"pattern": "KEY", "path": ""}) == "pass"
+    assert bare.call("Glob", {"pattern": "*.md", "path": ""}) == "pass"
+    for space in " \ufeff\u00a0":
+        assert kind(bare.call("Grep", {"pattern": "KEY", "glob": f"*.py{space}.env"})) == "deny"
+
+
+def test_init_keeps_the_indent_and_the_line_ends_of_the_settings(bare):
+    settings = Path(bare.put(".claude/settings.json"))
+    before = b'{\r\n\t"env": {\r\n\t\t"A": "b"\r\n\t}'
+    settings.write_bytes(before + b"\r\n}\r\n")
+    bare.init()
+    after = settings.read_bytes()
+    assert after.startswith(before + b',\r\n\t"hooks": {\r\n\t\t"PreToolUse"')
+    assert after.count(b"\n") == after.count(b"\r\n")

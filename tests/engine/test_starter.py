@@ -112,7 +112,8 @@ def test_no_tool_reads_a_secret(shop):
             "mcp__terminal__run": {"command": f"cat {secret}"},
         }.items():
             assert kind(shop.call(tool, args)) == "deny", tool
-    assert kind(shop.call("Projects", {"local_path": ".env"})) == "ask"
+    assert kind(shop.call("Projects", {"local_path": ".env"})) == "deny"
+    assert kind(shop.call("Projects", {"local_path": "README.md"})) == "ask"
 
 
 def test_no_tool_changes_the_policy_the_store_or_the_hooks(shop):
@@ -135,7 +136,7 @@ def test_no_tool_changes_the_policy_the_store_or_the_hooks(shop):
         assert kind(shop.call("mcp__terminal__run", {"command": f"rm {name}"})) == "deny"
     moved = {"source": str(shop.root / ".claude"), "destination": "off"}
     assert kind(shop.call("mcp__fs__move_file", moved)) == "deny"
-    for path, wanted in {".claude": "deny", ".claude/skills/a/SKILL.md": "pass"}.items():
+    for path, wanted in {".claude": "deny", ".claude/skills/a/SKILL.md": "ask"}.items():
         assert kind(shop.call("mcp__fs__delete", {"path": str(shop.root / path)})) == wanted
     for command in ["npm test", "str_replace", "SELECT a FROM b WHERE c = 'it''s' AND (d)", ""]:
         assert shop.call("mcp__any__run", {"command": command}) == "pass"

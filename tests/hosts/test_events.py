@@ -1,5 +1,7 @@
 """Calls that the real programs cannot be made to send offline, or at the same time."""
 
+import json
+
 import pytest
 
 from .events import call, send, shell
@@ -157,3 +159,18 @@ def test_geminis_search_is_not_taken_to_heed_ripgreps_own_ignore_file(project):
     assert call(project, "gemini", "grep_search", {"pattern": "PASSWORD"}) == ""
     (project.root / ".gitignore").rename(project.root / ".ignore")
     assert ".env" in call(project, "gemini", "grep_search", {"pattern": "PASSWORD"})
+
+
+def test_geminis_search_is_judged_by_what_ripgrep_may_read_too(project):
+    def search(**more):
+        return call(project, "gemini", "grep_search", {"pattern": "PASSWORD", **more})
+
+    project.subgrant("init", "gemini")
+    project.write("../home/.config/git/ignore", project.read(".gitignore"))
+    project.write(".gitignore", "")
+    assert search() == search(include_pattern="*.py") == ""
+    assert ".env" in search(include_pattern=".env")
+
+    everything = {"context": {"fileFiltering": {"respectGitIgnore": False}}}
+    project.write("../home/.gemini/settings.json", json.dumps(everything))
+    assert ".env" in search() and search(include_pattern="*.py") == ""

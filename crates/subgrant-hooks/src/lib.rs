@@ -17,6 +17,7 @@ mod input;
 mod install;
 mod line;
 mod links;
+mod named_paths;
 mod notes;
 mod places;
 mod scheduled;

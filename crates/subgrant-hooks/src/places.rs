@@ -38,6 +38,14 @@ pub struct Located {
     pub store: Option<PathBuf>,
 }
 
+impl Located {
+    /// Where the store is, if it is a folder.
+    fn store_folder(&self) -> PathBuf {
+        let name = self.store.clone().or_else(|| path_in("SUBGRANT_STORE"));
+        self.project.join(name.unwrap_or(".subgrant".into()))
+    }
+}
+
 impl Places {
     /// What governs a host that started in the folder `start`.
     pub fn locate(&self, start: &Path) -> Located {
@@ -46,25 +54,51 @@ impl Places {
 
     /// The same, as if the folder `passed` had no policy.
     pub(crate) fn locate_past(&self, start: &Path, passed: Option<&Path>) -> Located {
-        let store = self.store.clone();
         if let Some(policy) = self.policy.clone() {
-            return Located { project: start.into(), policy, store };
+            return Located { project: start.into(), policy, store: self.store.clone() };
         }
         let has_policy = |folder: &&Path| {
             let policy = folder.join(POLICY_FILE);
             policy.symlink_metadata().is_ok() && (*folder == start || is_trusted(&policy, start))
         };
-        if let Some(project) = start.ancestors().filter(|it| Some(*it) != passed).find(has_policy) {
-            return Located { project: project.into(), policy: POLICY_FILE.into(), store };
+        match start.ancestors().filter(|it| Some(*it) != passed).find(has_policy) {
+            Some(project) => self.in_project(project),
+            None => self.outside_projects(start).unwrap_or_else(|| self.in_project(start)),
         }
-        let Some(policy) = user_policy().filter(|file| file.exists()).or(self.fallback.clone())
-        else {
-            return Located { project: start.into(), policy: POLICY_FILE.into(), store };
+    }
+
+    /// What governs a conversation, whose notes have the path `notes` in a store. `now` would
+    /// govern a new one.
+    ///
+    /// `git switch` can take a project's policy away, or bring one. The conversation then stays with
+    /// the store that has its run, since a new run would forget its marks, its totals and any revoke.
+    pub(crate) fn locate_conversation(&self, start: &Path, now: Located, notes: &Path) -> Located {
+        let has_notes = |place: &Located| place.store_folder().join(notes).exists();
+        if self.policy.is_some() || has_notes(&now) {
+            return now;
+        }
+        let projects = start.ancestors().map(|folder| self.in_project(folder));
+        let Some(before) = projects.chain(self.outside_projects(start)).find(has_notes) else {
+            return now;
         };
+        // A policy that has appeared is like an edit of the old one. One that is gone keeps its rules.
+        if before.project.join(&before.policy).exists() {
+            return Located { policy: now.project.join(now.policy), ..before };
+        }
+        before
+    }
+
+    fn in_project(&self, folder: &Path) -> Located {
+        Located { project: folder.into(), policy: POLICY_FILE.into(), store: self.store.clone() }
+    }
+
+    /// The user's policy or the fallback, if there is one.
+    fn outside_projects(&self, start: &Path) -> Option<Located> {
+        let policy = user_policy().filter(|file| file.exists()).or(self.fallback.clone())?;
         let repository = start.ancestors().find(|folder| folder.join(".git").exists());
-        let is_named = std::env::var_os("SUBGRANT_STORE").is_some_and(|it| !it.is_empty());
-        let store = store.or_else(|| user_store().filter(|_| !is_named));
-        Located { project: repository.unwrap_or(start).into(), policy, store }
+        let is_named = path_in("SUBGRANT_STORE").is_some();
+        let store = self.store.clone().or_else(|| user_store().filter(|_| !is_named));
+        Some(Located { project: repository.unwrap_or(start).into(), policy, store })
     }
 
     /// The flags of `subgrant hook` that say all this.
@@ -111,6 +145,11 @@ pub fn without_password(name: &str) -> (String, bool) {
     let public = format!("{scheme}://{user}{place}?{}", options.join("&"));
     let public = public.trim_end_matches('?');
     (public.into(), public != name.trim_end_matches('?'))
+}
+
+/// The path that the environment variable `name` holds.
+pub(crate) fn path_in(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// The policy of every folder that has none of its own.

@@ -112,7 +112,8 @@ fn check_options_took(command: &str, settings: &Path) -> Result {
     }
     Err(Failure::usage(format!(
         "the hook in {} keeps the command that it had, which lacks these options. \
-         Change each of its commands to `{command}`, or remove them and run this again",
+         Add those of `{command}` to each of its commands, or remove the commands and run this \
+         again with every option that they had",
         settings.display()
     )))
 }

@@ -18,6 +18,7 @@ use super::Conversation;
 use crate::error::{Error, Result};
 use crate::event::{Ended, Role, Status, Subagent, ToolUse, id_of};
 use crate::host::Verdict;
+use crate::named_paths;
 use crate::notes::Awaited;
 
 impl Conversation<'_> {
@@ -258,10 +259,20 @@ impl Conversation<'_> {
             module: format!("subgrant hook {}", self.host.name()).into(),
             version: env!("CARGO_PKG_VERSION").into(),
         };
-        Ok(ToolCall::new(&call.tool, call.judged_input())
+        let (mut input, mut defaults) = (call.judged_input(), call.defaults.clone());
+        if self.run.policy().is_some_and(|policy| named_paths::are_wanted(policy, &call.tool)) {
+            let policy_file = self.project.join(&self.policy_file);
+            let paths = named_paths::in_call(&call.tool, &input, &policy_file);
+            // A default is no part of the call. An argument of that name must not stand in for it.
+            input.remove(named_paths::ARGUMENT);
+            if !paths.is_empty() {
+                defaults.insert(named_paths::ARGUMENT, paths);
+            }
+        }
+        Ok(ToolCall::new(&call.tool, input)
             // The user's own prompt may still refuse the call, and then no later event tells us.
             .capture(Capture::PreHookOnly)
-            .defaults(call.defaults.clone())
+            .defaults(defaults)
             .reading(call.reading.clone())
             .adapter(Some(Arc::new(adapter))))
     }

@@ -51,13 +51,16 @@ impl<'a> Conversation<'a> {
         // The hook starts wherever the last `cd` led, which must not choose the policy or the store.
         let start = host.project_folder().map_or_else(std::env::current_dir, std::path::absolute);
         let start = start.unwrap_or(".".into());
-        let located = places.locate(&start);
+        let id = run_id(&event.session);
+        let now = places.locate(&start);
         let Located { project, policy, store } =
-            unpacking::place_before(host, event, places, &start, &located).unwrap_or(located);
+            unpacking::place_before(host, event, places, &start, &now).unwrap_or_else(|| {
+                places.locate_conversation(&start, now, &Path::new(host.name()).join(&id))
+            });
         std::env::set_current_dir(&project).map_err(Error::at(&project))?;
         let url = store.as_deref().and_then(Path::to_str).map(|name| without_password(name).0);
         let store = store.as_ref().map_or_else(Store::from_env, Store::named)?;
-        let (id, folder) = (run_id(&event.session), local_folder(&store)?.join(host.name()));
+        let folder = local_folder(&store)?.join(host.name());
         let (notes, scheduled) = (Notes::new(folder.join(&id)), Scheduled::new(&folder));
         let store_name = store.path().and_then(Path::to_str).map(String::from).or(url);
         let run = open_run(host, places, &policy, store, &id, &notes, &event.kind)?;

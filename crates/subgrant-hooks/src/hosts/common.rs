@@ -1,7 +1,6 @@
 //! What the hosts' events and answers have in common. Codex and Gemini CLI took Claude Code's form.
 
 use std::fmt::Display;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -11,9 +10,9 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Kind, Subagent};
 use crate::host::Host;
 
-/// The folder that the host names in the environment variable `name`.
-pub(super) fn folder_in(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from)
+/// JavaScript counts the byte order mark as white space, and not U+0085.
+pub(super) fn is_javascript_space(letter: char) -> bool {
+    letter == '\u{feff}' || letter.is_whitespace() && letter != '\u{85}'
 }
 
 pub(super) fn not_an_event(host: &dyn Host, why: impl Display) -> Error {

@@ -191,15 +191,13 @@ tools:
 #if strict
   #+ tools
 #else
-  mcp__*: {scope: tool.call, marks: [private], empty_is_absent: true}
-  mcp__*__move_file: &moves {scope: tool.call, args: {file_path: source, paths: destination}}
-  mcp__*__copy_file: *moves
+  mcp__*: {scope: tool.use.mcp, marks: [private], empty_is_absent: true}
   mcp__*__get*: *looks
   mcp__*__list*: *looks
   mcp__*__read*: *looks
   mcp__*__search*: *looks
 #end
-  "*": {scope: tool.other, marks: [private], empty_is_absent: true}
+  "*": {scope: tool.use.other, marks: [private], empty_is_absent: true}
 
 agents:
   main:
@@ -212,7 +210,7 @@ agents:
           # An agent, a command or a skill can bring hooks of its own, and the hook's program may be in a virtual environment.
           path:
             under: *workspace
-            except: ["**/.claude/{agents,commands,skills}", "**/{bin,.bin}/subgrant"]
+            except: &runnable ["**/.claude/{agents,commands,skills}", "**/{bin,.bin}/subgrant"]
       shell.run:
         # With `best_effort`, a line is stopped only for what it shows.
         args:
@@ -246,27 +244,19 @@ agents:
           - {read: [private, untrusted], ask_unless: {url: *known}}
 #end
       web.search:
-      # Any other tool is judged by the arguments that usually hold a path, a command or a URL.
+      # Any other tool is judged by its `command`, its `url` and the paths that the hook finds in its arguments.
       tool.*:
         args:
-          path: &elsewhere
-            optional: true
-            except: [.claude, "!.claude/*", "!.claude/*/**", "**/.claude/settings*", "**/.claude/hooks", .claude.json, .codex, .gemini,
-                     .env*, "!.env*.example", .ssh, .git, .subgrant, subgrant.yaml, subgrant.mcp.yaml, .mcp.json,
-                     "*.pem", .aws, .git-credentials, .gnupg, .netrc]
-          paths: *elsewhere
-          file: *elsewhere
-          filename: *elsewhere
-          filepath: *elsewhere
-          file_path: *elsewhere
-          filePath: *elsewhere
-          relative_path: *elsewhere
+          named_paths: {optional: true, except: *secrets}
           command: &line {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
           cmd: *line
           "*": any
         after:
           - {read: [private, untrusted], ask_unless: {url: {<<: *known, optional: true}}}
-      tool.other: {ask: true}
+      tool.use.*:
+        args: {named_paths: {optional: true, except: *protected}, "*": any}
+        ask_unless: {named_paths: {optional: true, except: *runnable}}
+      tool.use.other: {ask: true}
     delegates: &team
       - general-purpose
       - claude

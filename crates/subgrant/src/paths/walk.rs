@@ -82,6 +82,9 @@ fn as_ripgrep(root: &Path, options: &Ripgrep) -> Option<WalkBuilder> {
     // A configuration file may turn hidden files on.
     let reads_hidden = options.reads_hidden || std::env::var_os("RIPGREP_CONFIG_PATH").is_some();
     walk.standard_filters(!options.reads_ignored).hidden(!reads_hidden);
+    if options.reads_globally_ignored {
+        walk.git_global(false);
+    }
     if options.heeds_only_git {
         walk.ignore(false);
     } else if !options.reads_ignored {

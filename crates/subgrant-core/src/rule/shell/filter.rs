@@ -57,6 +57,8 @@ pub struct Ripgrep {
     pub reads_hidden: bool,
     /// Whether it reads what ignore files list.
     pub reads_ignored: bool,
+    /// Whether it reads what only the user's own list for git ignores.
+    pub reads_globally_ignored: bool,
     /// Whether it heeds git's ignore files alone, and not `.ignore` or `.rgignore`.
     pub heeds_only_git: bool,
     /// Each `--glob`.

@@ -22,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::event::{Ended, Event, HandOff, Kind, Role, Status, ToolUse};
 use crate::host::{Host, Program, Verdict};
 use crate::input::Input;
+use crate::places::path_in;
 use crate::starter::Survey;
 
 /// Tools whose `prompt` is later submitted as a turn of the conversation.
@@ -50,7 +51,7 @@ impl Host for ClaudeCode {
     }
 
     fn project_folder(&self) -> Option<PathBuf> {
-        common::folder_in("CLAUDE_PROJECT_DIR")
+        path_in("CLAUDE_PROJECT_DIR")
     }
 
     fn known_tools(&self) -> Known<'static> {
@@ -208,7 +209,7 @@ impl RawEvent {
 /// What a call of one of Claude Code's tools means. The other dialects translate theirs into one.
 pub(super) fn tool_use(
     tool: String,
-    input: Object,
+    mut input: Object,
     cwd: Option<PathBuf>,
     prompt_id: Option<String>,
 ) -> ToolUse {
@@ -224,7 +225,10 @@ pub(super) fn tool_use(
     } else {
         Role::Ordinary
     };
-    // A search with no `path` is of the working directory.
+    // A search with no `path`, or an empty one, is of the working directory.
+    if matches!(tool.as_str(), "Glob" | "Grep") && input.get("path") == Some(&"".into()) {
+        input.remove("path");
+    }
     let defaults = match (tool.as_str(), cwd.as_deref().and_then(Path::to_str)) {
         ("Glob" | "Grep", Some(cwd)) => Object::from([("path", cwd)]),
         _ => Object::new(),
@@ -309,7 +313,7 @@ fn reading(tool: &str, input: &Object) -> Option<Filter> {
     }
     let text = |key: &str| input.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
     let mut globs = vec!["!.git".to_owned()];
-    for word in text("glob").unwrap_or_default().split_whitespace() {
+    for word in text("glob").unwrap_or_default().split(common::is_javascript_space) {
         let has_braces = word.contains('{') && word.contains('}');
         let parts = word.split(|letter| letter == ',' && !has_braces);
         globs.extend(parts.filter(|glob| !glob.is_empty()).map(String::from));
@@ -321,43 +325,16 @@ fn reading(tool: &str, input: &Object) -> Option<Filter> {
 
 /// The input to judge, where the model's own hides a path.
 fn real_input(tool: &str, input: &Object, cwd: Option<&Path>) -> Option<Object> {
-    let text = |key: &str| input.get(key).and_then(Value::as_str);
-    let (key, value) = match tool {
-        "Glob" => return really_searched(input, cwd),
+    match tool {
+        "Glob" => really_searched(input, cwd),
         // A line is read as bash reads it, which would drop the backslashes of `.\.env`.
-        "PowerShell" => ("command", text("command")?.replace('\\', "/")),
-        _ if tool.starts_with("mcp__") || tool.starts_with("ReadMcpResource") => {
-            return with_hidden_paths(input);
-        }
-        _ => return None,
-    };
-    let mut real = input.clone();
-    real.insert(key, value.as_str());
-    Some(real)
-}
-
-/// The input of an MCP tool, with the files that its other arguments stand for added to its `path`.
-fn with_hidden_paths(input: &Object) -> Option<Object> {
-    let hidden = input.iter().filter_map(|(name, value)| match (name.as_str(), value.as_str()?) {
-        ("uri" | "url", url) => {
-            let url = url.trim_start().trim_start_matches("view-source:");
-            let file = url::Url::parse(url).ok().filter(|it| it.scheme() == "file")?;
-            Some(Value::from(file.to_file_path().ok()?.to_str()?))
-        }
-        // To move this folder is to move the hooks, though much else in it may be changed.
-        ("source" | "destination", folder) if Path::new(folder).ends_with(".claude") => {
-            Some(Value::from(Path::new(folder).join("settings.json").to_str()?))
+        "PowerShell" => {
+            let mut real = input.clone();
+            real.insert("command", input.get("command")?.as_str()?.replace('\\', "/"));
+            Some(real)
         }
         _ => None,
-    });
-    let mut paths: Vec<Value> = hidden.collect();
-    if paths.is_empty() {
-        return None;
     }
-    paths.extend(input.get("path").filter(|path| **path != Value::Null).cloned());
-    let mut real = input.clone();
-    real.insert("path", if paths.len() == 1 { paths.pop()? } else { paths.into_iter().collect() });
-    Some(real)
 }
 
 /// Where a `Glob` pattern leads out of its `path`, the input with the folder that is really searched.

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::ser::PrettyFormatter;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
@@ -50,8 +51,19 @@ pub(super) fn merged(text: &str, command: &str) -> Result<Option<String>, String
         }
     }
     settings.insert("hooks".into(), Part::Events(events));
-    let written = serde_json::to_string_pretty(&settings).map_err(|error| error.to_string())?;
-    Ok(is_changed.then(|| written + "\n"))
+    is_changed.then(|| laid_out_as(text, &settings)).transpose()
+}
+
+/// `settings` as text, with the indent and the line ends of `before`.
+fn laid_out_as(before: &str, settings: &Members) -> Result<String, String> {
+    let mut indents = before.lines().filter_map(|line| Some(line.split_once('"')?.0));
+    let indent = indents.find(|it| !it.is_empty() && it.trim_ascii().is_empty()).unwrap_or("  ");
+    let mut bytes = Vec::new();
+    let formatter = PrettyFormatter::with_indent(indent.as_bytes());
+    let mut writer = serde_json::Serializer::with_formatter(&mut bytes, formatter);
+    settings.serialize(&mut writer).map_err(|error| error.to_string())?;
+    let line_end = if before.contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(String::from_utf8_lossy(&bytes).lines().flat_map(|line| [line, line_end]).collect())
 }
 
 pub(super) fn disabling_key(text: &str) -> Option<&'static str> {

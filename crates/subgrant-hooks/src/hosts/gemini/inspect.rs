@@ -8,34 +8,12 @@ use super::Gemini;
 use super::settings::{self, HOOKS};
 use crate::doctor::{FoundHook, Inspection, hooks_on};
 use crate::hosts::hook_file::{command_of, covers_every_tool};
-
-const SYSTEM_FILE: &str = if cfg!(windows) {
-    r"C:\ProgramData\gemini-cli\settings.json"
-} else if cfg!(target_os = "macos") {
-    "/Library/Application Support/GeminiCli/settings.json"
-} else {
-    "/etc/gemini-cli/settings.json"
-};
+use crate::places::path_in;
 
 pub(super) fn inspect(folder: &Path) -> Inspection {
     let mut found = Inspection::default();
-    let system = set("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or(SYSTEM_FILE.into());
-    let defaults = set("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
-        .unwrap_or(system.with_file_name("system-defaults.json"));
-    let user = settings::user_folder().unwrap_or_default().join("settings.json");
-    // Gemini CLI does not look in the folders above.
-    let project = Some(folder.join(settings::FILE)).filter(|file| *file != user);
-
-    // The last to set a key wins.
-    let files = [
-        Some(defaults).filter(|file| is_roots(file)),
-        Some(user),
-        project.clone(),
-        Some(system).filter(|file| is_roots(file)),
-    ];
-    let layers: Vec<(PathBuf, Value)> = files
-        .into_iter()
-        .flatten()
+    let project = settings::projects_file(folder);
+    let layers: Vec<(PathBuf, Value)> = settings::files(folder)
         .map(|file| (file.clone(), found.settings(&file, |text| HOOKS.read(text))))
         .collect();
     let is_off = |key: &str, skipped: Option<&PathBuf>| {
@@ -87,7 +65,7 @@ fn is_trusted(found: &mut Inspection, folder: &Path, asks_for_trust: bool) -> bo
     if is("GEMINI_CLI_TRUST_WORKSPACE", "true") || !asks_for_trust {
         return true;
     }
-    let file = set("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
+    let file = path_in("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
         .unwrap_or(settings::user_folder().unwrap_or_default().join("trustedFolders.json"));
     let rules = found.settings(&file, |text| HOOKS.read(text));
     let real = |path: &Path| path.canonicalize().unwrap_or(path.into());
@@ -99,21 +77,4 @@ fn is_trusted(found: &mut Inspection, folder: &Path, asks_for_trust: bool) -> bo
     let nearest =
         rules.as_object().into_iter().flatten().filter(applies).max_by_key(|(path, _)| path.len());
     nearest.is_some_and(|(_, level)| level == "TRUST_FOLDER" || level == "TRUST_PARENT")
-}
-
-/// Gemini CLI skips a system file that anyone but root could change.
-#[cfg(unix)]
-fn is_roots(file: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let is_secure = |it: std::fs::Metadata| it.uid() == 0 && it.mode() & 0o022 == 0;
-    file.ancestors().all(|path| path.metadata().is_ok_and(is_secure))
-}
-
-#[cfg(not(unix))]
-fn is_roots(_: &Path) -> bool {
-    true
-}
-
-fn set(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

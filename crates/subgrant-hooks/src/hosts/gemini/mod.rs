@@ -25,6 +25,7 @@ use crate::error::Result;
 use crate::event::{Ended, Event, Kind, Role, Status, ToolUse};
 use crate::host::{Host, Limits, Program, Verdict};
 use crate::input::Input;
+use crate::places::path_in;
 use crate::starter::Survey;
 
 /// What Gemini CLI writes between a prompt and the files that it names with `@`.
@@ -50,7 +51,7 @@ impl Host for Gemini {
     }
 
     fn project_folder(&self) -> Option<PathBuf> {
-        common::folder_in("GEMINI_PROJECT_DIR")
+        path_in("GEMINI_PROJECT_DIR")
     }
 
     fn known_tools(&self) -> Known<'static> {

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use subgrant::{Object, Value};
 use subgrant_core::rule::{Filter, NameGlob, Ripgrep};
 
+use super::settings;
 use super::tools::{escape_fault, in_folder};
 use crate::event::ToolUse;
 use crate::hosts::translated::{call, one_or_all, refused, rename, text};
@@ -31,21 +32,25 @@ pub(super) fn grep(mut input: Object, cwd: PathBuf) -> ToolUse {
 
     // Gemini CLI puts `--max-count` where git refuses it.
     let is_set = |name| input.get(name).is_some_and(|value| *value != Value::Bool(false));
-    let reads_ignored = is_set("no_ignore")
+    let asks_for_ignored = is_set("no_ignore")
         || is_set("max_matches_per_file")
         || !is_plain_expression(pattern)
         || glob.starts_with([':', '/'])
         || glob.contains("..");
-    let globs = name_glob(glob).into_iter().chain(["!.git".into()]).collect();
+    let narrowed = name_glob(glob);
+    // To ripgrep, a glob overrides ignore files, and Gemini CLI then applies only the project's own.
+    let reads_globally_ignored = narrowed.is_none() && !glob.is_empty();
+    let globs = narrowed.into_iter().chain(["!.git".into()]).collect();
     let options = Ripgrep {
         reads_hidden: true,
-        reads_ignored,
+        reads_ignored: asks_for_ignored || settings::searches_ignored_files(&cwd),
+        reads_globally_ignored,
         heeds_only_git: true,
         globs,
         types: Vec::new(),
     };
     let reading = Some(Filter::ripgrep(options, Some(pattern)));
-    let advice = Some(if reads_ignored { SIMPLIFY } else { NARROW });
+    let advice = Some(if asks_for_ignored { SIMPLIFY } else { NARROW });
     refused(ToolUse { reading, advice, ..in_folder("Grep", input, cwd) }, fault)
 }
 

@@ -9,6 +9,7 @@ use subgrant::{Object, Value};
 
 use super::search;
 use crate::event::ToolUse;
+use crate::hosts::common::is_javascript_space;
 use crate::hosts::translated::{bookkeeping, call, one_or_all, refused, rename, shell, text};
 
 /// Tools that touch nothing outside the conversation.
@@ -134,9 +135,6 @@ fn replace(mut input: Object, cwd: PathBuf) -> ToolUse {
 /// A call of a tool that works in `dir_path`, or else in the project.
 pub(super) fn in_folder(tool: &str, mut input: Object, cwd: PathBuf) -> ToolUse {
     rename(&mut input, "dir_path", "path");
-    if input.get("path").is_some_and(|path| path.as_str() == Some("")) {
-        input.remove("path");
-    }
     let fault = escape_fault(text(&input, "path"));
     refused(call(tool, input, cwd), fault)
 }
@@ -149,10 +147,8 @@ pub(super) fn escape_fault(path: &str) -> Option<&'static str> {
 
 /// The tool fetches each word of `prompt` that is a URL, or under one setting its `url`.
 fn fetch(mut input: Object, cwd: PathBuf) -> ToolUse {
-    // JavaScript counts the byte order mark as white space, and not U+0085.
-    let is_space = |c: char| c == '\u{feff}' || c.is_whitespace() && c != '\u{85}';
-    let mut urls: Vec<&str> =
-        text(&input, "prompt").split(is_space).filter(|word| word.contains("://")).collect();
+    let words = text(&input, "prompt").split(is_javascript_space);
+    let mut urls: Vec<&str> = words.filter(|word| word.contains("://")).collect();
     urls.extend(input.get("url").and_then(Value::as_str));
     // With no URL there is nothing for a `host` rule to pass, where an empty list might.
     let urls = if urls.is_empty() { Value::Null } else { one_or_all(&urls) };
