@@ -9,6 +9,7 @@
 //! command does to the [`variables`] and the folder, [`output`] what it prints, and [`made`] the
 //! commands that come of that.
 
+mod case;
 mod made;
 mod output;
 mod run;
@@ -19,6 +20,7 @@ mod word;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
+use self::case::Cases;
 pub(super) use self::output::unescaped;
 use self::value::{Values, literal, unknown};
 use self::word::{Piece, Source};
@@ -198,12 +200,13 @@ impl<'a> Reader<'a> {
         let (mut simple, mut chain) = (Simple::default(), Chain::default());
         // What all the commands print, and what the last one did.
         let (mut printed, mut last) = (vec![String::new()], unknown());
-        let mut subshell = None;
+        let (mut subshell, mut cases) = (None, Cases::default());
         loop {
             if self.add_to(&mut simple, closer)? {
                 continue;
             }
             if self.eat("(") {
+                cases.take(&simple.pieces, "(", self.rest);
                 subshell = self.parenthesis(take(&mut simple))?;
                 continue;
             }
@@ -214,6 +217,11 @@ impl<'a> Reader<'a> {
                 if simple.pieces.is_empty() && subshell.is_none() {
                     continue;
                 }
+            }
+            if cases.take(&simple.pieces, operator, self.rest) {
+                self.shell.has_branched = true;
+                simple = Simple::default();
+                continue;
             }
             let before = self.shell.here.clone();
             let name = simple.pieces.first().map_or("", |piece| &piece.word.text);
