@@ -1,8 +1,10 @@
 """`diff --replay` takes no more memory for a longer run."""
 
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,17 +17,21 @@ POLICY = {
     "agents": {"desk": {"scopes": ["crm.read"]}},
 }
 
-# A child's peak starts at its parent's size, so a small process starts it.
-PEAK = """
-import os, sys
-child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ)
-_, status, usage = os.wait4(child, 0)
-print(usage.ru_maxrss, file=sys.stderr)
-sys.exit(status != 0)
-"""
+
+def output_and_peak(command, folder):
+    """The peak is in KiB, and leaves out mapped code, whose share varies by megabytes."""
+    chunks, sizes = [], []
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as child:
+        # It cannot end while the pipe is full, so it is looked at all through its output.
+        while chunk := child.stdout.read(4096):
+            chunks.append(chunk)
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            sizes += map(int, re.findall(r"RssAnon:\s*(\d+)", status))
+    assert child.returncode == 0
+    return b"".join(chunks), max(sizes)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak in KiB")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_every_changed_call_is_listed_and_none_is_kept(tmp_path):
     (tmp_path / "old.json").write_text(json.dumps(POLICY))
     (tmp_path / "new.json").write_text(json.dumps(POLICY | {"agents": {"desk": {"scopes": []}}}))
@@ -35,9 +41,8 @@ def test_every_changed_call_is_listed_and_none_is_kept(tmp_path):
         for _ in range(calls):
             run.root.admit("lookup", {"note": "a few words " * 50}).finish()
         words = f"subgrant --store store diff old.json new.json --json --replay {run.id}".split()
-        command = [sys.executable, "-S", "-c", PEAK, *words]
-        ran = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
-        (replay,) = json.loads(ran.stdout)["replay"]
+        output, peak = output_and_peak(words, tmp_path)
+        (replay,) = json.loads(output)["replay"]
         assert len(replay["changed"]) == replay["decisions"] == calls
-        peaks.append(int(ran.stderr))
+        peaks.append(peak)
     assert peaks[1] - peaks[0] < 1_500, peaks
