@@ -28,6 +28,8 @@ pub(super) struct Command {
     pub(super) folders: Folders,
     /// Whether its input is surely another command's output.
     pub(super) is_piped: bool,
+    /// Whether it calls a function of the line's own, whose use of its words is followed.
+    pub(super) calls_function: bool,
 }
 
 /// A redirect to or from a file.

@@ -195,7 +195,7 @@ impl Walk<'_> {
         if self.format >= Format::Two {
             zsh::command(&words)?;
         }
-        Ok(Command { words, folders: here.clone(), is_piped: keeps_input })
+        Ok(Command { words, folders: here.clone(), is_piped: keeps_input, calls_function: false })
     }
 
     fn redirect(&mut self, redirect: &IoRedirect, here: &Folders) -> Result<(), Refusal> {

@@ -121,7 +121,12 @@ pub(super) fn inside(command: &Command) -> Option<Inside> {
         inner.push(Word::unknown());
     }
     let is_piped = command.is_piped && name != "xargs";
-    Some(Inside::Command(Command { words: inner, folders: command.folders.clone(), is_piped }))
+    Some(Inside::Command(Command {
+        words: inner,
+        folders: command.folders.clone(),
+        is_piped,
+        calls_function: false,
+    }))
 }
 
 /// The words after a wrapper's own, and the text that `xargs -I` replaces.

@@ -30,7 +30,7 @@ pub(in crate::rule::shell) fn scripts_among(command: &Command) -> Vec<String> {
     if name == "sed" {
         let programs = rest.iter().flat_map(|word| sed::likely_values(&word.text, &['e']));
         scripts.extend(programs.filter(|text| starts_with_program(text)).map(String::from));
-    } else if programs::named(&name).is_some() || lists(TALKERS, &name) {
+    } else if programs::named(&name).is_some() || lists(TALKERS, &name) || command.calls_function {
         // What these do with their words is known.
     } else if (0..words.len().min(4)).any(|at| takes_code(&at)) {
         scripts.extend(rest.iter().flat_map(|word| scripts_in_code(&word.text)));

@@ -22,6 +22,9 @@ const PRINTS: &str = "console. echo print puts var_dump";
 const LOADED_VALUES: &str =
     ".parsed Bun.env ENV[ _ENV config()) dotenv_values environ get_key getenv process.env";
 
+/// How code prints only whether such a value is set.
+const ONLY_TESTS: &str = "(!!process. (Boolean(process. (bool(os.";
+
 /// The options whose file a program signs in with.
 const KEY_OPTIONS: &str =
     "--client-key --identity-file --key-file --kubeconfig --private-key --ssl-keyfile --tlskey";
@@ -131,8 +134,15 @@ fn prints_loaded_values(name: &str, words: &[Argument]) -> bool {
     let mut statements = words.iter().flat_map(|word| word.text.split([';', '\n']));
     statements.any(|code| {
         code.contains("Dotenv.parse")
-            || holds(code, LOADED_VALUES) && (prints_all || holds(code, PRINTS))
+            || holds(if prints_all { code } else { printed_by(code) }, LOADED_VALUES)
+                && !holds(code, ONLY_TESTS)
     })
+}
+
+/// What follows the first word of `statement` that prints. Empty if it has none.
+fn printed_by(statement: &str) -> &str {
+    let first = PRINTS.split(' ').filter_map(|word| statement.find(word)).min();
+    first.and_then(|at| statement.get(at..)).unwrap_or_default()
 }
 
 /// Whether the operands of `chmod` only keep other users from an `.env`.

@@ -172,7 +172,8 @@ impl Shell {
 
     /// Notes that `texts` are written to `file`, maybe after what it already holds.
     pub(super) fn save(&mut self, file: &str, texts: &[String]) -> Result<(), Refusal> {
-        if texts.iter().all(|text| text == "\0") || file.starts_with("/dev/") {
+        if self.forgets_files || texts.iter().all(|text| text == "\0") || file.starts_with("/dev/")
+        {
             return Ok(());
         }
         let name = file.trim_start_matches("./");

@@ -82,13 +82,15 @@ pub(super) fn may_know_more(text: &str, line: &Line) -> bool {
 /// Reads `text`, and counts its work on from `work`.
 pub(super) fn read(text: &str, kind: Text, work: usize) -> Result<Rough, Refusal> {
     let start = if kind == Text::Line { START } else { "." };
-    let mut shell = Shell { start, found: Rough { work, ..Rough::default() }, ..Shell::default() };
-    shell.read(text)?;
-    // A function stands before its calls, and a loop before its input. So those are read again.
-    if shell.later != Later::default() {
-        let found = Rough { work: shell.found.work, ..Rough::default() };
-        shell = Shell { start, found, earlier: shell.later, ..Shell::default() };
-        shell.read(text)?;
+    let mut shell = Shell::new(start, work);
+    match shell.read_line(text) {
+        // A script that is too long to follow counts as one that an earlier line wrote, which is
+        // never followed. Refusing it would only make the agent take two calls.
+        Err(_) if shell.files.keys().any(|file| file != PIPE) => {
+            shell = Shell { forgets_files: true, ..Shell::new(start, work + MAX_WORK / 4) };
+            shell.read_line(text)?;
+        }
+        read => read?,
     }
     Ok(shell.found)
 }
@@ -110,6 +112,7 @@ struct Shell {
     aliases: BTreeMap<String, String>,
     /// What the line has written to each file.
     files: BTreeMap<String, Values>,
+    forgets_files: bool,
     /// What this reading has found, and what the one before it found.
     later: Later,
     earlier: Later,
@@ -124,6 +127,21 @@ struct Later {
 }
 
 impl Shell {
+    fn new(start: &'static str, work: usize) -> Shell {
+        Shell { start, found: Rough { work, ..Rough::default() }, ..Shell::default() }
+    }
+
+    fn read_line(&mut self, text: &str) -> Result<(), Refusal> {
+        self.read(text)?;
+        // A function stands before its calls, and a loop before its input. So those are read again.
+        if self.later != Later::default() {
+            let (earlier, forgets_files) = (take(&mut self.later), self.forgets_files);
+            *self = Shell { earlier, forgets_files, ..Shell::new(self.start, self.found.work) };
+            self.read(text)?;
+        }
+        Ok(())
+    }
+
     /// Reads the commands of `text`, and gives what they print.
     fn read(&mut self, text: &str) -> Result<Values, Refusal> {
         Reader { rest: text, awaited: Vec::new(), shell: self }.commands(None)
@@ -220,7 +238,9 @@ impl<'a> Reader<'a> {
             }
             if cases.take(&simple.pieces, operator, self.rest) {
                 self.shell.has_branched = true;
-                simple = Simple::default();
+                // A pattern names no file either.
+                let pattern = take(&mut simple).pieces.pop().map(|piece| piece.word.written);
+                self.shell.found.words.pop_if(|word| Some(&word.written) == pattern.as_ref());
                 continue;
             }
             let before = self.shell.here.clone();

@@ -154,8 +154,10 @@ impl Shell {
     }
 
     pub(super) fn note(&mut self, words: Vec<Word>, is_piped: bool) {
-        if !words.is_empty() {
-            self.found.line.commands.push(Command { words, folders: self.here.clone(), is_piped });
+        if let Some(name) = words.first() {
+            let (folders, calls_function) =
+                (self.here.clone(), self.functions.contains(&name.text));
+            self.found.line.commands.push(Command { words, folders, is_piped, calls_function });
         }
     }
 

@@ -261,6 +261,12 @@ impl<'a> Reader<'a> {
                 name => self.shell.variable(name)?,
             }
         };
+        // A script sets `DIR=""` first, and uses `$DIR/a` only once that has a real value.
+        let starts_path =
+            piece.word.text.is_empty() && self.rest.trim_start_matches('"').starts_with('/');
+        for value in values.iter_mut().filter(|value| starts_path && value.is_empty()) {
+            value.push(UNKNOWN);
+        }
         if splits {
             piece.word.spreads = true;
             values = values.iter().map(|value| value::unquoted(value)).collect();
