@@ -218,7 +218,10 @@ def test_a_hook_in_exec_form_is_not_added_twice(bare):
     assert [group["hooks"] for group in events["Stop"]] == [[ours]]
 
 
-def test_a_conversation_keeps_its_run_when_the_projects_policy_goes(shop):
+@pytest.mark.parametrize("has_one_store", [False, True])
+def test_a_conversation_keeps_its_run_when_the_projects_policy_goes(shop, has_one_store):
+    if has_one_store:
+        shop.env["SUBGRANT_STORE"] = str(shop.home / "store")
     policy = shop.root / "subgrant.yaml"
     policy.write_text(policy.read_text().replace('"**/*.pem"', '"**/*.txt"'))
     shop.init("--user")

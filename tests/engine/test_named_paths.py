@@ -42,6 +42,31 @@ CALLS = [
     ("deny", "move_file", {"source": "ROOT", "destination": "/tmp/shop"}),
     ("deny", "move_file", {"source": "~/.config/subgrant", "destination": "off"}),
     ("deny", "deleteFolder", {"dir": "ROOT/.."}),
+    ("deny", "read_text_file", {"path": "ROOT/a\t/../.env"}),
+    ("deny", "read_text_file", {"path": "ROOT/a\n/../.env"}),
+    ("deny", "read_text_file", {"path": "ROOT/" + "./" * 2100 + ".env"}),
+    ("deny", "read_text_file", {"path": "ROOT/" + "a" * 256 + "/../.env"}),
+    ("deny", "read_text_file", {"path": "~/.ssh/a\\..\\..\\b/../id_ed25519"}),
+    ("deny", "read_text_file", {"path": "a://b/../../.env"}),
+    ("deny", "read_text_file", {"path": "file://.env"}),
+    ("deny", "write_file", {"path": "ROOT/.claude/skills\\a/../settings.json"}),
+    ("deny", "search_and_replace", {"path": ".claude/settings.json"}),
+    ("deny", "get_screenshot", {"path": ".claude/settings.json"}),
+    ("deny", "copy_file", {"source": "README.md", "destination": ".mcp.json"}),
+    ("deny", "frobnicate", {"path": ".mcp.json"}),
+    ("deny", "git_add", {"files": [".env"]}),
+    ("pass", "git_add", {"repo_path": "ROOT", "files": ["subgrant.yaml", ".claude"]}),
+    ("deny", "get_network_request", {"responseFilePath": "subgrant.yaml"}),
+    ("ask", "write_file", {"path": "~/other/.git/hooks/pre-commit"}),
+    ("pass", "git_rm", {"repo_path": "ROOT", "files": ["docs/a.md"]}),
+    ("pass", "rename_refactoring", {"projectPath": "ROOT", "newName": "b"}),
+    ("pass", "delete_file", {"projectPath": "ROOT", "path": "docs/a.md"}),
+    ("pass", "browser_cookie_delete", {"name": "a", "path": "/"}),
+    ("pass", "browser_click", {"target": ".environment-select"}),
+    ("pass", "directory_tree", {"path": ".claude", "excludeDirs": [".git", ".env"]}),
+    ("pass", "find_symbol", {"relative_path": ".claude/skills/notes/run.py"}),
+    ("pass", "copy_file", {"source": ".mcp.json", "destination": "docs/a.json"}),
+    ("pass", "github_push_files", {"files": [{"path": ".claude/settings.json"}]}),
     ("ask", "write_file", {"path": ".claude/agents/a.md"}),
     ("ask", "write_file", {"path": ".venv/bin/subgrant"}),
     ("pass", "read_text_file", {"path": ".env.example"}),
@@ -62,6 +87,11 @@ CALLS = [
 @pytest.mark.parametrize(("wanted", "tool", "args"), CALLS)
 def test_a_call(shop, wanted, tool, args):
     assert kind(shop.call(f"mcp__any__{tool}", filled(args, shop))) == wanted
+
+
+def test_a_saved_workflow_runs_and_a_secret_is_none(shop):
+    scripts = [".claude/workflows/release.js", ".env"]
+    assert [kind(shop.call("Workflow", {"scriptPath": it})) for it in scripts] == ["pass", "deny"]
 
 
 def test_a_tool_with_rules_of_its_own_gets_no_new_argument(tmp_path):

@@ -262,11 +262,12 @@ impl Conversation<'_> {
         let (mut input, mut defaults) = (call.judged_input(), call.defaults.clone());
         if self.run.policy().is_some_and(|policy| named_paths::are_wanted(policy, &call.tool)) {
             let policy_file = self.project.join(&self.policy_file);
-            let paths = named_paths::in_call(&call.tool, &input, &policy_file);
-            // A default is no part of the call. An argument of that name must not stand in for it.
-            input.remove(named_paths::ARGUMENT);
-            if !paths.is_empty() {
-                defaults.insert(named_paths::ARGUMENT, paths);
+            for (name, paths) in named_paths::in_call(&call.tool, &input, &policy_file) {
+                // A default is no part of the call. An argument of that name must not stand in for it.
+                input.remove(name);
+                if !paths.is_empty() {
+                    defaults.insert(name, paths);
+                }
             }
         }
         Ok(ToolCall::new(&call.tool, input)

@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Kind, Subagent};
 use crate::host::{Host, Verdict};
 use crate::notes::{Notes, Terms};
-use crate::places::{Located, Places, local_folder, without_password};
+use crate::places::{Located, POLICY_FILE, Places, local_folder, without_password};
 use crate::scheduled::Scheduled;
 
 /// One conversation's run, and what ties the host's ids to it.
@@ -156,6 +156,13 @@ fn open_run(
         if let Some(name) = run.policy().and_then(|pinned| pinned.clashing_var(&places.vars)) {
             let why = format!("this conversation began with another `{name}`: start a new one");
             return Err(subgrant::Error::Invalid(why).into());
+        }
+        // With one store for all folders, only the run shows that a project's policy has gone, and
+        // that the user's would take its place.
+        let is_users = places.policy.is_none() && policy_file != Path::new(POLICY_FILE);
+        let pinned_file = run.policy().and_then(|pinned| pinned.source.as_ref());
+        if is_users && pinned_file.is_some_and(|source| !Path::new(&source.file).exists()) {
+            return Ok(Some((run, false)));
         }
         let noted = notes.terms();
         if let Some(noted) = &noted

@@ -137,7 +137,7 @@ impl Seed {
             (Seed::Worker(_), "agents") => Some(format!("{text}: *worker")),
             (Seed::Reader(_), "agents") => Some(format!("{text}: *reader")),
             (Seed::Tool(_), "tools") => Some(format!(
-                "{text}: {{scope: tool.use.mcp, marks: [private], empty_is_absent: true}}"
+                "{text}: {{scope: tool.call, marks: [private], empty_is_absent: true}}"
             )),
             (Seed::Worker(_) | Seed::Reader(_), "team")
             | (Seed::Secret(_), "secrets")

@@ -191,13 +191,13 @@ tools:
 #if strict
   #+ tools
 #else
-  mcp__*: {scope: tool.use.mcp, marks: [private], empty_is_absent: true}
+  mcp__*: {scope: tool.call, marks: [private], empty_is_absent: true}
   mcp__*__get*: *looks
   mcp__*__list*: *looks
   mcp__*__read*: *looks
   mcp__*__search*: *looks
 #end
-  "*": {scope: tool.use.other, marks: [private], empty_is_absent: true}
+  "*": {scope: tool.other, marks: [private], empty_is_absent: true}
 
 agents:
   main:
@@ -210,7 +210,7 @@ agents:
           # An agent, a command or a skill can bring hooks of its own, and the hook's program may be in a virtual environment.
           path:
             under: *workspace
-            except: &runnable ["**/.claude/{agents,commands,skills}", "**/{bin,.bin}/subgrant"]
+            except: &runnable ["**/.claude/{agents,commands,skills}", "**/.git/hooks", "**/{bin,.bin}/subgrant"]
       shell.run:
         # With `best_effort`, a line is stopped only for what it shows.
         args:
@@ -248,15 +248,14 @@ agents:
       tool.*:
         args:
           named_paths: {optional: true, except: *secrets}
+          changed_paths: {optional: true, except: *protected}
           command: &line {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
           cmd: *line
           "*": any
+        ask_unless: {changed_paths: {optional: true, except: *runnable}}
         after:
           - {read: [private, untrusted], ask_unless: {url: {<<: *known, optional: true}}}
-      tool.use.*:
-        args: {named_paths: {optional: true, except: *protected}, "*": any}
-        ask_unless: {named_paths: {optional: true, except: *runnable}}
-      tool.use.other: {ask: true}
+      tool.other: {ask: true}
     delegates: &team
       - general-purpose
       - claude
