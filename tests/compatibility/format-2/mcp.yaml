@@ -16,6 +16,9 @@ x-readable: &readable
     - "!**/.env.{example,sample,template}"
 x-writable: &writable
   except:
+    # A folder could be moved into the place of one of these with its settings ready.
+    - "**/{.claude,.codex,.gemini}"
+    - "!**/{.claude,.codex,.gemini}/*/"
     - "**/{.env*,.ssh,.aws,.gnupg,.kube,.netrc,.npmrc,.pypirc,.git-credentials,*.pem,id_rsa,id_ed25519}"
     - "**/{.mcp.json,mcp.json,mcp_config.json,.claude.json,claude_desktop_config.json}"
     - "/tmp/desk/client.json"

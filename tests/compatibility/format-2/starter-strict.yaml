@@ -191,7 +191,7 @@ agents:
           # An agent, a command or a skill can bring hooks of its own, and the hook's program may be in a virtual environment.
           path:
             under: *workspace
-            except: ["**/.claude/{agents,commands,skills}", "**/{bin,.bin}/subgrant"]
+            except: &runnable ["**/.claude/{agents,commands,skills}", "**/.git/hooks", "**/{bin,.bin}/subgrant"]
       shell.run:
         # With `best_effort`, a line is stopped only for what it shows.
         args:
@@ -215,19 +215,15 @@ agents:
         args: {url: {host: ["*"]}, "*": any}
         ask_unless: {url: *known}
       web.search:
-      # Any other tool is judged by the arguments that usually hold a path, a command or a URL.
+      # Any other tool is judged by its `command`, its `url` and the paths that the hook finds in its arguments.
       tool.*:
         args:
-          path: &elsewhere
-            optional: true
-            except: [.env*, "!.env*.example", .ssh, .git, .subgrant, subgrant.yaml, subgrant.mcp.yaml, .mcp.json,
-                     "*.pem", .aws, .git-credentials, .gnupg, .netrc, .codex, .gemini, "**/.claude/settings*", "**/.claude/hooks"]
-          paths: *elsewhere
-          file_path: *elsewhere
-          filePath: *elsewhere
-          relative_path: *elsewhere
-          command: {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
+          named_paths: {optional: true, except: *secrets}
+          changed_paths: {optional: true, except: *protected}
+          command: &line {optional: true, shell: ["*"], except: [subgrant *], reads: fs.read, writes: fs.write, best_effort: true}
+          cmd: *line
           "*": any
+        ask_unless: {changed_paths: {optional: true, except: *runnable}}
         after:
           - {read: [private, untrusted], ask_unless: {url: {<<: *known, optional: true}}}
       tool.other: {ask: true}
