@@ -83,7 +83,7 @@ fn a_line_with_too_much_to_follow_is_refused() {
             "b ".repeat(998)
         ),
         "v='eval $v'; eval $v".into(),
-        "echo './a; ./a' > a; ./a".into(),
+        "echo say > a; v='eval $v'; eval $v".into(),
     ] {
         let decision = judge(&rule(), line.as_str());
         assert!(why(&decision).contains("too long or too deeply nested"), "{line}");
@@ -98,4 +98,12 @@ fn no_syntax_hides_the_command_before_it() {
         let line = format!("v=ba; say ${{v}}d\n{rest}");
         assert!(!judge(&rule(), line.as_str()).is_allowed(), "{line:?}");
     }
+}
+
+#[test]
+fn a_written_script_with_too_much_to_follow_counts_as_one_that_was_there() {
+    let endless = "echo './a; ./a' > a; ./a";
+    assert!(judge(&rule(), endless).is_allowed());
+    let decision = judge(&rule(), format!("{endless}; v=a; say b${{v}}d").as_str());
+    assert!(why(&decision).contains("say bad"), "{decision:?}");
 }
