@@ -256,3 +256,13 @@ def test_init_keeps_the_indent_and_the_line_ends_of_the_settings(bare):
     after = settings.read_bytes()
     assert after.startswith(before + b',\r\n\t"hooks": {\r\n\t\t"PreToolUse"')
     assert after.count(b"\n") == after.count(b"\r\n")
+
+
+def test_a_conversation_stops_observing_though_the_projects_policy_has_gone(shop):
+    shop.env["SUBGRANT_STORE"] = str(shop.home / "store")
+    shop.init("--user")
+    shop.flags = ["--observe"]
+    assert read(shop, ".env") == "pass"
+    (shop.root / "subgrant.yaml").unlink()
+    shop.flags = []
+    assert [read(shop, name) for name in (".env", "a.md")] == ["deny", "pass"]

@@ -118,7 +118,7 @@ pub(super) fn up_to_date(
 }
 
 /// Whether keeping the run's own terms would lift what the hook is there to enforce.
-fn is_looser(run: &Run, places: &Places) -> Result<bool> {
+pub(super) fn is_looser(run: &Run, places: &Places) -> Result<bool> {
     let has_upper = run.policy().is_some_and(|pinned| pinned.within.is_some());
     Ok(observes(run)? && !places.observes || places.within.is_some() && !has_upper)
 }

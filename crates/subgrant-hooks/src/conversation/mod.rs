@@ -161,7 +161,8 @@ fn open_run(
         // that the user's would take its place.
         let is_users = places.policy.is_none() && policy_file != Path::new(POLICY_FILE);
         let pinned_file = run.policy().and_then(|pinned| pinned.source.as_ref());
-        if is_users && pinned_file.is_some_and(|source| !Path::new(&source.file).exists()) {
+        let is_gone = is_users && pinned_file.is_some_and(|it| !Path::new(&it.file).exists());
+        if is_gone && !adoption::is_looser(&run, places)? {
             return Ok(Some((run, false)));
         }
         let noted = notes.terms();
