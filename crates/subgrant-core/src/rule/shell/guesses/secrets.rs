@@ -23,7 +23,7 @@ const LOADED_VALUES: &str =
     ".parsed Bun.env ENV[ _ENV config()) dotenv_values environ get_key getenv process.env";
 
 /// How code prints only whether such a value is set.
-const ONLY_TESTS: &str = "(!!process. (Boolean(process. (bool(os.";
+const ONLY_TESTS: &str = "!!process.env Boolean(process.env bool(os.environ bool(os.getenv";
 
 /// The options whose file a program signs in with.
 const KEY_OPTIONS: &str =
@@ -133,9 +133,9 @@ fn prints_loaded_values(name: &str, words: &[Argument]) -> bool {
     let prints_all = words.iter().any(|word| lists("-p -pe --print", &word.text));
     let mut statements = words.iter().flat_map(|word| word.text.split([';', '\n']));
     statements.any(|code| {
-        code.contains("Dotenv.parse")
-            || holds(if prints_all { code } else { printed_by(code) }, LOADED_VALUES)
-                && !holds(code, ONLY_TESTS)
+        let printed = if prints_all { code } else { printed_by(code) };
+        let shown = ONLY_TESTS.split(' ').fold(printed.to_owned(), |it, test| it.replace(test, ""));
+        code.contains("Dotenv.parse") || holds(&shown, LOADED_VALUES)
     })
 }
 
